@@ -1,0 +1,42 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+
+.PHONY: run test check bench stubs pins redis test-servers
+
+run: .venv/installed redis
+	$(BIN)/rankband up --demo
+
+test: .venv/installed test-servers
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+check: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	rm -rf .cache/stubs && scripts/generate-stubs .cache/stubs
+	cd .cache/stubs && for stub in $$(find . -type f); do \
+		cmp $$stub ../../$$stub || { echo "Stale stubs: run make stubs"; exit 1; }; done
+
+bench: .venv/installed redis
+	$(BIN)/python -m benchmarks $(ARGS)
+
+stubs: .venv/installed
+	scripts/generate-stubs
+
+# Needs uv. The result names no registry, so it installs from any mirror.
+pins:
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --group dev -o requirements.txt
+
+redis:
+	@scripts/need-program redis-server redis redis-server valkey-server
+
+test-servers: redis
+
+.venv/installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements.txt
+	$(BIN)/pip install -q --no-deps --no-build-isolation -e .
+	touch $@

@@ -1,0 +1,5 @@
+version: v2
+modules:
+  - path: protos
+lint:
+  use: [STANDARD, COMMENTS]

@@ -1,0 +1,66 @@
+"""Every failure that a caller can see: a stable reason, and the one table that gives its status."""
+
+from enum import StrEnum
+
+from grpc import StatusCode
+
+DOMAIN = "rankband"
+
+
+class Reason(StrEnum):
+    INVALID_FIELD = "INVALID_FIELD"
+    BOARD_NOT_FOUND = "BOARD_NOT_FOUND"
+    BOARD_EXISTS = "BOARD_EXISTS"
+    PLAYER_NOT_RANKED = "PLAYER_NOT_RANKED"
+    NODE_NOT_FOUND = "NODE_NOT_FOUND"
+    SCORE_OVERFLOW = "SCORE_OVERFLOW"
+    PERIOD_CLOSED = "PERIOD_CLOSED"
+    LIMIT_REACHED = "LIMIT_REACHED"
+    NOT_POSSIBLE = "NOT_POSSIBLE"
+    # Nothing was changed, so any call may be sent again.
+    NOT_READY = "NOT_READY"
+    OVERLOADED = "OVERLOADED"
+    # A write may have counted: send it again only with its event id or position.
+    OUTCOME_UNKNOWN = "OUTCOME_UNKNOWN"
+    INTERNAL = "INTERNAL"
+
+
+STATUS = {
+    Reason.INVALID_FIELD: StatusCode.INVALID_ARGUMENT,
+    Reason.BOARD_NOT_FOUND: StatusCode.NOT_FOUND,
+    Reason.BOARD_EXISTS: StatusCode.ALREADY_EXISTS,
+    Reason.PLAYER_NOT_RANKED: StatusCode.NOT_FOUND,
+    Reason.NODE_NOT_FOUND: StatusCode.NOT_FOUND,
+    Reason.SCORE_OVERFLOW: StatusCode.OUT_OF_RANGE,
+    Reason.PERIOD_CLOSED: StatusCode.FAILED_PRECONDITION,
+    Reason.LIMIT_REACHED: StatusCode.RESOURCE_EXHAUSTED,
+    Reason.NOT_POSSIBLE: StatusCode.FAILED_PRECONDITION,
+    Reason.NOT_READY: StatusCode.UNAVAILABLE,
+    Reason.OVERLOADED: StatusCode.UNAVAILABLE,
+    Reason.OUTCOME_UNKNOWN: StatusCode.UNAVAILABLE,
+    Reason.INTERNAL: StatusCode.INTERNAL,
+}
+
+
+class Failure(Exception):
+    """A call failed for a reason that its caller is told."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Unreachable(Exception):
+    """A peer, the store or the map gave no answer. What was asked of it may still happen."""
+
+
+class Refused(Exception):
+    """A peer did nothing: it could not be connected to, or the shard map has moved on."""
+
+
+class Misconfigured(Exception):
+    """A process cannot run as it is set up. The message tells the operator what to do."""
+
+
+def invalid(field: str, problem: str) -> Failure:
+    return Failure(Reason.INVALID_FIELD, f"{field}: {problem}")

@@ -1,0 +1,33 @@
+"""Every size and count that a caller can reach. docs/api.md lists them."""
+
+PLAYER_BYTES_MAX = 128
+EVENT_ID_BYTES_MAX = 128
+METADATA_BYTES_MAX = 1024
+DESCRIPTION_BYTES_MAX = 256
+COLUMNS_MAX = 4
+DECIMALS_MAX = 18
+
+# Room for a full batch of the largest submissions.
+REQUEST_BYTES_MAX = 20 << 20
+SUBMISSIONS_MAX = 10_000
+RANK_QUERIES_MAX = 1_000
+# The largest page, with details, stays under the 4 MiB that gRPC clients accept by default.
+PAGE_SIZE_MAX = 2_000
+NEIGHBOURS_MAX = 500
+FRIENDS_MAX = 10_000
+
+BOARDS_MAX = 10_000
+LADDERS_MAX = 100_000
+# Eight bytes each, so 16 MiB a slot and 4 GiB a cluster: two hours at 70,000 writes a second.
+SLOT_EVENT_IDS_MAX = 2 << 20
+SLOT_SOURCES_MAX = 100_000
+
+# Years 1 to 9999 less a margin, so that every time has a date in every zone.
+TIME_MIN_US = -62_130_000_000 * 10**6
+FUTURE_MAX_US = 300 * 10**6
+
+SCORE_MIN = -(2**63)
+SCORE_MAX = 2**63 - 1
+
+# Ranks up to this are never estimated, and the balancer keeps them in one band.
+EXACT_TOP = 10_000

@@ -1,0 +1,65 @@
+"""The store: the only source of truth. It holds opaque bytes; `rankband_core.formats` says what they mean.
+
+Every verb returns only once its effect is durable, and reads at the same strength. Every verb may raise
+`Unreachable`, after which a write may or may not be visible, now or later. All writes can be repeated unchanged.
+"""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+# Journals are kept and dropped in buckets of this many entries. An entry is at most about 1 MiB.
+BUCKET_ENTRIES = 64
+BLOCK_BYTES_MAX = 1 << 20
+
+
+class Header(NamedTuple):
+    """Names a snapshot of a slot: its state as of `position` in `journal`. The latest is the greatest."""
+
+    epoch: int
+    position: int
+    journal: str
+    blocks: int
+
+
+class Store(Protocol):
+    async def append(self, journal: str, position: int, entry: bytes) -> None:
+        """Writes one entry. Positions start at 1 and leave no gap."""
+
+    def read_journal(self, journal: str, start: int) -> AsyncIterator[tuple[int, bytes]]:
+        """Yields (position, entry) from `start` up to the first position that is missing, in bounded memory."""
+
+    async def journals(self) -> dict[str, int]:
+        """Every journal that has entries, with the first position that is still kept."""
+
+    async def drop_journal(self, journal: str, before: int) -> None:
+        """Drops the buckets that lie wholly before a position."""
+
+    async def write_snapshot(self, slot: int, header: Header, blocks: Sequence[bytes]) -> None:
+        """Writes the blocks; then the header and the deletion of earlier headers as one; then drops earlier blocks."""
+
+    async def latest_header(self, slot: int) -> Header | None: ...
+
+    async def affirm_header(self, slot: int, header: Header) -> None:
+        """Writes again a header that was read, since a read can see one that a later read misses."""
+
+    async def read_snapshot(self, slot: int, header: Header) -> list[bytes] | None:
+        """The blocks in order, or None if any is missing because a later snapshot replaced it."""
+
+    async def shelve(self, shelf: str, items: Mapping[str, bytes | None]) -> None:
+        """Writes named items of up to 4 MiB each on a shelf, or removes those given as None. Not atomic.
+
+        A shelf holds what is neither journal nor snapshot, such as boards. Keep one under 100 MB.
+        """
+
+    async def fetch(self, shelf: str, names: Sequence[str]) -> dict[str, bytes]:
+        """Those of the named items that exist."""
+
+    def read_shelf(self, shelf: str) -> AsyncIterator[tuple[str, bytes]]:
+        """Yields every item, by name, in bounded memory."""
+
+    async def shelves(self) -> list[str]:
+        """Every shelf that has items."""
+
+    async def drop_shelf(self, shelf: str) -> None: ...
+
+    async def close(self) -> None: ...
