@@ -25,15 +25,15 @@ _sym_db = _symbol_database.Default()
 from rankband.v1 import types_pb2 as rankband_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1drankband/v1/leaderboard.proto\x12\x0brankband.v1\x1a\x17rankband/v1/types.proto\"\xb7\x01\n\nSubmission\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\r\n\x05score\x18\x03 \x01(\x12\x12\x11\n\tsubscores\x18\x04 \x03(\x12\x12\x10\n\x08\x65vent_id\x18\x05 \x01(\t\x12\x14\n\x07time_us\x18\x06 \x01(\x12H\x00\x88\x01\x01\x12\x10\n\x08metadata\x18\x07 \x01(\t\x12\x10\n\x08segments\x18\x08 \x03(\t\x12\x10\n\x08position\x18\t \x01(\x04\x42\n\n\x08_time_us\"\xfc\x01\n\x08Standing\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\r\n\x05score\x18\x02 \x01(\x12\x12\x11\n\tsubscores\x18\x03 \x03(\x12\x12\x11\n\x04rank\x18\x04 \x01(\x04H\x00\x88\x01\x01\x12\x1a\n\rprevious_rank\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12\r\n\x05total\x18\x06 \x01(\x04\x12\x13\n\x0btop_percent\x18\x07 \x01(\x01\x12\r\n\x05\x65xact\x18\x08 \x01(\x08\x12\x1a\n\rperiod_end_us\x18\t \x01(\x12H\x02\x88\x01\x01\x42\x07\n\x05_rankB\x10\n\x0e_previous_rankB\x10\n\x0e_period_end_us\"\xc8\x01\n\x0cSubmitResult\x12!\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Error\x12\x12\n\x05score\x18\x02 \x01(\x12H\x00\x88\x01\x01\x12\x11\n\tsubscores\x18\x03 \x03(\x12\x12\x0f\n\x07\x63hanged\x18\x04 \x01(\x08\x12\x11\n\tduplicate\x18\x05 \x01(\x08\x12(\n\tstandings\x18\x06 \x03(\x0b\x32\x15.rankband.v1.Standing\x12\x16\n\x0emissed_periods\x18\x07 \x03(\tB\x08\n\x06_score\"T\n\x12SubmitScoreRequest\x12+\n\nsubmission\x18\x01 \x01(\x0b\x32\x17.rankband.v1.Submission\x12\x11\n\twith_rank\x18\x02 \x01(\x08\"@\n\x13SubmitScoreResponse\x12)\n\x06result\x18\x01 \x01(\x0b\x32\x19.rankband.v1.SubmitResult\"\x89\x01\n\x13SubmitScoresRequest\x12,\n\x0bsubmissions\x18\x01 \x03(\x0b\x32\x17.rankband.v1.Submission\x12\x11\n\twith_rank\x18\x02 \x01(\x08\x12\x0e\n\x06source\x18\x03 \x01(\t\x12!\n\x04only\x18\x04 \x01(\x0b\x32\x13.rankband.v1.Ladder\"B\n\x14SubmitScoresResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.rankband.v1.SubmitResult\"\xd6\x01\n\x04Rank\x12!\n\x05\x65ntry\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Entry\x12\r\n\x05total\x18\x02 \x01(\x04\x12\x13\n\x0btop_percent\x18\x03 \x01(\x01\x12\r\n\x05\x65xact\x18\x04 \x01(\x08\x12\'\n\x08\x65stimate\x18\x05 \x01(\x0b\x32\x15.rankband.v1.Estimate\x12!\n\x05\x65rror\x18\x06 \x01(\x0b\x32\x12.rankband.v1.Error\x12\x1a\n\rperiod_end_us\x18\x07 \x01(\x12H\x00\x88\x01\x01\x42\x10\n\x0e_period_end_us\"=\n\x08\x45stimate\x12\x10\n\x08rank_min\x18\x01 \x01(\x04\x12\x10\n\x08rank_max\x18\x02 \x01(\x04\x12\r\n\x05\x61ge_s\x18\x03 \x01(\x01\"p\n\x0eGetRankRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12)\n\tprecision\x18\x03 \x01(\x0e\x32\x16.rankband.v1.Precision\"2\n\x0fGetRankResponse\x12\x1f\n\x04rank\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Rank\"q\n\tRankQuery\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\x12\n\x05score\x18\x03 \x01(\x12H\x00\x88\x01\x01\x12\x11\n\tsubscores\x18\x04 \x03(\x12\x42\x08\n\x06_score\"\xa0\x01\n\x0fGetRanksRequest\x12\'\n\x07queries\x18\x01 \x03(\x0b\x32\x16.rankband.v1.RankQuery\x12#\n\x06ladder\x18\x02 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12)\n\tprecision\x18\x03 \x01(\x0e\x32\x16.rankband.v1.Precision\x12\x14\n\x0cwith_details\x18\x04 \x01(\x08\"4\n\x10GetRanksResponse\x12 \n\x05ranks\x18\x01 \x03(\x0b\x32\x11.rankband.v1.Rank\"\x8a\x01\n\x16GetRankForScoreRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\r\n\x05score\x18\x02 \x01(\x12\x12\x11\n\tsubscores\x18\x03 \x03(\x12\x12)\n\tprecision\x18\x04 \x01(\x0e\x32\x16.rankband.v1.Precision\":\n\x17GetRankForScoreResponse\x12\x1f\n\x04rank\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Rank\"\xd2\x01\n\x04Page\x12#\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x12.rankband.v1.Entry\x12\r\n\x05total\x18\x02 \x01(\x04\x12\r\n\x05\x65xact\x18\x03 \x01(\x08\x12\x17\n\x0fnext_page_token\x18\x04 \x01(\t\x12\x1b\n\x13previous_page_token\x18\x05 \x01(\t\x12\x1a\n\rperiod_end_us\x18\x06 \x01(\x12H\x00\x88\x01\x01\x12#\n\x06ladder\x18\x07 \x01(\x0b\x32\x13.rankband.v1.LadderB\x10\n\x0e_period_end_us\"\xb4\x01\n\x12ListEntriesRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x11\n\tfrom_rank\x18\x03 \x01(\x04\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x14\n\x0cwith_details\x18\x05 \x01(\x08\x12)\n\tprecision\x18\x06 \x01(\x0e\x32\x16.rankband.v1.Precision\"6\n\x13ListEntriesResponse\x12\x1f\n\x04page\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Page\"\xc5\x01\n\x11ListAroundRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\x12\n\x05\x61\x62ove\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x12\n\x05\x62\x65low\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x14\n\x0cwith_details\x18\x05 \x01(\x08\x12)\n\tprecision\x18\x06 \x01(\x0e\x32\x16.rankband.v1.PrecisionB\x08\n\x06_aboveB\x08\n\x06_below\"5\n\x12ListAroundResponse\x12\x1f\n\x04page\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Page\"\xc5\x01\n\x12ListFriendsRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\x0f\n\x07\x66riends\x18\x03 \x03(\t\x12\x14\n\x0cwith_details\x18\x04 \x01(\x08\x12)\n\tprecision\x18\x05 \x01(\x0e\x32\x16.rankband.v1.Precision\x12\r\n\x05limit\x18\x06 \x01(\r\x12\x19\n\x11\x66riend_ranks_only\x18\x07 \x01(\x08\"6\n\x13ListFriendsResponse\x12\x1f\n\x04page\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Page\"`\n\x18ListPlayerEntriesRequest\x12\x0e\n\x06player\x18\x01 \x01(\t\x12\r\n\x05\x62oard\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\"S\n\x0bPlayerEntry\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x1f\n\x04rank\x18\x02 \x01(\x0b\x32\x11.rankband.v1.Rank\"_\n\x19ListPlayerEntriesResponse\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.rankband.v1.PlayerEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"[\n\x12\x44\x65leteScoreRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\t\"9\n\x13\x44\x65leteScoreResponse\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\r\x12\x11\n\tduplicate\x18\x02 \x01(\x08*V\n\tPrecision\x12\x19\n\x15PRECISION_UNSPECIFIED\x10\x00\x12\x13\n\x0fPRECISION_EXACT\x10\x01\x12\x19\n\x15PRECISION_APPROXIMATE\x10\x02\x32\xd1\x06\n\x12LeaderboardService\x12P\n\x0bSubmitScore\x12\x1f.rankband.v1.SubmitScoreRequest\x1a .rankband.v1.SubmitScoreResponse\x12S\n\x0cSubmitScores\x12 .rankband.v1.SubmitScoresRequest\x1a!.rankband.v1.SubmitScoresResponse\x12\x44\n\x07GetRank\x12\x1b.rankband.v1.GetRankRequest\x1a\x1c.rankband.v1.GetRankResponse\x12G\n\x08GetRanks\x12\x1c.rankband.v1.GetRanksRequest\x1a\x1d.rankband.v1.GetRanksResponse\x12\\\n\x0fGetRankForScore\x12#.rankband.v1.GetRankForScoreRequest\x1a$.rankband.v1.GetRankForScoreResponse\x12P\n\x0bListEntries\x12\x1f.rankband.v1.ListEntriesRequest\x1a .rankband.v1.ListEntriesResponse\x12M\n\nListAround\x12\x1e.rankband.v1.ListAroundRequest\x1a\x1f.rankband.v1.ListAroundResponse\x12P\n\x0bListFriends\x12\x1f.rankband.v1.ListFriendsRequest\x1a .rankband.v1.ListFriendsResponse\x12\x62\n\x11ListPlayerEntries\x12%.rankband.v1.ListPlayerEntriesRequest\x1a&.rankband.v1.ListPlayerEntriesResponse\x12P\n\x0b\x44\x65leteScore\x12\x1f.rankband.v1.DeleteScoreRequest\x1a .rankband.v1.DeleteScoreResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1drankband/v1/leaderboard.proto\x12\x0brankband.v1\x1a\x17rankband/v1/types.proto\"\xb7\x01\n\nSubmission\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\r\n\x05score\x18\x03 \x01(\x12\x12\x11\n\tsubscores\x18\x04 \x03(\x12\x12\x10\n\x08\x65vent_id\x18\x05 \x01(\t\x12\x14\n\x07time_us\x18\x06 \x01(\x12H\x00\x88\x01\x01\x12\x10\n\x08metadata\x18\x07 \x01(\t\x12\x10\n\x08segments\x18\x08 \x03(\t\x12\x10\n\x08position\x18\t \x01(\x04\x42\n\n\x08_time_us\"\xfc\x01\n\x08Standing\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\r\n\x05score\x18\x02 \x01(\x12\x12\x11\n\tsubscores\x18\x03 \x03(\x12\x12\x11\n\x04rank\x18\x04 \x01(\x04H\x00\x88\x01\x01\x12\x1a\n\rprevious_rank\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12\r\n\x05total\x18\x06 \x01(\x04\x12\x13\n\x0btop_percent\x18\x07 \x01(\x01\x12\r\n\x05\x65xact\x18\x08 \x01(\x08\x12\x1a\n\rperiod_end_us\x18\t \x01(\x12H\x02\x88\x01\x01\x42\x07\n\x05_rankB\x10\n\x0e_previous_rankB\x10\n\x0e_period_end_us\"\xc8\x01\n\x0cSubmitResult\x12!\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Error\x12\x12\n\x05score\x18\x02 \x01(\x12H\x00\x88\x01\x01\x12\x11\n\tsubscores\x18\x03 \x03(\x12\x12\x0f\n\x07\x63hanged\x18\x04 \x01(\x08\x12\x11\n\tduplicate\x18\x05 \x01(\x08\x12(\n\tstandings\x18\x06 \x03(\x0b\x32\x15.rankband.v1.Standing\x12\x16\n\x0emissed_periods\x18\x07 \x03(\tB\x08\n\x06_score\"T\n\x12SubmitScoreRequest\x12+\n\nsubmission\x18\x01 \x01(\x0b\x32\x17.rankband.v1.Submission\x12\x11\n\twith_rank\x18\x02 \x01(\x08\"@\n\x13SubmitScoreResponse\x12)\n\x06result\x18\x01 \x01(\x0b\x32\x19.rankband.v1.SubmitResult\"\x9a\x01\n\x13SubmitScoresRequest\x12,\n\x0bsubmissions\x18\x01 \x03(\x0b\x32\x17.rankband.v1.Submission\x12\x11\n\twith_rank\x18\x02 \x01(\x08\x12\x0e\n\x06source\x18\x03 \x01(\t\x12!\n\x04only\x18\x04 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0f\n\x07replace\x18\x05 \x01(\x08\"B\n\x14SubmitScoresResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.rankband.v1.SubmitResult\"\xd6\x01\n\x04Rank\x12!\n\x05\x65ntry\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Entry\x12\r\n\x05total\x18\x02 \x01(\x04\x12\x13\n\x0btop_percent\x18\x03 \x01(\x01\x12\r\n\x05\x65xact\x18\x04 \x01(\x08\x12\'\n\x08\x65stimate\x18\x05 \x01(\x0b\x32\x15.rankband.v1.Estimate\x12!\n\x05\x65rror\x18\x06 \x01(\x0b\x32\x12.rankband.v1.Error\x12\x1a\n\rperiod_end_us\x18\x07 \x01(\x12H\x00\x88\x01\x01\x42\x10\n\x0e_period_end_us\"=\n\x08\x45stimate\x12\x10\n\x08rank_min\x18\x01 \x01(\x04\x12\x10\n\x08rank_max\x18\x02 \x01(\x04\x12\r\n\x05\x61ge_s\x18\x03 \x01(\x01\"p\n\x0eGetRankRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12)\n\tprecision\x18\x03 \x01(\x0e\x32\x16.rankband.v1.Precision\"2\n\x0fGetRankResponse\x12\x1f\n\x04rank\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Rank\"q\n\tRankQuery\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\x12\n\x05score\x18\x03 \x01(\x12H\x00\x88\x01\x01\x12\x11\n\tsubscores\x18\x04 \x03(\x12\x42\x08\n\x06_score\"\xa0\x01\n\x0fGetRanksRequest\x12\'\n\x07queries\x18\x01 \x03(\x0b\x32\x16.rankband.v1.RankQuery\x12#\n\x06ladder\x18\x02 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12)\n\tprecision\x18\x03 \x01(\x0e\x32\x16.rankband.v1.Precision\x12\x14\n\x0cwith_details\x18\x04 \x01(\x08\"4\n\x10GetRanksResponse\x12 \n\x05ranks\x18\x01 \x03(\x0b\x32\x11.rankband.v1.Rank\"\x8a\x01\n\x16GetRankForScoreRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\r\n\x05score\x18\x02 \x01(\x12\x12\x11\n\tsubscores\x18\x03 \x03(\x12\x12)\n\tprecision\x18\x04 \x01(\x0e\x32\x16.rankband.v1.Precision\":\n\x17GetRankForScoreResponse\x12\x1f\n\x04rank\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Rank\"\xd2\x01\n\x04Page\x12#\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x12.rankband.v1.Entry\x12\r\n\x05total\x18\x02 \x01(\x04\x12\r\n\x05\x65xact\x18\x03 \x01(\x08\x12\x17\n\x0fnext_page_token\x18\x04 \x01(\t\x12\x1b\n\x13previous_page_token\x18\x05 \x01(\t\x12\x1a\n\rperiod_end_us\x18\x06 \x01(\x12H\x00\x88\x01\x01\x12#\n\x06ladder\x18\x07 \x01(\x0b\x32\x13.rankband.v1.LadderB\x10\n\x0e_period_end_us\"\xb4\x01\n\x12ListEntriesRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x11\n\tfrom_rank\x18\x03 \x01(\x04\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x14\n\x0cwith_details\x18\x05 \x01(\x08\x12)\n\tprecision\x18\x06 \x01(\x0e\x32\x16.rankband.v1.Precision\"6\n\x13ListEntriesResponse\x12\x1f\n\x04page\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Page\"\xc5\x01\n\x11ListAroundRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\x12\n\x05\x61\x62ove\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x12\n\x05\x62\x65low\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x14\n\x0cwith_details\x18\x05 \x01(\x08\x12)\n\tprecision\x18\x06 \x01(\x0e\x32\x16.rankband.v1.PrecisionB\x08\n\x06_aboveB\x08\n\x06_below\"5\n\x12ListAroundResponse\x12\x1f\n\x04page\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Page\"\xc5\x01\n\x12ListFriendsRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\x0f\n\x07\x66riends\x18\x03 \x03(\t\x12\x14\n\x0cwith_details\x18\x04 \x01(\x08\x12)\n\tprecision\x18\x05 \x01(\x0e\x32\x16.rankband.v1.Precision\x12\r\n\x05limit\x18\x06 \x01(\r\x12\x19\n\x11\x66riend_ranks_only\x18\x07 \x01(\x08\"6\n\x13ListFriendsResponse\x12\x1f\n\x04page\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Page\"`\n\x18ListPlayerEntriesRequest\x12\x0e\n\x06player\x18\x01 \x01(\t\x12\r\n\x05\x62oard\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\"S\n\x0bPlayerEntry\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x1f\n\x04rank\x18\x02 \x01(\x0b\x32\x11.rankband.v1.Rank\"_\n\x19ListPlayerEntriesResponse\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.rankband.v1.PlayerEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"[\n\x12\x44\x65leteScoreRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\t\"9\n\x13\x44\x65leteScoreResponse\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\r\x12\x11\n\tduplicate\x18\x02 \x01(\x08*V\n\tPrecision\x12\x19\n\x15PRECISION_UNSPECIFIED\x10\x00\x12\x13\n\x0fPRECISION_EXACT\x10\x01\x12\x19\n\x15PRECISION_APPROXIMATE\x10\x02\x32\xd1\x06\n\x12LeaderboardService\x12P\n\x0bSubmitScore\x12\x1f.rankband.v1.SubmitScoreRequest\x1a .rankband.v1.SubmitScoreResponse\x12S\n\x0cSubmitScores\x12 .rankband.v1.SubmitScoresRequest\x1a!.rankband.v1.SubmitScoresResponse\x12\x44\n\x07GetRank\x12\x1b.rankband.v1.GetRankRequest\x1a\x1c.rankband.v1.GetRankResponse\x12G\n\x08GetRanks\x12\x1c.rankband.v1.GetRanksRequest\x1a\x1d.rankband.v1.GetRanksResponse\x12\\\n\x0fGetRankForScore\x12#.rankband.v1.GetRankForScoreRequest\x1a$.rankband.v1.GetRankForScoreResponse\x12P\n\x0bListEntries\x12\x1f.rankband.v1.ListEntriesRequest\x1a .rankband.v1.ListEntriesResponse\x12M\n\nListAround\x12\x1e.rankband.v1.ListAroundRequest\x1a\x1f.rankband.v1.ListAroundResponse\x12P\n\x0bListFriends\x12\x1f.rankband.v1.ListFriendsRequest\x1a .rankband.v1.ListFriendsResponse\x12\x62\n\x11ListPlayerEntries\x12%.rankband.v1.ListPlayerEntriesRequest\x1a&.rankband.v1.ListPlayerEntriesResponse\x12P\n\x0b\x44\x65leteScore\x12\x1f.rankband.v1.DeleteScoreRequest\x1a .rankband.v1.DeleteScoreResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'rankband.v1.leaderboard_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PRECISION']._serialized_start=3449
-  _globals['_PRECISION']._serialized_end=3535
+  _globals['_PRECISION']._serialized_start=3466
+  _globals['_PRECISION']._serialized_end=3552
   _globals['_SUBMISSION']._serialized_start=72
   _globals['_SUBMISSION']._serialized_end=255
   _globals['_STANDING']._serialized_start=258
@@ -45,51 +45,51 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SUBMITSCORERESPONSE']._serialized_start=801
   _globals['_SUBMITSCORERESPONSE']._serialized_end=865
   _globals['_SUBMITSCORESREQUEST']._serialized_start=868
-  _globals['_SUBMITSCORESREQUEST']._serialized_end=1005
-  _globals['_SUBMITSCORESRESPONSE']._serialized_start=1007
-  _globals['_SUBMITSCORESRESPONSE']._serialized_end=1073
-  _globals['_RANK']._serialized_start=1076
-  _globals['_RANK']._serialized_end=1290
-  _globals['_ESTIMATE']._serialized_start=1292
-  _globals['_ESTIMATE']._serialized_end=1353
-  _globals['_GETRANKREQUEST']._serialized_start=1355
-  _globals['_GETRANKREQUEST']._serialized_end=1467
-  _globals['_GETRANKRESPONSE']._serialized_start=1469
-  _globals['_GETRANKRESPONSE']._serialized_end=1519
-  _globals['_RANKQUERY']._serialized_start=1521
-  _globals['_RANKQUERY']._serialized_end=1634
-  _globals['_GETRANKSREQUEST']._serialized_start=1637
-  _globals['_GETRANKSREQUEST']._serialized_end=1797
-  _globals['_GETRANKSRESPONSE']._serialized_start=1799
-  _globals['_GETRANKSRESPONSE']._serialized_end=1851
-  _globals['_GETRANKFORSCOREREQUEST']._serialized_start=1854
-  _globals['_GETRANKFORSCOREREQUEST']._serialized_end=1992
-  _globals['_GETRANKFORSCORERESPONSE']._serialized_start=1994
-  _globals['_GETRANKFORSCORERESPONSE']._serialized_end=2052
-  _globals['_PAGE']._serialized_start=2055
-  _globals['_PAGE']._serialized_end=2265
-  _globals['_LISTENTRIESREQUEST']._serialized_start=2268
-  _globals['_LISTENTRIESREQUEST']._serialized_end=2448
-  _globals['_LISTENTRIESRESPONSE']._serialized_start=2450
-  _globals['_LISTENTRIESRESPONSE']._serialized_end=2504
-  _globals['_LISTAROUNDREQUEST']._serialized_start=2507
-  _globals['_LISTAROUNDREQUEST']._serialized_end=2704
-  _globals['_LISTAROUNDRESPONSE']._serialized_start=2706
-  _globals['_LISTAROUNDRESPONSE']._serialized_end=2759
-  _globals['_LISTFRIENDSREQUEST']._serialized_start=2762
-  _globals['_LISTFRIENDSREQUEST']._serialized_end=2959
-  _globals['_LISTFRIENDSRESPONSE']._serialized_start=2961
-  _globals['_LISTFRIENDSRESPONSE']._serialized_end=3015
-  _globals['_LISTPLAYERENTRIESREQUEST']._serialized_start=3017
-  _globals['_LISTPLAYERENTRIESREQUEST']._serialized_end=3113
-  _globals['_PLAYERENTRY']._serialized_start=3115
-  _globals['_PLAYERENTRY']._serialized_end=3198
-  _globals['_LISTPLAYERENTRIESRESPONSE']._serialized_start=3200
-  _globals['_LISTPLAYERENTRIESRESPONSE']._serialized_end=3295
-  _globals['_DELETESCOREREQUEST']._serialized_start=3297
-  _globals['_DELETESCOREREQUEST']._serialized_end=3388
-  _globals['_DELETESCORERESPONSE']._serialized_start=3390
-  _globals['_DELETESCORERESPONSE']._serialized_end=3447
-  _globals['_LEADERBOARDSERVICE']._serialized_start=3538
-  _globals['_LEADERBOARDSERVICE']._serialized_end=4387
+  _globals['_SUBMITSCORESREQUEST']._serialized_end=1022
+  _globals['_SUBMITSCORESRESPONSE']._serialized_start=1024
+  _globals['_SUBMITSCORESRESPONSE']._serialized_end=1090
+  _globals['_RANK']._serialized_start=1093
+  _globals['_RANK']._serialized_end=1307
+  _globals['_ESTIMATE']._serialized_start=1309
+  _globals['_ESTIMATE']._serialized_end=1370
+  _globals['_GETRANKREQUEST']._serialized_start=1372
+  _globals['_GETRANKREQUEST']._serialized_end=1484
+  _globals['_GETRANKRESPONSE']._serialized_start=1486
+  _globals['_GETRANKRESPONSE']._serialized_end=1536
+  _globals['_RANKQUERY']._serialized_start=1538
+  _globals['_RANKQUERY']._serialized_end=1651
+  _globals['_GETRANKSREQUEST']._serialized_start=1654
+  _globals['_GETRANKSREQUEST']._serialized_end=1814
+  _globals['_GETRANKSRESPONSE']._serialized_start=1816
+  _globals['_GETRANKSRESPONSE']._serialized_end=1868
+  _globals['_GETRANKFORSCOREREQUEST']._serialized_start=1871
+  _globals['_GETRANKFORSCOREREQUEST']._serialized_end=2009
+  _globals['_GETRANKFORSCORERESPONSE']._serialized_start=2011
+  _globals['_GETRANKFORSCORERESPONSE']._serialized_end=2069
+  _globals['_PAGE']._serialized_start=2072
+  _globals['_PAGE']._serialized_end=2282
+  _globals['_LISTENTRIESREQUEST']._serialized_start=2285
+  _globals['_LISTENTRIESREQUEST']._serialized_end=2465
+  _globals['_LISTENTRIESRESPONSE']._serialized_start=2467
+  _globals['_LISTENTRIESRESPONSE']._serialized_end=2521
+  _globals['_LISTAROUNDREQUEST']._serialized_start=2524
+  _globals['_LISTAROUNDREQUEST']._serialized_end=2721
+  _globals['_LISTAROUNDRESPONSE']._serialized_start=2723
+  _globals['_LISTAROUNDRESPONSE']._serialized_end=2776
+  _globals['_LISTFRIENDSREQUEST']._serialized_start=2779
+  _globals['_LISTFRIENDSREQUEST']._serialized_end=2976
+  _globals['_LISTFRIENDSRESPONSE']._serialized_start=2978
+  _globals['_LISTFRIENDSRESPONSE']._serialized_end=3032
+  _globals['_LISTPLAYERENTRIESREQUEST']._serialized_start=3034
+  _globals['_LISTPLAYERENTRIESREQUEST']._serialized_end=3130
+  _globals['_PLAYERENTRY']._serialized_start=3132
+  _globals['_PLAYERENTRY']._serialized_end=3215
+  _globals['_LISTPLAYERENTRIESRESPONSE']._serialized_start=3217
+  _globals['_LISTPLAYERENTRIESRESPONSE']._serialized_end=3312
+  _globals['_DELETESCOREREQUEST']._serialized_start=3314
+  _globals['_DELETESCOREREQUEST']._serialized_end=3405
+  _globals['_DELETESCORERESPONSE']._serialized_start=3407
+  _globals['_DELETESCORERESPONSE']._serialized_end=3464
+  _globals['_LEADERBOARDSERVICE']._serialized_start=3555
+  _globals['_LEADERBOARDSERVICE']._serialized_end=4404
 # @@protoc_insertion_point(module_scope)

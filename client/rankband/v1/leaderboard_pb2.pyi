@@ -291,12 +291,15 @@ class SubmitScoresRequest(_message.Message):
     WITH_RANK_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     ONLY_FIELD_NUMBER: _builtins.int
+    REPLACE_FIELD_NUMBER: _builtins.int
     with_rank: _builtins.bool
     """Return the new and previous rank in each ladder."""
     source: _builtins.str
     """Names an ordered source, such as a file, in up to 128 bytes. A position of it counts once after any delay.
     Positions must rise, and a request must succeed in full before the source's next one is sent.
     """
+    replace: _builtins.bool
+    """Set each score outright, whatever the board's operator. A score that is unchanged keeps its time."""
     @_builtins.property
     def submissions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Submission]:
         """Applied in this order for each player."""
@@ -312,10 +315,11 @@ class SubmitScoresRequest(_message.Message):
         with_rank: _builtins.bool = ...,
         source: _builtins.str = ...,
         only: _types_pb2.Ladder | None = ...,
+        replace: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["only", b"only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["only", b"only", "source", b"source", "submissions", b"submissions", "with_rank", b"with_rank"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["only", b"only", "replace", b"replace", "source", b"source", "submissions", b"submissions", "with_rank", b"with_rank"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,171 @@
+"""The calls between roles. Each names the type of its reply, and may be delayed, lost or repeated on its way."""
+
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from rankband_core.errors import Reason
+from rankband_core.formats import Effect, Write
+
+R = TypeVar("R")
+
+
+class Call(Struct, Generic[R], tag=True, array_like=True):
+    pass
+
+
+class Envelope(Struct):
+    cluster: str
+    revision: int  # of the sender's map: the receiver catches up to it before it acts
+    life: str  # the receiver that is meant
+    call: Call[Any]
+
+
+# Router to home.
+
+
+class Duplicate(Struct, tag=True):
+    effects: list[Effect]  # the records as they are, unchanged
+
+
+class Declined(Struct, tag=True):
+    reason: Reason
+    message: str
+
+
+# None: the slot is not served here, and nothing was done.
+Outcome = list[Effect] | Duplicate | Declined | None
+
+
+class Submit(Call[list[Outcome]]):
+    """Answered once the keys are confirmed. The one call that a transport must never repeat."""
+
+    writes: list[Write]
+
+
+class Found(Struct, array_like=True):
+    values: list[bytes | None]  # b"": the player has none; None: ask again, by a newer map
+    stale: bool  # the node's lease may have lapsed
+
+
+class Lookup(Call[Found]):
+    asks: list[tuple[str, bytes]]  # table and player
+
+
+class Profile(Struct, array_like=True):
+    records: dict[str, bytes]  # by ladder
+    stale: bool
+
+
+class LookupProfile(Call[Profile]):
+    player: bytes
+
+
+# Home to band, and band to band.
+
+
+class Part(Struct, array_like=True, gc=False):
+    """Key changes for one band, each list sorted."""
+
+    ladder: str
+    start: bytes
+    present: list[bytes]
+    absent: list[bytes]
+
+
+class Receipt(Struct, array_like=True):
+    refused: list[Part]
+    full: bool  # the node's Redis is out of memory
+
+
+class Deliver(Call[Receipt]):
+    home: str
+    number: int
+    parts: list[Part]
+
+
+class Copy(Call[None]):
+    """Keys of a range on its way to this node. It counts only while the ladder's entry is at `revision`."""
+
+    ladder: str
+    revision: int
+    keys: list[bytes]
+
+
+# Router or coordinator to band.
+
+
+class Probe(Struct, array_like=True, gc=False):
+    """Questions about a range of keys, all answered as of one instant."""
+
+    ladder: str
+    start: bytes
+    end: bytes
+    places: list[bytes] = []  # how many keys of the range are before each?
+    scans: list[
+        tuple[bytes, int]
+    ] = []  # up to n keys from this one on; if n is negative, those before it, nearest first
+    offsets: list[int] = []  # which key has this many of the range before it? (b"" past the end)
+
+
+class Sounding(Struct, array_like=True, gc=False):
+    count: int
+    places: list[int]
+    scans: list[list[bytes]]
+    offsets: list[bytes]
+
+
+class Soundings(Struct, array_like=True):
+    answers: list[Sounding | None]  # None: the node does not serve all of that range
+    stale: bool
+
+
+class Survey(Call[Soundings]):
+    probes: list[Probe]
+
+
+# Coordinator to node.
+
+
+class Report(Struct):
+    serving: dict[int, int]  # the epoch of each slot that it serves
+    # For these slots and epochs, all that the map asked for up to this revision is done and confirmed: their keys
+    # are in each loading band, and they refuse each closing period.
+    settled: dict[int, int]
+    settled_revision: int
+    revision: int  # of its map
+    keys: int
+    unconfirmed_keys: int
+    delivery_lag_s: float
+    snapshot_lag_bytes: int
+    trouble: str  # why it refuses writes, if it does
+
+
+class AskReport(Call[Report]):
+    pass
+
+
+class Usage(Struct):
+    """Counts of reads and writes only rise within a life, but a band's start over when its ladder's entry changes."""
+
+    ladder_keys: dict[str, int]
+    band_traffic: list[tuple[str, bytes, int, int]]  # ladder, the band's start, keys read, keys written
+    slot_values: dict[int, int]
+    slot_traffic: dict[int, int]
+    process_bytes: int
+    redis_bytes: int
+    redis_bytes_max: int  # 0: no limit
+
+
+class AskUsage(Call[Usage]):
+    pass
+
+
+# Router to coordinator.
+
+
+class Forward(Call[bytes]):
+    """A call of the public CoordinatorService, as its method's name and its serialized request."""
+
+    method: str
+    request: bytes

@@ -1,0 +1,87 @@
+"""Boards and ladders are kept twice: in the map to be used, and in the store so that the map can be rebuilt."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+from zlib import crc32
+
+from rankband_core import formats
+from rankband_core.context import Context
+from rankband_core.errors import Misconfigured
+from rankband_core.formats import BOARDS_SHELF, CLAIM_SHELF, BoardVersion
+from rankband_core.names import period_of
+from rankband_core.shardmap import entries
+from rankband_core.shardmap.entries import Band, BoardEntry, Ladder
+from rankband_core.store import Store
+
+# + period. Each item is a ladder's entry as it once was; only its cuts and pins matter.
+LADDERS_SHELF = "ladders/"
+_CLAIM = "cluster"
+_SHELVES_AT_ONCE = 64
+
+
+async def settle_board(context: Context, name: str) -> None:
+    """Puts a board's pending edit into effect, if it has one. Anyone may, as its author may have died."""
+    view = context.view
+    while (entry := view.board_entries.get(name)) and (version := entry.pending):
+        await context.store.shelve(BOARDS_SHELF, {f"{version.id}/{version.number:010}": formats.encode(version)})
+        if view.board_entries.get(name) == entry:
+            await view.swap({entries.BOARDS + name: None if version.deleted else BoardEntry(current=version)})
+
+
+async def stored_boards(store: Store) -> list[BoardVersion]:
+    """The latest version of each board that is not deleted."""
+    versions = [formats.decode(data, BoardVersion) async for _, data in store.read_shelf(BOARDS_SHELF)]
+    return [version for version in {version.id: version for version in versions}.values() if not version.deleted]
+
+
+async def create_ladders(context: Context, names: Iterable[str]) -> None:
+    """Tries to give each ladder an entry, whole on one node. The caller looks at the map to see which have one."""
+    lives = context.view.willing_lives()
+    if lives:
+        homes = {name: lives[crc32(name.encode()) % len(lives)] for name in names}
+        await add_ladders(context, {name: Ladder((Band(b"", life.id, life.node),)) for name, life in homes.items()})
+
+
+async def add_ladders(context: Context, ladders: dict[str, Ladder]) -> None:
+    """Enters empty ladders in the map, after the store, so that no key is confirmed in one that a restore would miss."""
+    view = context.view
+    await shelve_ladders(context.store, ladders)
+    new = {name: ladder for name, ladder in ladders.items() if name not in view.ladders and not view.dropped(name)}
+    await view.swap_each({entries.LADDERS + name: ladder for name, ladder in new.items()})
+
+
+async def shelve_ladders(store: Store, ladders: dict[str, Ladder]) -> None:
+    shelves: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+    for name, ladder in ladders.items():
+        shelves[LADDERS_SHELF + period_of(name)][name] = formats.encode(ladder)
+    pending = list(shelves.items())
+    for at in range(0, len(pending), _SHELVES_AT_ONCE):
+        await asyncio.gather(*(store.shelve(shelf, items) for shelf, items in pending[at : at + _SHELVES_AT_ONCE]))
+
+
+async def stored_ladders(store: Store) -> dict[str, Ladder]:
+    shelves = [shelf for shelf in await store.shelves() if shelf.startswith(LADDERS_SHELF)]
+    return {name: formats.decode(data, Ladder) for shelf in shelves async for name, data in store.read_shelf(shelf)}
+
+
+async def claim(store: Store, cluster_id: str) -> None:
+    await store.shelve(CLAIM_SHELF, {_CLAIM: formats.encode(cluster_id)})
+
+
+async def claimant(store: Store) -> str:
+    """The id of the cluster that uses a store, or ""."""
+    found = await store.fetch(CLAIM_SHELF, [_CLAIM])
+    return formats.decode(found[_CLAIM], str) if found else ""
+
+
+async def join(context: Context) -> None:
+    """Waits for a founded cluster. A process with the wrong store would find every slot empty, so it must not go on."""
+    view = context.view
+    while True:
+        await view.until(lambda: view.founded)
+        cluster_id = view.cluster_id
+        if await claimant(context.store) == cluster_id:
+            return
+        if view.cluster_id == cluster_id:
+            raise Misconfigured("this store is not the one that the cluster in the shard map uses: check --store")

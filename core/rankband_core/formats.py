@@ -1,0 +1,117 @@
+"""What the store holds: a version byte, then one of these as MessagePack.
+
+Fields are stored by position. Add new ones last, with a default; any other change needs a new version and a migration.
+
+A slot's state is *tables*, each mapping a player to bytes. A ladder is the table of its records; other facts about a
+player are tables too (see `names`), so one kind of change covers them all in replay and snapshots.
+"""
+
+from enum import IntEnum
+from typing import TypeVar
+
+from msgspec import Struct, msgpack
+
+from rankband_core.errors import Misconfigured
+
+VERSION = 1
+
+# Shelves. Each founding of a cluster on a store adds an era; the claim names the cluster that uses the store now,
+# and is the one thing that a backup leaves out.
+ERAS_SHELF = "eras"
+CLAIM_SHELF = "claim"
+BOARDS_SHELF = "boards"
+
+
+class Action(IntEnum):
+    BEST = 1
+    SET = 2
+    ADD = 3
+    REPLACE = 4
+    DELETE = 5
+
+
+class Write(Struct, array_like=True, gc=False):
+    """What a caller asked for, checked and packed by a router."""
+
+    action: Action
+    player: bytes
+    board: str  # its id
+    ladders: tuple[str, ...]  # for DELETE, none means every open one
+    score: bytes
+    time: bytes
+    stamped: bool  # the time is the router's, so the home may raise it
+    event_id: bytes = b""
+    metadata: bytes = b""
+    source: str = ""
+    position: int = 0
+    caller: str = ""
+
+
+# A table, and the player's value in it before and after.
+Effect = tuple[str, bytes, bytes]
+
+
+class Change(Struct, array_like=True, gc=False):
+    """An accepted write."""
+
+    write: Write
+    effects: list[Effect]
+    previous: bytes  # the latest earlier entry with a change of this player: see `names.pointer`
+    mark: bytes  # the hash of the event id, if there is one
+    bucket: int  # where the slot keeps that mark
+
+
+class Entry(Struct, array_like=True, gc=False):
+    """One batch in a journal."""
+
+    time_us: int
+    confirmed: int  # the keys of every entry up to this position are confirmed
+    changes: list[Change]
+
+
+class Generation(Struct, array_like=True):
+    """The marks of the event ids that a slot accepted in one span of time."""
+
+    first_us: int
+    last_us: int
+    count: int
+    buckets: list[bytes]
+
+
+class Snapshot(Struct, array_like=True):
+    """A slot's whole state at one instant."""
+
+    tables: dict[str, dict[bytes, bytes]] = {}
+    generations: list[Generation] = []
+    sources: dict[str, int] = {}  # the highest position decided
+    unconfirmed: dict[str, list[bytes]] = {}  # keys, by ladder
+
+
+class BoardVersion(Struct, frozen=True):
+    """A board as of one edit. The shelf keeps every version, so a late writer can undo nothing."""
+
+    id: str
+    number: int
+    seed: int  # secret: keys the hashes of random ties and event ids
+    definition: bytes  # a rankband.v1.Board
+    deleted: bool = False
+
+
+T = TypeVar("T")
+_encoder = msgpack.Encoder()
+
+
+def encode(value: object) -> bytes:
+    return bytes([VERSION]) + _encoder.encode(value)
+
+
+def decode(data: bytes, kind: type[T]) -> T:
+    check_version(data[0], "store")
+    return msgpack.decode(memoryview(data)[1:], type=kind)
+
+
+def check_version(version: int, where: str) -> None:
+    if version != VERSION:
+        raise Misconfigured(
+            f"the {where} has format version {version} and this Rankband reads {VERSION}: run the release that wrote it"
+        )

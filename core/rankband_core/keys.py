@@ -1,0 +1,98 @@
+"""Records and keys: bytes whose plain order is rank order.
+
+    record = score | time reached | time of the latest event | metadata      (b"" is no record)
+    key    = score | tie-break | player id
+
+A score is eight bytes a column and a time is eight bytes. Both compare as bytes, and the lesser score is the better.
+"""
+
+from collections.abc import Sequence
+from zlib import crc32
+
+from xxhash import xxh3_64_digest
+
+SLOTS = 256
+# Above every key: a player id is UTF-8, which has no byte 0xff.
+END = b"\xff" * 41
+_BIAS = 1 << 63
+
+
+def slot_of(player: bytes) -> int:
+    return crc32(player) & 255
+
+
+def pack_time(time_us: int) -> bytes:
+    return (time_us + _BIAS).to_bytes(8)
+
+
+def unpack_time(data: bytes) -> int:
+    return int.from_bytes(data) - _BIAS
+
+
+class Layout:
+    """Reads and writes the records and keys of a ladder whose ties fall to time."""
+
+    def __init__(self, descending: Sequence[bool]) -> None:
+        self.descending = tuple(descending)
+        # A column holds zero + sign * value, so sums can be taken without unpacking.
+        self._columns = [(8 * n, _BIAS - down, -1 if down else 1) for n, down in enumerate(descending)]
+        _, self._zero, self._sign = self._columns[0]
+        self.score_end = 8 * len(descending)
+        self.reached_end = self.score_end + 8
+        self.latest_end = self.score_end + 16
+        self.nothing = self.pack(0)
+
+    def pack(self, score: int, subscores: Sequence[int] = ()) -> bytes:
+        """Takes every subscore, or none for zeros."""
+        packed = (self._zero + self._sign * score).to_bytes(8)
+        if self.score_end > 8:
+            for (_, zero, sign), value in zip(self._columns[1:], subscores or (0, 0, 0), strict=False):
+                packed += (zero + sign * value).to_bytes(8)
+        return packed
+
+    def score(self, data: bytes) -> int:
+        """The first column of a record, a key or a cut."""
+        return (int.from_bytes(data[:8]) - self._zero) * self._sign
+
+    def subscores(self, data: bytes) -> list[int]:
+        return [(int.from_bytes(data[at : at + 8]) - zero) * sign for at, zero, sign in self._columns[1:]]
+
+    def add(self, score: bytes, gain: bytes) -> bytes:
+        """Raises OverflowError if a column leaves the signed 64-bit range."""
+        if self.score_end == 8:
+            return (int.from_bytes(score) + int.from_bytes(gain) - self._zero).to_bytes(8)
+        return b"".join(
+            (int.from_bytes(score[at : at + 8]) + int.from_bytes(gain[at : at + 8]) - zero).to_bytes(8)
+            for at, zero, _ in self._columns
+        )
+
+    def reached_us(self, record: bytes) -> int:
+        return unpack_time(record[self.score_end : self.reached_end])
+
+    def metadata(self, record: bytes) -> bytes:
+        return record[self.latest_end :]
+
+    def key(self, record: bytes, player: bytes) -> bytes:
+        return record[: self.reached_end] + player
+
+    def player(self, key: bytes) -> bytes:
+        return key[self.reached_end :]
+
+    def cut_after(self, key: bytes) -> bytes:
+        """The nearest place after a key where a band may end. It holds no player id."""
+        return key[: self.reached_end] + b"\xff"
+
+    def cut_before_score(self, score: int) -> bytes:
+        """Keys below this have a better first column."""
+        return self.pack(score)[:8]
+
+
+class RandomLayout(Layout):
+    """Ties fall to a keyed hash of the player id."""
+
+    def __init__(self, descending: Sequence[bool], seed: int) -> None:
+        super().__init__(descending)
+        self._seed = seed
+
+    def key(self, record: bytes, player: bytes) -> bytes:
+        return record[: self.score_end] + xxh3_64_digest(player, self._seed) + player

@@ -1,0 +1,38 @@
+"""How ladders, periods and other tables are named inside the service.
+
+period    BOARD_ID/PERIOD              the all-time period is empty
+ladder    BOARD_ID/PERIOD/SEGMENT      the global segment is empty; only a segment may hold a slash
+table     BOARD_ID:WHAT                goes with its board; with no board id it is the player's own
+"""
+
+BOARD_ID_LENGTH = 12
+
+# The pointer to each player's latest change.
+HEADS = ":heads"
+
+
+def ladder_name(board_id: str, period: str = "", segment: str = "") -> str:
+    return f"{board_id}/{period}/{segment}"
+
+
+def is_ladder(table: str) -> bool:
+    return table[BOARD_ID_LENGTH : BOARD_ID_LENGTH + 1] == "/"
+
+
+def board_of(name: str) -> str:
+    """The board id in any of these names, or "" for a player's own table."""
+    return "" if name[0] == ":" else name[:BOARD_ID_LENGTH]
+
+
+def period_of(ladder: str) -> str:
+    return ladder[: ladder.index("/", BOARD_ID_LENGTH + 1)]
+
+
+def ladder_parts(ladder: str) -> tuple[str, str, str]:
+    board_id, period, segment = ladder.split("/", 2)
+    return board_id, period, segment
+
+
+def pointer(journal: str, position: int) -> bytes:
+    """Names a journal entry in 13 bytes. A journal has its life's id, which is 16 hexadecimal digits."""
+    return bytes.fromhex(journal) + position.to_bytes(5)

@@ -1,0 +1,139 @@
+"""The shard map's keys and values. Values are JSON, so that an operator can read them with etcdctl."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rankband_core.formats import VERSION, BoardVersion
+from rankband_core.keys import END
+
+CLUSTER = "cluster"  # Cluster
+LEADER = "leader"  # Life, under the leading coordinator's lease
+SLOTS_KEY = "slots"  # a Tenure for each slot
+TICK = "tick"  # means nothing: written to move the revision on
+BOARDS = "boards/"  # + name: BoardEntry
+LADDERS = "ladders/"  # + ladder: Ladder
+LIVES = "lives/"  # + node: Life, under its lease, so a node has one life at a time
+NODES = "nodes/"  # + node: NodeEntry, which outlasts its lives
+PERIODS = "periods/"  # + period: PeriodEntry, from when it stops taking writes
+
+
+class Cluster(Struct, frozen=True):
+    id: str
+    era: int  # rises with each restore, and is the high part of every epoch
+    founded: bool = False  # the map holds all that the store knows, so it may be used
+    paused: bool = False  # no balancing
+    format: int = VERSION
+
+
+class Life(Struct, frozen=True):
+    id: str
+    node: str
+    address: str
+    leaving: bool = False  # the process was told to stop, and waits to be emptied
+
+
+class NodeEntry(Struct, frozen=True):
+    draining: bool = False
+
+
+class Tenure(Struct, frozen=True, omit_defaults=True):
+    """Which life holds a slot."""
+
+    epoch: int
+    life: str = ""
+    node: str = ""
+    heir: str = ""  # a life that the home is asked to let go to
+
+
+class BoardEntry(Struct, frozen=True, omit_defaults=True):
+    current: BoardVersion | None = None
+    pending: BoardVersion | None = None  # won here, and takes effect once the store has it
+
+
+class PeriodEntry(Struct, frozen=True):
+    state: Literal["closing", "closed"]
+
+
+class Band(Struct, frozen=True, omit_defaults=True):
+    """Ends where the next begins."""
+
+    start: bytes
+    life: str
+    node: str
+    loading: bool = False
+
+
+class Move(Struct, frozen=True):
+    """What is left to move of a range that lies within one band. That band's node carries it out, step by step."""
+
+    start: bytes
+    end: bytes
+    life: str
+    node: str
+
+
+class Pin(Struct, frozen=True):
+    """An operator's cut. The keys from the pin before it up to this one belong on `node`."""
+
+    cut: bytes
+    node: str
+
+
+class Ladder(Struct, frozen=True, omit_defaults=True, dict=True):
+    """A ladder's bands, best first; the first starts at b"".
+
+    The revision at which this entry last changed fences deliveries and copies, and is the generation of its loading
+    bands: after any change they are cleared and filled again. A ladder with a loading band has no move.
+    """
+
+    bands: tuple[Band, ...]
+    move: Move | None = None
+    pins: tuple[Pin, ...] = ()
+
+    @cached_property
+    def starts(self) -> list[bytes]:
+        return [band.start for band in self.bands]
+
+    @cached_property
+    def ends(self) -> list[bytes]:
+        return [*self.starts[1:], END]
+
+    @property
+    def loading(self) -> bool:
+        return any(band.loading for band in self.bands)
+
+    def spans(self) -> Iterator[tuple[Band, bytes]]:
+        """Each band with its end."""
+        return zip(self.bands, self.ends, strict=True)
+
+    def index(self, key: bytes) -> int:
+        """Which band a key falls in."""
+        return bisect_right(self.starts, key) - 1
+
+    def serves(self, life: str, start: bytes, end: bytes) -> bool:
+        """Whether a life holds all of a range, loaded."""
+        return all(
+            band.life == life and not band.loading for band, stop in self.spans() if band.start < end and start < stop
+        )
+
+    def rebanded(self, bands: Iterable[Band]) -> "Ladder":
+        """With these bands, cut at each pin and joined wherever else neighbours are alike."""
+        given = Ladder(tuple(bands))
+        pinned = {pin.cut for pin in self.pins}
+        joined: list[Band] = []
+        for start in sorted({*given.starts, *pinned}):
+            band = replace(given.bands[given.index(start)], start=start)
+            if not joined or start in pinned or replace(joined[-1], start=start) != band:
+                joined.append(band)
+        return replace(self, bands=tuple(joined))
+
+    def given(self, start: bytes, end: bytes, life: str, node: str) -> "Ladder":
+        """With a range given to a life."""
+        before = [band for band in self.bands if band.start < start]
+        after = [replace(band, start=max(band.start, end)) for band, stop in self.spans() if stop > end]
+        return self.rebanded([*before, Band(start, life, node), *after])

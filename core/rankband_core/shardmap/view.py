@@ -1,0 +1,217 @@
+"""A process's copy of the shard map. It may lag; every change made through it is a compare-and-swap on what it saw."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import aclosing, contextmanager, suppress
+from typing import Any, TypeVar
+
+from msgspec import json
+
+from rankband_core.boards import Board
+from rankband_core.errors import Unreachable
+from rankband_core.formats import check_version
+from rankband_core.keys import Layout
+from rankband_core.names import board_of, is_ladder, period_of
+from rankband_core.shardmap import entries
+from rankband_core.shardmap.entries import BoardEntry, Cluster, Ladder, Life, NodeEntry, PeriodEntry, Tenure
+from rankband_core.shardmap.registry import SWAP_KEYS_MAX, Item, Registry, Update
+
+Listener = Callable[[list[str]], None]
+T = TypeVar("T")
+_WATCH_LAG_S = 0.2
+_CATCH_UP_S = 3.0
+
+
+class ShardMap:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.revision = 0
+        self.cluster: Cluster | None = None
+        self.leader: Life | None = None
+        self.slots: tuple[Tenure, ...] = ()
+        self.board_entries: dict[str, BoardEntry] = {}
+        self.boards: dict[str, Board] = {}  # those in effect, by name
+        self.boards_by_id: dict[str, Board] = {}
+        self.ladders: dict[str, Ladder] = {}
+        self.lives: dict[str, Life] = {}  # by id
+        self.life_of: dict[str, Life] = {}  # by node
+        self.nodes: dict[str, NodeEntry] = {}
+        self.periods: dict[str, PeriodEntry] = {}
+        # Small subsets of the above. Dicts, not sets, so that a seeded run replays in the same order.
+        self.loading: dict[str, Ladder] = {}
+        self.moving: dict[str, Ladder] = {}
+        self.closing: dict[str, PeriodEntry] = {}
+        self.loaded = False
+        self._revisions: dict[str, int] = {}
+        self._listeners: list[Listener] = []
+        self._changed = asyncio.Event()
+
+    async def follow(self) -> None:
+        """Keeps this copy current, for as long as its owner runs it."""
+        async with aclosing(self.registry.watch()) as updates:  # type: ignore[type-var]
+            async for update in updates:
+                self._apply(update)
+
+    @property
+    def founded(self) -> bool:
+        return self.cluster is not None and self.cluster.founded
+
+    @property
+    def cluster_id(self) -> str:
+        return self.cluster.id if self.cluster else ""
+
+    def changed_at(self, key: str) -> int:
+        return self._revisions.get(key, 0)
+
+    def ladder_revision(self, ladder: str) -> int:
+        return self._revisions.get(entries.LADDERS + ladder, 0)
+
+    def dropped(self, table: str) -> bool:
+        """Whether a table has left memory for good: its board is deleted, or its period closed."""
+        board_id = board_of(table)
+        if board_id and board_id not in self.boards_by_id:
+            return True
+        period = self.periods.get(period_of(table)) if self.periods and is_ladder(table) else None
+        return period is not None and period.state == "closed"
+
+    def layout(self, table: str) -> Layout | None:
+        """None for a table that has no keys: one that is no ladder, or is dropped."""
+        if not is_ladder(table) or self.dropped(table):
+            return None
+        return self.boards_by_id[board_of(table)].layout(table)
+
+    def willing_lives(self) -> list[Life]:
+        """Those that may be given work, by node. If every one is on its way out, they all may."""
+        lives = [life for _, life in sorted(self.life_of.items())]
+        willing = [life for life in lives if not life.leaving and not self.nodes.get(life.node, NodeEntry()).draining]
+        return willing or lives
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        """Calls the listener with the keys of each change, before anything else can see that change."""
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    async def changed(self, since: int, timeout_s: float | None = None) -> None:
+        """Returns when the revision is other than `since`, or at the timeout."""
+        if self.revision == since:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout_s):
+                    await self._changed.wait()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    async def catch_up(self, revision: int) -> None:
+        if self.revision >= revision:
+            return None
+        try:
+            async with asyncio.timeout(_CATCH_UP_S):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_WATCH_LAG_S):
+                        return await self.until(lambda: self.revision >= revision)
+                # In a shared etcd that revision may be another program's, which no watch of ours will ever bring.
+                await self.registry.swap({}, {entries.TICK: b"0"})
+                await self.until(lambda: self.revision >= revision)
+        except TimeoutError:
+            raise Unreachable("this process's copy of the shard map is behind") from None
+
+    async def refresh(self, key: str) -> None:
+        """Afterwards, a key that this copy lacks did not exist when the call began."""
+        await self.catch_up(await self.registry.revision_of(key))
+
+    async def swap(self, change: Mapping[str, object], also: Iterable[str] = (), lease: int = 0) -> bool:
+        """Sets keys (None deletes) if they and `also` are still as this copy has them, and waits to see it done.
+
+        Decide and call with no `await` in between. After False, look again: the change may be in the map all the same.
+        """
+        return await self._swap(self._as_seen([*change, *also]), change, lease)
+
+    async def swap_each(self, change: Mapping[str, object], also: Iterable[str] = ()) -> bool:
+        """Like `swap`, for any number of keys that need not change together. True if all did."""
+        keys, seen, conditions = list(change), self._as_seen(change), self._as_seen(also)
+        won = True
+        for at in range(0, len(keys), SWAP_KEYS_MAX):
+            part = keys[at : at + SWAP_KEYS_MAX]
+            won &= await self._swap(conditions | {key: seen[key] for key in part}, {key: change[key] for key in part})
+        return won
+
+    def _as_seen(self, keys: Iterable[str]) -> dict[str, int]:
+        return {key: self.changed_at(key) for key in keys}
+
+    async def _swap(self, expect: dict[str, int], change: Mapping[str, object], lease: int = 0) -> bool:
+        began = self.revision
+        encoded = {key: None if value is None else json.encode(value) for key, value in change.items()}
+        revision = await self.registry.swap(expect, encoded, lease)
+        if revision is not None:
+            await self.catch_up(revision)
+        elif self._as_seen(expect) == expect:
+            await self.changed(began, _WATCH_LAG_S)
+        return revision is not None
+
+    def _apply(self, update: Update) -> None:
+        items = update.items
+        if update.whole:
+            present = {item.key for item in items}
+            gone = [Item(key, None, update.revision) for key in self._revisions if key not in present]
+            items = gone + [item for item in items if item.revision != self.changed_at(item.key)]
+        # The cluster's entry says whether the others can be read at all.
+        for item in sorted(items, key=lambda item: item.key != entries.CLUSTER):
+            self._take(item)
+        self.revision, self.loaded = update.revision, True
+        keys = [item.key for item in items]
+        for listener in self._listeners:
+            listener(keys)
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    def _take(self, item: Item) -> None:
+        _put(self._revisions, item.key, None if item.value is None else item.revision)
+        folder, slash, name = item.key.partition("/")
+
+        def read(kind: type[T]) -> T | None:
+            return None if item.value is None else json.decode(item.value, type=kind)
+
+        match folder + slash:
+            case entries.CLUSTER:
+                if fields := read(dict[str, Any]):
+                    check_version(fields["format"], "shard map")
+                self.cluster = read(Cluster)
+            case entries.LEADER:
+                self.leader = read(Life)
+            case entries.SLOTS_KEY:
+                self.slots = read(tuple[Tenure, ...]) or ()
+            case entries.NODES:
+                _put(self.nodes, name, read(NodeEntry))
+            case entries.LIVES:
+                _put(self.life_of, name, read(Life))
+                self.lives = {life.id: life for life in self.life_of.values()}
+            case entries.BOARDS:
+                self._take_board(name, read(BoardEntry))
+            case entries.LADDERS:
+                ladder = read(Ladder)
+                _put(self.ladders, name, ladder)
+                _put(self.loading, name, ladder if ladder and ladder.loading else None)
+                _put(self.moving, name, ladder if ladder and ladder.move else None)
+            case entries.PERIODS:
+                period = read(PeriodEntry)
+                _put(self.periods, name, period)
+                _put(self.closing, name, period if period and period.state == "closing" else None)
+
+    def _take_board(self, name: str, entry: BoardEntry | None) -> None:
+        _put(self.board_entries, name, entry)
+        if old := self.boards.pop(name, None):
+            del self.boards_by_id[old.id]
+        if entry and entry.current:
+            self.boards[name] = self.boards_by_id[entry.current.id] = Board(entry.current)
+
+
+def _put(values: dict[str, T], name: str, value: T | None) -> None:
+    if value is None:
+        values.pop(name, None)
+    else:
+        values[name] = value
