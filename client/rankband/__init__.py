@@ -1,0 +1,32 @@
+"""The Python client of Rankband. See docs/python.md."""
+
+from rankband.client import AsyncClient, Client
+from rankband.errors import BatchError, RankbandError
+from rankband.messages import ladder, submission
+from rankband.scores import ScoreError, format_score, parse_score
+from rankband.times import to_datetime, to_microseconds
+from rankband.v1.leaderboard_pb2 import Page, PlayerEntry, Rank, Standing, Submission, SubmitResult
+from rankband.v1.types_pb2 import Board, Entry, Ladder
+
+__all__ = [
+    "AsyncClient",
+    "BatchError",
+    "Board",
+    "Client",
+    "Entry",
+    "Ladder",
+    "Page",
+    "PlayerEntry",
+    "Rank",
+    "RankbandError",
+    "ScoreError",
+    "Standing",
+    "Submission",
+    "SubmitResult",
+    "format_score",
+    "ladder",
+    "parse_score",
+    "submission",
+    "to_datetime",
+    "to_microseconds",
+]

@@ -1,0 +1,51 @@
+"""Turns any failure into one line that names the cause and what to do."""
+
+import typer
+
+_ADVICE = {
+    "UNREACHABLE": "Start Rankband with `rankband up`, or set --address or RANKBAND_ADDRESS.",
+    "CONNECTION_LOST": "Check the address, and `rankband status`.",
+    "DEADLINE_EXCEEDED": "Check `rankband status`, then try again.",
+    "NOT_READY": "Check `rankband status`, then try again.",
+    "OUTCOME_UNKNOWN": "Check `rankband status`, then try again.",
+    "OVERLOADED": "Try again in a moment.",
+    "BOARD_NOT_FOUND": "See `rankband board list`, or make it with `rankband board create`.",
+    "BOARD_EXISTS": "Choose another name, or see it with `rankband board show`.",
+    "NODE_NOT_FOUND": "See the nodes with `rankband status`.",
+    "INVALID_FIELD": "Correct it and try again.",
+    "SCORE_OVERFLOW": "Nothing was changed; submit a smaller amount.",
+    "UNAUTHENTICATED": "Set RANKBAND_TOKEN to a valid token.",
+    "PERMISSION_DENIED": "Set RANKBAND_TOKEN to a token that allows this.",
+    "UNIMPLEMENTED": "Check that the address is that of a Rankband router.",
+    "INTERNAL": "See the service's log.",
+}
+
+
+class CommandError(Exception):
+    """A command cannot go on. The message names the cause and what to do."""
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, CommandError):
+        return str(error)
+    if isinstance(error, typer.TyperException):
+        context = getattr(error, "ctx", None)
+        message = " ".join(error.format_message().split())
+        return _sentences(message, f"See `{context.command_path if context else 'rankband'} --help`.")
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    if isinstance(error, UnicodeEncodeError):
+        return f"{error.object!r} is not valid {error.encoding} text. Check the terminal's encoding."
+
+    from rankband import RankbandError
+    from rankband_core.errors import Failure, Misconfigured
+
+    if isinstance(error, RankbandError):
+        return _sentences(error.message, _ADVICE.get(error.reason, ""))
+    if isinstance(error, ValueError | Failure | Misconfigured):
+        return str(error)
+    return f"unexpected {type(error).__name__}: {error}. Set RANKBAND_TRACEBACK=1 to see where."
+
+
+def _sentences(cause: str, advice: str) -> str:
+    return f"{cause}{'' if cause.endswith(('.', '?', '?)')) else '.'} {advice}".rstrip()

@@ -1,0 +1,56 @@
+"""The `rankband` command. A command fails by raising; `run` prints the one line."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from rankband_cli.arguments import RootGroup
+from rankband_cli.failures import explain
+from rankband_cli.output import print_line, print_note
+
+# Plain help, because Rich's takes longer to import than all the rest.
+app = typer.Typer(cls=RootGroup, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False)
+
+# One line a topic: `app.add_typer(scores.app)`, or with `name="board"` for a group of commands.
+
+
+@app.callback(invoke_without_command=True, context_settings={"help_option_names": ["--help", "-h"]})
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """Real-time leaderboards with exact ranks. Start with `rankband up --demo`."""
+    if version:
+        from importlib import metadata
+
+        print_line(f"rankband {metadata.version('rankband')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def run(args: list[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        status = typer.main.get_command(app).main(args, "rankband", standalone_mode=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except typer.Abort:
+        print_note("rankband: cancelled.")
+        return 1
+    except Exception as error:
+        if os.environ.get("RANKBAND_TRACEBACK"):
+            raise
+        print_note(f"rankband: {explain(error)}")
+        return error.exit_code if isinstance(error, typer.TyperException) else 1
+    return status if isinstance(status, int) else 0
+
+
+def main() -> None:
+    # gRPC's core would add its own lines to the one that explains a failure.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,115 @@
+"""Calls on board definitions."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from google.protobuf.field_mask_pb2 import FieldMask
+
+from rankband.caller import Caller
+from rankband.errors import RankbandError
+from rankband.messages import Operator, Order, Ties, Window, enum_number, listed
+from rankband.v1 import admin_pb2 as pb
+from rankband.v1.types_pb2 import Board, Column
+
+
+class BoardCalls(Caller):
+    async def create_board(
+        self,
+        name: str,
+        *,
+        operator: Operator = "best",
+        order: Order | Sequence[Order] = "desc",
+        decimals: int | Sequence[int] = 0,
+        ties: Ties = "first",
+        windows: Window | Sequence[Window] = "all",
+        timezone: str = "UTC",
+        grace: timedelta | None = None,
+        description: str = "",
+        exist_ok: bool = False,
+        timeout_s: float | None = None,
+    ) -> Board:
+        """Create a board, with one column for each `order`. One `decimals` applies to every column.
+
+        With `exist_ok`, a board of that name is returned if it ranks in the same way.
+        """
+        wanted = Board(
+            name=name,
+            operator=enum_number("operator", operator),
+            columns=_columns(order, decimals),
+            ties=enum_number("ties", ties),
+            timezone=timezone,
+            **_changes(windows, grace, description),
+        )
+        attempts = self._attempts(timeout_s)
+        try:
+            return (await self._call(pb.CreateBoardRequest(board=wanted), pb.CreateBoardResponse, attempts)).board
+        except RankbandError as error:
+            # An attempt whose reply was lost may be what took the name.
+            if error.reason != "BOARD_EXISTS" or not (exist_ok or error.maybe_applied):
+                raise
+            found = (await self._call(pb.GetBoardRequest(name=name), pb.GetBoardResponse, attempts)).board
+            if _ranking(found) != _ranking(wanted):
+                raise
+            return found
+
+    async def get_board(self, name: str, *, timeout_s: float | None = None) -> Board:
+        """Return a board's definition."""
+        return (await self.call(pb.GetBoardRequest(name=name), pb.GetBoardResponse, timeout_s=timeout_s)).board
+
+    async def list_boards(self, *, timeout_s: float | None = None) -> list[Board]:
+        """Return every board, by name."""
+        boards: list[Board] = []
+        request = pb.ListBoardsRequest()
+        attempts = self._attempts(timeout_s)
+        while True:
+            reply = await self._call(request, pb.ListBoardsResponse, attempts)
+            boards += reply.boards
+            if not reply.next_page_token:
+                return boards
+            request.page_token = reply.next_page_token
+
+    async def update_board(
+        self,
+        name: str,
+        *,
+        windows: Window | Sequence[Window] | None = None,
+        grace: timedelta | None = None,
+        description: str | None = None,
+        timeout_s: float | None = None,
+    ) -> Board:
+        """Change the parts that are given."""
+        changes = _changes(windows, grace, description)
+        request = pb.UpdateBoardRequest(board=Board(name=name, **changes), update_mask=FieldMask(paths=list(changes)))
+        return (await self.call(request, pb.UpdateBoardResponse, timeout_s=timeout_s)).board
+
+    async def delete_board(self, name: str, *, timeout_s: float | None = None) -> None:
+        """Delete a board and all of its scores."""
+        try:
+            await self.call(pb.DeleteBoardRequest(name=name), pb.DeleteBoardResponse, timeout_s=timeout_s)
+        except RankbandError as error:
+            if error.reason != "BOARD_NOT_FOUND" or not error.maybe_applied:
+                raise
+
+
+def _columns(order: str | Sequence[str], decimals: int | Sequence[int]) -> list[Column]:
+    orders = list(listed(order))
+    places = [decimals] if isinstance(decimals, int) else list(decimals)
+    if len(places) == 1:
+        places *= len(orders)
+    if len(places) != len(orders):
+        raise ValueError(f"{len(places)} decimals were given for {len(orders)} orders: give one, or one for each order")
+    return [Column(order=enum_number("order", o), decimals=d) for o, d in zip(orders, places, strict=True)]
+
+
+def _changes(windows: str | Sequence[str] | None, grace: timedelta | None, description: str | None) -> dict[str, Any]:
+    fields = {
+        "windows": None if windows is None else [enum_number("window", window) for window in listed(windows)],
+        "grace_s": None if grace is None else grace // timedelta(seconds=1),
+        "description": description,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _ranking(board: Board) -> tuple[object, ...]:
+    return board.operator, list(board.columns), board.ties, set(board.windows), board.timezone

@@ -1,0 +1,92 @@
+"""What a failed call raises, and how a gRPC failure becomes one."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import grpc
+from grpc import StatusCode
+
+from rankband.v1.leaderboard_pb2 import Submission
+from rankband.v1.types_pb2 import Error
+
+# Reasons that the client gives. The others come from the service.
+UNREACHABLE = "UNREACHABLE"
+CONNECTION_LOST = "CONNECTION_LOST"
+NOT_SENT = "NOT_SENT"
+OVERTAKEN = "OVERTAKEN"
+
+_CODES = {code.value[0]: code for code in StatusCode}
+# gRPC tells a call that never left from one that was cut off only by these words.
+_NEVER_SENT = ("failed to connect to all addresses", "errors resolving", "DNS resolution failed")
+_UNSURE_CODES = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED, StatusCode.INTERNAL)
+_NOTHING_DONE = (UNREACHABLE, NOT_SENT, "NOT_READY", "OVERLOADED")
+
+
+class RankbandError(Exception):
+    """A call, or one item of a batch, failed."""
+
+    def __init__(self, code: StatusCode, reason: str, message: str) -> None:
+        super().__init__(code, reason, message)
+        self.code = code
+        self.reason = reason
+        """A stable name such as BOARD_NOT_FOUND. The code's name, if the service gave none."""
+        self.message = message
+        self.maybe_applied = code in _UNSURE_CODES and reason not in _NOTHING_DONE
+        """Whether some attempt at a write may have taken effect."""
+        self.submission: Submission | None = None
+        """The score that failed, with its event id, so that sending it again is safe."""
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}"
+
+    @property
+    def retryable(self) -> bool:
+        return self.code is StatusCode.UNAVAILABLE
+
+
+class BatchError(RankbandError):
+    """Some items of a batch failed; the others were carried out. Code and reason are those of the first."""
+
+    def __init__(self, results: Sequence[Any], errors: dict[int, RankbandError]) -> None:
+        index = min(errors)
+        first = errors[index]
+        message = f"{len(errors):,} of {len(results):,} items failed, the first at index {index}: {first.message}"
+        super().__init__(first.code, first.reason, message)
+        self.args = (results, errors)
+        self.maybe_applied = any(error.maybe_applied for error in errors.values())
+        self.results = results
+        """One for each item, in order; None for those that failed."""
+        self.errors = dict(sorted(errors.items()))
+        """Why each failed, by its index."""
+
+
+def from_item(error: Error) -> RankbandError:
+    return RankbandError(_CODES.get(error.code, StatusCode.UNKNOWN), error.reason, error.message)
+
+
+def from_rpc(error: grpc.RpcError, address: str) -> RankbandError:
+    call = cast(grpc.Call, error)
+    code, details = call.code(), call.details() or ""
+    if reason := _reason(call):
+        return RankbandError(code, reason, details)
+    if code is StatusCode.UNAVAILABLE:
+        if details.startswith(_NEVER_SENT):
+            cause = details.rpartition(": ")[2] if details.startswith(_NEVER_SENT[0]) else "the name does not resolve"
+            return RankbandError(code, UNREACHABLE, f"cannot connect to {address} ({cause})")
+        return RankbandError(code, CONNECTION_LOST, f"the connection to {address} was lost ({details})")
+    if code is StatusCode.DEADLINE_EXCEEDED:
+        details = f"{address} did not answer in time"
+    return RankbandError(code, code.name, details)
+
+
+def _reason(call: grpc.Call) -> str:
+    # Imported late, as only failures need them and every command pays for start-up.
+    from google.rpc.error_details_pb2 import ErrorInfo
+    from grpc_status import rpc_status
+
+    try:
+        status = rpc_status.from_call(call)
+    except ValueError:  # A proxy changed the status but not its details.
+        return ""
+    info = ErrorInfo()
+    return str(info.reason) if status and any(detail.Unpack(info) for detail in status.details) else ""

@@ -1,0 +1,102 @@
+"""Builds the API's messages from plain arguments."""
+
+from collections.abc import Iterable
+from os import urandom
+from typing import Any, Literal, TypedDict, Unpack
+
+from rankband.times import Time, to_microseconds
+from rankband.v1 import leaderboard_pb2, types_pb2
+from rankband.v1.leaderboard_pb2 import Submission
+from rankband.v1.types_pb2 import Ladder
+
+Operator = Literal["best", "set", "add"]
+Order = Literal["desc", "asc"]
+Ties = Literal["first", "shared", "random"]
+Window = Literal["all", "daily", "weekly", "monthly", "season"]
+Precision = Literal["exact", "approximate"]
+
+_ENUMS: dict[str, Any] = {
+    "operator": types_pb2.Operator,
+    "order": types_pb2.Order,
+    "ties": types_pb2.Ties,
+    "window": types_pb2.Window,
+    "precision": leaderboard_pb2.Precision,
+}
+_NUMBERS = {
+    kind: {name.partition("_")[2].lower(): number for name, number in enum.items() if number}
+    for kind, enum in _ENUMS.items()
+}
+
+
+class Choice(TypedDict, total=False):
+    """Chooses one ladder of a board. With none of these: the first window's current period, and no segment."""
+
+    window: Window | None
+    period: str | None
+    segment: str | None
+
+
+def enum_number(kind: str, name: str | None) -> Any:
+    """("order", "asc") gives ORDER_ASC. None leaves the field unset."""
+    if name is None:
+        return None
+    if name not in _NUMBERS[kind]:
+        raise ValueError(f"{kind} must be one of {', '.join(_NUMBERS[kind])}, not {name!r}")
+    return _NUMBERS[kind][name]
+
+
+def enum_name(kind: str, number: int) -> str:
+    """("order", ORDER_ASC) gives "asc"."""
+    return str(_ENUMS[kind].Name(number)).partition("_")[2].lower()
+
+
+def ladder(board: str, **choice: Unpack[Choice]) -> Ladder:
+    """Name one ranking of a board."""
+    if not choice:
+        return Ladder(board=board)
+    fields: dict[str, Any] = {**choice, "window": enum_number("window", choice.get("window"))}
+    if unknown := fields.keys() - Choice.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+    return Ladder(board=board, **fields)
+
+
+def listed(texts: Iterable[str]) -> Iterable[str]:
+    """Take a lone string as one item, where iterating would give its letters."""
+    return (texts,) if isinstance(texts, str) else texts
+
+
+def new_event_id() -> str:
+    # Not a counter, which a forked worker would repeat. The service keeps 64 bits of it.
+    return urandom(12).hex()
+
+
+def submission(
+    board: str,
+    player: str,
+    score: int,
+    *,
+    subscores: Iterable[int] | None = None,
+    event_id: str | None = None,
+    at: Time | None = None,
+    metadata: str | None = None,
+    segments: Iterable[str] | None = None,
+    position: int | None = None,
+) -> Submission:
+    """Describe one event. It gets an event id unless it has one or a position, so it counts once if sent twice."""
+    if score is None:
+        raise TypeError("score must be an integer, not None")  # Protobuf would take it for 0.
+    item = Submission(board=board, player=player, score=score)
+    if event_id or not position:
+        item.event_id = event_id or new_event_id()
+    # Each field that is named costs time, even if it is empty.
+    if position:
+        item.position = position
+    if subscores is not None:
+        item.subscores.extend(subscores)
+    if at is not None:
+        item.time_us = to_microseconds(at)
+    if metadata:
+        item.metadata = metadata
+    if segments:
+        item.segments.extend(listed(segments))
+    return item

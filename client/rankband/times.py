@@ -1,0 +1,22 @@
+"""Times as the API carries them: whole microseconds since 1970 UTC."""
+
+from datetime import UTC, datetime, timedelta
+
+Time = datetime | int
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def to_microseconds(time: Time) -> int:
+    """Convert an aware datetime. An integer is microseconds already."""
+    if not isinstance(time, datetime):
+        return time
+    if time.utcoffset() is None:
+        raise ValueError(f"the time {time} has no zone: give it a tzinfo, such as datetime.UTC")
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def to_datetime(time_us: int) -> datetime:
+    """Convert a `time_us` or `period_end_us` to a datetime in UTC."""
+    return _EPOCH + timedelta(microseconds=time_us)
