@@ -81,6 +81,7 @@ class Receipt(Struct, array_like=True):
 class Deliver(Call[Receipt]):
     home: str
     number: int
+    revision: int  # of the map that the parts were routed by
     parts: list[Part]
 
 

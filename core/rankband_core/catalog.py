@@ -44,7 +44,7 @@ async def create_ladders(context: Context, names: Iterable[str]) -> None:
 
 
 async def add_ladders(context: Context, ladders: dict[str, Ladder]) -> None:
-    """Enters empty ladders in the map, after the store, so that no key is confirmed in one that a restore would miss."""
+    """Enters empty ladders in the store, then the map, so no key is confirmed in one that a restore would miss."""
     view = context.view
     await shelve_ladders(context.store, ladders)
     new = {name: ladder for name, ladder in ladders.items() if name not in view.ladders and not view.dropped(name)}

@@ -1,6 +1,7 @@
 """Calling another role, and being called, under the shard map's rules."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar, cast
@@ -36,11 +37,35 @@ class DirectTransport:
         return await self.receivers[address](envelope)
 
 
+class Cutoff:
+    """Waits that an owner can end early."""
+
+    def __init__(self) -> None:
+        self._timeouts: dict[asyncio.Timeout, None] = {}
+
+    async def wait(self, work: Awaitable[R], timeout_s: float | None, message: str) -> R:
+        """Raises `Unreachable` with the message when cut off or out of time."""
+        try:
+            async with asyncio.timeout(timeout_s) as timeout:
+                self._timeouts[timeout] = None
+                try:
+                    return await work
+                finally:
+                    del self._timeouts[timeout]
+        except TimeoutError:
+            raise Unreachable(message) from None
+
+    def cut(self) -> None:
+        for timeout in self._timeouts:
+            if not timeout.expired():
+                timeout.reschedule(0)
+
+
 class Peers:
     def __init__(self, view: ShardMap, transport: Transport) -> None:
         self._view = view
         self._transport = transport
-        self._waiting: dict[asyncio.Timeout, str] = {}
+        self._cutoffs: defaultdict[str, Cutoff] = defaultdict(Cutoff)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -54,15 +79,8 @@ class Peers:
         if life is None:
             raise Refused("its node is down")
         envelope = Envelope(self._view.cluster_id, self._view.revision, life_id, call)
-        try:
-            async with asyncio.timeout(timeout_s) as timeout:
-                self._waiting[timeout] = life_id
-                try:
-                    return cast(R, await self._transport.send(life.address, envelope))
-                finally:
-                    del self._waiting[timeout]
-        except TimeoutError:
-            raise Unreachable(f"{life.node} did not answer") from None
+        sending = self._transport.send(life.address, envelope)
+        return cast(R, await self._cutoffs[life_id].wait(sending, timeout_s, f"{life.node} did not answer"))
 
     async def attempt(self, life_id: str, call: Call[R], timeout_s: float = CALL_TIMEOUT_S) -> R | None:
         """For a call that is safe to repeat: None if it got no answer."""
@@ -77,9 +95,8 @@ class Peers:
 
     def _abandon_ended(self, keys: list[str]) -> None:
         if any(key.startswith((entries.LIVES, entries.LEADER)) for key in keys):
-            for timeout, life_id in self._waiting.items():
-                if self._find(life_id) is None and not timeout.expired():
-                    timeout.reschedule(0)
+            for life_id in [life_id for life_id in self._cutoffs if self._find(life_id) is None]:
+                self._cutoffs.pop(life_id).cut()
 
 
 async def admit(view: ShardMap, envelope: Envelope) -> None:

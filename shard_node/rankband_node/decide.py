@@ -1,0 +1,109 @@
+"""Decides a batch of writes. It reads the slots and the map and changes neither, so it can be run again."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from zlib import crc32
+
+from xxhash import xxh3_64_digest
+
+from rankband_core import limits
+from rankband_core.boards import Board
+from rankband_core.calls import Declined, Duplicate, Outcome
+from rankband_core.errors import Reason
+from rankband_core.formats import Change, Effect, Write
+from rankband_core.names import period_of
+from rankband_core.shardmap.view import ShardMap
+from rankband_node.event_ids import BUCKETS
+from rankband_node.operators import combine
+from rankband_node.slot import Slot
+
+_NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
+_OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
+_CLOSED = Declined(Reason.PERIOD_CLOSED, "time_us: every period that it falls in has closed")
+_TOO_MANY_IDS = Declined(
+    Reason.LIMIT_REACHED, "event_id: the memory for event ids is full; slow down, or shorten the retry window"
+)
+_TOO_MANY_SOURCES = Declined(Reason.LIMIT_REACHED, f"source: a cluster keeps at most {limits.SLOT_SOURCES_MAX:,}")
+
+
+def decide(writes: Sequence[Write], slots: Sequence[Slot | None], view: ShardMap) -> tuple[list[Outcome], list[Change]]:
+    """An outcome for each write, and the changes to journal."""
+    batch = _Batch(slots, view)
+    return list(map(batch.decide, writes)), batch.changes
+
+
+class _Batch:
+    """The slots as the writes decided so far would leave them."""
+
+    def __init__(self, slots: Sequence[Slot | None], view: ShardMap) -> None:
+        self.changes: list[Change] = []
+        self._slots = slots
+        self._boards = view.boards_by_id
+        self._shut = view.periods
+        self._values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
+        self._marks: set[bytes] = set()
+        self._positions: dict[tuple[int, str], int] = {}
+
+    def decide(self, write: Write) -> Outcome:
+        player = write.player
+        checksum = crc32(player)
+        slot = self._slots[checksum & 255]
+        if slot is None:
+            return None
+        board = self._boards.get(write.board)
+        if board is None:
+            return _NO_BOARD
+
+        mark, bucket = b"", 0
+        if event_id := write.event_id:
+            # The length in the seed keeps ("ab", "c") apart from ("a", "bc").
+            mark = xxh3_64_digest(player + event_id, board.seed + len(player))
+            bucket = crc32(event_id, checksum) % BUCKETS
+            if mark in self._marks or slot.event_ids.has(mark, bucket):
+                return self._duplicate(slot, write)
+            if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:
+                return _TOO_MANY_IDS
+        if source := write.source:
+            decided = self._positions.get((slot.number, source)) or slot.sources.get(source, 0)
+            if write.position <= decided:
+                return self._duplicate(slot, write)
+            if not decided and len(slot.sources) >= limits.SLOT_SOURCES_MAX:
+                return _TOO_MANY_SOURCES
+
+        effects = self._effects(slot, board, write)
+        if isinstance(effects, Declined):
+            return effects
+        for table, _, after in effects:
+            self._values[table][player] = after
+        if mark:
+            self._marks.add(mark)
+        if source:
+            self._positions[slot.number, source] = write.position
+        self.changes.append(Change(write, effects, slot.heads.get(player, b""), mark, bucket))
+        return effects
+
+    def _effects(self, slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
+        effects = []
+        for ladder in write.ladders or self._ladders_with(slot, write):
+            if self._shut and period_of(ladder) in self._shut:
+                continue
+            before = self._value(slot, ladder, write.player)
+            try:
+                effects.append((ladder, before, combine(board.columns, before, write)))
+            except OverflowError:
+                return _OVERFLOW
+        return effects if effects or not write.ladders else _CLOSED
+
+    def _value(self, slot: Slot, table: str, player: bytes) -> bytes:
+        value = self._values[table].get(player)
+        return slot.value(table, player) if value is None else value
+
+    def _ladders_with(self, slot: Slot, write: Write) -> list[str]:
+        """The ladders of the write's board in which its player has a record."""
+        prefix = write.board + "/"
+        tables = [table for table in {**slot.tables, **self._values} if table.startswith(prefix)]
+        return [table for table in tables if self._value(slot, table, write.player)]
+
+    def _duplicate(self, slot: Slot, write: Write) -> Duplicate:
+        records = [(ladder, self._value(slot, ladder, write.player)) for ladder in write.ladders]
+        return Duplicate([(ladder, record, record) for ladder, record in records if record])

@@ -1,0 +1,85 @@
+"""One run of a node: one lease, one journal, one connection to Redis. To lose any of them ends it."""
+
+import asyncio
+from typing import Any
+
+import psutil
+
+from rankband_core import calls
+from rankband_core.context import Context
+from rankband_core.errors import Refused
+from rankband_core.shardmap.entries import Life
+from rankband_core.shardmap.lease import Lease, LifeEnded
+from rankband_node.bands import Bands
+from rankband_node.chores import Chores
+from rankband_node.home import Home
+from rankband_node.mover import Mover
+from rankband_node.sorted_sets import SortedSets
+
+
+class RunningLife:
+    def __init__(self, context: Context, life: Life, lease: Lease, sets: SortedSets) -> None:
+        self.life = life
+        self.lease = lease
+        self._view = context.view
+        self._sets = sets
+        self._home = Home(context, life, lease)
+        self._chores = Chores(context, self._home)
+        self._bands = Bands(context.view, life.id, lease, sets)
+        self._mover = Mover(context, life.id, self._bands, sets)
+
+    async def run(self) -> None:
+        with self._view.listening(self._bands.notice):
+            async with asyncio.TaskGroup() as tasks:
+                for part in (self._home, self._chores, self._mover):
+                    tasks.create_task(part.run())
+                await self._view.until(lambda: self.life.id not in self._view.lives)
+                raise LifeEnded("its lease ran out")
+
+    async def answer(self, call: calls.Call[Any]) -> object:
+        match call:
+            case calls.Survey():
+                return await self._bands.survey(call.probes)
+            case calls.Lookup():
+                return self._home.lookup(call.asks)
+            case calls.Deliver():
+                return await self._bands.deliver(call)
+            case calls.Submit():
+                return await self._home.writer.submit(call.writes)
+            case calls.Copy():
+                return await self._bands.copy(call)
+            case calls.LookupProfile():
+                return self._home.profile(call.player)
+            case calls.AskReport():
+                return self._report()
+            case calls.AskUsage():
+                return await self._usage()
+        raise Refused(f"a node takes no {type(call).__name__}")
+
+    def _report(self) -> calls.Report:
+        home = self._home
+        settled, settled_revision = self._chores.settled
+        return calls.Report(
+            serving={slot.number: slot.epoch for slot in home.serving},
+            settled=settled,
+            settled_revision=settled_revision,
+            revision=self._view.revision,
+            keys=sum(self._sets.sizes.values()),
+            unconfirmed_keys=home.courier.unconfirmed,
+            delivery_lag_s=home.courier.lag_s,
+            snapshot_lag_bytes=home.snapshots.owed_bytes,
+            trouble=home.writer.trouble,
+        )
+
+    async def _usage(self) -> calls.Usage:
+        redis_bytes, redis_bytes_max = await self._sets.memory()
+        slots = self._home.serving
+        return calls.Usage(
+            ladder_keys=dict(self._sets.sizes),
+            band_traffic=self._bands.traffic(),
+            slot_values={slot.number: sum(map(len, slot.tables.values())) for slot in slots},
+            slot_traffic={slot.number: slot.traffic for slot in slots},
+            process_bytes=psutil.Process().memory_info().rss,
+            redis_bytes=redis_bytes,
+            redis_bytes_max=redis_bytes_max,
+        )

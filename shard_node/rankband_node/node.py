@@ -1,0 +1,104 @@
+"""A shard node: one life after another, for as long as its process runs."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from rankband_core.calls import Envelope
+from rankband_core.catalog import join
+from rankband_core.context import Context, persist
+from rankband_core.errors import Refused, Unreachable
+from rankband_core.peers import Cutoff, admit
+from rankband_core.shardmap.entries import LIVES, Life
+from rankband_core.shardmap.lease import Lease, LifeEnded, leased
+from rankband_node.life import RunningLife
+from rankband_node.redis_link import Link
+from rankband_node.sorted_sets import SortedSets
+
+log = logging.getLogger(__name__)
+_BETWEEN_LIVES_S = 0.2
+
+
+class Node:
+    def __init__(self, context: Context, name: str, address: str, connect: Callable[[], Awaitable[Link]]) -> None:
+        self.name = name
+        self._context = context
+        self._view = context.view
+        self._address = address
+        self._connect = connect
+        self._running: RunningLife | None = None
+        self._answering = Cutoff()
+
+    @property
+    def alive(self) -> bool:
+        return self._running is not None
+
+    async def run(self) -> None:
+        """Until cancelled. Raises `Misconfigured`, in an exception group, if it cannot run as it is set up."""
+        while True:
+            try:
+                await self._live()
+            except* (LifeEnded, Unreachable) as ended:
+                log.warning("%s starts a new life, because %s", self.name, _first(ended))
+            await asyncio.sleep(_BETWEEN_LIVES_S)
+
+    async def receive(self, envelope: Envelope) -> object:
+        await admit(self._view, envelope)
+        running = self._running
+        if running is None or running.life.id != envelope.life:
+            raise Refused("its node is starting")
+        return await self._answering.wait(running.answer(envelope.call), None, "its node failed")
+
+    async def leave(self) -> None:
+        """Asks to be emptied, and returns when it is, or when no other node is left to take its share."""
+        view, running = self._view, self._running
+        if running is None:
+            return
+        life = replace(running.life, leaving=True)
+        while view.lives.get(life.id, life) != life:
+            await view.swap({LIVES + self.name: life}, lease=running.lease.id)
+
+        def needed() -> bool:
+            bands = (band for ladder in view.ladders.values() for band in ladder.bands)
+            return any(tenure.life == life.id for tenure in view.slots) or any(band.life == life.id for band in bands)
+
+        while life.id in view.lives and life not in view.willing_lives() and needed():
+            await asyncio.sleep(_BETWEEN_LIVES_S)
+
+    async def _live(self) -> None:
+        context = self._context
+        await persist(lambda: join(context), "read the store")
+        if self.name in self._view.life_of:
+            log.info("%s waits for the lease of its last life, or of another process with its name, to end", self.name)
+            await self._view.until(lambda: self.name not in self._view.life_of)
+        with closing(await persist(self._connect, f"connect {self.name} to its Redis")) as link:
+            # The lease is given up only after every task of the life has stopped.
+            async with (
+                leased(self._view.registry, context.clock, context.settings.lease_s) as lease,
+                asyncio.TaskGroup() as tasks,
+            ):
+                tasks.create_task(lease.keep())
+                tasks.create_task(link.keep())
+                await self._serve(lease, link)
+
+    async def _serve(self, lease: Lease, link: Link) -> None:
+        life = Life(self._context.new_id(), self.name, self._address)
+        sets = SortedSets(link, self.name, life.id)
+        await sets.memory()
+        if self.name in self._view.life_of or not await self._view.swap({LIVES + self.name: life}, lease=lease.id):
+            raise LifeEnded("another process has its name")
+        await sets.remove_earlier_lives()
+        self._running = RunningLife(self._context, life, lease, sets)
+        log.info("%s is up, as life %s", self.name, life.id)
+        try:
+            await self._running.run()
+        finally:
+            self._running = None
+            self._answering.cut()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,0 +1,82 @@
+"""Reads slots back from the store. Start-up, failover, a planned move and a restore all come this way."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+from rankband_core import formats
+from rankband_core.context import Context
+from rankband_core.formats import Change, Entry, Snapshot
+from rankband_core.keys import SLOTS, slot_of
+from rankband_core.names import pointer
+from rankband_core.shardmap.lease import LifeEnded
+from rankband_core.store import Header
+from rankband_node.slot import KeyStates, Slot, apply, note_keys
+
+
+class Recovered(NamedTuple):
+    slot: Slot
+    dirty: KeyStates  # keys that the bands may have wrong; only which keys counts, not their states
+
+
+async def recover(context: Context, epochs: Mapping[int, int]) -> list[Recovered]:
+    """The state of each slot. None of it has counted until it is snapshotted under its new epoch."""
+    done: dict[int, Recovered] = {}
+    while numbers := [number for number in epochs if number not in done]:
+        headers = await _headers(context, numbers)
+        loaded = {}
+        for number, header in headers.items():
+            if header and header.epoch >= epochs[number]:
+                raise LifeEnded(f"slot {number} has had a later home")
+            if recovered := await _load(context, number, epochs[number], header):
+                loaded[number] = recovered
+        tails: defaultdict[str, list[tuple[int, Recovered]]] = defaultdict(list)
+        for number, recovered in loaded.items():
+            if header := headers[number]:
+                tails[header.journal].append((header.position, recovered))
+        for journal, starts in tails.items():
+            await _replay(context, journal, starts)
+        # A later snapshot may have let the store drop part of what was just read.
+        latest = await _headers(context, list(loaded))
+        done |= {number: recovered for number, recovered in loaded.items() if latest[number] == headers[number]}
+    return list(done.values())
+
+
+async def _headers(context: Context, numbers: list[int]) -> dict[int, Header | None]:
+    return dict(zip(numbers, await asyncio.gather(*map(context.store.latest_header, numbers)), strict=True))
+
+
+async def _load(context: Context, number: int, epoch: int, header: Header | None) -> Recovered | None:
+    snapshot = Snapshot()
+    if header:
+        blocks = await context.store.read_snapshot(number, header)
+        if blocks is None:
+            return None
+        snapshot = formats.decode(b"".join(blocks), Snapshot)
+    dirty = {ladder: dict.fromkeys(keys, True) for ladder, keys in snapshot.unconfirmed.items()}
+    return Recovered(Slot(number, epoch, snapshot, context.settings.retry_window_s), defaultdict(dict, dirty))
+
+
+async def _replay(context: Context, journal: str, starts: list[tuple[int, Recovered]]) -> None:
+    """Applies a journal's tail to each slot, from after the position of its snapshot."""
+    waiting = deque(sorted(starts, key=lambda start: start[0]))
+    slots: list[Slot | None] = [None] * SLOTS
+    unconfirmed: deque[tuple[int, list[Change]]] = deque()
+    async for position, data in context.store.read_journal(journal, waiting[0][0] + 1):
+        while waiting and waiting[0][0] < position:
+            slot = waiting.popleft()[1].slot
+            slots[slot.number] = slot
+        entry = formats.decode(data, Entry)
+        apply(entry, pointer(journal, position), slots)
+        unconfirmed.append((position, entry.changes))
+        while unconfirmed[0][0] <= entry.confirmed:
+            unconfirmed.popleft()
+        await asyncio.sleep(0)  # The lease must be renewed meanwhile.
+    layout_of = cache(context.view.layout)
+    dirty = {recovered.slot.number: recovered.dirty for _, recovered in starts}
+    for _, changes in unconfirmed:
+        for change in changes:
+            if (states := dirty.get(slot_of(change.write.player))) is not None:
+                note_keys([change], layout_of, states)

@@ -1,0 +1,132 @@
+"""A life's one connection to its Redis. It is never reopened and repeats nothing, so commands run once, in order.
+
+redis-py's clients reconnect and re-send unasked, and read each reply in Python. This keeps only its URL parser and
+hiredis, which packs and parses in C.
+"""
+
+import asyncio
+import ssl
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
+
+import hiredis
+from redis.asyncio.connection import parse_url
+
+from rankband_core.errors import Misconfigured, Unreachable
+from rankband_core.shardmap.lease import LifeEnded
+
+T = TypeVar("T")
+Command = tuple[bytes | int, ...]
+_CONNECT_TIMEOUT_S = 3
+_SILENT_SECONDS_MAX = 5
+
+
+class Link(Protocol):
+    def send(self, commands: Sequence[Command], read: Callable[[list[Any]], T]) -> asyncio.Future[T]:
+        """Queues commands at once. `read` gets their replies, in the order of sending, even if nobody waits.
+
+        An error reply is a `hiredis.ReplyError` value. If `read` raises `LifeEnded`, the link breaks.
+        """
+
+    async def keep(self) -> None:
+        """Raises `LifeEnded` when the link breaks or times out. Futures that are still waiting never finish."""
+
+    def close(self) -> None: ...
+
+
+class _Waiter(NamedTuple):
+    replies: int
+    read: Callable[[list[Any]], Any]
+    future: asyncio.Future[Any]
+
+
+class RedisLink(asyncio.Protocol):
+    def __init__(self) -> None:
+        self._reader = hiredis.Reader()
+        self._waiters: deque[_Waiter] = deque()
+        self._replies: list[Any] = []
+        self._silent_seconds = 0
+        self._broken: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._break(LifeEnded("the connection to its Redis broke"))
+
+    def data_received(self, data: bytes) -> None:
+        self._silent_seconds = 0
+        try:
+            self._reader.feed(data)
+            while (reply := self._reader.gets()) is not False:
+                self._replies.append(reply)
+            while self._waiters and len(self._replies) >= self._waiters[0].replies:
+                count, read, future = self._waiters.popleft()
+                result = read(self._replies[:count])
+                del self._replies[:count]
+                if not future.cancelled():
+                    future.set_result(result)
+        except Exception as error:  # Raised again by `keep`.
+            self._break(error)
+
+    def send(self, commands: Sequence[Command], read: Callable[[list[Any]], T]) -> asyncio.Future[T]:
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        if not self._broken.done():
+            self._waiters.append(_Waiter(len(commands), read, future))
+            self._transport.write(b"".join(map(hiredis.pack_command, commands)))
+        return future
+
+    async def keep(self) -> None:
+        # Counts its own turns rather than time, so that a pause of this process is not blamed on Redis.
+        while not (await asyncio.wait([self._broken], timeout=1))[0]:
+            self._silent_seconds += 1
+            if self._silent_seconds > _SILENT_SECONDS_MAX:
+                self._break(LifeEnded("its Redis stopped answering"))
+            elif not self._waiters:
+                self.send([(b"PING",)], len)
+        raise self._broken.result()
+
+    def close(self) -> None:
+        self._break(LifeEnded("it was stopped"))
+
+    def _break(self, cause: Exception) -> None:
+        if not self._broken.done():
+            self._broken.set_result(cause)
+            self._transport.abort()
+
+
+async def connect(url: str, password: str = "", tls: ssl.SSLContext | None = None) -> Link:
+    """Takes redis://, rediss:// and unix:// URLs. `tls` is for rediss://, and defaults to the system's authorities."""
+    try:
+        where = parse_url(url)
+    except ValueError as error:
+        raise Misconfigured(f"--redis: {error}") from None
+    loop = asyncio.get_running_loop()
+    host, port = str(where.get("host", "localhost")), where.get("port", 6379)
+    name = where.get("path") or f"{host}:{port}"
+    try:
+        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+            if "path" in where:
+                _, link = await loop.create_unix_connection(RedisLink, where["path"])
+            else:
+                secure = (tls or True) if url.startswith("rediss:") else None
+                _, link = await loop.create_connection(RedisLink, host, port, ssl=secure)
+            try:
+                await _greet(link, where.get("username"), password or where.get("password"), where.get("db", 0))
+            except BaseException:
+                link.close()
+                raise
+    except OSError as error:  # Timeouts too.
+        raise Unreachable(f"no Redis answers at {name}: {error or 'timed out'}") from None
+    return link
+
+
+async def _greet(link: Link, user: str | None, password: str | None, database: int) -> None:
+    commands: list[Command] = [(b"AUTH", *([user.encode()] if user else []), password.encode())] if password else []
+    if database:
+        commands.append((b"SELECT", database))
+    for reply in await link.send([*commands, (b"PING",)], list):
+        if isinstance(reply, hiredis.ReplyError):
+            kind = Unreachable if str(reply).startswith("LOADING") else Misconfigured
+            raise kind(f"Redis refused this node: {reply}")

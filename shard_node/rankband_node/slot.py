@@ -1,0 +1,81 @@
+"""A slot's state, and the one way that a journal entry changes it: the same when serving and when recovering."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from zlib import crc32
+
+from rankband_core.formats import Change, Entry, Snapshot
+from rankband_core.keys import Layout
+from rankband_core.names import HEADS
+from rankband_node.event_ids import EventIds
+
+# By ladder: whether each key should be present.
+KeyStates = defaultdict[str, dict[bytes, bool]]
+
+
+class Slot:
+    def __init__(self, number: int, epoch: int, snapshot: Snapshot, retry_window_s: int) -> None:
+        self.number = number
+        self.epoch = epoch
+        self.heads = snapshot.tables.pop(HEADS, {})
+        # Decoding makes an object of every occurrence. One for each player and pointer saves a third of the memory.
+        shared = {value: value for values in (self.heads, self.heads.values()) for value in values}
+        self.heads = {player: shared[pointer] for player, pointer in self.heads.items()}
+        self.tables: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
+        for name, table in snapshot.tables.items():
+            self.tables[name] = dict(zip(map(shared.get, table, table), table.values(), strict=True))
+        self.event_ids = EventIds(snapshot.generations, retry_window_s * 10**6)
+        self.sources = snapshot.sources
+        self.snapshot_position = -1
+        self.traffic = 0
+
+    def value(self, table: str, player: bytes) -> bytes:
+        values = self.tables.get(table)
+        return values.get(player, b"") if values else b""
+
+    def snapshot(self, unconfirmed: dict[str, list[bytes]]) -> Snapshot:
+        """Shares this slot's containers, so encode it before anything else runs."""
+        return Snapshot({**self.tables, HEADS: self.heads}, self.event_ids.generations, self.sources, unconfirmed)
+
+    def drop(self, dropped: Callable[[str], bool]) -> None:
+        for values in (self.tables, self.sources):
+            for name in list(filter(dropped, values)):
+                del values[name]
+
+
+def apply(entry: Entry, pointer: bytes, slots: Sequence[Slot | None]) -> None:
+    """Applies the changes of those slots that are given."""
+    for change in entry.changes:
+        write = change.write
+        player = write.player
+        slot = slots[crc32(player) & 255]
+        if slot is None:
+            continue
+        for table, _, after in change.effects:
+            if after:
+                slot.tables[table][player] = after
+            else:
+                slot.tables[table].pop(player, None)
+        slot.heads[player] = pointer
+        slot.traffic += 1
+        if change.mark:
+            slot.event_ids.add(change.mark, change.bucket, entry.time_us)
+        if write.source:
+            slot.sources[write.source] = write.position
+
+
+def note_keys(changes: Iterable[Change], layout_of: Callable[[str], Layout | None], states: KeyStates) -> None:
+    """Notes the keys that these changes remove and add."""
+    for change in changes:
+        player = change.write.player
+        for table, before, after in change.effects:
+            layout = layout_of(table)
+            if layout is None:
+                continue
+            old, new = before and layout.key(before, player), after and layout.key(after, player)
+            if old != new:
+                keys = states[table]
+                if old:
+                    keys[old] = False
+                if new:
+                    keys[new] = True

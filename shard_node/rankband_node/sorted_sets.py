@@ -1,0 +1,133 @@
+"""A life's keys in Redis: one sorted set for each ladder, every score 0, so that order is the keys' own.
+
+Each use of a set ends by asking its size. Only this life writes it, so any size but the one expected means that Redis
+lost or gained keys behind its back, and that ends the life.
+"""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from hiredis import ReplyError
+
+from rankband_core.calls import Part, Probe, Sounding
+from rankband_core.errors import Misconfigured
+from rankband_core.keys import END
+from rankband_core.shardmap.lease import LifeEnded
+from rankband_node.redis_link import Command, Link
+
+# In Redis 7.0 a LIMIT offset walks every key that it skips, and an index does not. The flag lets it run when full.
+KEY_AT_OFFSET = b"""#!lua flags=no-writes
+local at = redis.call('ZLEXCOUNT', KEYS[1], '-', ARGV[1]) + ARGV[2]
+return redis.call('ZRANGE', KEYS[1], at, at)[1] or ''"""
+
+
+class SortedSets:
+    def __init__(self, link: Link, node: str, life: str) -> None:
+        self.sizes: dict[str, int] = {}  # as of the replies read so far
+        self._link = link
+        self._node_prefix = f"rankband:{node}:"
+        self._prefix = f"{self._node_prefix}{life}:"
+        self._written: set[str] = set()  # as of the commands sent so far
+
+    async def memory(self) -> tuple[int, int]:
+        """Bytes used, and allowed (0: no limit). Refuses a Redis that may evict."""
+        [text] = await self._link.send([(b"INFO", b"memory")], _checked)
+        facts = dict(line.split(":", 1) for line in text.decode().splitlines() if ":" in line)
+        if int(facts["maxmemory"]) and facts["maxmemory_policy"].startswith("allkeys"):
+            raise Misconfigured("this node's Redis may evict keys: set its maxmemory-policy to noeviction")
+        return int(facts["used_memory"]), int(facts["maxmemory"])
+
+    async def remove_earlier_lives(self) -> None:
+        cursor, pattern = b"0", f"{self._node_prefix}*".encode()
+        while True:
+            [(cursor, names)] = await self._link.send([(b"SCAN", cursor, b"MATCH", pattern, b"COUNT", 1000)], _checked)
+            if names:
+                await self._link.send([(b"UNLINK", *names)], _checked)
+            if cursor == b"0":
+                return
+
+    def change(self, parts: Sequence[Part]) -> asyncio.Future[list[Part]]:
+        """Gives the parts that Redis had no memory for. Their removals are made all the same."""
+        commands: list[Command] = []
+        for part in parts:
+            name = self._name(part.ladder)
+            if part.absent:
+                commands.append((b"ZREM", name, *part.absent))
+            if part.present:
+                pairs = [b"0"] * (2 * len(part.present))
+                pairs[1::2] = part.present
+                commands.append((b"ZADD", name, *pairs))
+                self._written.add(part.ladder)
+            commands.append((b"ZCARD", name))
+
+        def read(replies: list[Any]) -> list[Part]:
+            unfit, reply = [], iter(replies)
+            for part in parts:
+                removed, added = next(reply) if part.absent else 0, next(reply) if part.present else 0
+                if isinstance(added, ReplyError) and str(added).startswith("OOM"):
+                    unfit.append(part)
+                    added = 0
+                removed, added, size = _checked([removed, added, next(reply)])
+                self._expect(part.ladder, added - removed, size)
+            return unfit
+
+        return self._link.send(commands, read)
+
+    def keep_only(self, ladder: str, ranges: Sequence[tuple[bytes, bytes]]) -> None:
+        """Removes every key outside these ranges, which are in order."""
+        if ladder not in self._written:
+            return
+        name = self._name(ladder)
+        if not ranges:
+            self._written.remove(ladder)
+            self._link.send([(b"UNLINK", name)], lambda replies: (_checked(replies), self.sizes.pop(ladder, 0)))
+            return
+        edges = [b"", *(edge for span in ranges for edge in span), END]
+        gaps = [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
+        commands: list[Command] = [(b"ZREMRANGEBYLEX", name, b"[" + start, b"(" + end) for start, end in gaps]
+        self._link.send(
+            [*commands, (b"ZCARD", name)],
+            lambda replies: self._expect(ladder, -sum(_checked(replies)[:-1]), replies[-1]),
+        )
+
+    def sound(self, probes: Sequence[Probe]) -> asyncio.Future[list[Sounding]]:
+        commands: list[Command] = []
+        for probe in probes:
+            name, start, end = self._name(probe.ladder), b"[" + probe.start, b"(" + probe.end
+            commands += [(b"ZLEXCOUNT", name, start, b"(" + key) for key in probe.places]
+            for key, count in probe.scans:
+                if count >= 0:
+                    commands.append((b"ZRANGE", name, b"[" + key, end, b"BYLEX", b"LIMIT", b"0", count))
+                else:
+                    commands.append((b"ZRANGE", name, b"(" + key, start, b"BYLEX", b"REV", b"LIMIT", b"0", -count))
+            commands += [(b"EVAL", KEY_AT_OFFSET, b"1", name, b"(" + probe.start, offset) for offset in probe.offsets]
+            commands += [(b"ZLEXCOUNT", name, start, end), (b"ZCARD", name)]
+        return self._link.send(commands, lambda replies: list(self._soundings(probes, _checked(replies))))
+
+    def _soundings(self, probes: Sequence[Probe], replies: list[Any]) -> Iterator[Sounding]:
+        at = 0
+        for probe in probes:
+            scans_at = at + len(probe.places)
+            offsets_at = scans_at + len(probe.scans)
+            count_at = offsets_at + len(probe.offsets)
+            self._expect(probe.ladder, 0, replies[count_at + 1])
+            offsets = [key if key < probe.end else b"" for key in replies[offsets_at:count_at]]
+            yield Sounding(replies[count_at], replies[at:scans_at], replies[scans_at:offsets_at], offsets)
+            at = count_at + 2
+
+    def _name(self, ladder: str) -> bytes:
+        return (self._prefix + ladder).encode()
+
+    def _expect(self, ladder: str, growth: int, size: int) -> None:
+        expected = self.sizes.get(ladder, 0) + growth
+        if size != expected:
+            raise LifeEnded(f"its Redis holds {size} keys of a ladder that should have {expected}")
+        if growth:
+            self.sizes[ladder] = size
+
+
+def _checked(replies: list[Any]) -> list[Any]:
+    if ReplyError in map(type, replies):
+        raise LifeEnded(f"its Redis failed: {next(reply for reply in replies if isinstance(reply, ReplyError))}")
+    return replies
