@@ -1,0 +1,1 @@
+"""Runs Rankband and its servers on this machine."""

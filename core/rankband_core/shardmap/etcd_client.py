@@ -1,0 +1,168 @@
+"""Calls to an etcd cluster over its generated stubs: one channel a member, failover, TLS and a token kept fresh."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import grpc
+import msgspec
+from aetcd import rpc
+
+from rankband_core.client_tls import client_context
+from rankband_core.errors import Misconfigured, Unreachable
+
+# Short, so that a lease can still be renewed through another member when one hangs.
+ATTEMPT_TIMEOUT_S = 2.0
+_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.initial_reconnect_backoff_ms", 200),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.use_local_subchannel_pool", 1),
+    # etcd hangs up on a client that pings more often than every 5 s.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 5000),
+    ("grpc.max_receive_message_length", 256 << 20),
+]
+_SILENCE = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED}
+
+T = TypeVar("T")
+
+
+class EtcdSettings(msgspec.Struct, frozen=True):
+    endpoints: tuple[str, ...]  # host:port, http://host:port or https://host:port
+    prefix: str = "/rankband/"
+    user: str | None = None
+    password: str | None = None
+    ca_file: Path | None = None  # any of these files turns TLS on, as https:// does
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    def __repr__(self) -> str:
+        return f"EtcdSettings({self.endpoints}, {self.prefix!r})"
+
+
+class Rejected(Unreachable):
+    """etcd answered that it will not do this."""
+
+    def __init__(self, error: grpc.aio.AioRpcError) -> None:
+        super().__init__(f"etcd refused: {error.details()}")
+        self.code = error.code()
+
+
+class Member:
+    def __init__(self, address: str, credentials: grpc.ChannelCredentials | None) -> None:
+        self.address = address
+        self.channel = (
+            grpc.aio.secure_channel(address, credentials, _OPTIONS)
+            if credentials
+            else grpc.aio.insecure_channel(address, _OPTIONS)
+        )
+        self.auth = rpc.AuthStub(self.channel)
+        self.kv = rpc.KVStub(self.channel)
+        self.lease = rpc.LeaseStub(self.channel)
+        self.watch = rpc.WatchStub(self.channel)
+
+
+# Starts a call on a member, with the given keyword arguments for gRPC.
+Request = Callable[[Member, dict[str, Any]], Awaitable[T]]
+
+
+class EtcdClient:
+    def __init__(self, settings: EtcdSettings, probe_key: bytes) -> None:
+        if not settings.endpoints or any("@" in endpoint for endpoint in settings.endpoints):
+            raise Misconfigured("give etcd's endpoints as host:port, and any user and password as their own settings")
+        if bool(settings.user) != bool(settings.password):
+            raise Misconfigured("give both a user and a password for etcd, or neither")
+        credentials = _credentials(settings)
+        self._settings = settings
+        self._probe = rpc.RangeRequest(key=probe_key)
+        self._members = [Member(_address(endpoint), credentials) for endpoint in settings.endpoints]
+        self._current = self._members[0]
+        self._token = ""
+        self._signing_in = asyncio.Lock()
+        self._closed = False
+
+    async def call(self, request: Request[T], repeatable: bool = True, timeout_s: float = ATTEMPT_TIMEOUT_S) -> T:
+        """Tries each member in turn. A request that is not repeatable is never sent again once it may have arrived."""
+        problems = []
+        first = self._members.index(self._current)
+        for member in self._members[first:] + self._members[:first]:
+            sent = False
+            try:
+                if not repeatable and member.channel.get_state() != grpc.ChannelConnectivity.READY:
+                    await self.call_member(member, self.probe)
+                sent = True
+                return await self.call_member(member, request, timeout_s)
+            except Rejected:
+                raise
+            except Unreachable as error:
+                problems.append(str(error))
+                if sent and not repeatable:
+                    break
+        raise Unreachable(f"no answer from etcd ({'; '.join(problems)})")
+
+    async def call_member(self, member: Member, request: Request[T], timeout_s: float = ATTEMPT_TIMEOUT_S) -> T:
+        if self._closed:
+            raise Unreachable("the etcd client is closed")
+        try:
+            token = self._token or await self._sign_in(member, stale="")
+            try:
+                return await request(member, {"metadata": self.metadata(), "timeout": timeout_s})
+            except grpc.aio.AioRpcError as error:
+                if not (token and _token_is_stale(error)):
+                    raise
+            await self._sign_in(member, stale=token)
+            return await request(member, {"metadata": self.metadata(), "timeout": timeout_s})
+        except grpc.aio.AioRpcError as error:
+            if error.code() not in _SILENCE and error.code() != grpc.StatusCode.UNKNOWN:
+                raise Rejected(error) from None
+            self._avoid(member)
+            raise Unreachable(f"{member.address}: {error.details()}") from None
+
+    async def probe(self, member: Member, options: dict[str, Any]) -> Member:
+        """A request that succeeds only on a member that is part of a quorum."""
+        await member.kv.Range(self._probe, **options)
+        return member
+
+    def metadata(self) -> list[tuple[str, str]]:
+        # Without `hasleader`, a member that is cut off from the others leaves a watch silent.
+        return [("hasleader", "true")] + [("token", self._token)] * bool(self._token)
+
+    async def close(self) -> None:
+        self._closed = True
+        for member in self._members:
+            await member.channel.close()
+
+    def _avoid(self, member: Member) -> None:
+        if member is self._current:
+            self._current = self._members[(self._members.index(member) + 1) % len(self._members)]
+
+    async def _sign_in(self, member: Member, stale: str) -> str:
+        if not self._settings.user:
+            return ""
+        async with self._signing_in:
+            if self._token == stale:
+                request = rpc.AuthenticateRequest(name=self._settings.user, password=self._settings.password)
+                self._token = (await member.auth.Authenticate(request, timeout=ATTEMPT_TIMEOUT_S)).token
+            return self._token
+
+
+def _token_is_stale(error: grpc.aio.AioRpcError) -> bool:
+    details = error.details() or ""
+    return error.code() == grpc.StatusCode.UNAUTHENTICATED or "auth token" in details or "store is old" in details
+
+
+def _address(endpoint: str) -> str:
+    address = endpoint.strip().removeprefix("http://").removeprefix("https://").rstrip("/")
+    return address if address.rpartition(":")[2].isdigit() else f"{address}:2379"
+
+
+def _credentials(settings: EtcdSettings) -> grpc.ChannelCredentials | None:
+    files = (settings.ca_file, settings.key_file, settings.cert_file)
+    if not any(files) and not any(endpoint.strip().startswith("https://") for endpoint in settings.endpoints):
+        return None
+    # gRPC would report a bad file only as a failure to connect.
+    client_context("etcd", settings.ca_file, settings.cert_file, settings.key_file)
+    ca, key, cert = (Path(file).read_bytes() if file else None for file in files)
+    return grpc.ssl_channel_credentials(ca, key, cert)
