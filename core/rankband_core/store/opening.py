@@ -1,0 +1,28 @@
+"""From a store's URL to the store."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from rankband_core.errors import Misconfigured
+from rankband_core.store import Store
+from rankband_core.store.cassandra_settings import parse_url
+from rankband_core.store.sqlite import SqliteStore
+
+
+async def open_store(url: str, environment: Mapping[str, str] = os.environ, create: bool = True) -> Store:
+    """Opens `sqlite:///absolute/path` or `cassandra://host:port,host/keyspace?setting=value`.
+
+    The path is taken as it is written, with no escapes. Without `create`, a store that does not exist is refused.
+    """
+    if url.startswith("sqlite:///"):
+        path = Path("/", url.removeprefix("sqlite://").lstrip("/"))
+        if not create and not path.exists():
+            raise Misconfigured(f"there is no store at {path}")
+        return await SqliteStore.open(path)
+    if url.startswith("cassandra://"):
+        settings = parse_url(url, environment)
+        from rankband_core.store.cassandra import CassandraStore  # the driver is slow to import
+
+        return await CassandraStore.open(settings, create)
+    raise Misconfigured("give the store as sqlite:///ABSOLUTE/PATH or cassandra://HOST[:PORT],.../KEYSPACE")
