@@ -33,7 +33,16 @@ pins:
 redis:
 	@scripts/need-program redis-server redis redis-server valkey-server
 
-test-servers: redis
+test-servers: redis .cache/cassandra/installed
+	@scripts/need-program etcd-server etcd etcd
+	@scripts/need-program openssl openssl openssl
+
+.cache/cassandra/installed: tests/harness/cassandra.pom.xml
+	scripts/need-program maven maven mvn
+	scripts/find-java-17 || scripts/need-program openjdk-17-jre-headless openjdk@17 java-17
+	rm -rf $(@D)
+	mvn -q -B -f $< dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$(CURDIR)/$(@D)"
+	touch $@
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,94 @@
+import asyncio
+import contextlib
+import sqlite3
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from rankband_core import sqlite_file
+from rankband_core.errors import Misconfigured, Unreachable
+from rankband_core.shardmap.embedded import EmbeddedRegistry
+from rankband_core.store.sqlite import SqliteStore
+
+WRITER = """
+import asyncio, os, resource, sys
+from rankband_core.errors import Unreachable
+from rankband_core.store.sqlite import SqliteStore
+
+async def main(path, journal, bytes_max):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(bytes_max),) * 2)
+    store = await SqliteStore.open(path)
+    for position in range(1, 51):
+        try:
+            await store.append(journal, position, bytes(100_000))
+        except Unreachable:
+            break
+        print(position, flush=True)
+    os._exit(0)
+
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+def start_writer(path, journal, bytes_max=1 << 30):
+    return subprocess.Popen([sys.executable, "-c", WRITER, path, journal, str(bytes_max)], stdout=subprocess.PIPE)
+
+
+async def positions(store, journal):
+    return [position async for position, _ in store.read_journal(journal, 1)]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "data?#%41" / "store.db"
+
+
+async def test_processes_share_a_new_file_and_need_not_close_it(path, opened):
+    writers = [start_writer(path, journal) for journal in "abc"]
+    assert [len(writer.communicate()[0].split()) for writer in writers] == [50] * 3
+    store = await opened(f"sqlite://{path}")
+    assert [await positions(store, journal) for journal in "abc"] == [list(range(1, 51))] * 3
+    assert {stat.S_IMODE(file.stat().st_mode) for file in path.parent.iterdir()} == {0o600}
+
+
+async def test_a_file_that_cannot_grow_is_unreachable_and_keeps_what_it_acknowledged(path, opened):
+    writer = start_writer(path, "a", bytes_max=1 << 20)
+    acknowledged = [int(line) for line in writer.communicate()[0].split()]
+    assert writer.returncode == 0
+    assert 0 < len(acknowledged) < 50
+    assert await positions(await opened(f"sqlite://{path}"), "a") == acknowledged
+
+
+async def test_a_locked_file_fails_writes_and_serves_reads(path, opened, monkeypatch):
+    monkeypatch.setattr(sqlite_file, "LOCK_TIMEOUT_S", 0.2)
+    store = await opened(f"sqlite://{path}")
+    await store.append("a", 1, b"")
+    with contextlib.closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(Unreachable, match="locked"):
+            await store.append("a", 2, b"")
+        assert await positions(store, "a") == [1]
+    await store.append("a", 2, b"")
+    assert await positions(store, "a") == [1, 2]
+
+
+async def test_a_bad_value_fails_only_its_own_write(path, opened):
+    store = await opened(f"sqlite://{path}")
+    appends = [store.append("a", position, b"") for position in (1, 2, 2**64, 3)]
+    results = await asyncio.gather(*appends, return_exceptions=True)
+    assert [result is None for result in results] == [True, True, False, True]
+    assert await positions(store, "a") == [1, 2, 3]
+
+
+async def test_another_format_or_kind_of_file_is_refused(tmp_path):
+    await (await SqliteStore.open(tmp_path / "newer")).close()
+    with contextlib.closing(sqlite3.connect(tmp_path / "newer")) as connection:
+        connection.execute("PRAGMA user_version=99")
+    await (await EmbeddedRegistry.open(tmp_path / "map")).close()
+    (tmp_path / "text").write_text("player,score\n" * 100)
+    for name, message in (("newer", "format version 99"), ("map", "not a Rankband store"), ("text", "not a database")):
+        with pytest.raises(Misconfigured, match=message):
+            await SqliteStore.open(tmp_path / name)
+    assert (tmp_path / "text").read_text() == "player,score\n" * 100
