@@ -1,15 +1,17 @@
 """The Python client of Rankband. See docs/python.md."""
 
 from rankband.client import AsyncClient, Client
-from rankband.errors import BatchError, RankbandError
+from rankband.errors import BatchError, RankbandError, SubmitterError
 from rankband.messages import ladder, submission
 from rankband.scores import ScoreError, format_score, parse_score
+from rankband.submitter import AsyncSubmitter, Submitter
 from rankband.times import to_datetime, to_microseconds
 from rankband.v1.leaderboard_pb2 import Page, PlayerEntry, Rank, Standing, Submission, SubmitResult
 from rankband.v1.types_pb2 import Board, Entry, Ladder
 
 __all__ = [
     "AsyncClient",
+    "AsyncSubmitter",
     "BatchError",
     "Board",
     "Client",
@@ -23,6 +25,8 @@ __all__ = [
     "Standing",
     "Submission",
     "SubmitResult",
+    "Submitter",
+    "SubmitterError",
     "format_score",
     "ladder",
     "parse_score",

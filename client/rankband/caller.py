@@ -68,7 +68,7 @@ class Caller:
 
         It is retried only until its first reply: how to resume after that is for the caller to say.
         """
-        method = find_method(type(request), reply, True)
+        method = find_method(type(request), reply, True)  # type: ignore[arg-type]
         whole = Attempts(timeout_s)
         opening: Attempts | None = Attempts(min(timeout_s, self._timeout_s))
         while True:
@@ -86,7 +86,7 @@ class Caller:
         return Attempts(self._timeout_s if timeout_s is None else timeout_s)
 
     async def _call(self, request: Message, reply: type[Reply], attempts: Attempts) -> Reply:
-        method = find_method(type(request), reply, False)
+        method = find_method(type(request), reply, False)  # type: ignore[arg-type]  # Classes are hashable.
         while True:
             address = self._address
             try:

@@ -60,6 +60,18 @@ class BatchError(RankbandError):
         """Why each failed, by its index."""
 
 
+class SubmitterError(RankbandError):
+    """Scores that a submitter had taken failed. Code and reason are those of the first."""
+
+    def __init__(self, errors: list[RankbandError]) -> None:
+        first = errors[0]
+        super().__init__(first.code, first.reason, f"{len(errors):,} of the scores failed, the first: {first.message}")
+        self.args = (errors,)
+        self.maybe_applied = any(error.maybe_applied for error in errors)
+        self.errors = errors
+        """Each has its `submission`."""
+
+
 def from_item(error: Error) -> RankbandError:
     return RankbandError(_CODES.get(error.code, StatusCode.UNKNOWN), error.reason, error.message)
 

@@ -36,6 +36,16 @@ class Choice(TypedDict, total=False):
     segment: str | None
 
 
+class Event(TypedDict, total=False):
+    """What a score may come with."""
+
+    subscores: Iterable[int] | None
+    event_id: str | None
+    at: Time | None
+    metadata: str | None
+    segments: Iterable[str] | None
+
+
 def enum_number(kind: str, name: str | None) -> Any:
     """("order", "asc") gives ORDER_ASC. None leaves the field unset."""
     if name is None:

@@ -119,8 +119,8 @@ class ReadCalls(Caller):
         board: str,
         size: int = 10,
         *,
-        from_rank: int | None = None,
-        page_token: str | None = None,
+        from_rank: int = 0,
+        page_token: str = "",
         details: bool = False,
         precision: Precision | None = None,
         timeout_s: float | None = None,
@@ -142,7 +142,7 @@ class ReadCalls(Caller):
         board: str,
         size: int = PAGE_SIZE_MAX,
         *,
-        from_rank: int | None = None,
+        from_rank: int = 0,
         details: bool = False,
         precision: Precision | None = None,
         timeout_s: float | None = None,
@@ -169,7 +169,7 @@ class ReadCalls(Caller):
         self,
         board: str,
         *,
-        from_rank: int | None = None,
+        from_rank: int = 0,
         details: bool = False,
         timeout_s: float | None = None,
         **choice: Unpack[Choice],
@@ -216,7 +216,7 @@ class ReadCalls(Caller):
         player: str,
         friends: Iterable[str],
         *,
-        limit: int | None = None,
+        limit: int = 0,
         friend_ranks_only: bool = False,
         details: bool = False,
         precision: Precision | None = None,
@@ -236,7 +236,7 @@ class ReadCalls(Caller):
         return (await self.call(request, pb.ListFriendsResponse, timeout_s=timeout_s)).page
 
     async def player_entries(
-        self, player: str, *, board: str | None = None, timeout_s: float | None = None
+        self, player: str, *, board: str = "", timeout_s: float | None = None
     ) -> list[pb.PlayerEntry]:
         """Return a player's places in the open ladders of every board, or of one."""
         entries: list[pb.PlayerEntry] = []

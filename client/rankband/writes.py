@@ -8,8 +8,7 @@ from grpc import StatusCode
 from rankband.boards import BoardCalls
 from rankband.caller import Attempts
 from rankband.errors import NOT_SENT, OVERTAKEN, BatchError, RankbandError, from_item
-from rankband.messages import Choice, ladder, new_event_id, submission
-from rankband.times import Time
+from rankband.messages import Choice, Event, ladder, new_event_id, submission
 from rankband.v1 import leaderboard_pb2 as pb
 from rankband.v1.types_pb2 import OPERATOR_SET, Ladder
 
@@ -72,18 +71,12 @@ class WriteCalls(BoardCalls):
         player: str,
         score: int,
         *,
-        subscores: Iterable[int] | None = None,
-        event_id: str | None = None,
-        at: Time | None = None,
-        metadata: str | None = None,
-        segments: Iterable[str] | None = None,
         with_rank: bool = False,
         timeout_s: float | None = None,
+        **event: Unpack[Event],
     ) -> pb.SubmitResult:
         """Record one score. `with_rank` adds the new and previous rank in each ladder, as `standings`."""
-        item = submission(
-            board, player, score, subscores=subscores, event_id=event_id, at=at, metadata=metadata, segments=segments
-        )
+        item = submission(board, player, score, **event)
         request = pb.SubmitScoreRequest(submission=item, with_rank=with_rank)
         try:
             return (await self._call(request, pb.SubmitScoreResponse, self._attempts(timeout_s))).result
@@ -96,7 +89,7 @@ class WriteCalls(BoardCalls):
         submissions: Iterable[pb.Submission],
         *,
         with_rank: bool = False,
-        source: str | None = None,
+        source: str = "",
         only: Ladder | None = None,
         timeout_s: float | None = None,
     ) -> list[pb.SubmitResult]:

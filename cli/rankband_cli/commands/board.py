@@ -1,0 +1,180 @@
+"""`rankband board`: board definitions."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from rankband_cli.failures import CommandError
+from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Yes, confirm, connect
+from rankband_cli.output import print_json, print_line, print_table
+from rankband_cli.times import format_duration, parse_duration
+
+if TYPE_CHECKING:
+    from rankband import Board
+
+app = typer.Typer(help="Create, list, show, update and delete boards.")
+
+# Typer takes a list of choices only as an enum.
+OrderName = StrEnum("OrderName", "desc asc")
+WindowName = StrEnum("WindowName", "all daily weekly monthly season")
+
+Windows = Annotated[
+    list[WindowName] | None,
+    typer.Option(
+        "--window",
+        case_sensitive=False,
+        metavar=f"<{'|'.join(WindowName)}>",
+        help="A window that each score feeds. Repeat it for more. A new board's default is all.",
+    ),
+]
+Grace = Annotated[
+    str | None, typer.Option(metavar="DURATION", help="How long a period takes late events, such as 5m or 7d.")
+]
+Description = Annotated[str | None, typer.Option(metavar="TEXT", help="Free text, such as a title.")]
+
+
+@app.command()
+def create(
+    board: BoardName,
+    operator: Annotated[
+        Literal["best", "set", "add"],
+        typer.Option(case_sensitive=False, help="Keep the best score, the latest, or the sum."),
+    ] = "best",
+    order: Annotated[
+        list[OrderName] | None,
+        typer.Option(
+            case_sensitive=False,
+            metavar="<desc|asc>",
+            help="One for each column. The default is desc: higher is better.",
+        ),
+    ] = None,
+    ties: Annotated[
+        Literal["first", "shared", "random"],
+        typer.Option(case_sensitive=False, help="Who reached the score first is ahead; 1, 2, 2, 4; or by lot."),
+    ] = "first",
+    decimals: Annotated[
+        list[int] | None,
+        typer.Option(min=0, max=18, metavar="N", help="Decimal places: once for all columns, or once for each."),
+    ] = None,
+    windows: Windows = None,
+    timezone: Annotated[str, typer.Option(metavar="ZONE", help="Where days begin, such as Europe/Paris.")] = "UTC",
+    grace: Grace = None,
+    description: Description = None,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Create a board."""
+    orders: list[Any] = order or ["desc"]
+    with connect(address) as client:
+        created = client.create_board(
+            board,
+            operator=operator,
+            order=orders,
+            decimals=decimals or 0,
+            ties=ties,
+            timezone=timezone,
+            **_changes(windows, grace, description),
+        )
+    _print_board(created, as_json, "Created the board")
+
+
+@app.command("list")
+def list_boards(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
+    """List the boards."""
+    with connect(address) as client:
+        boards = [_fields(board) for board in client.list_boards()]
+    if as_json:
+        print_json({"boards": boards})
+    elif boards:
+        rows = [_readable(board) for board in boards]
+        print_table([name.upper() for name in rows[0]], [list(row.values()) for row in rows])
+    else:
+        print_line("No boards yet. Make one with `rankband board create BOARD`.")
+
+
+@app.command()
+def show(board: BoardName, address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
+    """Show a board's definition."""
+    with connect(address) as client:
+        _print_board(client.get_board(board), as_json, "Board")
+
+
+@app.command()
+def update(
+    board: BoardName,
+    windows: Windows = None,
+    grace: Grace = None,
+    description: Description = None,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Change a board's windows, grace or description.
+
+    The rest is fixed at creation. The windows given replace the old ones.
+    """
+    changes = _changes(windows, grace, description)
+    if not changes:
+        raise CommandError("nothing to change. Give --window, --grace or --description.")
+    with connect(address) as client:
+        _print_board(client.update_board(board, **changes), as_json, "Updated the board")
+
+
+@app.command()
+def delete(board: BoardName, yes: Yes = False, address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
+    """Delete a board and all of its scores."""
+    with connect(address) as client:
+        client.get_board(board)  # Do not ask about a board that is not there.
+        confirm(f"delete the board {board} and all of its scores", yes)
+        client.delete_board(board)
+    if as_json:
+        print_json({"name": board, "deleted": True})
+    else:
+        print_line(f"Deleted the board {board}.")
+
+
+def _changes(windows: list[WindowName] | None, grace: str | None, description: str | None) -> dict[str, Any]:
+    given = {
+        "windows": windows or None,
+        "grace": None if grace is None else parse_duration(grace),
+        "description": description,
+    }
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _fields(board: "Board") -> dict[str, Any]:
+    from rankband.messages import enum_name
+
+    return {
+        "name": board.name,
+        "operator": enum_name("operator", board.operator),
+        "columns": [
+            {"order": enum_name("order", column.order), "decimals": column.decimals} for column in board.columns
+        ],
+        "ties": enum_name("ties", board.ties),
+        "windows": [enum_name("window", window) for window in board.windows],
+        "timezone": board.timezone,
+        "grace_s": board.grace_s,
+        "description": board.description,
+    }
+
+
+def _readable(fields: dict[str, Any]) -> dict[str, str]:
+    columns = [f"{c['order']} (0.{'0' * c['decimals']})" if c["decimals"] else c["order"] for c in fields["columns"]]
+    texts = fields | {
+        "columns": ", ".join(columns),
+        "windows": ", ".join(fields["windows"]),
+        "grace_s": format_duration(fields["grace_s"]),
+    }
+    return {name.removesuffix("_s"): text for name, text in texts.items()}
+
+
+def _print_board(board: "Board", as_json: bool, title: str) -> None:
+    if as_json:
+        print_json(_fields(board))
+        return
+    texts = _readable(_fields(board))
+    print_line(f"{title} {texts.pop('name')}")
+    for name, text in texts.items():
+        if text:
+            print_line(f"  {name:<13}{text}")

@@ -1,0 +1,141 @@
+"""`rankband top`, `rank`, `around` and `friends`."""
+
+from typing import Annotated
+
+import typer
+
+from rankband_cli.failures import CommandError
+from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Period, Player, Segment, Window, connect
+from rankband_cli.output import print_json, print_line
+from rankband_cli.places import NOT_EXACT, entry_fields, ladder_title, place_text, print_page, score_text
+from rankband_cli.times import format_time
+
+app = typer.Typer()
+
+Details = Annotated[bool, typer.Option("--details", help="Add each score's time and metadata.")]
+
+
+@app.command()
+def top(
+    board: BoardName,
+    size: Annotated[int, typer.Option("-n", "--count", min=1, max=2_000, metavar="N", help="How many entries.")] = 10,
+    from_rank: Annotated[int | None, typer.Option(min=1, max=2**63, metavar="N", help="Start at this rank.")] = None,
+    page: Annotated[str, typer.Option(metavar="TOKEN", help="The `next` or `previous` of an earlier --json.")] = "",
+    details: Details = False,
+    window: Window = None,
+    period: Period = None,
+    segment: Segment = None,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Show the best players, or any page."""
+    if page and from_rank:
+        raise CommandError("--page and --from-rank both say where to start. Give one of them.")
+    with connect(address) as client:
+        definition = client.get_board(board)
+        found = client.top(
+            board,
+            size,
+            from_rank=from_rank or 0,
+            page_token=page,
+            details=details,
+            window=window,
+            period=period,
+            segment=segment,
+        )
+    print_page(found, definition, as_json)
+
+
+@app.command()
+def rank(
+    board: BoardName,
+    player: Player,
+    approximate: Annotated[bool, typer.Option("--approximate", help="Estimate ranks below the top 10,000.")] = False,
+    window: Window = None,
+    period: Period = None,
+    segment: Segment = None,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Show a player's rank."""
+    title = ladder_title(board, period or window, segment)
+    with connect(address) as client:
+        definition = client.get_board(board)
+        found = client.rank(
+            board,
+            player,
+            precision="approximate" if approximate else None,
+            window=window,
+            period=period,
+            segment=segment,
+        )
+    if found is None:
+        raise _not_ranked(player, title)
+    fields = entry_fields(found.entry, definition)
+    fields |= {"total": found.total, "top_percent": found.top_percent, "exact": found.exact}
+    if found.HasField("estimate"):
+        fields |= {"rank_min": found.estimate.rank_min, "rank_max": found.estimate.rank_max}
+    elif approximate and found.exact:
+        fields |= {"rank_min": found.entry.rank, "rank_max": found.entry.rank}
+    if found.HasField("period_end_us"):
+        fields["period_end"] = format_time(found.period_end_us, definition.timezone)
+    if as_json:
+        print_json(fields)
+        return
+    print_line(f"{player} is {place_text(fields)} in {title}, with {score_text(fields)}.")
+    for name in ("time", "metadata"):
+        if name in fields:
+            print_line(f"  {name:<10}{fields[name]}")
+    if found.HasField("estimate"):
+        print_line(f"NOT EXACT: an estimate, between #{fields['rank_min']:,} and #{fields['rank_max']:,}.")
+    elif not found.exact:
+        print_line(NOT_EXACT)
+
+
+@app.command()
+def around(
+    board: BoardName,
+    player: Player,
+    above: Annotated[int, typer.Option(min=0, max=500, metavar="N", help="Players above.")] = 2,
+    below: Annotated[int, typer.Option(min=0, max=500, metavar="N", help="Players below.")] = 2,
+    details: Details = False,
+    window: Window = None,
+    period: Period = None,
+    segment: Segment = None,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Show a player and their neighbours."""
+    with connect(address) as client:
+        definition = client.get_board(board)
+        found = client.around(
+            board, player, above=above, below=below, details=details, window=window, period=period, segment=segment
+        )
+    if found is None:
+        raise _not_ranked(player, ladder_title(board, period or window, segment))
+    print_page(found, definition, as_json, player)
+
+
+@app.command()
+def friends(
+    board: BoardName,
+    player: Player,
+    friend_ids: Annotated[list[str] | None, typer.Argument(metavar="[FRIEND]...", help="The friends' ids.")] = None,
+    details: Details = False,
+    window: Window = None,
+    period: Period = None,
+    segment: Segment = None,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Rank a player among friends."""
+    with connect(address) as client:
+        definition = client.get_board(board)
+        found = client.friends(
+            board, player, friend_ids or (), details=details, window=window, period=period, segment=segment
+        )
+    print_page(found, definition, as_json, player)
+
+
+def _not_ranked(player: str, title: str) -> CommandError:
+    return CommandError(f"{player!r} is not ranked in {title}. Check the id, whose case counts, or submit a score.")

@@ -1,0 +1,165 @@
+"""`rankband submit` and `delete`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rankband_cli.failures import CommandError, explain
+from rankband_cli.options import (
+    DEFAULT_ADDRESS,
+    Address,
+    BoardName,
+    Json,
+    Period,
+    Player,
+    Segment,
+    Window,
+    Yes,
+    confirm,
+    connect,
+)
+from rankband_cli.output import counted, print_json, print_line
+from rankband_cli.places import NOT_EXACT, Fields, ladder_fields, ladder_title, place_text, score_fields, score_text
+from rankband_cli.times import format_time, parse_time
+
+if TYPE_CHECKING:
+    from rankband import Board, Standing, SubmitResult
+
+app = typer.Typer()
+
+
+@app.command()
+def submit(
+    board: BoardName,
+    player: Player,
+    score: Annotated[str, typer.Argument(metavar="SCORE", help="Such as 90, -3 or 129.83.")],
+    subscores: Annotated[
+        list[str] | None, typer.Argument(metavar="[SUBSCORE]...", help="All of the other columns, or none for zeros.")
+    ] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it happened, in ISO 8601. No offset: the board's zone.")
+    ] = None,
+    event_id: Annotated[str | None, typer.Option(metavar="ID", help="A repeat with this id counts once.")] = None,
+    segments: Annotated[
+        list[str] | None, typer.Option("--segment", metavar="NAME", help="Also feed this segment. Repeat it for more.")
+    ] = None,
+    metadata: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Kept with the score, such as a replay id.")
+    ] = None,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Record a score and show the new rank."""
+    from rankband import RankbandError, ScoreError
+    from rankband.scores import parse_scores
+
+    with connect(address) as client:
+        definition = client.get_board(board)
+        try:
+            first, *others = parse_scores([score, *(subscores or ())], definition.columns)
+        except ScoreError as error:
+            raise CommandError(f"{error}. See `rankband board show {board}`.") from None
+        try:
+            result = client.submit(
+                board,
+                player,
+                first,
+                subscores=others,
+                event_id=event_id,
+                at=None if at is None else parse_time(at, definition.timezone),
+                metadata=metadata,
+                segments=segments,
+                with_rank=True,
+            )
+        except RankbandError as error:
+            if not (error.maybe_applied and error.submission):
+                raise
+            advice = f"The score may have counted: to be safe, repeat it with --event-id {error.submission.event_id}"
+            raise CommandError(f"{explain(error)} {advice}") from None
+    ladders = [_standing_fields(standing, definition) for standing in result.standings]
+    fields = _result_fields(player, result, ladders, definition)
+    if as_json:
+        print_json(fields)
+    else:
+        _print_result(board, fields, ladders)
+
+
+def _standing_fields(standing: "Standing", board: "Board") -> Fields:
+    ranked = standing.HasField("rank")
+    fields = score_fields(standing, board) | {
+        "rank": standing.rank if ranked else None,
+        "total": standing.total if ranked else None,
+        "exact": standing.exact,
+    }
+    if ranked:
+        fields["top_percent"] = standing.top_percent
+    if standing.HasField("previous_rank"):
+        fields["previous_rank"] = standing.previous_rank
+    if standing.HasField("period_end_us"):
+        fields["period_end"] = format_time(standing.period_end_us, board.timezone)
+    return fields | ladder_fields(standing.ladder)
+
+
+def _result_fields(player: str, result: "SubmitResult", ladders: list[Fields], board: "Board") -> Fields:
+    fields: Fields = {"player": player, "score": None, "rank": None, "total": None, "exact": False}
+    if result.HasField("score"):
+        fields |= ladders[0] if ladders else score_fields(result, board)
+    fields |= {"changed": result.changed, "duplicate": result.duplicate}
+    if len(ladders) > 1:
+        fields["ladders"] = ladders
+    if result.missed_periods:
+        fields["missed_periods"] = list(result.missed_periods)
+    return fields
+
+
+def _print_result(board: str, fields: Fields, ladders: list[Fields]) -> None:
+    player = fields["player"]
+    if fields["duplicate"]:
+        print_line("This event was counted before, so nothing changed.")
+    elif not fields["changed"]:
+        print_line("The score was taken, and changed nothing.")
+    for place in ladders:
+        title = ladder_title(board, place.get("period"), place.get("segment"))
+        if place["rank"] is None:
+            print_line(f"{player} has {score_text(place)} in {title}. The rank is not known yet.")
+            continue
+        previous = place.get("previous_rank", place["rank"])
+        move = (
+            f", {'up' if previous > place['rank'] else 'down'} from #{previous:,}" if previous != place["rank"] else ""
+        )
+        print_line(f"{player} is {place_text(place)} in {title}, with {score_text(place)}{move}.")
+    if "missed_periods" in fields:
+        print_line(f"Too late for {', '.join(fields['missed_periods'])}, which had closed.")
+    if not all(place["exact"] for place in ladders):
+        print_line(NOT_EXACT)
+
+
+@app.command()
+def delete(
+    board: BoardName,
+    player: Player,
+    window: Window = None,
+    period: Period = None,
+    segment: Segment = None,
+    yes: Yes = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Remove a player's score.
+
+    With no --window, --period or --segment, it goes from every open ladder of the board.
+    """
+    if "" in (period, segment):
+        # An unset shell variable must not widen what is deleted.
+        raise CommandError("--period or --segment is empty. Name one, or leave it out to cover every open ladder.")
+    title = ladder_title(board, period or window, segment)
+    with connect(address) as client:
+        client.get_board(board)  # Do not ask about a board that is not there.
+        confirm(f"delete the score of {player!r} from {title}", yes)
+        reply = client.delete_score(board, player, window=window, period=period, segment=segment)
+    if as_json:
+        print_json({"player": player, "deleted": reply.deleted, "duplicate": reply.duplicate})
+    elif reply.deleted:
+        print_line(f"Deleted {player} from {counted(reply.deleted, 'ladder')} of {title}.")
+    else:
+        print_line(f"{player} has no score in {title}{' now' if reply.duplicate else '; nothing was deleted'}.")
