@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from rankband_cli.arguments import RootGroup
-from rankband_cli.commands import board, ranks, scores
+from rankband_cli.commands import board, ranks, scores, transfer
 from rankband_cli.failures import explain
 from rankband_cli.output import print_line, print_note
 
@@ -17,6 +17,7 @@ app = typer.Typer(cls=RootGroup, rich_markup_mode=None, add_completion=False, pr
 app.add_typer(board.app, name="board")
 app.add_typer(scores.app)
 app.add_typer(ranks.app)
+app.add_typer(transfer.app)
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["--help", "-h"]})

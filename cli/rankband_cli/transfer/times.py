@@ -1,0 +1,109 @@
+"""Reads the spellings of a time that files hold, and refuses those with two meanings."""
+
+import re
+from collections.abc import Sequence
+from datetime import date, datetime, tzinfo
+from functools import lru_cache
+
+from dateutil import parser
+
+from rankband import to_microseconds
+from rankband_cli.transfer.problems import shown
+
+# Narrower than fromisoformat, which reads the Unix time 1701011231234 as a day in 1701.
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d++)?+)?+(?:Z|[+-]\d\d:?\d\d)?+)?+", re.ASCII)
+_NUMBER = re.compile(r"(\d++)(?:[.,](\d++))?+", re.ASCII)
+_SPELLED = re.compile(
+    r"""(?P<day>.{6,40}?)
+    (?: (?:T|,?\ (?:at\ )?) (?P<hour>\d\d?):(?P<minute>\d\d) (?::(?P<second>\d\d)(?:[.,](?P<fraction>\d++))?)?
+        (?:\ ?(?P<half>[ap])\.?m\.?)? \ ?(?P<utc>Z|UTC|GMT)? (?P<offset>[+-]\d\d(?::?\d\d)?)? )?""",
+    re.ASCII | re.IGNORECASE | re.VERBOSE,
+)
+_NUMERIC_DAY = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?", re.ASCII)
+_NAMED_DAY = re.compile(r"(?=.*[a-z]{3})(?:[^:]*\b\d{4}\b[^:]*|\d\d?-[a-z]{3}-\d\d)", re.ASCII | re.IGNORECASE)
+# The digits of a Unix time from 1973 to 2286, in seconds, milliseconds, microseconds and nanoseconds.
+_UNIX_DIGITS_TO_SECONDS = {9: 9, 10: 10, 12: 9, 13: 10, 15: 9, 16: 10, 18: 9, 19: 10}
+_FIX = "write it like 2025-06-10 or 2025-06-10T14:30:00Z, or leave the column out with --no-time"
+
+
+def plain_times(cells: Sequence[str], zone: tzinfo) -> list[int] | None:
+    """A whole column at once, if it is all ISO 8601."""
+    if not all(map(_ISO.fullmatch, cells)):
+        return None
+    try:
+        return _microseconds(list(map(datetime.fromisoformat, cells)), zone)
+    except ValueError:
+        return None
+
+
+def read_time(cell: str, zone: tzinfo, order: str | None) -> int:
+    """Microseconds since 1970 UTC. A time with no offset is in `zone`."""
+    text = " ".join(cell.split())
+    if not text:
+        raise ValueError("is empty: fill it in, or leave the column out with --no-time")
+    number = _NUMBER.fullmatch(text)
+    if number and len(number[1]) in _UNIX_DIGITS_TO_SECONDS:
+        digits = _UNIX_DIGITS_TO_SECONDS[len(number[1])] + 6
+        return int((number[1] + (number[2] or "")).ljust(digits, "0")[:digits])
+    if number and len(number[1]) == 5:
+        raise ValueError(f"{shown(text)} looks like a spreadsheet's day number: {_FIX}")
+    spelled = _SPELLED.fullmatch(text)
+    if not spelled:
+        raise ValueError(f"{shown(text)} is not a date: {_FIX}")
+    day = _read_day(spelled["day"], order)
+    hour = int(spelled["hour"] or 0)
+    if spelled["half"] and hour <= 12:
+        hour = hour % 12 + 12 * (spelled["half"] in "pP")
+    clock = f"{hour:02}:{spelled['minute'] or '00'}:{spelled['second'] or '00'}.{spelled['fraction'] or '0'}"
+    try:
+        moment = datetime.fromisoformat(f"{day}T{clock}{spelled['offset'] or ('Z' if spelled['utc'] else '')}")
+    except ValueError:
+        raise ValueError(f"{shown(text)} is not a time of day: {_FIX}") from None
+    return _microseconds([moment], zone)[0]
+
+
+def _microseconds(moments: list[datetime], zone: tzinfo) -> list[int]:
+    combine = datetime.combine  # Several times faster than `replace`.
+    return [to_microseconds(moment if moment.tzinfo else combine(moment, moment.time(), zone)) for moment in moments]
+
+
+@lru_cache(maxsize=1 << 14)
+def _read_day(text: str, order: str | None) -> str:
+    numeric = _NUMERIC_DAY.fullmatch(text)
+    days = _numeric_days(numeric[1], numeric[3], numeric[4], order) if numeric else _other_days(text)
+    if len(days) > 1:
+        readings = " or ".join(map(str, sorted(days)))
+        raise ValueError(f"{shown(text)} could be {readings}: give --date-order dmy, mdy or ymd")
+    if not days:
+        raise ValueError(f"{shown(text)} is not a date{f' in the order {order}' if order and numeric else ''}: {_FIX}")
+    return days.pop().isoformat()
+
+
+def _numeric_days(first: str, second: str, third: str, order: str | None) -> set[date]:
+    orders = ["ymd"] if len(first) == 4 else [order] if order else ["dmy", "mdy", "ymd"]
+    days = set()
+    for candidate in orders:
+        parts = dict(zip(candidate, (first, second, third), strict=True))
+        year = "%Y" if len(parts["y"]) == 4 else "%y"
+        days |= _formatted_days(f"{parts['y']} {parts['m']} {parts['d']}", f"{year} %m %d")
+    return days
+
+
+def _other_days(text: str) -> set[date]:
+    if len(text) == 8 and text.isdigit():
+        return _formatted_days(text, "%Y%m%d")
+    if not _NAMED_DAY.fullmatch(text):
+        return set()
+    try:
+        # dateutil fills in what is missing, so a whole date is one that two different fillings agree on.
+        days = {parser.parse(text, default, ignoretz=True).date() for default in (datetime.min, datetime(2, 3, 2))}
+    except (ValueError, OverflowError):
+        return set()
+    return days if len(days) == 1 else set()
+
+
+def _formatted_days(text: str, pattern: str) -> set[date]:
+    try:
+        return {datetime.strptime(text, pattern).date()}
+    except ValueError:
+        return set()
