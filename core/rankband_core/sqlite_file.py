@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from rankband_core import gil
 from rankband_core.errors import Misconfigured, Unreachable
 
 # How long another process may hold the write lock.
@@ -38,6 +39,7 @@ class _Write(NamedTuple):
 
 class SqliteFile:
     def __init__(self, path: Path, writer: sqlite3.Connection) -> None:
+        gil.share_promptly()
         self._path = path
         self._writer = writer
         # Callers wait for their writes, which bounds this queue. None ends it.

@@ -8,6 +8,8 @@ from rankband_core.sqlite_file import Schema, SqliteFile, Statement
 from rankband_core.store import Header
 from rankband_core.store.buckets import bucket_of, first_position
 
+_EARLIER = "slot = new.slot AND (epoch, position, journal) < (new.epoch, new.position, new.journal)"
+
 # Tables with large values keep their rowid, so that looking up a key reads a small index.
 SCHEMA = Schema(
     "store",
@@ -20,6 +22,9 @@ SCHEMA = Schema(
         """CREATE TABLE blocks (slot INTEGER, epoch INTEGER, position INTEGER, journal TEXT, number INTEGER, block BLOB,
             PRIMARY KEY (slot, epoch, position, journal, number))""",
         "CREATE TABLE items (shelf TEXT, name TEXT, item BLOB, PRIMARY KEY (shelf, name))",
+        # A trigger, since each statement sent from Python costs the writer several waits for the GIL.
+        f"""CREATE TRIGGER supersede AFTER INSERT ON headers BEGIN
+            DELETE FROM headers WHERE {_EARLIER}; DELETE FROM blocks WHERE {_EARLIER}; END""",
     ],
 )
 _NAMES_A_QUERY = 500
@@ -69,12 +74,9 @@ class SqliteStore:
 
     async def write_snapshot(self, slot: int, header: Header, blocks: Sequence[bytes]) -> None:
         name = (slot, header.epoch, header.position, header.journal)
-        earlier = "slot = ? AND (epoch, position, journal) < (?, ?, ?)"
         await self._file.write(
             *(("REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?)", (*name, *block)) for block in enumerate(blocks)),
             _put_header(slot, header),
-            (f"DELETE FROM headers WHERE {earlier}", name),
-            (f"DELETE FROM blocks WHERE {earlier}", name),
         )
 
     async def latest_header(self, slot: int) -> Header | None:
