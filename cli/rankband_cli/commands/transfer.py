@@ -1,6 +1,9 @@
 """`rankband import` and `rankband export`."""
 
+import gc
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Literal
 
 import typer
@@ -72,7 +75,7 @@ def import_(
         raise CommandError("--time and --no-time contradict each other: give one.")
     dialect = Dialect(_checked_encoding(encoding or "utf-8"), _checked_delimiter(delimiter), exported)
 
-    with options.connect(address) as client:
+    with options.connect(address) as client, _rare_collections():
         definition = client.get_board(board)
         count = len(definition.columns)
         if score and len(score) not in (1, count):
@@ -102,9 +105,20 @@ def export(
     """Write a ladder to standard output as CSV, which `import` reads back unchanged."""
     from rankband_cli.transfer import exporting
 
-    with options.connect(address) as client:
+    with options.connect(address) as client, _rare_collections():
         pages = client.pages(board, details=True, precision="exact", window=window, period=period, segment=segment)
         exporting.export(client.get_board(board), pages, bom)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Rows come and go by the thousand and form no cycles. Searching them for some takes a fifth of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _checked_encoding(name: str) -> str:

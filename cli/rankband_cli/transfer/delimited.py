@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from operator import itemgetter
 
 from rankband_cli.failures import CommandError
 from rankband_cli.transfer.columns import Cells, Columns, Wanted, choose, export_header, folded
@@ -117,7 +118,7 @@ def _squared(block: _Block, header: _Header, player_index: int, problems: Proble
     """Drops empty rows, and gives the others the header's width."""
     width = max(index for index, name in enumerate(header.names) if name.strip()) + 1
     lengths = set(map(len, block.rows))
-    if lengths == {width} and all(row[player_index].strip() for row in block.rows):
+    if lengths == {width} and all(map(str.strip, map(itemgetter(player_index), block.rows))):
         return block
     lines, rows = [], []
     for line, row in zip(block.lines, block.rows, strict=True):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from rankband_cli.failures import CommandError
 
-BLOCK_BYTES = 1 << 17
+BLOCK_BYTES = 1 << 16
 LINE_CHARACTERS_MAX = 1 << 20
 
 

@@ -11,6 +11,7 @@ from rankband_cli.transfer.problems import shown
 _TYPOGRAPHY = str.maketrans("０１２３４５６７８９．，－−–\u00a0\u202f\u2009’", "0123456789.,---   '")
 _SIGNED = re.compile(r"(?:(-)|\+)?([\d.,' ]*\d\.?)([eE][+-]?\d+)?", re.ASCII)
 _ACCOUNTING_NEGATIVE = re.compile(r"\((.*)\)|(.*)-")
+_SMALL_INTEGERS = re.compile(r"(?:-?\d{1,18}+\n)*+-?\d{1,18}", re.ASCII)
 _TWO_MEANINGS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _MAY_HOLD_TWO_MEANINGS = re.compile(r"\.\d{3}(?!\d)")
 # Thousands, or Indian lakhs, and then any decimals.
@@ -32,7 +33,10 @@ class Numbers:
 
     def plain(self, cells: Sequence[str]) -> list[int] | None:
         """A whole column at once, if it is all as a program would write it."""
-        doubtful = not (self.mark or self.point_trusted) and _MAY_HOLD_TWO_MEANINGS.search("\n".join(cells))
+        text = "\n".join(cells)
+        if not self.decimals and _SMALL_INTEGERS.fullmatch(text) and text.count("\n") == len(cells) - 1:
+            return list(map(int, cells))
+        doubtful = not (self.mark or self.point_trusted) and _MAY_HOLD_TWO_MEANINGS.search(text)
         if doubtful or self.mark == ",":
             return None
         try:

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date, datetime, tzinfo
+from datetime import date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 
 from dateutil import parser
 
-from rankband import to_microseconds
+from rankband import to_datetime
 from rankband_cli.transfer.problems import shown
 
+_EPOCH = to_datetime(0)
+_MICROSECOND = timedelta(microseconds=1)
 # Narrower than fromisoformat, which reads the Unix time 1701011231234 as a day in 1701.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d++)?+)?+(?:Z|[+-]\d\d:?\d\d)?+)?+", re.ASCII)
 _NUMBER = re.compile(r"(\d++)(?:[.,](\d++))?+", re.ASCII)
@@ -23,6 +25,7 @@ _NUMERIC_DAY = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?", re.ASCII
 _NAMED_DAY = re.compile(r"(?=.*[a-z]{3})(?:[^:]*\b\d{4}\b[^:]*|\d\d?-[a-z]{3}-\d\d)", re.ASCII | re.IGNORECASE)
 # The digits of a Unix time from 1973 to 2286, in seconds, milliseconds, microseconds and nanoseconds.
 _UNIX_DIGITS_TO_SECONDS = {9: 9, 10: 10, 12: 9, 13: 10, 15: 9, 16: 10, 18: 9, 19: 10}
+_FILLINGS = (datetime(2000, 1, 1), datetime(2004, 3, 2))
 _FIX = "write it like 2025-06-10 or 2025-06-10T14:30:00Z, or leave the column out with --no-time"
 
 
@@ -64,7 +67,8 @@ def read_time(cell: str, zone: tzinfo, order: str | None) -> int:
 
 def _microseconds(moments: list[datetime], zone: tzinfo) -> list[int]:
     combine = datetime.combine  # Several times faster than `replace`.
-    return [to_microseconds(moment if moment.tzinfo else combine(moment, moment.time(), zone)) for moment in moments]
+    aware = [moment if moment.tzinfo else combine(moment, moment.time(), zone) for moment in moments]
+    return [(moment - _EPOCH) // _MICROSECOND for moment in aware]
 
 
 @lru_cache(maxsize=1 << 14)
@@ -96,10 +100,10 @@ def _other_days(text: str) -> set[date]:
         return set()
     try:
         # dateutil fills in what is missing, so a whole date is one that two different fillings agree on.
-        days = {parser.parse(text, default, ignoretz=True).date() for default in (datetime.min, datetime(2, 3, 2))}
+        moments = {parser.parse(text, default=filling, ignoretz=True) for filling in _FILLINGS}
     except (ValueError, OverflowError):
         return set()
-    return days if len(days) == 1 else set()
+    return {moment.date() for moment in moments if len(moments) == 1 and moment.time() == time.min}
 
 
 def _formatted_days(text: str, pattern: str) -> set[date]:
