@@ -1,6 +1,6 @@
 """Calls that change scores. Each carries an event id or a position, so a retry cannot count twice."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Unpack
 
 from grpc import StatusCode
@@ -13,6 +13,7 @@ from rankband.v1 import leaderboard_pb2 as pb
 from rankband.v1.types_pb2 import OPERATOR_SET, Ladder
 
 SUBMISSIONS_MAX = 10_000
+_PART_BYTES_MAX = 3 << 20  # Under the 4 MiB that gRPC proxies accept by default.
 
 
 class _Batch:
@@ -50,11 +51,20 @@ class _Batch:
         """Those of `again` that a retry would stamp later than a score that their player submitted after them."""
         items = self.items
         last = {(items[i].board, items[i].player): i for i in sent if self.results[i] is not None}
-        return [i for i in again if last.get((items[i].board, items[i].player), i) > i and not _timed(items[i])]
+        untimed = [i for i in again if not items[i].HasField("time_us")]
+        return [i for i in untimed if last.get((items[i].board, items[i].player), i) > i]
 
 
-def _timed(item: pb.Submission) -> bool:
-    return item.HasField("time_us")
+def _parts(items: list[pb.Submission]) -> Iterator[range]:
+    """Cut a batch into requests, by size too, or one huge item would get all the others refused."""
+    start = size = 0
+    for index, item_size in enumerate(map(pb.Submission.ByteSize, items)):
+        size += item_size
+        if index - start == SUBMISSIONS_MAX or (size > _PART_BYTES_MAX and index > start):
+            yield range(start, index)
+            start, size = index, item_size
+    if items:
+        yield range(start, len(items))
 
 
 def _identified(item: pb.Submission) -> pb.Submission:
@@ -93,7 +103,7 @@ class WriteCalls(BoardCalls):
         only: Ladder | None = None,
         timeout_s: float | None = None,
     ) -> list[pb.SubmitResult]:
-        """Record any number of scores, in order, and return a result for each. Each 10,000 get their own deadline.
+        """Record any number of scores, in order, and return a result for each. Each request has its own deadline.
 
         A bad item fails alone: the others are recorded, and then BatchError says which failed.
         With a `source`, each submission has a rising `position` and counts once after any delay.
@@ -101,13 +111,12 @@ class WriteCalls(BoardCalls):
         """
         batch = _Batch([item if source or item.event_id else _identified(item) for item in submissions])
         template = pb.SubmitScoresRequest(with_rank=with_rank, source=source, only=only)
-        indexes = range(len(batch.items))
-        for start in indexes[::SUBMISSIONS_MAX]:
-            end = start + SUBMISSIONS_MAX
-            settled = await self._submit_part(batch, indexes[start:end], template, self._attempts(timeout_s))
+        for part in _parts(batch.items):
+            settled = await self._submit_part(batch, part, template, self._attempts(timeout_s))
             # Nothing may pass a score whose outcome is open, nor any failed position of a source.
             if not settled or (source and batch.errors):
-                batch.fail(indexes[end:], RankbandError(StatusCode.ABORTED, NOT_SENT, "an earlier item failed"))
+                rest = range(part.stop, len(batch.items))
+                batch.fail(rest, RankbandError(StatusCode.ABORTED, NOT_SENT, "an earlier item failed"))
                 break
         if batch.errors:
             raise BatchError(batch.results, batch.errors)
@@ -125,7 +134,7 @@ class WriteCalls(BoardCalls):
                 reply = await self._call(request, pb.SubmitScoresResponse, attempts)
             except RankbandError as error:
                 batch.fail(pending, error)
-                return False
+                return not (error.retryable or error.maybe_applied)
             again = batch.record(pending, reply.results, attempts.maybe_applied)
             if again and (late := await self._order_matters(batch, batch.overtaken(pending, again), attempts)):
                 message = "not retried, since it would have replaced a later score of the player"

@@ -19,11 +19,20 @@ from rankband_cli.options import (
     connect,
 )
 from rankband_cli.output import counted, print_json, print_line
-from rankband_cli.places import NOT_EXACT, Fields, ladder_fields, ladder_title, place_text, score_fields, score_text
+from rankband_cli.places import (
+    NOT_EXACT,
+    Fields,
+    entry_fields,
+    ladder_fields,
+    ladder_title,
+    place_text,
+    score_fields,
+    score_text,
+)
 from rankband_cli.times import format_time, parse_time
 
 if TYPE_CHECKING:
-    from rankband import Board, Standing, SubmitResult
+    from rankband import Board, Client, Standing, SubmitResult
 
 app = typer.Typer()
 
@@ -76,12 +85,26 @@ def submit(
                 raise
             advice = f"The score may have counted: to be safe, repeat it with --event-id {error.submission.event_id}"
             raise CommandError(f"{explain(error)} {advice}") from None
+        details = _details(client, player, result.standings[0], definition) if as_json and result.standings else {}
     ladders = [_standing_fields(standing, definition) for standing in result.standings]
     fields = _result_fields(player, result, ladders, definition)
     if as_json:
-        print_json(fields)
+        print_json(fields | details)
     else:
         _print_result(board, fields, ladders)
+
+
+def _details(client: "Client", player: str, standing: "Standing", board: "Board") -> Fields:
+    """The time and metadata of the score that counts. The score is safe, so failing to read them is no failure."""
+    from rankband import RankbandError
+
+    try:
+        [found] = client.ranks_across([(standing.ladder, player)], details=True, timeout_s=2)
+    except RankbandError:
+        return {}
+    if not found or score_fields(found.entry, board) != score_fields(standing, board):
+        return {}
+    return {name: value for name, value in entry_fields(found.entry, board).items() if name in ("time", "metadata")}
 
 
 def _standing_fields(standing: "Standing", board: "Board") -> Fields:
