@@ -55,6 +55,7 @@ class Lookup(Call[Found]):
 class Profile(Struct, array_like=True):
     records: dict[str, bytes]  # by ladder
     stale: bool
+    revision: int  # of a map that has their boards
 
 
 class LookupProfile(Call[Profile]):

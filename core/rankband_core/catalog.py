@@ -2,8 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from zlib import crc32
+
+from msgspec.structs import astuple
 
 from rankband_core import formats
 from rankband_core.context import Context
@@ -14,10 +16,30 @@ from rankband_core.shardmap import entries
 from rankband_core.shardmap.entries import Band, BoardEntry, Ladder
 from rankband_core.store import Store
 
+# A shelf that belongs to a board is named KIND/BOARD_ID..., and goes with it.
+IMPORTS_SHELF = "imports/"  # + board id: when each import began
 # + period. Each item is a ladder's entry as it once was; only its cuts and pins matter.
 LADDERS_SHELF = "ladders/"
 _CLAIM = "cluster"
 _SHELVES_AT_ONCE = 64
+
+
+async def edit_board(context: Context, name: str, edit: Callable[[BoardVersion | None], BoardVersion]) -> None:
+    """Wins an edit in the map, copies it to the store, and only then puts it into effect. `edit` may be run again."""
+    view = context.view
+    await view.sync()
+    while True:
+        await settle_board(context, name)
+        view.require_founded()
+        current = view.board_entries.get(name, BoardEntry()).current
+        version = edit(current)
+        if await view.swap({entries.BOARDS + name: BoardEntry(current, version)}, also=[entries.CLUSTER]):
+            break
+        # A swap that was sent twice reports that it lost to itself.
+        await view.sync()
+        if version in astuple(view.board_entries.get(name, BoardEntry())):
+            break
+    await settle_board(context, name)
 
 
 async def settle_board(context: Context, name: str) -> None:
@@ -30,9 +52,16 @@ async def settle_board(context: Context, name: str) -> None:
 
 
 async def stored_boards(store: Store) -> list[BoardVersion]:
-    """The latest version of each board that is not deleted."""
+    return [version for version in await _latest_versions(store) if not version.deleted]
+
+
+async def deleted_boards(store: Store) -> set[str]:
+    return {version.id for version in await _latest_versions(store) if version.deleted}
+
+
+async def _latest_versions(store: Store) -> Iterable[BoardVersion]:
     versions = [formats.decode(data, BoardVersion) async for _, data in store.read_shelf(BOARDS_SHELF)]
-    return [version for version in {version.id: version for version in versions}.values() if not version.deleted]
+    return {version.id: version for version in versions}.values()
 
 
 async def create_ladders(context: Context, names: Iterable[str]) -> None:

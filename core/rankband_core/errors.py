@@ -1,5 +1,6 @@
 """Every failure that a caller can see: a stable reason, and the one table that gives its status."""
 
+import logging
 from enum import StrEnum
 
 from grpc import StatusCode
@@ -64,3 +65,15 @@ class Misconfigured(Exception):
 
 def invalid(field: str, problem: str) -> Failure:
     return Failure(Reason.INVALID_FIELD, f"{field}: {problem}")
+
+
+def as_failure(error: Exception) -> Failure:
+    """What a caller is told of any exception. The text of an unexpected one goes to the log, not to the caller."""
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, Refused):
+        return Failure(Reason.NOT_READY, f"{error}; try again")
+    if isinstance(error, Unreachable):
+        return Failure(Reason.OUTCOME_UNKNOWN, f"{error}; try again")
+    logging.getLogger(__name__).error("a call failed unexpectedly", exc_info=error)
+    return Failure(Reason.INTERNAL, "the server failed; its log has the cause")

@@ -23,6 +23,7 @@ class Chores:
         self._done_revision = 0
         self._filled: dict[tuple[int, int], dict[str, int]] = {}  # by slot and epoch: each ladder's generation
         self._may_drop = False
+        self._scanned = 0
 
     @property
     def settled(self) -> tuple[dict[int, int], int]:
@@ -70,16 +71,19 @@ class Chores:
         view, courier = self._view, self._home.courier
         players = list(slot.tables.get(name, ()))
         for at in range(0, len(players), _CHUNK_KEYS):
-            await courier.room(_CHUNK_KEYS)
+            if self._scanned >= _CHUNK_KEYS:
+                self._scanned = 0
+                await asyncio.sleep(0)
+                await courier.room(_CHUNK_KEYS)
             layout = view.layout(name)
             if not layout or view.ladder_revision(name) != generation or self._home.slots[slot.number] is not slot:
                 return
             # Read and queued with no await between, so no key is queued after the write that removed it.
             table = slot.tables[name]
             keys = [layout.key(table[player], player) for player in players[at : at + _CHUNK_KEYS] if player in table]
+            self._scanned += len(keys)
             ladder = view.ladders[name]
             if not all(band.loading for band in ladder.bands):
                 keys = [key for key in keys if ladder.bands[ladder.index(key)].loading]
             courier.queue[name].update(dict.fromkeys(keys, True))
             courier.send()
-        await asyncio.sleep(0)

@@ -60,7 +60,7 @@ class Home:
         if slot is None:
             raise Refused("the player's slot is not served here")
         records = {name: table[player] for name, table in slot.tables.items() if player in table and is_ladder(name)}
-        return Profile(records, stale=not self._lease.holds())
+        return Profile(records, not self._lease.holds(), self._context.view.revision)
 
     async def _tend(self) -> None:
         view = self._context.view

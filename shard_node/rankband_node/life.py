@@ -47,7 +47,8 @@ class RunningLife:
             case calls.Submit():
                 return await self._home.writer.submit(call.writes)
             case calls.Copy():
-                return await self._bands.copy(call)
+                await self._bands.copy(call)
+                return None
             case calls.LookupProfile():
                 return self._home.profile(call.player)
             case calls.AskReport():

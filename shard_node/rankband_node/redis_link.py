@@ -74,7 +74,7 @@ class RedisLink(asyncio.Protocol):
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         if not self._broken.done():
             self._waiters.append(_Waiter(len(commands), read, future))
-            self._transport.write(b"".join(map(hiredis.pack_command, commands)))
+            self._transport.write(b"".join(map(hiredis.pack_command, commands)))  # type: ignore[arg-type]
         return future
 
     async def keep(self) -> None:

@@ -68,7 +68,7 @@ class Snapshots:
     async def write(
         self, slots: Iterable[Slot], unconfirmed: Mapping[int, dict[str, list[bytes]]] | None = None
     ) -> None:
-        """Snapshots slots. Unless their unconfirmed keys are given, it waits until they have none as of that instant."""
+        """Snapshots slots. Unless their unconfirmed keys are given, it first waits for those to be confirmed."""
         if self._life not in self._context.view.lives:
             # The map may be another cluster's by now, and the slots would have dropped the boards that it lacks.
             raise LifeEnded("it is no longer in the shard map")

@@ -1,7 +1,7 @@
 """The shard map's keys and values. Values are JSON, so that an operator can read them with etcdctl."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -120,6 +120,10 @@ class Ladder(Struct, frozen=True, omit_defaults=True, dict=True):
         return all(
             band.life == life and not band.loading for band, stop in self.spans() if band.start < end and start < stop
         )
+
+    def outlives(self, alive: Container[str]) -> bool:
+        """Whether it names a life that has ended."""
+        return any(band.life not in alive for band in self.bands) or bool(self.move and self.move.life not in alive)
 
     def rebanded(self, bands: Iterable[Band]) -> "Ladder":
         """With these bands, cut at each pin and joined wherever else neighbours are alike."""

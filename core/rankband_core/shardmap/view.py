@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec import json
 
 from rankband_core.boards import Board
-from rankband_core.errors import Unreachable
+from rankband_core.errors import Failure, Reason, Unreachable
 from rankband_core.formats import check_version
 from rankband_core.keys import Layout
 from rankband_core.names import board_of, is_ladder, period_of
@@ -20,6 +20,7 @@ Listener = Callable[[list[str]], None]
 T = TypeVar("T")
 _WATCH_LAG_S = 0.2
 _CATCH_UP_S = 3.0
+_REFRESHED_SINGLY_MAX = 4
 
 
 class ShardMap:
@@ -59,6 +60,10 @@ class ShardMap:
     @property
     def cluster_id(self) -> str:
         return self.cluster.id if self.cluster else ""
+
+    def require_founded(self) -> None:
+        if not self.founded:
+            raise Failure(Reason.NOT_READY, "the cluster is starting, or has no coordinator; try again")
 
     def changed_at(self, key: str) -> int:
         return self._revisions.get(key, 0)
@@ -120,9 +125,17 @@ class ShardMap:
         except TimeoutError:
             raise Unreachable("this process's copy of the shard map is behind") from None
 
-    async def refresh(self, key: str) -> None:
-        """Afterwards, a key that this copy lacks did not exist when the call began."""
-        await self.catch_up(await self.registry.revision_of(key))
+    async def refresh(self, *keys: str) -> None:
+        """Afterwards, any of these keys that this copy lacks did not exist when the call began."""
+        if len(keys) > _REFRESHED_SINGLY_MAX:
+            return await self.sync()
+        for key in keys:
+            await self.catch_up(await self.registry.revision_of(key))
+        return None
+
+    async def sync(self) -> None:
+        """Afterwards, this copy has every change made before the call. It costs a write."""
+        await self._swap({}, {entries.TICK: 0})
 
     async def swap(self, change: Mapping[str, object], also: Iterable[str] = (), lease: int = 0) -> bool:
         """Sets keys (None deletes) if they and `also` are still as this copy has them, and waits to see it done.

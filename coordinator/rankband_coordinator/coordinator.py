@@ -1,0 +1,76 @@
+"""A coordinator: stands by, and when it wins the election, runs the cluster's duties.
+
+Every change that it makes is a compare-and-swap, so even two leaders are safe. The election only saves work.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from rankband_coordinator.failover import Failover
+from rankband_coordinator.founding import found
+from rankband_coordinator.janitor import Janitor
+from rankband_core.calls import Envelope
+from rankband_core.context import Context, persist
+from rankband_core.errors import Refused, Unreachable
+from rankband_core.peers import admit
+from rankband_core.services import Service
+from rankband_core.shardmap.entries import LEADER, Life
+from rankband_core.shardmap.lease import Lease, LifeEnded, leased
+
+log = logging.getLogger(__name__)
+_BETWEEN_TERMS_S = 0.2
+
+
+class Coordinator:
+    def __init__(
+        self, context: Context, name: str, address: str, expected_nodes: int = 0, recover_after_s: float | None = None
+    ) -> None:
+        """`expected_nodes` spares a cold start the wait for stragglers. For `recover_after_s`, see `found`."""
+        self.services: list[Service] = []
+        self._context = context
+        self._view = context.view
+        self._name = name
+        self._address = address
+        self._expected_nodes = expected_nodes
+        self._recover_after_s = recover_after_s
+
+    async def run(self) -> None:
+        """Until cancelled. Raises `Misconfigured`, in an exception group, if it cannot run as it is set up."""
+        context, view = self._context, self._view
+        while True:
+            await view.until(lambda: view.loaded and view.leader is None)
+            try:
+                async with leased(view.registry, context.clock, context.settings.lease_s) as lease:
+                    await self._term(lease)
+            except* (LifeEnded, Unreachable) as ended:
+                log.info("%s stands by, because %s", self._name, ended.exceptions[0])
+            await asyncio.sleep(_BETWEEN_TERMS_S)
+
+    async def receive(self, envelope: Envelope) -> object:
+        await admit(self._view, envelope)
+        raise Refused(f"a coordinator takes no {type(envelope.call).__name__}")
+
+    async def _term(self, lease: Lease) -> None:
+        view, me = self._view, Life(self._context.new_id(), self._name, self._address)
+        if view.leader or not await view.swap({LEADER: me}, lease=lease.id):
+            raise LifeEnded("another coordinator leads")
+        log.info("%s leads", self._name)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(lease.keep())
+            tasks.create_task(self._lead(tasks))
+            await view.until(lambda: view.leader != me)
+            raise LifeEnded("its lease ran out")
+
+    async def _lead(self, tasks: asyncio.TaskGroup) -> None:
+        context = self._context
+        await persist(partial(found, context, self._recover_after_s), "found the cluster")
+        # Taking over a store is for start-up only: a map that is wiped later needs an operator's word again.
+        self._recover_after_s = None
+        duties: dict[str, Callable[[], Awaitable[None]]] = {
+            "fail over": lambda: Failover(context, self._expected_nodes).run(),
+            "tidy up": Janitor(context).run,
+        }
+        for what, duty in duties.items():
+            tasks.create_task(persist(duty, what))

@@ -1,0 +1,83 @@
+"""Gives every slot and band a living holder, and lets loading bands go live. `pause` never stops this."""
+
+import logging
+
+from rankband_coordinator import assignment
+from rankband_coordinator.reports import ask_all
+from rankband_core.calls import AskReport, Report
+from rankband_core.context import Context
+from rankband_core.shardmap.entries import LADDERS, LIVES, NODES, SLOTS_KEY, Life, NodeEntry
+
+log = logging.getLogger(__name__)
+_POLL_S = 0.05
+# When nothing has a holder, the first node to start must not be handed the whole cluster.
+_GATHER_S = 3.0
+
+
+class Failover:
+    def __init__(self, context: Context, expected_nodes: int) -> None:
+        self._context = context
+        self._view = context.view
+        self._expected_nodes = expected_nodes
+        self._lives_changed_s = context.clock.elapsed_s()
+        self._suspects: dict[str, None] = dict.fromkeys(context.view.ladders)  # ladders that may name an ended life
+
+    async def run(self) -> None:
+        view = self._view
+        with view.listening(self._notice):
+            while True:
+                revision = view.revision
+                await self._turn()
+                await view.changed(revision, _POLL_S if self._suspects or view.loading or self._orphans() else None)
+
+    def _notice(self, keys: list[str]) -> None:
+        if any(key.startswith(LIVES) for key in keys):
+            self._lives_changed_s = self._context.clock.elapsed_s()
+            self._suspects = dict.fromkeys(self._view.ladders)
+        else:
+            self._suspects |= {key.removeprefix(LADDERS): None for key in keys if key.startswith(LADDERS)}
+
+    def _orphans(self) -> int:
+        return sum(tenure.life not in self._view.lives for tenure in self._view.slots)
+
+    async def _turn(self) -> None:
+        view = self._view
+        await view.swap_each({NODES + node: NodeEntry() for node in view.life_of if node not in view.nodes})
+        self._suspects = {
+            name: None for name in self._suspects if name in view.ladders and view.ladders[name].outlives(view.lives)
+        }
+        if not (self._suspects or view.loading or self._orphans()):
+            return
+        reports = await ask_all(self._context, AskReport())
+        if takers := self._takers(reports):
+            await self._adopt(takers)
+        settled = assignment.settled_revision(view.slots, reports)
+        full = {
+            LADDERS + name: assignment.loaded(ladder)
+            for name, ladder in view.loading.items()
+            if assignment.filled(ladder, view.ladder_revision(name), settled, reports)
+        }
+        if full and await view.swap_each(full, also=[SLOTS_KEY]):
+            log.info("%d ladders are loaded, as every slot has sent its keys", len(full))
+
+    def _takers(self, reports: dict[str, Report]) -> list[Life]:
+        """Emptiest first. A life that does not answer may be dead with some lease left."""
+        view = self._view
+        takers = [life for life in view.willing_lives() if life.id in reports]
+        if self._orphans() == len(view.slots):
+            known = {tenure.node for tenure in view.slots}
+            gathered = len(reports) >= self._expected_nodes if self._expected_nodes else known <= view.life_of.keys()
+            if not gathered and self._context.clock.elapsed_s() - self._lives_changed_s < _GATHER_S:
+                return []
+        return sorted(takers, key=lambda life: reports[life.id].keys)
+
+    async def _adopt(self, takers: list[Life]) -> None:
+        view = self._view
+        if (orphans := self._orphans()) and await view.swap(
+            {SLOTS_KEY: assignment.adopt_slots(view.slots, view.lives, takers)}
+        ):
+            log.info("gave out %d slots, as they had no living home", orphans)
+        suspects = {name: view.ladders[name] for name in self._suspects if name in view.ladders}
+        ladders = assignment.adopt_bands(suspects, view.lives, takers)
+        if ladders and await view.swap_each({LADDERS + name: ladder for name, ladder in ladders.items()}):
+            log.info("gave out bands of %d ladders, as they had no living node", len(ladders))

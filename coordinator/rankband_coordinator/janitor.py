@@ -1,0 +1,59 @@
+"""Finishes what others began, and clears away what nothing needs."""
+
+import asyncio
+
+from rankband_core import catalog
+from rankband_core.context import Context
+from rankband_core.names import BOARD_ID_LENGTH
+from rankband_core.shardmap.entries import LADDERS
+
+_TURN_S = 1
+_SLOW_EVERY_TURNS = 60
+
+
+class Janitor:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._view = context.view
+        self._swept_revision = 0
+        self._shelved_revision = 0
+        self._compact_to = 0
+
+    async def run(self) -> None:
+        while True:
+            for _ in range(_SLOW_EVERY_TURNS):
+                await asyncio.sleep(_TURN_S)
+                if self._view.revision != self._swept_revision:
+                    await self._sweep_map()
+            await self._keep_cuts()
+            await self._sweep_shelves()
+            # A minute of history lets a watch that was cut off resume, rather than read the whole map.
+            if self._compact_to:
+                await self._view.registry.compact(self._compact_to)
+            self._compact_to = self._view.revision
+
+    async def _sweep_map(self) -> None:
+        view, revision = self._view, self._view.revision
+        for name in [name for name, entry in view.board_entries.items() if entry.pending]:
+            await catalog.settle_board(self._context, name)
+        if await view.swap_each({LADDERS + name: None for name in view.ladders if view.dropped(name)}):
+            self._swept_revision = revision
+
+    async def _keep_cuts(self) -> None:
+        """A restore that knew no cuts would load each ladder whole on one node, where it may not fit."""
+        view, revision = self._view, self._view.revision
+        changed = {
+            name: ladder
+            for name, ladder in view.ladders.items()
+            if len(ladder.bands) > 1 and view.ladder_revision(name) > self._shelved_revision
+        }
+        await catalog.shelve_ladders(self._context.store, changed)
+        self._shelved_revision = revision
+
+    async def _sweep_shelves(self) -> None:
+        """Drops the shelves of deleted boards. It goes by the store's own word, which no lost map can contradict."""
+        store = self._context.store
+        deleted = await catalog.deleted_boards(store)
+        for shelf in await store.shelves():
+            if shelf.partition("/")[2][:BOARD_ID_LENGTH] in deleted:
+                await store.drop_shelf(shelf)

@@ -1,0 +1,27 @@
+"""A public gRPC service as plain functions, so that a role needs no server to be called."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+
+# Takes the request. It is a coroutine function that returns the reply, or for a stream an asynchronous generator.
+Handler = Callable[[Any], Any]
+
+
+class Service(NamedTuple):
+    descriptor: ServiceDescriptor
+    handlers: dict[str, Handler]  # by method name
+
+    def methods(self) -> Iterator[tuple[MethodDescriptor, Handler]]:
+        return ((method, self.handlers[method.name]) for method in self.descriptor.methods)
+
+
+def service(descriptor: ServiceDescriptor, *parts: object) -> Service:
+    """Finds each method, `GetRank` as `get_rank`, on exactly one of the parts."""
+    handlers = {}
+    for method in descriptor.methods:
+        name = re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower()
+        [handlers[method.name]] = [getattr(part, name) for part in parts if hasattr(part, name)]
+    return Service(descriptor, handlers)

@@ -1,0 +1,89 @@
+"""AdminService: board definitions."""
+
+from msgspec.structs import replace
+
+from rankband.v1 import admin_pb2 as api
+from rankband_core import formats, limits
+from rankband_core.boards import CHANGEABLE, completed
+from rankband_core.catalog import IMPORTS_SHELF, edit_board
+from rankband_core.context import Context
+from rankband_core.errors import Failure, Reason, invalid
+from rankband_core.formats import BoardVersion
+from rankband_core.names import BOARD_ID_LENGTH
+from rankband_core.targets import Targets
+from rankband_router.fields import at_most, short_text
+from rankband_router.tokens import decode_token, encode_token
+
+_BOARDS_PAGE_MAX = 1_000
+
+
+class Admin:
+    def __init__(self, context: Context, targets: Targets) -> None:
+        self._context = context
+        self._view = context.view
+        self._targets = targets
+
+    async def create_board(self, request: api.CreateBoardRequest) -> api.CreateBoardResponse:
+        board, context = completed(request.board), self._context
+        new = BoardVersion(context.new_id(BOARD_ID_LENGTH), 1, context.clock.random_bits(62), board.SerializeToString())
+
+        def create(current: BoardVersion | None) -> BoardVersion:
+            if current:
+                raise Failure(Reason.BOARD_EXISTS, f"board.name: {board.name} exists already")
+            if len(self._view.boards) >= limits.BOARDS_MAX:
+                raise Failure(Reason.LIMIT_REACHED, f"board: a cluster holds at most {limits.BOARDS_MAX:,}")
+            return new
+
+        await edit_board(context, board.name, create)
+        return api.CreateBoardResponse(board=board)
+
+    async def get_board(self, request: api.GetBoardRequest) -> api.GetBoardResponse:
+        return api.GetBoardResponse(board=(await self._targets.board(request.name)).definition)
+
+    async def list_boards(self, request: api.ListBoardsRequest) -> api.ListBoardsResponse:
+        size = at_most(request.page_size, "page_size", _BOARDS_PAGE_MAX) or _BOARDS_PAGE_MAX
+        [after] = decode_token(request.page_token, tuple[str]) if request.page_token else [""]
+        self._view.require_founded()
+        names = sorted(name for name in self._view.boards if name > after)
+        return api.ListBoardsResponse(
+            boards=[self._view.boards[name].definition for name in names[:size]],
+            next_page_token=encode_token((names[size - 1],)) if len(names) > size else "",
+        )
+
+    async def update_board(self, request: api.UpdateBoardRequest) -> api.UpdateBoardResponse:
+        name, paths = (await self._targets.board(request.board.name)).name, request.update_mask.paths
+        if not paths or not set(paths) <= set(CHANGEABLE):
+            raise invalid("update_mask", f"must name some of {', '.join(CHANGEABLE)}; the rest is fixed at creation")
+        reply = api.UpdateBoardResponse()
+
+        def update(current: BoardVersion | None) -> BoardVersion:
+            reply.board.CopyFrom(self._targets.known_board(name).definition)
+            request.update_mask.MergeMessage(request.board, reply.board, True, True)
+            reply.board.CopyFrom(completed(reply.board))
+            assert current
+            return replace(current, number=current.number + 1, definition=reply.board.SerializeToString())
+
+        await edit_board(self._context, name, update)
+        return reply
+
+    async def delete_board(self, request: api.DeleteBoardRequest) -> api.DeleteBoardResponse:
+        name = (await self._targets.board(request.name)).name
+
+        def delete(current: BoardVersion | None) -> BoardVersion:
+            self._targets.known_board(name)
+            assert current
+            return replace(current, number=current.number + 1, deleted=True)
+
+        await edit_board(self._context, name, delete)
+        return api.DeleteBoardResponse()
+
+    async def begin_import(self, request: api.BeginImportRequest) -> api.BeginImportResponse:
+        shelf, store = IMPORTS_SHELF + (await self._targets.board(request.board)).id, self._context.store
+        name = short_text(request.import_id, "import_id", limits.EVENT_ID_BYTES_MAX).hex()
+        if not name:
+            raise invalid("import_id", "is needed")
+        if found := await store.fetch(shelf, [name]):
+            return api.BeginImportResponse(began_us=formats.decode(found[name], int))
+        began_us = self._context.clock.now_us()
+        await store.shelve(shelf, {name: formats.encode(began_us)})
+        return api.BeginImportResponse(began_us=began_us)

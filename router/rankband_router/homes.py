@@ -1,0 +1,103 @@
+"""The router's calls to players' homes."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+from zlib import crc32
+
+from rankband_core.calls import Declined, Lookup, LookupProfile, Outcome, Profile, Submit
+from rankband_core.context import Context
+from rankband_core.errors import Failure, Reason, Refused, Unreachable
+from rankband_core.formats import Write
+from rankband_core.keys import SLOTS
+from rankband_core.soundings import together
+from rankband_router.batcher import Answers, Batcher
+from rankband_router.patience import WAIT_S, Patience, home_not_ready
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Homes:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._writes: Batcher[Write, Outcome] = Batcher(self._write_batch)
+        self._lookups: Batcher[tuple[str, bytes], bytes | None] = Batcher(self._lookup_batch)
+
+    def close(self) -> None:
+        self._writes.close()
+        self._lookups.close()
+
+    async def write(self, writes: list[Write]) -> list[Outcome]:
+        """None where a write found no home in time, and nothing was done. Only such writes are ever sent again."""
+        outcomes, _ = await self._until_answered(self._writes, writes, WAIT_S)
+        return outcomes
+
+    async def lookup(self, asks: list[tuple[str, bytes]], wait_s: float = WAIT_S) -> Answers[bytes | None]:
+        """Each player's value in a table: b"" if there is none, and None if the home did not answer in time."""
+        return await self._until_answered(self._lookups, asks, wait_s)
+
+    async def profile(self, player: bytes) -> Profile:
+        view, patience = self._context.view, Patience(self._context)
+        while True:
+            revision = view.revision
+            [life] = self._by_home([player])
+            if profile := await self._context.peers.attempt(life, LookupProfile(player)):
+                return profile
+            if not await patience.again(revision):
+                raise home_not_ready()
+
+    async def _until_answered(self, batcher: Batcher[T, R | None], items: list[T], wait_s: float) -> Answers[R | None]:
+        revision = self._context.view.revision
+        results, stale = await batcher(items)
+        if None not in results:
+            return results, stale
+        patience = Patience(self._context, wait_s)
+        while (left := [n for n, result in enumerate(results) if result is None]) and await patience.again(revision):
+            revision = self._context.view.revision
+            more, more_stale = await batcher([items[n] for n in left])
+            stale |= more_stale
+            for n, result in zip(left, more, strict=True):
+                results[n] = result
+        return results, stale
+
+    def _by_home(self, players: Iterable[bytes]) -> dict[str, list[int]]:
+        tenures = self._context.view.slots
+        groups: defaultdict[str, list[int]] = defaultdict(list)
+        for index, player in enumerate(players):
+            groups[tenures[crc32(player) % SLOTS].life if tenures else ""].append(index)
+        return groups
+
+    async def _scatter(
+        self, items: list[T], players: list[bytes], ask: Callable[[str, list[T]], Awaitable[Answers[R | None]]]
+    ) -> Answers[R | None]:
+        groups = self._by_home(players)
+        replies = await together(ask(life, [items[n] for n in group]) for life, group in groups.items())
+        results: list[R | None] = [None] * len(items)
+        for group, (answers, _) in zip(groups.values(), replies, strict=True):
+            for n, answer in zip(group, answers, strict=False):
+                results[n] = answer
+        return results, any(stale for _, stale in replies)
+
+    async def _write_batch(self, writes: list[Write]) -> Answers[Outcome]:
+        return await self._scatter(writes, [write.player for write in writes], self._submit)
+
+    async def _lookup_batch(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
+        return await self._scatter(asks, [player for _, player in asks], self._look_up)
+
+    async def _submit(self, life: str, writes: list[Write]) -> Answers[Outcome]:
+        # A home may have to wait for another node's lease to run out before its keys can be confirmed.
+        timeout_s = 2 * self._context.settings.lease_s + WAIT_S
+        try:
+            return await self._context.peers.call(life, Submit(writes), timeout_s), False
+        except Refused:
+            return [], False
+        except Failure as failure:
+            declined = Declined(failure.reason, str(failure))
+        except Unreachable as error:
+            declined = Declined(Reason.OUTCOME_UNKNOWN, f"{error}; it may have counted, so retry with its event id")
+        return [declined] * len(writes), False
+
+    async def _look_up(self, life: str, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
+        found = await self._context.peers.attempt(life, Lookup(asks))
+        return (found.values, found.stale) if found else ([], False)

@@ -1,0 +1,48 @@
+"""Puts a router's services together."""
+
+from contextlib import ExitStack
+
+from rankband.v1 import admin_pb2, leaderboard_pb2
+from rankband_core.catalog import join
+from rankband_core.context import Context, persist
+from rankband_core.services import service
+from rankband_core.targets import Targets
+from rankband_router.admin import Admin
+from rankband_router.bands import Bands
+from rankband_router.friends import Friends
+from rankband_router.homes import Homes
+from rankband_router.pages import Pages
+from rankband_router.places import Places
+from rankband_router.ranks import Ranks
+from rankband_router.writes import Writes
+
+
+class Router:
+    def __init__(self, context: Context) -> None:
+        self.ready = False
+        self._context = context
+        targets, homes, bands = Targets(context), Homes(context), Bands(context)
+        places = Places(context, bands)
+        pages = Pages(context, targets, homes, bands, places)
+        self._to_close = (homes, bands, pages)
+        self.leaderboard = service(
+            leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"],
+            Writes(context, targets, homes, places),
+            Ranks(context, targets, homes, places),
+            Friends(targets, homes, places),
+            pages,
+        )
+        self.admin = service(admin_pb2.DESCRIPTOR.services_by_name["AdminService"], Admin(context, targets))
+        self.services = [self.leaderboard, self.admin]
+
+    async def run(self) -> None:
+        """Until cancelled. Raises `Misconfigured` if the store is not the cluster's."""
+        view = self._context.view
+        with ExitStack() as stack:
+            for part in self._to_close:
+                stack.callback(part.close)
+            while True:
+                await persist(lambda: join(self._context), "read the store")
+                self.ready, cluster_id = True, view.cluster_id
+                await view.until(lambda joined=cluster_id: view.cluster_id != joined)  # type: ignore[misc]
+                self.ready = False

@@ -1,0 +1,128 @@
+"""The calls of LeaderboardService that change scores."""
+
+from collections.abc import Callable, Sequence
+
+from rankband.v1 import leaderboard_pb2 as api
+from rankband_core import limits
+from rankband_core.calls import Declined, Duplicate, Outcome
+from rankband_core.context import Context
+from rankband_core.errors import Failure, Reason
+from rankband_core.formats import Action, Write
+from rankband_core.keys import pack_time
+from rankband_core.names import board_of
+from rankband_core.targets import Target, Targets
+from rankband_router.fields import at_most, error_message, player_id, short_text, write_score
+from rankband_router.homes import Homes
+from rankband_router.patience import home_not_ready
+from rankband_router.places import Places
+from rankband_router.standings import Fed, add_standings
+from rankband_router.submissions import Packer, Stamps
+
+_NO_HOME = Declined(Reason.NOT_READY, str(home_not_ready()))
+_NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
+
+
+class Writes:
+    def __init__(self, context: Context, targets: Targets, homes: Homes, places: Places) -> None:
+        self._view = context.view
+        self._targets = targets
+        self._homes = homes
+        self._places = places
+        self._stamps = Stamps(context)
+
+    async def submit_score(self, request: api.SubmitScoreRequest) -> api.SubmitScoreResponse:
+        submission = request.submission
+        await self._targets.board(submission.board)
+        now_us = self._stamps.reserve(1)
+        write = Packer(self._targets, now_us).pack(submission, now_us)
+        reply = api.SubmitScoreResponse()
+        await self._report([write], await self._homes.write([write]), lambda: reply.result, request.with_rank)
+        if reply.result.HasField("error"):
+            raise Failure(Reason(reply.result.error.reason), reply.result.error.message)
+        return reply
+
+    async def submit_scores(self, request: api.SubmitScoresRequest) -> api.SubmitScoresResponse:
+        count = at_most(len(request.submissions), "submissions", limits.SUBMISSIONS_MAX)
+        short_text(request.source, "source", limits.EVENT_ID_BYTES_MAX)
+        only = request.only if request.HasField("only") else None
+
+        def pack() -> tuple[list[Write | Declined], list[Write]]:
+            packer = Packer(self._targets, self._stamps.reserve(count), request.source, only, request.replace)
+            packed = packer.pack_all(request.submissions)
+            return packed, [write for write in packed if isinstance(write, Write)]
+
+        packed, writes = pack()
+        if len(writes) < count:
+            await self._targets.learn_of({submission.board for submission in request.submissions})
+            packed, writes = pack()
+        outcomes = await self._homes.write(writes) if writes else []
+        if len(writes) < count:
+            rest = iter(outcomes)
+            outcomes = [next(rest) if isinstance(write, Write) else write for write in packed]
+        reply = api.SubmitScoresResponse()
+        await self._report(packed, outcomes, reply.results.add, request.with_rank)
+        return reply
+
+    async def delete_score(self, request: api.DeleteScoreRequest) -> api.DeleteScoreResponse:
+        ladder, board = request.ladder, await self._targets.board(request.ladder.board)
+        chosen = (self._targets.choose(board, ladder).name,) if ladder.window or ladder.period or ladder.segment else ()
+        event_id = short_text(request.event_id, "event_id", limits.EVENT_ID_BYTES_MAX)
+        write = Write(
+            action=Action.DELETE,
+            player=player_id(request.player),
+            board=board.id,
+            ladders=chosen,
+            score=b"",
+            time=pack_time(self._stamps.reserve(1)),
+            stamped=True,
+            # No text holds this byte, so deleting with a submission's id is not taken for its retry.
+            event_id=event_id and b"\xff" + event_id,
+        )
+        [outcome] = await self._homes.write([write])
+        if isinstance(outcome, Duplicate):
+            return api.DeleteScoreResponse(duplicate=True)
+        if isinstance(outcome, list):
+            return api.DeleteScoreResponse(deleted=sum(1 for _, before, _ in outcome if before))
+        declined = outcome or _NO_HOME
+        raise Failure(declined.reason, declined.message)
+
+    async def _report(
+        self,
+        writes: Sequence[Write | Declined],
+        outcomes: list[Outcome],
+        new_result: Callable[[], api.SubmitResult],
+        with_rank: bool,
+    ) -> None:
+        boards, fed = self._view.boards_by_id, []
+        for write, outcome in zip(writes, outcomes, strict=True):
+            result = new_result()
+            if isinstance(outcome, list):
+                effects = outcome
+            elif isinstance(outcome, Duplicate):
+                effects, result.duplicate = outcome.effects, True
+            else:
+                _fail(result, outcome or _NO_HOME)
+                continue
+            assert isinstance(write, Write)
+            if (board := boards.get(write.board)) is None:
+                _fail(result, _NO_BOARD)
+                continue
+            layout = board.columns
+            if effects:
+                write_score(result, layout, effects[0][2])
+            for _, before, after in effects:
+                if before[: layout.reached_end] != after[: layout.reached_end]:
+                    result.changed = True
+                    break
+            if with_rank:
+                fed.append(Fed(result, write.player, effects, effects is not outcome))
+        if fed:
+            await add_standings(fed, self._target_of, self._places)
+
+    def _target_of(self, name: str) -> Target | None:
+        board = self._view.boards_by_id.get(board_of(name))
+        return board and self._targets.named(board, name)
+
+
+def _fail(result: api.SubmitResult, declined: Declined) -> None:
+    result.error.CopyFrom(error_message(declined.reason, declined.message))
