@@ -52,8 +52,10 @@ class Batcher(Generic[T, R]):
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
-        for waiting in [*self._running, *(future for _, future in self._calls)]:
-            waiting.cancel()
+        for task in self._running:
+            task.cancel()
+        for _, future in self._calls:
+            future.cancel()
         self._calls = []
 
     def _start(self) -> None:

@@ -22,4 +22,4 @@ class Places:
     ) -> list[Place | None]:
         """None where there is no answer in time. If they are optional, it does not wait for a band that is down."""
         spots, stale = await self._bands.ask(asks, precision == api.PRECISION_EXACT, lambda _: optional)
-        return [spot and Place(spot.before + 1, spot.total, spot.whole and not stale) for spot in spots]
+        return [Place(spot.before + 1, spot.total, spot.whole and not stale) if spot else None for spot in spots]

@@ -105,12 +105,8 @@ class Ranks:
             if record is None or (stale and exact):
                 _fail(answer, home_not_ready())
                 continue
-            if not player:
-                # A newcomer comes after those who have the score already, unless they share a rank.
-                key = record + END[:9]
-            else:
-                # For a player with no record, only the total is wanted.
-                key = record and target.layout.key(record, player)
+            # A newcomer comes after those who have the score. For a player with no record, only the total is wanted.
+            key = record and target.layout.key(record, player) if player else record + END[:9]
             known.append((answer, target, player, record))
             keys.append((target.name, target.place(key), 0))
         places = await self._places.of(keys, precision) if keys else []

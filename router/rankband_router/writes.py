@@ -121,7 +121,7 @@ class Writes:
 
     def _target_of(self, name: str) -> Target | None:
         board = self._view.boards_by_id.get(board_of(name))
-        return board and self._targets.named(board, name)
+        return self._targets.named(board, name) if board else None
 
 
 def _fail(result: api.SubmitResult, declined: Declined) -> None:
