@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from rankband_cli.arguments import RootGroup
-from rankband_cli.commands import board, ranks, scores, transfer
+from rankband_cli.commands import backup, board, ranks, scores, transfer
 from rankband_cli.failures import explain
 from rankband_cli.output import print_line, print_note
 
@@ -18,6 +18,7 @@ app.add_typer(board.app, name="board")
 app.add_typer(scores.app)
 app.add_typer(ranks.app)
 app.add_typer(transfer.app)
+app.add_typer(backup.app)
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["--help", "-h"]})

@@ -2,12 +2,13 @@
 
 from contextlib import ExitStack
 
-from rankband.v1 import admin_pb2, leaderboard_pb2
+from rankband.v1 import admin_pb2, backup_pb2, leaderboard_pb2
 from rankband_core.catalog import join
 from rankband_core.context import Context, persist
 from rankband_core.services import service
 from rankband_core.targets import Targets
 from rankband_router.admin import Admin
+from rankband_router.backup import Backups
 from rankband_router.bands import Bands
 from rankband_router.friends import Friends
 from rankband_router.homes import Homes
@@ -33,7 +34,8 @@ class Router:
             pages,
         )
         self.admin = service(admin_pb2.DESCRIPTOR.services_by_name["AdminService"], Admin(context, targets))
-        self.services = [self.leaderboard, self.admin]
+        self.backup = service(backup_pb2.DESCRIPTOR.services_by_name["BackupService"], Backups(context))
+        self.services = [self.leaderboard, self.admin, self.backup]
 
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured` if the store is not the cluster's."""

@@ -1,0 +1,123 @@
+"""`rankband backup` and `rankband restore`."""
+
+from collections.abc import AsyncGenerator, Coroutine
+from contextlib import aclosing, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rankband_cli.failures import CommandError
+from rankband_cli.options import DEFAULT_ADDRESS, Address, Json, connect
+from rankband_cli.output import print_json, print_line
+from rankband_cli.transfer.progress import progress
+
+if TYPE_CHECKING:
+    from rankband_core.store.backup_folder import Manifest
+
+app = typer.Typer()
+
+Data = Annotated[Path | None, typer.Option("--data", metavar="DIR", help="A data folder of `rankband up`.")]
+StoreUrl = Annotated[
+    str | None, typer.Option("--store", metavar="URL", help="sqlite:///PATH or cassandra://HOST/KEYSPACE.")
+]
+
+
+@app.command()
+def backup(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    data: Data = None,
+    store: StoreUrl = None,
+    address: Address = DEFAULT_ADDRESS,
+    json: Json = False,
+) -> None:
+    """Copy everything into a folder while the service runs.
+
+    With --data or --store it reads the store itself, so the service may be stopped.
+    """
+    from rankband_core.store import backup_folder
+
+    content = _read_store(_store_url(data, store)) if data or store else _read_service(address)
+    with progress("Backing up", None, not json) as advance:
+        manifest = _run(backup_folder.save(folder, content, advance))
+    _report("Saved", manifest, json)
+
+
+@app.command()
+def restore(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `rankband backup` wrote.")],
+    data: Data = None,
+    store: StoreUrl = None,
+    json: Json = False,
+) -> None:
+    """Load a backup into an empty store of either kind.
+
+    If it is interrupted, run it again.
+    """
+    _report("Restored", _run(_restore(folder, _store_url(data, store), json)), json)
+
+
+async def _read_service(address: str) -> AsyncGenerator[bytes, None]:
+    from rankband.v1.backup_pb2 import ReadBackupRequest, ReadBackupResponse
+
+    # The blocking client: nothing else runs on this loop.
+    with connect(address) as client, closing(client.stream(ReadBackupRequest(), ReadBackupResponse)) as replies:
+        for reply in replies:
+            yield reply.chunk
+
+
+async def _read_store(url: str) -> AsyncGenerator[bytes, None]:
+    from rankband_core.store.backup_folder import chunks
+    from rankband_core.store.opening import open_store
+
+    store = await open_store(url, create=False)
+    try:
+        async with aclosing(chunks(store)) as content:
+            async for chunk in content:
+                yield chunk
+    finally:
+        await store.close()
+
+
+async def _restore(folder: Path, url: str, quiet: bool) -> "Manifest":
+    from rankband_core.store import backup_folder
+    from rankband_core.store.opening import open_store
+
+    manifest = backup_folder.verify(folder)
+    store = await open_store(url, restoring=True)
+    try:
+        with progress("Restoring", manifest.bytes, not quiet) as advance:
+            await backup_folder.restore(folder, manifest, store, advance)
+    finally:
+        await store.close()
+    return manifest
+
+
+def _store_url(data: Path | None, store: str | None) -> str:
+    if data and not store:
+        return f"sqlite://{data.absolute()}/store.db"
+    if store and not data:
+        return store
+    raise CommandError("give either --data DIR or --store URL.")
+
+
+def _run(work: Coroutine[Any, Any, "Manifest"]) -> "Manifest":
+    import asyncio
+
+    from rankband_core.errors import Unreachable
+
+    # Not asyncio.run, whose Ctrl-C waits for the loop, which a blocking read holds up.
+    try:
+        with closing(asyncio.new_event_loop()) as loop:
+            return loop.run_until_complete(work)
+    except Unreachable as error:
+        raise CommandError(f"{error}. Run this again once that is mended.") from error
+
+
+def _report(done: str, manifest: "Manifest", json: bool) -> None:
+    from rich.filesize import decimal
+
+    if json:
+        print_json({"began": manifest.began.isoformat(), "bytes": manifest.bytes, "sha256": manifest.sha256})
+    else:
+        print_line(f"{done} {decimal(manifest.bytes)}, with every write up to {manifest.began:%Y-%m-%d %H:%M:%S} UTC.")
