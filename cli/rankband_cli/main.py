@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 from rankband_cli.arguments import RootGroup
-from rankband_cli.commands import backup, board, ranks, scores, transfer
+from rankband_cli.commands import backup, board, ranks, scores, transfer, up
 from rankband_cli.failures import explain
 from rankband_cli.output import print_line, print_note
 
 # Plain help, because Rich's takes longer to import than all the rest.
 app = typer.Typer(cls=RootGroup, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False)
 
+app.add_typer(up.app)
 app.add_typer(board.app, name="board")
 app.add_typer(scores.app)
 app.add_typer(ranks.app)

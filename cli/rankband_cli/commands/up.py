@@ -1,0 +1,36 @@
+"""`rankband up`: all of Rankband on this machine."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rankband_cli.running.options import DEFAULT_LEASE_S, DEFAULT_RETRY_WINDOW, Lease, LogLevel, RetryWindow, settings
+
+app = typer.Typer()
+
+SHARDS_MAX = 64
+
+
+@app.command()
+def up(
+    data: Annotated[Path, typer.Option(metavar="DIR", help="Where the data is kept.")] = Path("rankband-data"),
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="The gRPC port, on loopback. 0 picks a free one.")
+    ] = 7420,
+    shards: Annotated[
+        int, typer.Option(min=1, max=SHARDS_MAX, metavar="N", help="Shard nodes, each with its own Redis.")
+    ] = 3,
+    demo: Annotated[bool, typer.Option("--demo", help="Load a generated board and show how it is ranked.")] = False,
+    recover: Annotated[bool, typer.Option("--recover", help="Rebuild the shard map from the store.")] = False,
+    lease: Lease = DEFAULT_LEASE_S,
+    retry_window: RetryWindow = DEFAULT_RETRY_WINDOW,
+    log_level: LogLevel = "warning",
+) -> None:
+    """Run Rankband on this machine, until Ctrl-C."""
+    from rankband_cli.local.plan import Plan
+    from rankband_cli.local.up import up
+    from rankband_cli.running.process import run_process
+
+    plan = Plan(data, port, shards, demo, False, None, recover, settings(lease, retry_window), log_level)
+    run_process(lambda _: up(plan), "up", log_level)

@@ -1,0 +1,53 @@
+"""The embedded form: every role in this process, calling each other directly."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+
+from rankband_cli.local.folder import DataFolder
+from rankband_cli.local.plan import HOST, Plan
+from rankband_cli.local.readiness import is_whole
+from rankband_cli.running.contexts import following
+from rankband_cli.running.process import background
+from rankband_coordinator.coordinator import Coordinator
+from rankband_core.context import Context
+from rankband_core.peers import DirectTransport
+from rankband_core.serving import Listener
+from rankband_core.shardmap.embedded import EmbeddedRegistry
+from rankband_core.store import Store
+from rankband_node.node import Node
+from rankband_node.redis_link import connect
+from rankband_router.router import Router
+
+_POLL_S = 0.02
+_COORDINATOR = "coordinator"
+
+
+@asynccontextmanager
+async def embedded(
+    plan: Plan, folder: DataFolder, store: Store, redis_urls: Mapping[str, str]
+) -> AsyncIterator[tuple[Context, str]]:
+    """Gives the context and the address, once it is serving."""
+    async with AsyncExitStack() as stack:
+        listener = Listener(HOST, plan.port)
+        registry = await EmbeddedRegistry.open(folder.embedded_map)
+        stack.push_async_callback(registry.close)
+        transport = DirectTransport()
+        context = await stack.enter_async_context(following(registry, store, transport, plan.settings))
+
+        nodes = [Node(context, name, name, partial(connect, url)) for name, url in redis_urls.items()]
+        coordinator = Coordinator(context, _COORDINATOR, _COORDINATOR, plan.shards, recover_after_s=0)
+        router = Router(context)
+        transport.receivers = {_COORDINATOR: coordinator.receive} | {node.name: node.receive for node in nodes}
+        # They stop in reverse, so the coordinator does not take the nodes' going for a failure.
+        for work in (*(node.run for node in nodes), coordinator.run, router.run):
+            await stack.enter_async_context(background(work()))
+
+        async def is_serving() -> bool:
+            return router.ready and await is_whole(context, plan.nodes)
+
+        await stack.enter_async_context(listener.serving(router.services, is_serving))
+        while not await is_serving():
+            await asyncio.sleep(_POLL_S)
+        yield context, listener.address

@@ -1,0 +1,25 @@
+"""What `rankband up` was asked for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rankband_core.context import Settings
+
+HOST = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Plan:
+    data: Path
+    port: int
+    shards: int
+    demo: bool
+    cluster: bool
+    store: str | None
+    recover: bool
+    settings: Settings
+    log_level: str
+
+    @property
+    def nodes(self) -> list[str]:
+        return [f"node-{number}" for number in range(1, self.shards + 1)]

@@ -1,0 +1,22 @@
+"""Whether a cluster is whole: every node is up, every slot is served, and no band is loading."""
+
+import asyncio
+from collections.abc import Sequence
+
+from rankband_core.calls import AskReport
+from rankband_core.context import Context
+
+
+async def is_whole(context: Context, nodes: Sequence[str]) -> bool:
+    view = context.view
+    lives = list(view.lives)
+    if not view.founded or view.leader is None or view.loading or any(node not in view.life_of for node in nodes):
+        return False
+    answers = await asyncio.gather(*(context.peers.attempt(life, AskReport()) for life in lives))
+    serving = {life: report.serving for life, report in zip(lives, answers, strict=True) if report}
+    return (
+        len(serving) == len(lives)
+        and all(serving.get(tenure.life, {}).get(slot) == tenure.epoch for slot, tenure in enumerate(view.slots))
+        and not view.loading
+        and not any(ladder.outlives(view.lives) for ladder in view.ladders.values())
+    )

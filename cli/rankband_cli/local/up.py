@@ -1,0 +1,52 @@
+"""`rankband up`: what its two forms share."""
+
+import sys
+from contextlib import AsyncExitStack
+
+from rankband_cli.local.embedded import embedded
+from rankband_cli.local.folder import DataFolder, locked, store_url
+from rankband_cli.local.plan import HOST, Plan
+from rankband_cli.local.programs import find_redis
+from rankband_cli.local.redis import redis_servers
+from rankband_cli.output import counted, print_line
+from rankband_cli.running.process import forever
+from rankband_core import catalog
+from rankband_core.context import Context
+from rankband_core.serving import free_port
+from rankband_core.shardmap.entries import NODES
+from rankband_core.store import Store
+from rankband_core.store.opening import open_store
+
+
+async def up(plan: Plan) -> None:
+    redis = find_redis()
+    async with AsyncExitStack() as stack:
+        folder = await stack.enter_async_context(locked(plan.data))
+        free_port(HOST, plan.port)
+        folder.check_store(given=bool(plan.store))
+        store = await open_store(plan.store or store_url(folder.path))
+        stack.push_async_callback(store.close)
+        folder.note_store(given=bool(plan.store))
+        await _remove_stale_maps(plan, folder, store)
+        redis_urls = await stack.enter_async_context(redis_servers(redis, folder, plan.nodes))
+        context, address = await stack.enter_async_context(embedded(plan, folder, store, redis_urls))
+        await _forget_other_nodes(context)
+        shards = counted(plan.shards, "shard")
+        print_line(f"Rankband is serving on {address}, with {shards} and its data in {plan.data}. Ctrl-C stops it.")
+        sys.stdout.flush()
+        await forever()
+
+
+async def _remove_stale_maps(plan: Plan, folder: DataFolder, store: Store) -> None:
+    # An unclaimed store is new or was just restored, so no map describes it.
+    afresh = plan.recover or not (plan.store or await catalog.claimant(store))
+    if afresh or plan.cluster:
+        folder.remove_embedded_map()
+    if afresh or not plan.cluster:
+        folder.remove_etcd()
+
+
+async def _forget_other_nodes(context: Context) -> None:
+    """After a run with more shards, they would show as down for ever."""
+    view = context.view
+    await view.swap_each({NODES + node: None for node in view.nodes if node not in view.life_of})

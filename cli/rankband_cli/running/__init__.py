@@ -1,0 +1,1 @@
+"""Puts the roles into processes."""

@@ -1,0 +1,89 @@
+"""A server's process: its loop, its log, and how it stops.
+
+A signal cancels the main task, so a process stops by leaving its `async with` blocks, last first. A second signal
+cuts short whichever of them is waiting.
+"""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+import uvloop
+
+from rankband_cli.failures import CommandError
+from rankband_cli.output import printable
+from rankband_core import gil
+from rankband_core.errors import Unreachable
+
+# Longer than a role takes to give up its lease.
+_CANCEL_AGAIN_S = 2.0
+_PACKAGES = ("rankband_core", "rankband_router", "rankband_node", "rankband_coordinator", "rankband_cli")
+
+
+def run_process(main: Callable[[list[int]], Coroutine[Any, Any, None]], name: str, log_level: str) -> None:
+    """Runs until a signal or a failure. `main` is given a list that gains each signal as it comes."""
+    _start_log(name, log_level)
+    gil.share_promptly()
+    # A node holds millions of objects and makes few cycles, so the default would scan them for nothing.
+    gc.freeze()
+    gc.set_threshold(50_000, 50, 100)
+    try:
+        uvloop.run(_until_signalled(main))
+    except Exception as error:
+        cause = _first(error)
+        raise (CommandError(str(cause)) if isinstance(cause, Unreachable) else cause) from None
+
+
+@asynccontextmanager
+async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    """Runs the work beside the block, and stops it afterwards. If it fails, so does the block."""
+    async with asyncio.TaskGroup() as tasks:
+        task = tasks.create_task(work)
+        try:
+            yield
+        finally:
+            # A task group that is failing just then swallows a cancellation, and a role would live on.
+            while task.cancel():
+                await asyncio.wait([task], timeout=_CANCEL_AGAIN_S)
+
+
+async def forever() -> None:
+    await asyncio.Event().wait()
+
+
+async def _until_signalled(main: Callable[[list[int]], Coroutine[Any, Any, None]]) -> None:
+    signals: list[int] = []
+    task = asyncio.create_task(main(signals))
+
+    def stop(number: int) -> None:
+        signals.append(number)
+        task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop, number)
+    await asyncio.wait([task])
+    if not (signals and task.cancelled()):
+        task.result()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+class _Formatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+def _start_log(name: str, level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(f"%(asctime)s %(levelname)s {name}: %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    logging.basicConfig(level=logging.ERROR, handlers=[handler])
+    for package in _PACKAGES:
+        logging.getLogger(package).setLevel(level.upper())
+    # The driver logs a traceback for each failure that the store then reports in one line.
+    logging.getLogger("cassandra").setLevel(logging.INFO if level == "debug" else logging.CRITICAL)

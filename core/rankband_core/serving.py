@@ -1,0 +1,172 @@
+"""Serves `Service`s over gRPC, with health and reflection."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
+from google.rpc.error_details_pb2 import ErrorInfo
+from google.rpc.status_pb2 import Status
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from rankband_core import limits
+from rankband_core.errors import DOMAIN, STATUS, Misconfigured, as_failure, invalid
+from rankband_core.services import Handler, Service
+
+IsServing = Callable[[], Awaitable[bool]]
+GRACE_S = 10.0
+_HEALTH_POLL_S = 0.2
+# A status travels in headers, twice and escaped, and clients drop headers of over 8 KiB.
+_MESSAGE_BYTES_MAX = 1024
+_OPTIONS = (
+    ("grpc.so_reuseport", 0),  # or a second server would silently take half of the calls
+    # Past these, gRPC cancels calls that the loop has not yet taken in. Its own bound is reached by one burst.
+    ("grpc.server.max_pending_requests", 20_000),
+    ("grpc.server.max_pending_requests_hard_limit", 30_000),
+    # Clients ping to tell a frozen server from a slow call, and so does this server.
+    ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.ping_timeout_ms", 30_000),
+)
+
+
+class Listener:
+    """A port that is held from the start, so that a taken one fails early and a free one can be advertised."""
+
+    def __init__(self, host: str, port: int, request_bytes_max: int = limits.REQUEST_BYTES_MAX) -> None:
+        free_port(host, port)  # gRPC would not say why it failed
+        self._server = _new_server([*_OPTIONS, ("grpc.max_receive_message_length", request_bytes_max)])
+        try:
+            self.port = self._server.add_insecure_port(f"{host}:{port}")
+        except RuntimeError:
+            raise Misconfigured(f"cannot listen on {host}:{port}: choose another port") from None
+        self.address = f"{host}:{self.port}"
+
+    @asynccontextmanager
+    async def serving(
+        self, services: Sequence[Service], is_serving: IsServing, grace_s: float = GRACE_S
+    ) -> AsyncIterator[None]:
+        """On the way out it takes no more calls, and gives those that it has `grace_s` to finish."""
+        server, names = self._server, [service.descriptor.full_name for service in services]
+        for name, service in zip(names, services, strict=True):
+            handlers = {method.name: _rpc_handler(method, handler) for method, handler in service.methods()}
+            server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
+        health = _Health(names, is_serving)
+        health_pb2_grpc.add_HealthServicer_to_server(health, server)
+        health_name = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
+        reflection.enable_server_reflection([*names, health_name, reflection.SERVICE_NAME], server)
+        await server.start()
+        try:
+            yield
+        finally:
+            health.stopping = True
+            try:
+                await server.stop(grace_s)
+            except asyncio.CancelledError:
+                await server.stop(None)
+                raise
+
+
+def free_port(host: str, port: int = 0) -> int:
+    """The port if it can be listened on, or for 0 one that can. An IPv6 host is in brackets."""
+    try:
+        family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        with socket.create_server(address, family=family) as held:
+            return int(held.getsockname()[1])
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise Misconfigured(
+            f"cannot listen on {host}:{port} ({cause}): stop what is using it, or choose another address or port"
+        ) from None
+
+
+def _new_server(options: Sequence[tuple[str, int]]) -> grpc.aio.Server:
+    return grpc.aio.server(options=options)
+
+
+def _rpc_handler(method: MethodDescriptor, handler: Handler) -> "grpc.RpcMethodHandler[Any, Any]":
+    decode = GetMessageClass(method.input_type).FromString
+
+    # Parsed here, because gRPC would answer a malformed request with UNKNOWN and log a traceback.
+    def parse(data: bytes) -> Any:
+        try:
+            return decode(data)
+        except DecodeError:
+            raise invalid("request", f"is not a valid {method.input_type.name}; text must be UTF-8") from None
+
+    async def unary(data: bytes, context: Any) -> Any:
+        try:
+            return (await handler(parse(data))).SerializeToString()
+        except Exception as error:
+            await _abort(context, error)
+
+    async def stream(given: Any, context: Any) -> None:
+        try:
+            request = (parse(data) async for data in given) if method.client_streaming else parse(given)
+            async with aclosing(handler(request)) as replies:
+                async for reply in replies:
+                    if not await _write(context, reply.SerializeToString()):
+                        return
+        except Exception as error:
+            await _abort(context, error)
+
+    if method.client_streaming:
+        return grpc.stream_stream_rpc_method_handler(stream)
+    if method.server_streaming:
+        return grpc.unary_stream_rpc_method_handler(stream)
+    return grpc.unary_unary_rpc_method_handler(unary)
+
+
+async def _write(context: Any, data: object) -> bool:
+    """False if the caller has gone, which is no fault of the server's."""
+    try:
+        await context.write(data)
+    except (grpc.aio.BaseError, asyncio.InvalidStateError):
+        return False
+    return True
+
+
+async def _abort(context: Any, error: Exception) -> None:
+    failure = as_failure(error)
+    code = STATUS[failure.reason]
+    message = str(failure).encode(errors="replace")[:_MESSAGE_BYTES_MAX].decode(errors="ignore")
+    status = Status(code=code.value[0], message=message)
+    status.details.add().Pack(ErrorInfo(reason=failure.reason.value, domain=DOMAIN))
+    await context.abort(code, message, (("grpc-status-details-bin", status.SerializeToString()),))
+
+
+class _Health(health_pb2_grpc.HealthServicer):
+    """Asks each time. The library's servicer holds a status that can be stale, and its watches hold up a stop."""
+
+    def __init__(self, names: Sequence[str], is_serving: IsServing) -> None:
+        self.stopping = False
+        self._names = {"", *names}
+        self._is_serving = is_serving
+
+    async def Check(self, request: Any, context: Any) -> Any:
+        if request.service not in self._names:
+            await context.abort(grpc.StatusCode.NOT_FOUND, "no such service is served here")
+        return await self._status(request.service)
+
+    async def Watch(self, request: Any, context: Any) -> None:
+        last = None
+        while True:
+            stopping, status = self.stopping, await self._status(request.service)
+            if (status != last and not await _write(context, status)) or stopping:
+                return
+            last = status
+            await asyncio.sleep(_HEALTH_POLL_S)
+
+    async def _status(self, name: str) -> health_pb2.HealthCheckResponse:
+        reply = health_pb2.HealthCheckResponse
+        if name not in self._names:
+            return reply(status=reply.SERVICE_UNKNOWN)
+        return reply(status=reply.SERVING if not self.stopping and await self._is_serving() else reply.NOT_SERVING)

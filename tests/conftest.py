@@ -1,0 +1,54 @@
+"""One real service for each test process, shared by the tests that do it no harm. Others start an `Up` of their own."""
+
+import uuid
+from functools import partial
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from rankband import Client
+from tests.harness.up import Up, run_cli
+
+settings.register_profile(
+    "rankband", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("rankband")
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    with Up(tmp_path_factory.mktemp("service")) as up:
+        yield up
+
+
+@pytest.fixture(scope="session")
+def address(service):
+    return service.address
+
+
+@pytest.fixture(scope="session")
+def client(address):
+    with Client(address, token="") as client:
+        yield client
+
+
+@pytest.fixture
+def board_name():
+    """A name that no board has."""
+    return _fresh_name()
+
+
+@pytest.fixture
+def new_board(client):
+    """Creates a board with the arguments of `Client.create_board`, and returns its name."""
+    return lambda **definition: client.create_board(_fresh_name(), **definition).name
+
+
+@pytest.fixture
+def cli(address):
+    """Runs `rankband` against the shared service, as `run_cli` does."""
+    return partial(run_cli, RANKBAND_ADDRESS=address)
+
+
+def _fresh_name():
+    return f"board-{uuid.uuid4().hex[:12]}"
