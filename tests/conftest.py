@@ -6,7 +6,8 @@ from functools import partial
 import pytest
 from hypothesis import HealthCheck, settings
 
-from rankband import Client
+from rankband import Client, submission
+from tests.harness.proxy import Proxy
 from tests.harness.up import Up, run_cli
 
 settings.register_profile(
@@ -42,6 +43,28 @@ def board_name():
 def new_board(client):
     """Creates a board with the arguments of `Client.create_board`, and returns its name."""
     return lambda **definition: client.create_board(_fresh_name(), **definition).name
+
+
+@pytest.fixture
+def nine(client, new_board):
+    """The name of a board with p1 to p9 on 99 down to 91."""
+    board = new_board()
+    client.submit_many(submission(board, f"p{number}", 100 - number) for number in range(1, 10))
+    return board
+
+
+@pytest.fixture
+def proxy(address):
+    with Proxy(address) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def proxied(proxy):
+    """A client that has connected through `proxy`."""
+    with Client(proxy.address, token="") as client:
+        client.list_boards()
+        yield client
 
 
 @pytest.fixture

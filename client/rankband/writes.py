@@ -47,12 +47,12 @@ class _Batch:
             error.submission = self.items[index]
             self.errors[index] = error
 
-    def overtaken(self, sent: Sequence[int], again: Sequence[int]) -> list[int]:
+    def overtaken(self, sent: Sequence[int], again: Sequence[int]) -> set[int]:
         """Those of `again` that a retry would stamp later than a score that their player submitted after them."""
         items = self.items
         last = {(items[i].board, items[i].player): i for i in sent if self.results[i] is not None}
         untimed = [i for i in again if not items[i].HasField("time_us")]
-        return [i for i in untimed if last.get((items[i].board, items[i].player), i) > i]
+        return {i for i in untimed if last.get((items[i].board, items[i].player), i) > i}
 
 
 def _parts(items: list[pb.Submission]) -> Iterator[range]:
@@ -101,16 +101,17 @@ class WriteCalls(BoardCalls):
         with_rank: bool = False,
         source: str = "",
         only: Ladder | None = None,
+        replace: bool = False,
         timeout_s: float | None = None,
     ) -> list[pb.SubmitResult]:
         """Record any number of scores, in order, and return a result for each. Each request has its own deadline.
 
         A bad item fails alone: the others are recorded, and then BatchError says which failed.
         With a `source`, each submission has a rising `position` and counts once after any delay.
-        `only` feeds that one ladder of each submission's board.
+        `only` feeds that one ladder of each submission's board. `replace` sets scores, whatever the operator.
         """
         batch = _Batch([item if source or item.event_id else _identified(item) for item in submissions])
-        template = pb.SubmitScoresRequest(with_rank=with_rank, source=source, only=only)
+        template = pb.SubmitScoresRequest(with_rank=with_rank, source=source, only=only, replace=replace)
         for part in _parts(batch.items):
             settled = await self._submit_part(batch, part, template, self._attempts(timeout_s))
             # Nothing may pass a score whose outcome is open, nor any failed position of a source.
@@ -136,7 +137,10 @@ class WriteCalls(BoardCalls):
                 batch.fail(pending, error)
                 return not (error.retryable or error.maybe_applied)
             again = batch.record(pending, reply.results, attempts.maybe_applied)
-            if again and (late := await self._order_matters(batch, batch.overtaken(pending, again), attempts)):
+            late = batch.overtaken(pending, again) if again else set()
+            if late and not template.replace:
+                late = await self._order_matters(batch, late, attempts)
+            if late:
                 message = "not retried, since it would have replaced a later score of the player"
                 batch.fail(late, RankbandError(StatusCode.ABORTED, OVERTAKEN, message))
                 again = [index for index in again if index not in late]
@@ -147,7 +151,7 @@ class WriteCalls(BoardCalls):
                 return False
             pending = again
 
-    async def _order_matters(self, batch: _Batch, indexes: list[int], attempts: Attempts) -> set[int]:
+    async def _order_matters(self, batch: _Batch, indexes: set[int], attempts: Attempts) -> set[int]:
         """Only a `set` board's score depends on the order of arrival."""
         any_order = set()
         for name in {batch.items[index].board for index in indexes}:
