@@ -1,6 +1,7 @@
 """A board's definition: checked once, then held in the form that the hot paths use."""
 
-import re
+from functools import cache
+from zoneinfo import available_timezones
 
 from xxhash import xxh3_64_intdigest
 
@@ -9,11 +10,22 @@ from rankband_core import limits
 from rankband_core.errors import invalid
 from rankband_core.formats import Action, BoardVersion
 from rankband_core.keys import Layout, RandomLayout
+from rankband_core.names import NAME, NAME_RULE
+from rankband_core.periods import WINDOW_NAMES, Calendar
+from rankband_core.seasons import complete_seasons
+from rankband_core.segments import SegmentRules, complete_segments
 
-# Boards and nodes.
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-NAME_RULE = "must be 1 to 64 letters, digits, '_', '.' or '-', starting with a letter or digit"
-CHANGEABLE = ("description", "grace_s", "windows")
+CHANGEABLE = (
+    "description",
+    "grace_s",
+    "windows",
+    "seasons",
+    "season_days",
+    "retention_s",
+    "segments",
+    "segments_max",
+    "exclusive_dimensions",
+)
 _GRACE_DEFAULT_S = 300
 _ACTIONS = {pb.OPERATOR_BEST: Action.BEST, pb.OPERATOR_SET: Action.SET, pb.OPERATOR_ADD: Action.ADD}
 
@@ -27,6 +39,9 @@ class Board:
         self.action = _ACTIONS[self.definition.operator]
         self.shared_ties = self.definition.ties == pb.TIES_SHARED
         self.random_ties = self.definition.ties == pb.TIES_RANDOM
+        self.windows = tuple(self.definition.windows)
+        self.calendar = Calendar(self.definition)
+        self.segments = SegmentRules(self.definition)
         # Good for scores and records. Keys need the ladder's own layout.
         self.columns = Layout([column.order == pb.ORDER_DESC for column in self.definition.columns])
 
@@ -37,7 +52,7 @@ class Board:
         return self.columns
 
 
-def completed(given: pb.Board) -> pb.Board:
+def completed(given: pb.Board, now_us: int) -> pb.Board:
     """A checked copy of a definition, with its defaults filled in."""
     board = pb.Board()
     board.CopyFrom(given)
@@ -54,6 +69,8 @@ def completed(given: pb.Board) -> pb.Board:
     board.ties = board.ties or pb.TIES_FIRST
     _complete_columns(board)
     _complete_windows(board)
+    complete_seasons(board, now_us)
+    complete_segments(board)
     return board
 
 
@@ -71,9 +88,21 @@ def _complete_columns(board: pb.Board) -> None:
 
 
 def _complete_windows(board: pb.Board) -> None:
-    board.windows[:] = list(dict.fromkeys(board.windows)) or [pb.WINDOW_ALL]
-    if list(board.windows) != [pb.WINDOW_ALL]:
-        raise invalid("board.windows", "only the all-time window is supported")
-    board.timezone = board.timezone or "UTC"
+    usual = pb.WINDOW_SEASON if board.seasons or board.season_days else pb.WINDOW_ALL
+    board.windows[:] = list(dict.fromkeys(board.windows)) or [usual]
+    if not WINDOW_NAMES.keys() >= set(board.windows):
+        raise invalid("board.windows", "has one that is not a known window")
+    given = board.timezone.lower() or "utc"
+    if not (zone := "UTC" if given == "utc" else _zones().get(given)):
+        raise invalid("board.timezone", "is not an IANA zone, such as Europe/Paris or UTC")
+    board.timezone = zone
     if not board.HasField("grace_s"):
         board.grace_s = _GRACE_DEFAULT_S
+    if max(board.grace_s, board.retention_s) > limits.DURATION_MAX_S:
+        raise invalid("board", "neither the grace nor the retention can be longer than 10,000 years")
+
+
+@cache
+def _zones() -> dict[str, str]:
+    # "localtime" would mean another zone on each host.
+    return {zone.lower(): zone for zone in available_timezones() - {"localtime"}}

@@ -36,7 +36,7 @@ class Write(Struct, array_like=True, gc=False):
     action: Action
     player: bytes
     board: str  # its id
-    ladders: tuple[str, ...]  # for DELETE, none means every open one
+    ladders: tuple[str, ...]  # for DELETE, none means every open one; otherwise, that all were shut
     score: bytes
     time: bytes
     stamped: bool  # the time is the router's, so the home may raise it

@@ -18,12 +18,19 @@ FRIENDS_MAX = 10_000
 
 BOARDS_MAX = 10_000
 LADDERS_MAX = 100_000
+SEGMENT_BYTES_MAX = 128
+SUBMISSION_SEGMENTS_MAX = 16
+DECLARED_SEGMENTS_MAX = 1_000
+SEASONS_MAX = 1_000
+SEASON_DAYS_MAX = 3_660
+DURATION_MAX_S = 10_000 * 366 * 86_400
 # Eight bytes each, so 16 MiB a slot and 4 GiB a cluster: two hours at 70,000 writes a second.
 SLOT_EVENT_IDS_MAX = 2 << 20
 SLOT_SOURCES_MAX = 100_000
 
 # Years 1 to 9999 less a margin, so that every time has a date in every zone.
 TIME_MIN_US = -62_130_000_000 * 10**6
+TIME_MAX_US = 221_845_392_000 * 10**6
 FUTURE_MAX_US = 300 * 10**6
 
 SCORE_MIN = -(2**63)

@@ -5,6 +5,12 @@ ladder    BOARD_ID/PERIOD/SEGMENT      the global segment is empty; only a segme
 table     BOARD_ID:WHAT                goes with its board; with no board id it is the player's own
 """
 
+import re
+
+# Boards, seasons and nodes.
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+NAME_RULE = "must be 1 to 64 letters, digits, '_', '.' or '-', starting with a letter or digit"
+
 BOARD_ID_LENGTH = 12
 
 # The pointer to each player's latest change.
@@ -13,6 +19,19 @@ HEADS = ":heads"
 
 def ladder_name(board_id: str, period: str = "", segment: str = "") -> str:
     return f"{board_id}/{period}/{segment}"
+
+
+def period_name(board_id: str, period: str) -> str:
+    return f"{board_id}/{period}"
+
+
+def period_parts(name: str) -> tuple[str, str]:
+    return name[:BOARD_ID_LENGTH], name[BOARD_ID_LENGTH + 1 :]
+
+
+def membership_table(board_id: str, dimension: str) -> str:
+    """Which segment of an exclusive dimension each player is in."""
+    return f"{board_id}:in:{dimension}"
 
 
 def is_ladder(table: str) -> bool:

@@ -1,14 +1,19 @@
 """From the ladder that a caller names to the ladder that the service knows."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from rankband.v1 import types_pb2 as pb
-from rankband_core.boards import NAME, NAME_RULE, Board
+from rankband_core.boards import Board
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.keys import Layout
-from rankband_core.names import ladder_name
+from rankband_core.names import NAME, NAME_RULE, board_of, is_ladder, ladder_name, ladder_parts, period_name
+from rankband_core.periods import WINDOW_NAMES, Period
+from rankband_core.segments import check_segment
 from rankband_core.shardmap.entries import BOARDS
+
+_PERIOD_LENGTH_MAX = 80
 
 
 class Target(NamedTuple):
@@ -26,6 +31,7 @@ class Target(NamedTuple):
 class Targets:
     def __init__(self, context: Context) -> None:
         self._view = context.view
+        self._clock = context.clock
 
     async def board(self, name: str) -> Board:
         if name not in self._view.boards:
@@ -50,11 +56,65 @@ class Targets:
 
     def choose(self, board: Board, ladder: pb.Ladder) -> Target:
         """The ladder of a board that a request's window, period and segment choose."""
-        if ladder.period or ladder.window not in (pb.WINDOW_UNSPECIFIED, pb.WINDOW_ALL):
-            raise invalid("ladder.window", f"{board.name} has only the all-time window")
-        if ladder.segment:
-            raise invalid("ladder.segment", f"{board.name} has no segments")
-        return self.named(board, ladder_name(board.id))
+        period, segment = self.period(board, ladder), ladder.segment
+        shut = self._view.periods.get(period_name(board.id, period.name)) if period.name else None
+        if shut and shut.state == "expired":
+            raise Failure(Reason.PERIOD_EXPIRED, f"ladder.period: {period.name} is past the retention of {board.name}")
+        name = ladder_name(board.id, period.name, segment)
+        # What has scores stays readable after the board stops feeding it.
+        if name not in self._view.ladders:
+            if not shut:
+                check_window(board, period.window)
+            if segment:
+                (check_segment if shut else board.segments.check)(segment, "ladder.segment")
+            elif not board.segments.has_global:
+                raise invalid("ladder.segment", f"{board.name} has no global ranking, so name a segment")
+        return self.named(board, name)
+
+    def period(self, board: Board, ladder: pb.Ladder) -> Period:
+        window, name = ladder.window, ladder.period
+        if window and window not in WINDOW_NAMES:
+            raise invalid("ladder.window", "is not a known window")
+        if not name:
+            if period := board.calendar.at(window or board.windows[0], self._clock.now_us()):
+                return period
+            check_window(board, pb.WINDOW_SEASON)
+            raise Failure(Reason.NOT_POSSIBLE, f"ladder.period: no season of {board.name} is running, so name one")
+        period = board.calendar.named("" if name == "all" else name) if len(name) <= _PERIOD_LENGTH_MAX else None
+        if period is None:
+            raise invalid(
+                "ladder.period", f"is not 2025-06-10, 2025-W01, 2025-06 or the like, nor a season of {board.name}"
+            )
+        if window and window != period.window:
+            raise invalid("ladder.period", f"{name} is not of the {WINDOW_NAMES[window]} window")
+        return period
+
+    def continued(self, target: Target, ladder: pb.Ladder, name: str) -> Target:
+        """The ladder that a page token names, if it is the one chosen or was before its period ended."""
+        if name != target.name and not ladder.period and is_ladder(name) and board_of(name) == target.board.id:
+            period = name.split("/")[1]
+            earlier = pb.Ladder(window=target.message.window, period=period, segment=ladder.segment)
+            if (found := target.board.calendar.named(period)) and found.window == earlier.window:
+                target = self.choose(target.board, earlier)
+        if name != target.name:
+            raise invalid("page_token", "belongs to another ladder")
+        return target
 
     def named(self, board: Board, name: str) -> Target:
-        return Target(board, name, board.layout(name), pb.Ladder(board=board.name, window=pb.WINDOW_ALL), None)
+        return _target(board, name)
+
+
+def check_window(board: Board, window: pb.Window.ValueType) -> None:
+    if window not in board.windows:
+        kept = ", ".join(WINDOW_NAMES[kept] for kept in board.windows)
+        raise invalid("ladder.window", f"{board.name} has no {WINDOW_NAMES.get(window, 'such')} window, only {kept}")
+
+
+@lru_cache(maxsize=1 << 14)
+def _target(board: Board, name: str) -> Target:
+    _, period_name, segment = ladder_parts(name)
+    # A season can be unknown to a router that has not yet seen the edit that added it.
+    period = board.calendar.named(period_name)
+    window = period.window if period else pb.WINDOW_SEASON
+    message = pb.Ladder(board=board.name, window=window, period=period_name, segment=segment)
+    return Target(board, name, board.layout(name), message, period.known_end_us if period else None)

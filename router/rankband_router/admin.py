@@ -24,7 +24,7 @@ class Admin:
         self._targets = targets
 
     async def create_board(self, request: api.CreateBoardRequest) -> api.CreateBoardResponse:
-        board, context = completed(request.board), self._context
+        board, context = completed(request.board, self._context.clock.now_us()), self._context
         new = BoardVersion(context.new_id(BOARD_ID_LENGTH), 1, context.clock.random_bits(62), board.SerializeToString())
 
         def create(current: BoardVersion | None) -> BoardVersion:
@@ -59,7 +59,7 @@ class Admin:
         def update(current: BoardVersion | None) -> BoardVersion:
             reply.board.CopyFrom(self._targets.known_board(name).definition)
             request.update_mask.MergeMessage(request.board, reply.board, True, True)
-            reply.board.CopyFrom(completed(reply.board))
+            reply.board.CopyFrom(completed(reply.board, self._context.clock.now_us()))
             assert current
             return replace(current, number=current.number + 1, definition=reply.board.SerializeToString())
 

@@ -68,7 +68,8 @@ class Pages:
             if request.from_rank:
                 raise invalid("from_rank", "cannot be given with a page token")
             name, start, backward = decode_token(request.page_token, _Token)
-            if name != target.name or start > END:
+            target = self._targets.continued(target, request.ladder, name)
+            if start > END:
                 raise invalid("page_token", "belongs to another ladder")
         offset = max(at_most(request.from_rank, "from_rank", 2**48) - 1, 0)
         exact = known_precision(request.precision) == api.PRECISION_EXACT

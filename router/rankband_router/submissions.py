@@ -11,8 +11,12 @@ from rankband_core.errors import Failure, invalid
 from rankband_core.formats import Action, Write
 from rankband_core.keys import pack_time
 from rankband_core.names import ladder_name
-from rankband_core.targets import Targets
+from rankband_core.shardmap.view import ShardMap
+from rankband_core.targets import Targets, check_window
+from rankband_router.feeds import Room, Span, ladders_fed, span_at, span_of
 from rankband_router.fields import packed_score, player_id, short_text
+
+_NO_SPAN = Span(0, 0, (), ())
 
 
 class Stamps:
@@ -30,18 +34,30 @@ class Stamps:
 
 
 class Packer:
-    """Packs the submissions of one request."""
+    """Packs the submissions of one request. Give `held` back to the room once the writes have their outcomes."""
 
     def __init__(
-        self, targets: Targets, now_us: int, source: str = "", only: pb.Ladder | None = None, replace: bool = False
+        self,
+        view: ShardMap,
+        targets: Targets,
+        room: Room,
+        now_us: int,
+        source: str = "",
+        only: pb.Ladder | None = None,
+        replace: bool = False,
     ) -> None:
+        self.held: dict[str, None] = {}
+        self.missed: dict[int, tuple[str, ...]] = {}  # periods, by the id of the write
+        self._view = view
         self._targets = targets
+        self._room = room
         self._now_us = now_us
         self._source = source
         self._only = only
         self._replace = replace
         self._position = 0
         self._board_name: str | None = None
+        self._spans: dict[str, Span] = {}  # the last of each board
 
     def pack_all(self, submissions: Iterable[api.Submission]) -> list[Write | Declined]:
         packed: list[Write | Declined] = []
@@ -56,19 +72,19 @@ class Packer:
         if (name := submission.board) != self._board_name:
             self._turn_to(name)
         board = self._board
-        if submission.segments:
-            raise invalid("segments", f"{board.name} has no segments")
         stamped = not submission.HasField("time_us")
         time_us = stamp_us if stamped else self._checked_time(submission.time_us)
+        if not self._start_us <= time_us < self._end_us:
+            self._enter(span_at(board, self._windows, time_us, self._now_us, self._view))
         position = submission.position
         if position or self._source:
             self._check_position(position)
-        metadata = submission.metadata
-        return Write(
+        metadata, segments = submission.metadata, submission.segments
+        write = Write(
             self._action,
             player_id(submission.player),
             board.id,
-            self._ladders,
+            self._usual,
             packed_score(board, submission.score, submission.subscores),
             pack_time(time_us),
             stamped,
@@ -77,15 +93,53 @@ class Packer:
             self._board_source,
             position,
         )
+        # Last, so that a submission that is refused for another reason takes no room.
+        if segments or not self._usual:
+            self._choose_ladders(write, tuple(segments[:]))
+        return write
 
     def _turn_to(self, name: str) -> None:
         """Works out what all of a board's submissions share."""
-        board = self._targets.known_board(name)
-        self._ladders = (self._targets.choose(board, self._only).name if self._only else ladder_name(board.id),)
+        board, only = self._targets.known_board(name), self._only
+        windows, span = board.windows, self._spans.get(name, _NO_SPAN)
+        if only is not None:
+            if only.period:
+                period = self._targets.period(board, only)
+                windows, span = (period.window,), span_of(board, [period], self._now_us, self._view)
+            else:
+                windows = (only.window or windows[0],)
+            check_window(board, windows[0])
+            board.segments.fed([only.segment] if only.segment else [])
         self._action = Action.REPLACE if self._replace else board.action
         # A source belongs to its board, so that one created anew can take the same file again.
         self._board_source = self._source and f"{board.id}:{self._source}"
-        self._board, self._board_name = board, name
+        self._board, self._board_name, self._windows = board, name, windows
+        self._enter(span)
+
+    def _enter(self, span: Span) -> None:
+        self._span = self._spans[self._board.name] = span
+        self._start_us, self._end_us = span.start_us, span.end_us
+        # The ladders of a submission that names no segment, once one has shown that there is nothing more to do.
+        self._usual: tuple[str, ...] = ()
+
+    def _choose_ladders(self, write: Write, segments: tuple[str, ...]) -> None:
+        """With every period shut it is sent all the same, with no ladders: only its home knows if it is a retry."""
+        board, span, live = self._board, self._span, self._view.ladders
+        if self._only is None:
+            ladders = ladders_fed(board, span.open, segments)
+        elif segments:
+            raise invalid("segments", "cannot be given with the request's `only`")
+        else:
+            ladders = tuple(ladder_name(board.id, period, self._only.segment) for period in span.open)
+        for ladder in ladders:
+            if ladder not in live:
+                self._room.reserve(board, ladders, self.held)
+                break
+        write.ladders = ladders
+        if span.missed:
+            self.missed[id(write)] = span.missed
+        elif not segments:
+            self._usual = ladders
 
     def _checked_time(self, time_us: int) -> int:
         if time_us > self._now_us + limits.FUTURE_MAX_US:

@@ -10,16 +10,19 @@ from rankband_core import limits
 from rankband_core.boards import Board
 from rankband_core.calls import Declined, Duplicate, Outcome
 from rankband_core.errors import Reason
-from rankband_core.formats import Change, Effect, Write
-from rankband_core.names import period_of
+from rankband_core.formats import Action, Change, Effect, Write
+from rankband_core.names import membership_table, period_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.event_ids import BUCKETS
+from rankband_node.memberships import place
 from rankband_node.operators import combine
 from rankband_node.slot import Slot
 
+_DELETE = Action.DELETE
 _NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
 _OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
 _CLOSED = Declined(Reason.PERIOD_CLOSED, "time_us: every period that it falls in has closed")
+_JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it again, for the next")
 _TOO_MANY_IDS = Declined(
     Reason.LIMIT_REACHED, "event_id: the memory for event ids is full; slow down, or shorten the retry window"
 )
@@ -41,6 +44,7 @@ class _Batch:
         self._boards = view.boards_by_id
         self._shut = view.periods
         self._values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
+        self._still_open: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._marks: set[bytes] = set()
         self._positions: dict[tuple[int, str], int] = {}
 
@@ -83,26 +87,63 @@ class _Batch:
         return effects
 
     def _effects(self, slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
-        effects = []
-        for ladder in write.ladders or self._ladders_with(slot, write):
-            if self._shut and period_of(ladder) in self._shut:
-                continue
-            before = self._value(slot, ladder, write.player)
-            try:
+        ladders = self._open(write.ladders) if self._shut else write.ladders
+        if write.action is _DELETE:
+            return self._removals(slot, board, write, ladders)
+        if len(ladders) < len(write.ladders) and write.stamped and not write.source:
+            # Stamped again, it falls in the next period. A source's later positions would overtake it.
+            return _JUST_CLOSED
+        if not ladders:
+            return _CLOSED
+        try:
+            if board.segments.exclusive:
+                return self._effects_with_moves(slot, board, write, ladders)
+            effects = []
+            for ladder in ladders:
+                before = self._value(slot, ladder, write.player)
                 effects.append((ladder, before, combine(board.columns, before, write)))
-            except OverflowError:
-                return _OVERFLOW
-        return effects if effects or not write.ladders else _CLOSED
+        except OverflowError:
+            return _OVERFLOW
+        return effects
+
+    def _effects_with_moves(self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]) -> list[Effect]:
+        def value(table: str) -> bytes:
+            return self._value(slot, table, write.player)
+
+        placing = place(write, ladders, board.segments.exclusive, value, lambda: self._ladders_with(slot, write))
+        carried = {new: value(old) for old, new in placing.moves.items()}
+        fed = [
+            (ladder, value(ladder), combine(board.columns, carried.pop(ladder, b"") or value(ladder), write))
+            for ladder in placing.ladders
+        ]
+        arrivals = [(ladder, value(ladder), record) for ladder, record in carried.items()]
+        return [*fed, *placing.memberships, *arrivals, *((ladder, value(ladder), b"") for ladder in placing.moves)]
+
+    def _removals(self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]) -> list[Effect] | Declined:
+        if not write.ladders:
+            memberships = [membership_table(board.id, name) for name in board.definition.exclusive_dimensions]
+            ladders = [*self._ladders_with(slot, write), *memberships]
+        elif not ladders:
+            return _CLOSED
+        return [(table, before, b"") for table in ladders if (before := self._value(slot, table, write.player))]
+
+    def _open(self, ladders: tuple[str, ...]) -> tuple[str, ...]:
+        if (found := self._still_open.get(ladders)) is None:
+            found = tuple([ladder for ladder in ladders if period_of(ladder) not in self._shut])
+            self._still_open[ladders] = found
+        return found
 
     def _value(self, slot: Slot, table: str, player: bytes) -> bytes:
         value = self._values[table].get(player)
         return slot.value(table, player) if value is None else value
 
     def _ladders_with(self, slot: Slot, write: Write) -> list[str]:
-        """The ladders of the write's board in which its player has a record."""
+        """The open ladders of the write's board in which its player has a record."""
         prefix = write.board + "/"
         tables = [table for table in {**slot.tables, **self._values} if table.startswith(prefix)]
-        return [table for table in tables if self._value(slot, table, write.player)]
+        return [
+            table for table in tables if self._value(slot, table, write.player) and period_of(table) not in self._shut
+        ]
 
     def _duplicate(self, slot: Slot, write: Write) -> Duplicate:
         records = [(ladder, self._value(slot, ladder, write.player)) for ladder in write.ladders]

@@ -306,7 +306,9 @@ class SubmitScoresRequest(_message.Message):
 
     @_builtins.property
     def only(self) -> _types_pb2.Ladder:
-        """Feed this ladder alone, rather than all that a submission belongs to. Its `board` is ignored."""
+        """Feed this ladder alone, rather than all that a submission belongs to. Its `board` is ignored. If it names no
+        period, each submission's time picks one in its window.
+        """
 
     def __init__(
         self,

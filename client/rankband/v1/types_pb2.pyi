@@ -135,6 +135,38 @@ WINDOW_SEASON: Window.ValueType  # 5
 """The board's seasons."""
 Global___Window: _TypeAlias = Window  # noqa: Y015
 
+class _PeriodState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PeriodStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PeriodState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PERIOD_STATE_UNSPECIFIED: _PeriodState.ValueType  # 0
+    """Not used."""
+    PERIOD_STATE_OPEN: _PeriodState.ValueType  # 1
+    """It takes events."""
+    PERIOD_STATE_CLOSING: _PeriodState.ValueType  # 2
+    """It takes no more, and its standings are being stored."""
+    PERIOD_STATE_CLOSED: _PeriodState.ValueType  # 3
+    """Its standings are final."""
+    PERIOD_STATE_EXPIRED: _PeriodState.ValueType  # 4
+    """Its standings were dropped, as the board's retention asks."""
+
+class PeriodState(_PeriodState, metaclass=_PeriodStateEnumTypeWrapper):
+    """How far a period is on its way to being final."""
+
+PERIOD_STATE_UNSPECIFIED: PeriodState.ValueType  # 0
+"""Not used."""
+PERIOD_STATE_OPEN: PeriodState.ValueType  # 1
+"""It takes events."""
+PERIOD_STATE_CLOSING: PeriodState.ValueType  # 2
+"""It takes no more, and its standings are being stored."""
+PERIOD_STATE_CLOSED: PeriodState.ValueType  # 3
+"""Its standings are final."""
+PERIOD_STATE_EXPIRED: PeriodState.ValueType  # 4
+"""Its standings were dropped, as the board's retention asks."""
+Global___PeriodState: _TypeAlias = PeriodState  # noqa: Y015
+
 @_typing.final
 class Column(_message.Message):
     """One signed 64-bit score column."""
@@ -162,6 +194,51 @@ class Column(_message.Message):
 Global___Column: _TypeAlias = Column  # noqa: Y015
 
 @_typing.final
+class Season(_message.Message):
+    """One season of a board. Times are in microseconds since 1970 UTC."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    START_US_FIELD_NUMBER: _builtins.int
+    END_US_FIELD_NUMBER: _builtins.int
+    GRACE_S_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Like a board's name, but not like a date. The default counts on from the season before: S1, S2."""
+    start_us: _builtins.int
+    """Its first instant. The default is the end of the season before, or no start."""
+    end_us: _builtins.int
+    """The first instant after it. The default is the start of the next. The last may have none: it runs until closed."""
+    grace_s: _builtins.int
+    """In place of the board's grace."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        start_us: _builtins.int | None = ...,
+        end_us: _builtins.int | None = ...,
+        grace_s: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end_us", b"_end_us", "_grace_s", b"_grace_s", "_start_us", b"_start_us", "end_us", b"end_us", "grace_s", b"grace_s", "start_us", b"start_us"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_us", b"_end_us", "_grace_s", b"_grace_s", "_start_us", b"_start_us", "end_us", b"end_us", "grace_s", b"grace_s", "name", b"name", "start_us", b"start_us"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end_us: _TypeAlias = _typing.Literal["end_us"]  # noqa: Y015
+    _WhichOneofArgType__end_us: _TypeAlias = _typing.Literal["_end_us", b"_end_us"]  # noqa: Y015
+    _WhichOneofReturnType__grace_s: _TypeAlias = _typing.Literal["grace_s"]  # noqa: Y015
+    _WhichOneofArgType__grace_s: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s"]  # noqa: Y015
+    _WhichOneofReturnType__start_us: _TypeAlias = _typing.Literal["start_us"]  # noqa: Y015
+    _WhichOneofArgType__start_us: _TypeAlias = _typing.Literal["_start_us", b"_start_us"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end_us) -> _WhichOneofReturnType__end_us | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__grace_s) -> _WhichOneofReturnType__grace_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start_us) -> _WhichOneofReturnType__start_us | None: ...
+
+Global___Season: _TypeAlias = Season  # noqa: Y015
+
+@_typing.final
 class Board(_message.Message):
     """A leaderboard's definition."""
 
@@ -175,6 +252,13 @@ class Board(_message.Message):
     TIMEZONE_FIELD_NUMBER: _builtins.int
     GRACE_S_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
+    SEASONS_FIELD_NUMBER: _builtins.int
+    SEASON_DAYS_FIELD_NUMBER: _builtins.int
+    RETENTION_S_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
+    SEGMENTS_MAX_FIELD_NUMBER: _builtins.int
+    EXCLUSIVE_DIMENSIONS_FIELD_NUMBER: _builtins.int
+    NO_GLOBAL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """1 to 64 letters, digits, '_', '.' or '-', starting with a letter or digit."""
     operator: Global___Operator.ValueType
@@ -187,6 +271,14 @@ class Board(_message.Message):
     """How long a period takes late events after its end, in seconds. The default is 300."""
     description: _builtins.str
     """Free text of up to 256 bytes, such as a title to show."""
+    season_days: _builtins.int
+    """Makes the last of `seasons` repeat, each time for this many days of the board's zone."""
+    retention_s: _builtins.int
+    """How long final standings are kept after their period closed, in seconds. The default, 0, is for good."""
+    segments_max: _builtins.int
+    """How many different segments may have open ladders. The default is 1,000, or 10,000 with `no_global`."""
+    no_global: _builtins.bool
+    """Keep no global ranking, so every submission and read names a segment. Fixed at creation."""
     @_builtins.property
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
         """The score and up to three subscores. The default is one descending column. Fixed at creation."""
@@ -194,6 +286,18 @@ class Board(_message.Message):
     @_builtins.property
     def windows(self) -> _containers.RepeatedScalarFieldContainer[Global___Window.ValueType]:
         """The windows that each submission feeds. The default is WINDOW_ALL alone."""
+
+    @_builtins.property
+    def seasons(self) -> _containers.RepeatedCompositeFieldContainer[Global___Season]:
+        """Up to 1,000 seasons, in order. With WINDOW_SEASON the default is S1, which runs until it is closed."""
+
+    @_builtins.property
+    def segments(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The segments that may be fed, such as "region:eu", or "track:*" for any value. With none listed, any may."""
+
+    @_builtins.property
+    def exclusive_dimensions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Dimensions, such as "region", in which a player has one segment at a time and takes their open scores along."""
 
     def __init__(
         self,
@@ -206,14 +310,26 @@ class Board(_message.Message):
         timezone: _builtins.str = ...,
         grace_s: _builtins.int | None = ...,
         description: _builtins.str = ...,
+        seasons: _abc.Iterable[Global___Season] | None = ...,
+        season_days: _builtins.int = ...,
+        retention_s: _builtins.int = ...,
+        segments: _abc.Iterable[_builtins.str] | None = ...,
+        segments_max: _builtins.int | None = ...,
+        exclusive_dimensions: _abc.Iterable[_builtins.str] | None = ...,
+        no_global: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s", "grace_s", b"grace_s"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s", "_segments_max", b"_segments_max", "grace_s", b"grace_s", "segments_max", b"segments_max"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s", "columns", b"columns", "description", b"description", "grace_s", b"grace_s", "name", b"name", "operator", b"operator", "ties", b"ties", "timezone", b"timezone", "windows", b"windows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s", "_segments_max", b"_segments_max", "columns", b"columns", "description", b"description", "exclusive_dimensions", b"exclusive_dimensions", "grace_s", b"grace_s", "name", b"name", "no_global", b"no_global", "operator", b"operator", "retention_s", b"retention_s", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "ties", b"ties", "timezone", b"timezone", "windows", b"windows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__grace_s: _TypeAlias = _typing.Literal["grace_s"]  # noqa: Y015
     _WhichOneofArgType__grace_s: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s"]  # noqa: Y015
+    _WhichOneofReturnType__segments_max: _TypeAlias = _typing.Literal["segments_max"]  # noqa: Y015
+    _WhichOneofArgType__segments_max: _TypeAlias = _typing.Literal["_segments_max", b"_segments_max"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__grace_s) -> _WhichOneofReturnType__grace_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__segments_max) -> _WhichOneofReturnType__segments_max | None: ...
 
 Global___Board: _TypeAlias = Board  # noqa: Y015
 
@@ -250,6 +366,67 @@ class Ladder(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Ladder: _TypeAlias = Ladder  # noqa: Y015
+
+@_typing.final
+class Period(_message.Message):
+    """One period of a board. Times are in microseconds since 1970 UTC."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    START_US_FIELD_NUMBER: _builtins.int
+    END_US_FIELD_NUMBER: _builtins.int
+    CLOSES_US_FIELD_NUMBER: _builtins.int
+    LADDERS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as 2025-06-10 or S1. The all-time period is named "all"."""
+    window: Global___Window.ValueType
+    """Its window."""
+    state: Global___PeriodState.ValueType
+    """Its state."""
+    start_us: _builtins.int
+    """Its first instant, if it has one."""
+    end_us: _builtins.int
+    """The first instant after it, if it has an end."""
+    closes_us: _builtins.int
+    """When it stops taking events, if it has an end. For a closed period, when its standings became final."""
+    ladders: _builtins.int
+    """How many ladders it has."""
+    revision: _builtins.int
+    """The revision of its final standings, from 1. It is 0 if there are none."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        window: Global___Window.ValueType = ...,
+        state: Global___PeriodState.ValueType = ...,
+        start_us: _builtins.int | None = ...,
+        end_us: _builtins.int | None = ...,
+        closes_us: _builtins.int | None = ...,
+        ladders: _builtins.int = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_closes_us", b"_closes_us", "_end_us", b"_end_us", "_start_us", b"_start_us", "closes_us", b"closes_us", "end_us", b"end_us", "start_us", b"start_us"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_closes_us", b"_closes_us", "_end_us", b"_end_us", "_start_us", b"_start_us", "closes_us", b"closes_us", "end_us", b"end_us", "ladders", b"ladders", "name", b"name", "revision", b"revision", "start_us", b"start_us", "state", b"state", "window", b"window"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__closes_us: _TypeAlias = _typing.Literal["closes_us"]  # noqa: Y015
+    _WhichOneofArgType__closes_us: _TypeAlias = _typing.Literal["_closes_us", b"_closes_us"]  # noqa: Y015
+    _WhichOneofReturnType__end_us: _TypeAlias = _typing.Literal["end_us"]  # noqa: Y015
+    _WhichOneofArgType__end_us: _TypeAlias = _typing.Literal["_end_us", b"_end_us"]  # noqa: Y015
+    _WhichOneofReturnType__start_us: _TypeAlias = _typing.Literal["start_us"]  # noqa: Y015
+    _WhichOneofArgType__start_us: _TypeAlias = _typing.Literal["_start_us", b"_start_us"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__closes_us) -> _WhichOneofReturnType__closes_us | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end_us) -> _WhichOneofReturnType__end_us | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start_us) -> _WhichOneofReturnType__start_us | None: ...
+
+Global___Period: _TypeAlias = Period  # noqa: Y015
 
 @_typing.final
 class Entry(_message.Message):

@@ -55,8 +55,22 @@ class BoardEntry(Struct, frozen=True, omit_defaults=True):
     pending: BoardVersion | None = None  # won here, and takes effect once the store has it
 
 
-class PeriodEntry(Struct, frozen=True):
-    state: Literal["closing", "closed"]
+class Edition(Struct, frozen=True):
+    """One whole copy of a period's final standings in the store."""
+
+    id: str
+    shelves: int
+    ladders: int
+
+
+class PeriodEntry(Struct, frozen=True, omit_defaults=True):
+    """A period that takes no more writes. It is "copied" once an edition has won here, and "closed" once the store
+    knows that. An "expired" one has editions until the store knows, and has dropped them.
+    """
+
+    state: Literal["closing", "copied", "closed", "expired"]
+    editions: tuple[Edition, ...] = ()  # revision 1 first
+    closed_us: int = 0
 
 
 class Band(Struct, frozen=True, omit_defaults=True):

@@ -11,7 +11,7 @@ from rankband_core.boards import Board
 from rankband_core.errors import Failure, Reason, Unreachable
 from rankband_core.formats import check_version
 from rankband_core.keys import Layout
-from rankband_core.names import board_of, is_ladder, period_of
+from rankband_core.names import board_of, is_ladder, ladder_parts, period_of
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.entries import BoardEntry, Cluster, Ladder, Life, NodeEntry, PeriodEntry, Tenure
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX, Item, Registry, Update
@@ -42,6 +42,9 @@ class ShardMap:
         self.loading: dict[str, Ladder] = {}
         self.moving: dict[str, Ladder] = {}
         self.closing: dict[str, PeriodEntry] = {}
+        # The ladders by period; and by board and segment.
+        self.ladders_of: dict[str, dict[str, None]] = {}
+        self.segments: dict[str, dict[str, dict[str, None]]] = {}
         self.loaded = False
         self._revisions: dict[str, int] = {}
         self._listeners: list[Listener] = []
@@ -77,7 +80,7 @@ class ShardMap:
         if board_id and board_id not in self.boards_by_id:
             return True
         period = self.periods.get(period_of(table)) if self.periods and is_ladder(table) else None
-        return period is not None and period.state == "closed"
+        return period is not None and period.state in ("closed", "expired")
 
     def layout(self, table: str) -> Layout | None:
         """None for a table that has no keys: one that is no ladder, or is dropped."""
@@ -208,6 +211,7 @@ class ShardMap:
             case entries.LADDERS:
                 ladder = read(Ladder)
                 _put(self.ladders, name, ladder)
+                self._index_ladder(name, ladder is not None)
                 _put(self.loading, name, ladder if ladder and ladder.loading else None)
                 _put(self.moving, name, ladder if ladder and ladder.move else None)
             case entries.PERIODS:
@@ -215,12 +219,28 @@ class ShardMap:
                 _put(self.periods, name, period)
                 _put(self.closing, name, period if period and period.state == "closing" else None)
 
+    def _index_ladder(self, name: str, present: bool) -> None:
+        board_id, _, segment = ladder_parts(name)
+        _file(self.ladders_of, period_of(name), name, present)
+        if segment:
+            _file(segments := self.segments.get(board_id, {}), segment, name, present)
+            _put(self.segments, board_id, segments or None)
+
     def _take_board(self, name: str, entry: BoardEntry | None) -> None:
         _put(self.board_entries, name, entry)
         if old := self.boards.pop(name, None):
             del self.boards_by_id[old.id]
         if entry and entry.current:
             self.boards[name] = self.boards_by_id[entry.current.id] = Board(entry.current)
+
+
+def _file(groups: dict[str, dict[str, None]], group: str, name: str, present: bool) -> None:
+    names = groups.get(group, {})
+    if present:
+        names[name] = None
+    else:
+        names.pop(name, None)
+    _put(groups, group, names or None)
 
 
 def _put(values: dict[str, T], name: str, value: T | None) -> None:

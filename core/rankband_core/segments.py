@@ -1,0 +1,73 @@
+"""Which segments a board takes. A segment is DIMENSION:VALUE, or any other short text."""
+
+from collections.abc import Iterable
+
+from rankband.v1 import types_pb2 as pb
+from rankband_core import limits
+from rankband_core.errors import invalid
+
+_ANY = ":*"
+_CAP_DEFAULT = 1_000
+# Such a board is made of its segments: tracks, levels, guilds.
+_CAP_DEFAULT_WITHOUT_GLOBAL = 10_000
+
+
+def dimension_of(segment: str) -> str:
+    dimension, colon, _ = segment.partition(":")
+    return dimension if colon else ""
+
+
+def check_segment(segment: str, field: str) -> None:
+    if not 0 < len(segment.encode()) <= limits.SEGMENT_BYTES_MAX:
+        raise invalid(field, f"must be 1 to {limits.SEGMENT_BYTES_MAX} bytes")
+    if not segment.isprintable() or segment != segment.strip() or segment.endswith((":", _ANY)):
+        raise invalid(field, f"{segment!r} must be printable, have no space at either end, and a value after a colon")
+
+
+def complete_segments(board: pb.Board) -> None:
+    board.segments[:] = list(dict.fromkeys(board.segments))
+    board.exclusive_dimensions[:] = list(dict.fromkeys(board.exclusive_dimensions))
+    if len(board.segments) > limits.DECLARED_SEGMENTS_MAX:
+        raise invalid("board.segments", f"lists at most {limits.DECLARED_SEGMENTS_MAX:,}; DIMENSION:* takes any value")
+    if len(board.exclusive_dimensions) > limits.SUBMISSION_SEGMENTS_MAX:
+        raise invalid("board.exclusive_dimensions", f"lists at most {limits.SUBMISSION_SEGMENTS_MAX}")
+    for segment in board.segments:
+        check_segment(dimension_of(segment) if segment.endswith(_ANY) else segment, "board.segments")
+    for dimension in board.exclusive_dimensions:
+        check_segment(dimension, "board.exclusive_dimensions")
+        if ":" in dimension:
+            raise invalid("board.exclusive_dimensions", "takes what comes before the colon, such as region")
+    if not board.HasField("segments_max"):
+        board.segments_max = _CAP_DEFAULT_WITHOUT_GLOBAL if board.no_global else _CAP_DEFAULT
+    if not board.no_global <= board.segments_max <= limits.LADDERS_MAX:
+        raise invalid("board.segments_max", f"must be {board.no_global:d} to {limits.LADDERS_MAX:,}")
+
+
+class SegmentRules:
+    def __init__(self, board: pb.Board) -> None:
+        self.exclusive = frozenset(board.exclusive_dimensions)
+        self.cap = board.segments_max
+        self.has_global = not board.no_global
+        self._declared = frozenset(board.segments)
+        self._board = board.name
+
+    def check(self, segment: str, field: str) -> None:
+        check_segment(segment, field)
+        if not self.cap:
+            raise invalid(field, f"{self._board} takes no segments")
+        if self._declared and segment not in self._declared and dimension_of(segment) + _ANY not in self._declared:
+            raise invalid(field, f"{segment} is not one that {self._board} declares")
+
+    def fed(self, named: Iterable[str]) -> list[str]:
+        """The segments that a submission feeds, the global one first."""
+        segments = list(dict.fromkeys(named))
+        if len(segments) > limits.SUBMISSION_SEGMENTS_MAX:
+            raise invalid("segments", f"a submission names at most {limits.SUBMISSION_SEGMENTS_MAX}")
+        for segment in segments:
+            self.check(segment, "segments")
+        dimensions = [dimension for dimension in map(dimension_of, segments) if dimension in self.exclusive]
+        if len(set(dimensions)) < len(dimensions):
+            raise invalid("segments", f"a player is in one {max(dimensions, key=dimensions.count)} at a time")
+        if not (segments or self.has_global):
+            raise invalid("segments", f"{self._board} has no global ranking, so name a segment")
+        return ["", *segments] if self.has_global else segments
