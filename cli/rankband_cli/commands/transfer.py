@@ -80,6 +80,9 @@ def import_(
         count = len(definition.columns)
         if score and len(score) not in (1, count):
             raise CommandError(f"--score was given {len(score)} times, but {board} takes {count}.")
+        if window or period or (segment and "*" not in segment):
+            # A ladder that the board cannot have fails here, rather than once for each row.
+            client.top(board, 1, window=window, period=period, segment=segment)
         only = ladder(board, window=window, period=period, segment=segment)
         if from_redis and not (window or period) and WINDOW_ALL in definition.windows:
             only.window = WINDOW_ALL  # Lifetime totals must not land in this week.

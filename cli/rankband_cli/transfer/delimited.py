@@ -11,7 +11,7 @@ from rankband_cli.failures import CommandError
 from rankband_cli.transfer.columns import Cells, Columns, Wanted, choose, export_header, folded
 from rankband_cli.transfer.escaping import unescaped
 from rankband_cli.transfer.lines import LINE_CHARACTERS_MAX
-from rankband_cli.transfer.problems import Problems
+from rankband_cli.transfer.problems import Problems, shown
 
 TITLE_LINES_MAX = 50
 _DELIMITERS = ",;\t|"
@@ -125,6 +125,8 @@ def _squared(block: _Block, header: _Header, player_index: int, problems: Proble
         if len(row) > width and "".join(row[width:]).strip():
             problem = f"has more cells than the header has names: quote any cell that holds {header.delimiter!r}"
             problems.add(line, f"the row {problem}, and name every column")
+        elif len(row) == 1 and row[0].strip():
+            problems.add(line, f"{shown(row[0])} is not a row of the table, as it has no {header.delimiter!r}")
         elif "".join(row).strip():
             lines.append(line)
             rows.append(row[:width] + [""] * (width - len(row)))

@@ -8,7 +8,7 @@ import msgspec
 
 from rankband_cli.failures import CommandError
 from rankband_cli.transfer.columns import Cells, Columns, Wanted, choose, folded
-from rankband_cli.transfer.problems import Problems
+from rankband_cli.transfer.problems import Problems, shown
 
 _Record = dict[str, Any]
 
@@ -50,7 +50,7 @@ def _records(block: list[str], first: int, problems: Problems) -> tuple[list[int
             lines.append(line)
         except (msgspec.DecodeError, RecursionError) as error:
             if text.strip():
-                problems.add(line, f"is not one JSON object ({error})")
+                problems.add(line, f"{shown(text.strip())} is not one JSON object ({error})")
     return lines, records
 
 

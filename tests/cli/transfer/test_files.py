@@ -103,6 +103,10 @@ def test_every_bad_line_is_named():
         assert cause in message
 
 
+def test_a_stray_line_is_quoted():
+    assert problems(f"```csv\n{CLEAN}```\n") == [(5, "'```' is not a row of the table, as it has no ','")]
+
+
 def test_bad_json_lines_are_named():
     lines = ['{"player": "a", "score": 1}', "[1]", '{"player": true, "score": 1}', '{"player": "a"}', "{" * 9]
     lines += ['{"player": "\\ud800", "score": 1}', '{"player": "a", "score": NaN}', '{"a":' * 50_000]
