@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: run test check bench stubs pins redis test-servers
+.PHONY: simulate run test check bench stubs pins redis test-servers
 
 run: .venv/installed redis
 	$(BIN)/rankband up --demo
@@ -22,6 +22,10 @@ check: .venv/installed
 
 bench: .venv/installed redis
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# SEEDS=N runs that many, from FIRST. SEED=N replays one, and prints its trace.
+simulate: .venv/installed
+	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FIRST),--first $(FIRST)) $(if $(SEED),--seed $(SEED))
 
 stubs: .venv/installed
 	scripts/generate-stubs

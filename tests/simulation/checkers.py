@@ -1,0 +1,142 @@
+"""One checker for each promise. Each yields what in a history breaks it."""
+
+from functools import cached_property
+
+from tests.simulation.model import Attempt
+from tests.simulation.orders import spans
+
+
+class Evidence:
+    def __init__(self, history):
+        self.history = history
+        self._spans = {key: spans(history.rules[key[0]], events) for key, events in history.events.items()}
+
+    @cached_property
+    def unexplained(self):
+        """The players whose history no order explains, each with the first liberty that makes one do so."""
+        found = []
+        for (board, player), events in self.history.events.items():
+            if not self._spans[board, player]:
+                rules = self.history.rules[board]
+                writes_and_end = [event for event in events if isinstance(event, Attempt) or event.final]
+                liberties = {
+                    "stale reads": lambda rules=rules, kept=writes_and_end: spans(rules, kept),
+                    "repeats": lambda rules=rules, kept=events: spans(rules, kept, may_repeat=True),
+                    "losses": lambda rules=rules, kept=writes_and_end: spans(rules, kept, may_lose=True),
+                }
+                liberty = next((name for name, explains in liberties.items() if explains()), None)
+                found.append((liberty, "\n  ".join([f"{player} on {board}:", *map(str, events)])))
+        return found
+
+    def explained_only_by(self, liberty):
+        return (story for needed, story in self.unexplained if needed == liberty)
+
+    @cached_property
+    def exact_readings(self):
+        """Each with its board's rules, and the keys that each player may have had meanwhile (None for no key)."""
+        found = []
+        for reading in self.history.readings:
+            players = {player: it for (board, player), it in self._spans.items() if board == reading.board}
+            if reading.exact and all(players.values()):
+                rules = self.history.rules[reading.board]
+                found.append((reading, rules, {name: _keys(rules, reading, name, it) for name, it in players.items()}))
+        return found
+
+
+def _keys(rules, reading, player, spans):
+    during = {
+        dict(it.records).get(reading.period) for it in spans if it.start <= reading.ended and reading.began <= it.end
+    }
+    return {record and rules.key(reading.period, player, record) for record in during}
+
+
+def _keys_of(rules, keys, entry):
+    return [key for key in keys.get(entry.player, ()) if key and key[0] == rules.order(entry.score)]
+
+
+def _count(keys, wanted):
+    """The least and the most keys that a band can have counted. A player with a write in flight may have 0 or 2."""
+    surely = sum(len(own) == 1 and wanted(key) for own in keys.values() for key in own if key)
+    return surely, sum(wanted(key) for own in keys.values() for key in own if key)
+
+
+def durable(evidence):
+    for story in evidence.explained_only_by("losses"):
+        yield f"an acknowledged write is missing for {story}"
+
+
+def once(evidence):
+    for story in evidence.explained_only_by("repeats"):
+        yield f"a write counted twice for {story}"
+
+
+def exact_scores(evidence):
+    for story in evidence.explained_only_by(None):
+        yield f"no order of the writes gives the scores of {story}"
+
+
+def exact_ranks(evidence):
+    for reading, rules, keys in evidence.exact_readings:
+        # A page that is counted backward takes away keys that it read at another moment than the count.
+        slack = sum(len(own) - 1 for own in keys.values()) if reading.backward else 0
+        for entry in reading.entries:
+            bounds = [
+                _count(keys, lambda other, place=rules.place(key): other < place)
+                for key in _keys_of(rules, keys, entry)
+            ]
+            if not any(least - slack <= entry.rank - 1 <= most + slack for least, most in bounds):
+                yield f"{entry} has {bounds or 'no such score, nor any'} ahead, in {reading}"
+        least, most = _count(keys, bool)
+        if not least <= reading.total <= most + slack:
+            yield f"the total is not {least} to {most}, in {reading}"
+
+
+def clean_pages(evidence):
+    for reading in evidence.history.readings:
+        if reading.size and len({entry.player for entry in reading.entries}) < len(reading.entries):
+            yield f"a player is shown twice in {reading}"
+    for reading, rules, keys in evidence.exact_readings:
+        shown = [_keys_of(rules, keys, entry) for entry in reading.entries]
+        if not reading.size or not all(shown):
+            continue
+        still = sorted(key for own in keys.values() if len(own) == 1 for key in own if key)
+        covered, short = still, len(shown) < reading.size
+        if reading.offset is not None:
+            # Each write in flight can shift the start by one.
+            covered = still[reading.offset + (sum(len(own) - 1 for own in keys.values()) if reading.offset else 0) :]
+        elif reading.after:
+            covered = [key for key in still if key[0] > rules.order(reading.after.score)]
+        elif not shown:
+            continue
+        else:
+            covered = []
+        covered = {*covered, *(key for key in still if shown and key > max(shown[0]))}
+        if shown and not (short and not reading.backward):
+            covered = {key for key in covered if key < min(shown[-1])}
+        if missing := {key[2] for key in covered} - {entry.player for entry in reading.entries}:
+            yield f"{sorted(missing)} had no write in flight, and are left out of {reading}"
+
+
+def no_silent_guess(evidence):
+    for story in evidence.explained_only_by("stale reads"):
+        yield f"an answer marked exact was out of date for {story}"
+    for reading in evidence.history.readings:
+        if reading.insisted and not reading.exact:
+            yield f"an exact answer was asked for, and a guess given: {reading}"
+
+
+def rebuildable(evidence):
+    if evidence.history.restored:
+        before, after = evidence.history.restored
+        for name in sorted(before.keys() | after.keys()):
+            if before.get(name) != after.get(name):
+                yield f"{name} was {before.get(name)}, and from the store alone is {after.get(name)}"
+
+
+CHECKERS = (durable, once, exact_scores, exact_ranks, clean_pages, no_silent_guess, rebuildable)
+
+
+def check(history):
+    """The first finding of each checker that has one, by the checker's name."""
+    evidence = Evidence(history)
+    return {checker.__name__: finding for checker in CHECKERS if (finding := next(checker(evidence), None))}

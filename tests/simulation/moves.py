@@ -1,0 +1,49 @@
+"""Moves of bands and slots, recorded in the shard map as the coordinator records them, but at any moment."""
+
+from msgspec import json
+from msgspec.structs import replace
+
+from rankband_core.keys import END
+from rankband_core.shardmap.entries import LADDERS, SLOTS_KEY, Move
+from tests.simulation.workload import SCORES
+
+
+async def _swap(cluster, key, value):
+    cluster.world.note("plan", key, value)
+    await cluster.registry.swap({key: cluster.view.changed_at(key)}, {key: json.encode(value)})
+
+
+async def move_band(cluster, name, start, end, node):
+    life = cluster.view.life_of[node]
+    await _swap(cluster, LADDERS + name, replace(cluster.view.ladders[name], move=Move(start, end, life.id, node)))
+
+
+async def move_slots(cluster, numbers, node):
+    heir, tenures = cluster.view.life_of[node].id, enumerate(cluster.view.slots)
+    await _swap(
+        cluster, SLOTS_KEY, [replace(it, heir=heir) if n in numbers and it.life != heir else it for n, it in tenures]
+    )
+
+
+async def move_any_band(cluster):
+    """Starts a move, or now and then cancels one."""
+    view, random = cluster.view, cluster.world.random
+    names = [name for name, ladder in view.ladders.items() if not ladder.loading and view.layout(name)]
+    if not names:
+        return
+    ladder = view.ladders[name := random.choice(names)]
+    if ladder.move:
+        if cluster.world.chance(0.5):
+            await _swap(cluster, LADDERS + name, replace(ladder, move=None))
+        return
+    band, end = random.choice(list(ladder.spans()))
+    cut = view.layout(name).cut_before_score(random.choice(SCORES))
+    spans = [(band.start, cut), (cut, end)] if band.start < cut < min(end, END) else [(band.start, end)]
+    if nodes := [node for node, life in view.life_of.items() if life.id != band.life]:
+        await move_band(cluster, name, *random.choice(spans), random.choice(nodes))
+
+
+async def move_any_slots(cluster):
+    view, random = cluster.view, cluster.world.random
+    if view.founded and view.life_of:
+        await move_slots(cluster, random.sample(range(len(view.slots)), 2), random.choice(list(view.life_of)))

@@ -1,0 +1,165 @@
+"""One seed: a story of traffic and faults, then convergence, a restore from the store alone, and the checkers."""
+
+import asyncio
+import gc
+import logging
+import traceback
+from collections import Counter
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from rankband.v1 import admin_pb2 as admin
+from rankband.v1 import types_pb2 as pb
+from rankband_core.errors import Reason
+from tests.simulation.callers import Callers
+from tests.simulation.checkers import check
+from tests.simulation.cluster import EVERYONE
+from tests.simulation.faults import Faults
+from tests.simulation.loop import VirtualLoop
+from tests.simulation.moves import move_any_band, move_any_slots
+from tests.simulation.sizes import small_product
+from tests.simulation.workload import PLAYERS, Workload
+from tests.simulation.world import World
+
+BOARD = "wins"
+CONVERGENCE_S = 30
+_FAULTS_S = 8
+_STEPS_MAX = 200_000
+_TRAFFIC_MIN = {"applied": 30, "exact read": 10, "Copy": 1}
+
+
+class Result(NamedTuple):
+    findings: dict  # by checker; also "convergence", "traffic", and "error" for an exception
+    counts: Counter
+    digest: str  # of the trace
+
+
+class Run:
+    def __init__(self, world):
+        self.world = world
+        self.callers = Callers(world)
+        self.cluster = self.callers.cluster
+        self.workload = Workload(self.callers)
+        self.findings = {}
+        self._tasks = None
+        self._started = []
+
+    def start(self, work):
+        """Runs something beside the story. It must end once the faults have."""
+        self._started.append(task := self._tasks.create_task(work))
+        return task
+
+    async def play(self, story):
+        async with asyncio.TaskGroup() as self._tasks:
+            self.cluster.start(*EVERYONE)
+            await self.workload.create(BOARD, pb.OPERATOR_ADD)
+            await self.workload.fill(BOARD)
+            await story(self)
+            self.workload.running = False
+            try:
+                await self._finish()
+            except TimeoutError:
+                view = self.cluster.view
+                self.findings["convergence"] = f"not serving in time: {view.life_of} {view.slots} {view.ladders}"
+                for task in self._started:
+                    task.cancel()
+
+    async def _finish(self):
+        async with asyncio.timeout(CONVERGENCE_S):
+            await asyncio.gather(*self._started)
+            await asyncio.sleep(self.world.quiet_at - self.world.loop.now)
+            # Read first: a write would mend its player's keys.
+            await self._read_all()
+            await self.workload.fill(BOARD)
+            await self.cluster.view.until(self._at_rest)
+            before = await self._read_all()
+        await self.cluster.restore()
+        async with asyncio.timeout(CONVERGENCE_S):
+            self.callers.history.restored = [before, await self._read_all()]
+
+    def _at_rest(self):
+        view = self.cluster.view
+        return not (view.moving or view.loading or any(tenure.heir for tenure in view.slots))
+
+    async def _read_all(self):
+        callers = self.callers
+
+        async def list_boards():
+            reply = await callers.call("ListBoards", admin.ListBoardsRequest())
+            return None if isinstance(reply, Reason) else reply
+
+        found = {}
+        for board in (await callers.insist(list_boards)).boards:
+            found[f"the board {board.name}"] = board
+            await callers.insist(partial(callers.ranks, board.name, PLAYERS, exact=True, final=True))
+            page = await callers.insist(partial(callers.page, board.name, len(PLAYERS) + 1, exact=True))
+            found[f"the ladder of {board.name}"] = list(page.entries)
+        return found
+
+
+async def random_story(run):
+    world, workload, faults = run.world, run.workload, Faults(run.cluster)
+
+    async def keep_moving():
+        while workload.running:
+            await (move_any_band if world.chance(0.75) else move_any_slots)(run.cluster)
+            await asyncio.sleep(world.random.expovariate(2))
+
+    async def add_boards():
+        for name in ("laps", "level"):
+            await workload.create(name)
+            await asyncio.sleep(world.random.uniform(0, _FAULTS_S / 2))
+
+    for work in (keep_moving(), add_boards(), workload.source(1.0)):
+        run.start(work)
+    for work in (workload.writer, workload.reader) * 2:
+        run.start(work(0.3))
+    await asyncio.sleep(1)
+    faults.make_noise()
+    run.start(faults.run(world.random.choice([0.7, 2])))
+    await asyncio.sleep(_FAULTS_S)
+    faults.stop()
+    workload.running = False
+
+
+def simulate(seed, story=random_story, show=None):
+    loop = VirtualLoop()
+    world = World(loop, seed, show)
+    findings = {}
+
+    async def play():
+        run = Run(world)
+        try:
+            await run.play(story)
+        except Exception:  # The history so far is no evidence, as the end of it is missing.
+            return findings.update(error=traceback.format_exc())
+        findings.update(run.findings or check(run.callers.history))
+
+    with small_product(), _quietly(world, show):
+        try:
+            loop.run(play(), _STEPS_MAX)
+        except Exception:
+            findings["error"] = traceback.format_exc()
+    world.counts["steps"] = loop.steps
+    if story is random_story and not findings:
+        for what, least in _TRAFFIC_MIN.items():
+            if world.counts[what] < least:
+                findings["traffic"] = f"only {world.counts[what]} of {what!r}"
+    return Result(findings, world.counts, world.digest.hexdigest())
+
+
+@contextmanager
+def _quietly(world, show):
+    """Sends the product's log to the trace, and keeps the garbage collector from running clean-up at its own times."""
+    root, handler = logging.getLogger(), logging.Handler()
+    handler.emit = lambda record: show(f"{world.loop.now:9.4f}", "log", record.getMessage())
+    handlers, level, root.handlers = root.handlers, root.level, [handler]
+    root.setLevel(logging.INFO if show else logging.CRITICAL)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+        root.handlers = handlers
+        root.setLevel(level)

@@ -1,0 +1,38 @@
+"""Makes the product small and unhurried, so that a dozen players reach every path and an idle second costs little."""
+
+import sys
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+SLOTS = 8  # divides 256, so players of the first slots keep theirs
+# Patched in every module that has the name.
+_EVERYWHERE = {"SLOTS": SLOTS, "WAIT_S": 1.5}
+_SIZES = {
+    "rankband_coordinator.failover._POLL_S": 0.25,
+    "rankband_coordinator.failover._GATHER_S": 1.0,
+    "rankband_coordinator.janitor._SLOW_EVERY_TURNS": 4,
+    "rankband_core.shardmap.lease._RENEWALS_A_LEASE": 3,
+    "rankband_core.shardmap.view.SWAP_KEYS_MAX": 2,
+    "rankband_node.chores._CHUNK_KEYS": 1,
+    "rankband_node.courier._RETRY_S": 0.3,
+    "rankband_node.decide.BUCKETS": 4,
+    "rankband_node.event_ids.BUCKETS": 4,
+    "rankband_node.home._SETTLED_AT_ONCE": 2,
+    "rankband_node.mover.STEP_KEYS": 2,
+    "rankband_node.snapshots._COST_MIN_BYTES": 400,
+    "rankband_node.snapshots.BLOCK_BYTES_MAX": 300,
+    "rankband_node.writer.ENTRY_BYTES_MAX": 600,
+    "rankband_router.patience._PAUSE_FIRST_S": 0.05,
+    "rankband_router.patience._PAUSE_MAX_S": 0.5,
+}
+
+
+@contextmanager
+def small_product():
+    with ExitStack() as patches:
+        for name, value in _SIZES.items():
+            patches.enter_context(patch(name, value))
+        for module in [module for name, module in sys.modules.items() if name.startswith("rankband_")]:
+            for name in _EVERYWHERE.keys() & vars(module).keys():
+                patches.enter_context(patch.object(module, name, _EVERYWHERE[name]))
+        yield

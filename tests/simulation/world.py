@@ -1,0 +1,112 @@
+"""What all simulated seams share: one source of chance, and what may become of a message."""
+
+import asyncio
+import hashlib
+import random
+from collections import Counter
+from dataclasses import dataclass
+
+from rankband_core.errors import Unreachable
+
+# 2025-06-10 23:59:50 UTC, so that a day ends during a run.
+START_US = 1_749_599_990 * 10**6
+LATE_MAX_S = 5.0
+_TIMEOUT_S = 0.5
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The chance of each mishap, for each message."""
+
+    lost: float = 0
+    late: float = 0
+    repeated: float = 0
+
+
+CALM = Noise()
+
+
+class World:
+    def __init__(self, loop, seed, show=None):
+        self.loop = loop
+        self.random = random.Random(seed)
+        self.noise = {}  # by seam
+        self.delay_s = 0.002
+        self.cuts = {}  # until when, by seam and the process's name, or None for every process
+        self.quiet_at = 0.0  # when the last late message arrives
+        self.counts = Counter()
+        self.digest = hashlib.sha256()
+        self._show = show
+
+    def note(self, what, *details):
+        """Adds an event to the trace."""
+        self.counts[what] += 1
+        self.digest.update(f"{self.loop.now}{what}".encode())
+        if self._show:
+            self._show(f"{self.loop.now:9.4f}", what, *details)
+
+    def chance(self, share):
+        return share > 0 and self.random.random() < share
+
+    def cut(self, seam, name, seconds):
+        self.cuts[seam, name] = self.loop.now + seconds
+
+    def cut_for_s(self, seam, name):
+        return max(self.cuts.get((seam, name), 0), self.cuts.get((seam, None), 0)) - self.loop.now
+
+    def noise_of(self, seam):
+        return self.noise.get(seam, CALM)
+
+    def loses(self, seam, *names):
+        return any(self.cut_for_s(seam, name) > 0 for name in names) or self.chance(self.noise_of(seam).lost)
+
+    def delay(self, seam):
+        if not self.chance(self.noise_of(seam).late):
+            return self.random.expovariate(1 / self.delay_s)
+        delay_s = LATE_MAX_S * self.random.random() ** 2
+        self.quiet_at = max(self.quiet_at, self.loop.now + delay_s)
+        return delay_s
+
+    async def ask(self, seam, process, act, in_part=None):
+        """One round trip to a server, which runs `act` even after its client's timeout or crash.
+
+        A request that is lost may have reached one replica, which `in_part` stands for.
+        """
+        loop, answer = self.loop, self.loop.create_future()
+        if process.dead:
+            return await answer
+        there_s, back_s = self.delay(seam), self.delay(seam)
+        if self.loses(seam, process.name):
+            if in_part and self.chance(0.7):
+                loop.outside(there_s, in_part)
+        elif there_s + back_s > _TIMEOUT_S or self.loses(seam, process.name):
+            loop.outside(there_s, act)
+        else:
+            loop.outside(there_s, lambda: loop.outside(back_s, settle, answer, act()))
+            return await answer
+        await asyncio.sleep(_TIMEOUT_S * self.random.random())
+        raise Unreachable(f"the {seam} did not answer")
+
+
+def settle(future, result):
+    if not future.done():
+        future.set_result(result)
+
+
+class Clock:
+    """A process's own: its date is off by a little, and its seconds are a little long or short."""
+
+    def __init__(self, world):
+        self._loop = world.loop
+        self._random = random.Random(world.random.random())
+        self._start_us = START_US + self._random.randint(-200_000, 200_000)
+        self._rate = self._random.uniform(0.97, 1.03)
+
+    def now_us(self):
+        return self._start_us + int(self._loop.now * 10**6)
+
+    def elapsed_s(self):
+        return self._loop.now * self._rate
+
+    def random_bits(self, count):
+        return self._random.getrandbits(count)
