@@ -20,8 +20,12 @@ check: .venv/installed
 	cd .cache/stubs && for stub in $$(find . -type f); do \
 		cmp $$stub ../../$$stub || { echo "Stale stubs: run make stubs"; exit 1; }; done
 
-bench: .venv/installed redis
+bench: .venv/installed redis .cache/load
 	$(BIN)/python -m benchmarks $(ARGS)
+
+.cache/load: $(wildcard benchmarks/load/*)
+	@command -v go >/dev/null || { echo "The load generator needs Go 1.21 or later on PATH."; exit 1; }
+	cd benchmarks/load && go build -o ../../$@ .
 
 # SEEDS=N runs that many, from FIRST. SEED=N replays one, and prints its trace.
 simulate: .venv/installed

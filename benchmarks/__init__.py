@@ -1,0 +1,1 @@
+"""`make bench`. docs/performance.md says what is measured, and how."""

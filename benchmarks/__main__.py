@@ -1,0 +1,27 @@
+"""Runs the benchmarks. Each section is a module with `run(options)`, which yields its figures as it measures them."""
+
+import argparse
+import importlib
+
+from benchmarks.figures import Options
+
+SECTIONS = ["calls"]
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Times Rankband beside baselines, on loopback.")
+parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; the default is all")
+parser.add_argument("--only", default="", metavar="PATTERN", help="measure only the rows whose names match")
+parser.add_argument("--players", type=int, default=1_000_000)
+parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--seconds", type=float, default=4, help="of each round")
+parser.add_argument("--podium-port", type=int, default=0, help="of a Podium's gRPC API on 127.0.0.1")
+parser.add_argument("--nakama-port", type=int, default=0, help="of a Nakama with an `incr` leaderboard named bench")
+parser.add_argument("--nakama-key", default="defaultencryptionkey", help="its session.encryption_key")
+parser.add_argument("--peers-filled", action="store_true", help="the peers hold the players already")
+arguments = vars(parser.parse_args())
+sections = arguments.pop("sections") or SECTIONS
+if unknown := set(sections) - set(SECTIONS):
+    parser.error(f"no section is named {unknown.pop()}")
+
+for section in sections:
+    for figure in importlib.import_module(f"benchmarks.{section}").run(Options(**arguments)):
+        print(figure, flush=True)

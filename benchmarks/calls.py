@@ -1,0 +1,136 @@
+"""Every kind of call, on Rankband as shipped beside bare Redis, the plain service and any peers."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.bare import BareRedis, bare_redis
+from benchmarks.crowd import BOARD, Crowd
+from benchmarks.figures import Figure, Options, interleaved
+from benchmarks.systems import Nakama, Podium, System
+from benchmarks.work import Work, check_board
+from rankband import Client
+from tests.harness.up import Up, run_cli
+
+_OURS, _BARE, _PLAIN, _PODIUM, _NAKAMA = "Rankband", "bare Redis", "the plain service", "Podium", "Nakama"
+
+
+class Row(NamedTuple):
+    name: str
+    measure: Callable[[System], float]
+    floors: dict[str, float]  # by baseline
+    batch: bool = False
+
+
+def _rows(work: Work) -> list[Row]:
+    return [
+        Row("Batches of 1,000 updates", lambda s: work.updates(s, 1000, False, 8), {_BARE: 0.55}, True),
+        Row("Batches of 1,000 updates, with ranks", lambda s: work.updates(s, 1000, True, 8), {_PODIUM: 2}, True),
+        Row("Matches of 20 updates, with ranks", lambda s: work.updates(s, 20, True, 64), {_PODIUM: 2}, True),
+        Row("One update with rank", lambda s: work.updates(s, 1, True, 128), {_NAKAMA: 2, _PODIUM: 1.1}),
+        Row("One exact rank", lambda s: work.reads(s, s.ranks, 1, 128), {_NAKAMA: 2, _PODIUM: 0.8}),
+        Row("100 exact ranks a call", lambda s: work.reads(s, s.ranks, 100, 16), {_PODIUM: 2.5, _NAKAMA: 1}),
+        Row("Top 100 while scores change", lambda s: work.tops(s, 100, 128), {_PODIUM: 3}),
+        Row(
+            "Around a player, five each side",
+            lambda s: work.reads(s, lambda numbers: s.around(numbers[0], 5), 1, 128),
+            {_PODIUM: 2, _NAKAMA: 2},
+        ),
+    ]
+
+
+@contextmanager
+def filled_rankband(crowd: Crowd, *flags: str) -> Iterator[tuple[Up, Client, System]]:
+    """`rankband up` with every default, and the crowd spread over its shards."""
+    with tempfile.TemporaryDirectory() as folder, Up(Path(folder), *flags) as up, Client(up.address) as client:
+        client.create_board(BOARD, operator="add")
+        system = System(_OURS, up.port, crowd)
+        system.fill()
+        rebalance(up.address)
+        try:
+            yield up, client, system
+        finally:
+            up.stop()
+
+
+def rebalance(address: str) -> None:
+    run_cli("coordinator", "rebalance", RANKBAND_ADDRESS=address).check_returncode()
+
+
+@contextmanager
+def _plain_service(crowd: Crowd, bare: BareRedis) -> Iterator[System]:
+    with subprocess.Popen([sys.executable, "-m", "benchmarks.plain", bare.socket], stdout=subprocess.PIPE) as process:
+        try:
+            yield System(_PLAIN, int(process.stdout.readline()), crowd)
+        finally:
+            process.kill()
+
+
+def _peers(options: Options, crowd: Crowd) -> Iterator[System]:
+    ports = ((Podium, options.podium_port, ""), (Nakama, options.nakama_port, options.nakama_key))
+    for peer in [kind(kind.__name__, port, crowd, token=key) for kind, port, key in ports if port]:
+        peer.count(crowd.arrivals()) if options.peers_filled else peer.fill()
+        yield peer
+
+
+def run(options: Options) -> Iterator[Figure]:
+    crowd = Crowd(options.players)
+    work = Work(crowd, options.seconds)
+    with bare_redis(crowd) as bare, filled_rankband(crowd) as (up, client, ours), _plain_service(crowd, bare) as plain:
+        resident = sum(process.memory_info().rss for process in (psutil.Process(up.pid), *up.descendants()))
+        yield Figure(
+            "Memory for a player", resident / crowd.size, "B", _BARE, bare.resident_bytes() / crowd.size, at_most=2.5
+        )
+        systems = [ours, plain, *_peers(options, crowd)]
+
+        for row in _rows(work):
+            if options.wants(row.name):
+                measures = {s.name: partial(row.measure, s) for s in systems if s.batches or not row.batch}
+                rates = interleaved(options.rounds, measures | ({_BARE: bare.update} if _BARE in row.floors else {}))
+                rate = rates.pop(_OURS)
+                for name, baseline in rates.items():
+                    yield Figure(row.name, rate, "/s", name, baseline, at_least=row.floors.get(name))
+
+        if options.wants(name := "One update on an idle server"):
+            times = interleaved(options.rounds, {s.name: partial(work.idle_update_ms, s) for s in systems})
+            time_ms = times.pop(_OURS)
+            for peer, baseline in times.items():
+                yield Figure(name, time_ms, "ms", peer, baseline, at_most=2 if peer == _NAKAMA else None)
+
+        yield from _against_ourselves(options, work, ours)
+        check_board(client, BOARD, ours.scores)
+
+
+def _against_ourselves(options: Options, work: Work, ours: System) -> Iterator[Figure]:
+    pairs = [
+        (
+            "Approximate ranks for scores, 1,000 a call",
+            partial(work.reads, ours, ours.estimates, 1000, 8),
+            "exact ranks",
+            partial(work.reads, ours, ours.ranks, 1000, 8),
+            5,
+        ),
+        (
+            "One hot player taking every update",
+            partial(work.updates, ours, 1000, False, 8, hot=True),
+            "uniform updates",
+            partial(work.updates, ours, 1000, False, 8),
+            1,
+        ),
+    ]
+    for name, measure, baseline, measure_baseline, floor in pairs:
+        if options.wants(name):
+            rates = interleaved(options.rounds, {name: measure, baseline: measure_baseline})
+            yield Figure(name, rates[name], "/s", baseline, rates[baseline], at_least=floor)
+    if options.wants(name := "At 5,000 updates and 1,000 reads a second"):
+        paced = work.paced(ours, 5000, 1000)
+        for label in ("write", "read"):
+            yield Figure(f"{name}: {label} p50", paced.p50_ms[label], "ms")
+            yield Figure(f"{name}: {label} p99", paced.p99_ms[label], "ms")

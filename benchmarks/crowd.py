@@ -1,0 +1,27 @@
+"""The players that every system is given: log-normal scores, and updates to players chosen uniformly."""
+
+import numpy as np
+
+BOARD = "bench"
+# A player's number, and points to add.
+Update = tuple[int, int]
+
+
+def player(number: int) -> str:
+    return f"player-{number:08}"
+
+
+class Crowd:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._random = np.random.default_rng(1)
+        self.first_scores: list[int] = self._random.lognormal(9, 1.2, size).astype(int).tolist()
+
+    def anyone(self, count: int) -> list[int]:
+        return self._random.integers(self.size, size=count).tolist()
+
+    def updates(self, count: int) -> list[Update]:
+        return list(zip(self.anyone(count), self._random.integers(1, 2001, size=count).tolist(), strict=True))
+
+    def arrivals(self) -> list[Update]:
+        return list(enumerate(self.first_scores))

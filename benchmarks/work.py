@@ -1,0 +1,71 @@
+"""Each kind of work, timed on any system. Every function gives items a second unless its name says otherwise."""
+
+from collections.abc import Callable
+from itertools import chain
+
+from benchmarks.crowd import Crowd, Update
+from benchmarks.replay import Request, Run, replay
+from benchmarks.systems import System
+from rankband import Client
+
+# Enough requests are made for these rates. A faster system only finishes early.
+_CALLS_A_SECOND = 30_000
+_ITEMS_A_SECOND = 110_000
+_READS_FOR_EACH_WRITE = 19
+
+# A request, and the updates that it makes.
+Step = tuple[Request, list[Update]]
+
+
+class Work:
+    def __init__(self, crowd: Crowd, seconds: float) -> None:
+        self._crowd = crowd
+        self._seconds = seconds
+
+    def updates(self, system: System, size: int, with_rank: bool, in_flight: int, hot: bool = False) -> float:
+        steps = [self.update(system, size, with_rank, hot) for _ in range(self._calls(size))]
+        return size * self.run(system, steps, in_flight).rate
+
+    def idle_update_ms(self, system: System) -> float:
+        return self.run(system, [self.update(system, 1, True) for _ in range(2000)], 1).p50_ms["write"]
+
+    def reads(self, system: System, ask: Callable[[list[int]], Request], size: int, in_flight: int) -> float:
+        steps = [(ask(self._crowd.anyone(size)), []) for _ in range(self._calls(size))]
+        return size * self.run(system, steps, in_flight).rate
+
+    def tops(self, system: System, size: int, in_flight: int) -> float:
+        """One call in twenty is an update, which is not counted."""
+        reads: list[Step] = [(system.top(size), [])] * _READS_FOR_EACH_WRITE
+        turns = ([*reads, self.update(system, 1, False)] for _ in range(self._calls(1) // len(reads)))
+        return self.run(system, list(chain.from_iterable(turns)), in_flight).rate * len(reads) / (len(reads) + 1)
+
+    def paced(self, system: System, updates_a_second: int, reads_a_second: int, size: int = 20) -> Run:
+        """Matches and single ranks at fixed rates. Each call is timed from when it was due."""
+        writes_a_second = updates_a_second / size
+        rate, steps, owed = writes_a_second + reads_a_second, [], 0.0
+        for number in self._crowd.anyone(int(rate * self._seconds)):
+            owed += writes_a_second / rate
+            steps.append(self.update(system, size, False) if owed >= 1 else (system.ranks([number]), []))
+            owed %= 1
+        return self.run(system, steps, 1024, rate)
+
+    def update(self, system: System, size: int, with_rank: bool, hot: bool = False) -> Step:
+        updates = [(0 if hot else number, gain) for number, gain in self._crowd.updates(size)]
+        return system.submit(updates, with_rank), updates
+
+    def run(self, system: System, steps: list[Step], in_flight: int, rate: float = 0) -> Run:
+        run = replay(system.port, (request for request, _ in steps), in_flight, self._seconds, rate)
+        for _, updates in steps[: run.sent]:
+            system.count(updates)
+        return run
+
+    def _calls(self, size: int) -> int:
+        return int(self._seconds * min(_CALLS_A_SECOND, _ITEMS_A_SECOND / size))
+
+
+def check_board(client: Client, board: str, scores: list[int]) -> None:
+    """Raises unless the board holds exactly these scores, in order."""
+    listed = [(entry.rank, entry.score, int(entry.player.partition("-")[2])) for entry in client.entries(board)]
+    right = [(rank, score) for rank, score, _ in listed] == list(enumerate(sorted(scores, reverse=True), 1))
+    if not right or {number: score for _, score, number in listed} != dict(enumerate(scores)):
+        raise AssertionError(f"the board {board} differs from the updates that were sent")
