@@ -8,7 +8,9 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from rankband_coordinator.closing import Closing
 from rankband_coordinator.failover import Failover
+from rankband_coordinator.foresight import Foresight
 from rankband_coordinator.founding import found
 from rankband_coordinator.janitor import Janitor
 from rankband_core.calls import Envelope
@@ -70,6 +72,8 @@ class Coordinator:
         self._recover_after_s = None
         duties: dict[str, Callable[[], Awaitable[None]]] = {
             "fail over": lambda: Failover(context, self._expected_nodes).run(),
+            "close periods": Closing(context).run,
+            "prepare the next periods": Foresight(context).run,
             "tidy up": Janitor(context).run,
         }
         for what, duty in duties.items():

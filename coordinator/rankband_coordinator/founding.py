@@ -11,7 +11,18 @@ from rankband_core.context import Context
 from rankband_core.errors import Misconfigured
 from rankband_core.formats import ERAS_SHELF
 from rankband_core.keys import SLOTS
-from rankband_core.shardmap.entries import BOARDS, CLUSTER, LADDERS, SLOTS_KEY, BoardEntry, Cluster, Ladder, Tenure
+from rankband_core.names import period_of
+from rankband_core.shardmap.entries import (
+    BOARDS,
+    CLUSTER,
+    LADDERS,
+    PERIODS,
+    SLOTS_KEY,
+    BoardEntry,
+    Cluster,
+    Ladder,
+    Tenure,
+)
 
 log = logging.getLogger(__name__)
 _ERA_SHIFT = 32
@@ -47,10 +58,13 @@ async def _fill(context: Context, cluster: Cluster) -> None:
     boards, ladders = await catalog.stored_boards(context.store), await catalog.stored_ladders(context.store)
     wanted: dict[str, object] = {SLOTS_KEY: [Tenure(cluster.era << _ERA_SHIFT)] * SLOTS}
     wanted |= {BOARDS + Board(version).name: BoardEntry(current=version) for version in boards}
+    periods = await catalog.stored_periods(context.store, boards)
+    wanted |= {PERIODS + name: entry for name, entry in periods.items()}
     # No life is named, so failover gives each band a node and has it filled.
     wanted |= {
         LADDERS + name: Ladder(tuple(replace(band, life="") for band in ladder.bands), pins=ladder.pins)
         for name, ladder in ladders.items()
+        if period_of(name) not in periods
     }
     missing = {key: value for key, value in wanted.items() if not view.changed_at(key)}
     if view.cluster == cluster and await view.swap_each(missing, also=[CLUSTER]) and view.cluster == cluster:

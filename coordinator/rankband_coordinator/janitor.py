@@ -5,7 +5,7 @@ import asyncio
 from rankband_core import catalog
 from rankband_core.context import Context
 from rankband_core.names import BOARD_ID_LENGTH
-from rankband_core.shardmap.entries import LADDERS
+from rankband_core.shardmap.entries import LADDERS, PERIODS
 
 _TURN_S = 1
 _SLOW_EVERY_TURNS = 60
@@ -36,7 +36,9 @@ class Janitor:
         view, revision = self._view, self._view.revision
         for name in [name for name, entry in view.board_entries.items() if entry.pending]:
             await catalog.settle_board(self._context, name)
-        if await view.swap_each({LADDERS + name: None for name in view.ladders if view.dropped(name)}):
+        gone = [LADDERS + name for name in view.ladders if view.dropped(name)]
+        gone += [PERIODS + name for name in view.periods if name[:BOARD_ID_LENGTH] not in view.boards_by_id]
+        if await view.swap_each(dict.fromkeys(gone)):
             self._swept_revision = revision
 
     async def _keep_cuts(self) -> None:

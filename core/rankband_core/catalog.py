@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from zlib import crc32
 
 from msgspec.structs import astuple
@@ -10,22 +10,25 @@ from msgspec.structs import astuple
 from rankband_core import formats
 from rankband_core.context import Context
 from rankband_core.errors import Misconfigured
-from rankband_core.formats import BOARDS_SHELF, CLAIM_SHELF, BoardVersion
-from rankband_core.names import period_of
+from rankband_core.formats import BOARDS_SHELF, CLAIM_SHELF, LADDERS_SHELF, PERIODS_SHELF, BoardVersion
+from rankband_core.names import board_of, period_of
 from rankband_core.shardmap import entries
-from rankband_core.shardmap.entries import Band, BoardEntry, Ladder
+from rankband_core.shardmap.entries import Band, BoardEntry, Ladder, PeriodEntry
 from rankband_core.store import Store
 
 # A shelf that belongs to a board is named KIND/BOARD_ID..., and goes with it.
 IMPORTS_SHELF = "imports/"  # + board id: when each import began
-# + period. Each item is a ladder's entry as it once was; only its cuts and pins matter.
-LADDERS_SHELF = "ladders/"
 _CLAIM = "cluster"
-_SHELVES_AT_ONCE = 64
+SHELVES_AT_ONCE = 64
 
 
-async def edit_board(context: Context, name: str, edit: Callable[[BoardVersion | None], BoardVersion]) -> None:
-    """Wins an edit in the map, copies it to the store, and only then puts it into effect. `edit` may be run again."""
+async def edit_board(
+    context: Context, name: str, edit: Callable[[BoardVersion | None], BoardVersion], also: Iterable[str] = ()
+) -> None:
+    """Wins an edit in the map, copies it to the store, and only then puts it into effect.
+
+    `edit` is run again if the board, or a key that is in `also` when it returns, changed meanwhile.
+    """
     view = context.view
     await view.sync()
     while True:
@@ -33,7 +36,7 @@ async def edit_board(context: Context, name: str, edit: Callable[[BoardVersion |
         view.require_founded()
         current = view.board_entries.get(name, BoardEntry()).current
         version = edit(current)
-        if await view.swap({entries.BOARDS + name: BoardEntry(current, version)}, also=[entries.CLUSTER]):
+        if await view.swap({entries.BOARDS + name: BoardEntry(current, version)}, also=[entries.CLUSTER, *also]):
             break
         # A swap that was sent twice reports that it lost to itself.
         await view.sync()
@@ -84,9 +87,29 @@ async def shelve_ladders(store: Store, ladders: dict[str, Ladder]) -> None:
     shelves: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
     for name, ladder in ladders.items():
         shelves[LADDERS_SHELF + period_of(name)][name] = formats.encode(ladder)
+    await shelve_all(store, shelves)
+
+
+async def shelve_all(store: Store, shelves: Mapping[str, Mapping[str, bytes]]) -> None:
     pending = list(shelves.items())
-    for at in range(0, len(pending), _SHELVES_AT_ONCE):
-        await asyncio.gather(*(store.shelve(shelf, items) for shelf, items in pending[at : at + _SHELVES_AT_ONCE]))
+    for at in range(0, len(pending), SHELVES_AT_ONCE):
+        await asyncio.gather(*(store.shelve(shelf, items) for shelf, items in pending[at : at + SHELVES_AT_ONCE]))
+
+
+async def shelve_periods(store: Store, periods: dict[str, PeriodEntry]) -> None:
+    shelves: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+    for name, entry in periods.items():
+        # By name, a later revision comes after an earlier one, and "expired" after both.
+        shelves[PERIODS_SHELF + board_of(name)][f"{name}/{entry.state}{len(entry.editions):06}"] = formats.encode(entry)
+    await shelve_all(store, shelves)
+
+
+async def stored_periods(store: Store, boards: Iterable[BoardVersion]) -> dict[str, PeriodEntry]:
+    return {
+        name.rpartition("/")[0]: formats.decode(data, PeriodEntry)
+        for board in boards
+        async for name, data in store.read_shelf(PERIODS_SHELF + board.id)
+    }
 
 
 async def stored_ladders(store: Store) -> dict[str, Ladder]:

@@ -20,6 +20,10 @@ VERSION = 1
 ERAS_SHELF = "eras"
 CLAIM_SHELF = "claim"
 BOARDS_SHELF = "boards"
+# + period. Each item is a ladder's entry as it once was; only its cuts and pins matter.
+LADDERS_SHELF = "ladders/"
+# + board id. Each state that a period has reached since it closed, so a late writer can undo nothing.
+PERIODS_SHELF = "periods/"
 
 
 class Action(IntEnum):

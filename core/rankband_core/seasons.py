@@ -97,8 +97,9 @@ def _message(period: Period) -> pb.Season:
     return pb.Season(name=period.name, start_us=period.start_us, end_us=period.end_us, grace_s=period.grace_s)
 
 
-def check_recut(old: Calendar, new: Calendar, used: Iterable[str], shut: Container[str], now_us: int) -> None:
-    """Refuses an edit that would leave scores in the wrong season. `used` are the seasons that have had any."""
+def check_recut(old: Calendar, new: Calendar, used: Iterable[str], shut: Container[str], now_us: int) -> list[str]:
+    """Of the periods that have had scores, those that an edit re-cuts. Refuses to leave scores in the wrong one."""
+    recut = []
     for name in used:
         before, after = old.named(name), new.named(name)
         if before is None or (after and (before.start_us, before.end_us) == (after.start_us, after.end_us)):
@@ -109,3 +110,5 @@ def check_recut(old: Calendar, new: Calendar, used: Iterable[str], shut: Contain
             raise Failure(
                 Reason.NOT_POSSIBLE, f"board.seasons: {name} has scores, so it must stay, and cover the present"
             )
+        recut.append(name)
+    return recut

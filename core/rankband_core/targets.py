@@ -83,7 +83,8 @@ class Targets:
         period = board.calendar.named("" if name == "all" else name) if len(name) <= _PERIOD_LENGTH_MAX else None
         if period is None:
             raise invalid(
-                "ladder.period", f"is not 2025-06-10, 2025-W01, 2025-06 or the like, nor a season of {board.name}"
+                "ladder.period",
+                f"is no day, week or month (2025-06-10, 2025-W01, 2025-06), nor a season of {board.name}",
             )
         if window and window != period.window:
             raise invalid("ladder.period", f"{name} is not of the {WINDOW_NAMES[window]} window")

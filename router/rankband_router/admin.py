@@ -1,17 +1,25 @@
 """AdminService: board definitions."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from rankband.v1 import admin_pb2 as api
+from rankband.v1 import types_pb2 as pb
 from rankband_core import formats, limits
-from rankband_core.boards import CHANGEABLE, completed
+from rankband_core.boards import CHANGEABLE, Board, completed
 from rankband_core.catalog import IMPORTS_SHELF, edit_board
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.formats import BoardVersion
-from rankband_core.names import BOARD_ID_LENGTH
+from rankband_core.names import BOARD_ID_LENGTH, NAME, NAME_RULE, period_name
+from rankband_core.periods import Calendar
+from rankband_core.seasons import check_recut, end_season
+from rankband_core.segments import dimension_of
+from rankband_core.shardmap.entries import PERIODS
 from rankband_core.targets import Targets
 from rankband_router.fields import at_most, short_text
+from rankband_router.periods import describe
 from rankband_router.tokens import decode_token, encode_token
 
 _BOARDS_PAGE_MAX = 1_000
@@ -54,17 +62,64 @@ class Admin:
         name, paths = (await self._targets.board(request.board.name)).name, request.update_mask.paths
         if not paths or not set(paths) <= set(CHANGEABLE):
             raise invalid("update_mask", f"must name some of {', '.join(CHANGEABLE)}; the rest is fixed at creation")
-        reply = api.UpdateBoardResponse()
 
-        def update(current: BoardVersion | None) -> BoardVersion:
-            reply.board.CopyFrom(self._targets.known_board(name).definition)
-            request.update_mask.MergeMessage(request.board, reply.board, True, True)
-            reply.board.CopyFrom(completed(reply.board, self._context.clock.now_us()))
+        def update(board: pb.Board, _: int) -> None:
+            request.update_mask.MergeMessage(request.board, board, True, True)
+            for path in {"grace_s", "segments_max"}.intersection(paths):
+                # A merge would take "not given" for 0, rather than the default.
+                if not request.board.HasField(path):  # type: ignore[arg-type]
+                    board.ClearField(path)  # type: ignore[arg-type]
+
+        return api.UpdateBoardResponse(board=await self._edit(name, update))
+
+    async def close_season(self, request: api.CloseSeasonRequest) -> api.CloseSeasonResponse:
+        name = (await self._targets.board(request.board)).name
+        if not NAME.fullmatch(request.season):
+            raise invalid("season", NAME_RULE)
+        await self._edit(name, lambda board, now_us: end_season(board, request.season, now_us, request.skip_grace))
+        board = self._targets.known_board(name)
+        periods = (
+            board.calendar.named(request.season),
+            board.calendar.at(pb.WINDOW_SEASON, self._context.clock.now_us()),
+        )
+        ended, current = (describe(self._context, board, period) if period else None for period in periods)
+        return api.CloseSeasonResponse(ended=ended, current=current)
+
+    async def _edit(self, name: str, change: Callable[[pb.Board, int], None]) -> pb.Board:
+        """`change` is given a copy of the definition, and the time."""
+        edited = pb.Board()
+        guards: list[str] = []
+
+        def edit(current: BoardVersion | None) -> BoardVersion:
+            old, now_us = self._targets.known_board(name), self._context.clock.now_us()
+            edited.CopyFrom(old.definition)
+            change(edited, now_us)
+            edited.CopyFrom(completed(edited, now_us))
+            self._check_exclusive(old, edited)
+            guards[:] = self._check_seasons(old, Calendar(edited), now_us)
             assert current
-            return replace(current, number=current.number + 1, definition=reply.board.SerializeToString())
+            return replace(current, number=current.number + 1, definition=edited.SerializeToString())
 
-        await edit_board(self._context, name, update)
-        return reply
+        await edit_board(self._context, name, edit, guards)
+        return edited
+
+    def _check_seasons(self, old: Board, new: Calendar, now_us: int) -> list[str]:
+        """Returns the map's keys for the seasons that are re-cut, which must not begin to close meanwhile."""
+        prefix = period_name(old.id, "")
+        live, shut = (
+            {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+            for names in (self._view.ladders_of, self._view.periods)
+        )
+        recut = check_recut(old.calendar, new, sorted(live | shut), shut, now_us)
+        return [PERIODS + period_name(old.id, name) for name in recut]
+
+    def _check_exclusive(self, old: Board, new: pb.Board) -> None:
+        in_use = set(map(dimension_of, self._view.segments.get(old.id, ())))
+        if late := in_use.intersection(new.exclusive_dimensions) - old.segments.exclusive:
+            raise Failure(
+                Reason.NOT_POSSIBLE,
+                f"board.exclusive_dimensions: {min(late)} has scores already, so a player may be in several",
+            )
 
     async def delete_board(self, request: api.DeleteBoardRequest) -> api.DeleteBoardResponse:
         name = (await self._targets.board(request.name)).name

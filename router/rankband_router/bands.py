@@ -5,35 +5,24 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from msgspec import Struct
-
 from rankband_core.calls import Probe, Sounding
 from rankband_core.context import Context
 from rankband_core.errors import Unreachable
 from rankband_core.keys import END
 from rankband_core.shardmap.entries import LADDERS, Ladder
 from rankband_core.soundings import Gap, count_bands, keys_at, sound
-from rankband_router.batcher import Answers, Batcher
+from rankband_router.batcher import Answers, Asker, Batcher
+from rankband_router.finals import FinalLadder, Finals
 from rankband_router.patience import Patience, bands_not_ready
-
-# A ladder, a key, and how many keys to read from it on, or if negative before it.
-Ask = tuple[str, bytes, int]
-
-
-class Spot(Struct, gc=False):
-    """Where a key falls in its ladder."""
-
-    before: int
-    total: int
-    whole: bool  # every band was counted; if not, `total` lacks some that are below the key
-    keys: list[bytes] = []  # those read, which stop at the edge of the key's band
-    edge: bytes = b""  # where to read on from, if they stopped there
+from rankband_router.spots import Ask, Spot
 
 
 class Bands:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, finals: Finals) -> None:
         self._context = context
         self._batcher: Batcher[Ask, Spot | Gap] = Batcher(self._ask_batch)
+        self._finals = finals
+        self._ask_anywhere: Asker[Ask, Spot | Gap] = finals.beside(self._batcher, FinalLadder.spots, Gap.DOWN)
 
     def close(self) -> None:
         self._batcher.close()
@@ -43,7 +32,7 @@ class Bands:
         view, patience = self._context.view, None
         while True:
             revision = view.revision
-            spots, stale = await self._batcher(asks)
+            spots, stale = await self._ask_anywhere(asks)
             found = [spot if isinstance(spot, Spot) and (spot.whole or not exact) else None for spot in spots]
             if None not in found and not (exact and stale):
                 return found, stale
@@ -62,6 +51,8 @@ class Bands:
         while True:
             revision = view.revision
             await self._learn_of([name])
+            if self._finals.has(name):
+                return await (await self._finals.open(name)).key_at(offset)
             ladder = view.ladders.get(name)
             if ladder is None:
                 return END

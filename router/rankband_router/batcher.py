@@ -10,6 +10,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 # A result for each item, and whether they may be stale.
 Answers = tuple[list[R], bool]
+Asker = Callable[[list[T]], Awaitable[Answers[R]]]
 
 # A batch this large gains nothing from waiting for more.
 _FULL_ITEMS = 500

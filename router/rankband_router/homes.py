@@ -11,7 +11,8 @@ from rankband_core.errors import Failure, Reason, Refused, Unreachable
 from rankband_core.formats import Write
 from rankband_core.keys import SLOTS
 from rankband_core.soundings import together
-from rankband_router.batcher import Answers, Batcher
+from rankband_router.batcher import Answers, Asker, Batcher
+from rankband_router.finals import FinalLadder, Finals
 from rankband_router.patience import WAIT_S, Patience, home_not_ready
 
 T = TypeVar("T")
@@ -19,10 +20,11 @@ R = TypeVar("R")
 
 
 class Homes:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, finals: Finals) -> None:
         self._context = context
         self._writes: Batcher[Write, Outcome] = Batcher(self._write_batch)
         self._lookups: Batcher[tuple[str, bytes], bytes | None] = Batcher(self._lookup_batch)
+        self._look_anywhere = finals.beside(self._lookups, FinalLadder.records, None)
 
     def close(self) -> None:
         self._writes.close()
@@ -35,7 +37,7 @@ class Homes:
 
     async def lookup(self, asks: list[tuple[str, bytes]], wait_s: float = WAIT_S) -> Answers[bytes | None]:
         """Each player's value in a table: b"" if there is none, and None if the home did not answer in time."""
-        return await self._until_answered(self._lookups, asks, wait_s)
+        return await self._until_answered(self._look_anywhere, asks, wait_s)
 
     async def profile(self, player: bytes) -> Profile:
         view, patience = self._context.view, Patience(self._context)
@@ -47,7 +49,7 @@ class Homes:
             if not await patience.again(revision):
                 raise home_not_ready()
 
-    async def _until_answered(self, batcher: Batcher[T, R | None], items: list[T], wait_s: float) -> Answers[R | None]:
+    async def _until_answered(self, batcher: Asker[T, R | None], items: list[T], wait_s: float) -> Answers[R | None]:
         revision = self._context.view.revision
         results, stale = await batcher(items)
         if None not in results:

@@ -10,9 +10,11 @@ from rankband_core.targets import Targets
 from rankband_router.admin import Admin
 from rankband_router.backup import Backups
 from rankband_router.bands import Bands
+from rankband_router.finals import Finals
 from rankband_router.friends import Friends
 from rankband_router.homes import Homes
 from rankband_router.pages import Pages
+from rankband_router.periods import Periods
 from rankband_router.places import Places
 from rankband_router.ranks import Ranks
 from rankband_router.writes import Writes
@@ -22,7 +24,8 @@ class Router:
     def __init__(self, context: Context) -> None:
         self.ready = False
         self._context = context
-        targets, homes, bands = Targets(context), Homes(context), Bands(context)
+        finals = Finals(context)
+        targets, homes, bands = Targets(context), Homes(context, finals), Bands(context, finals)
         places = Places(context, bands)
         pages = Pages(context, targets, homes, bands, places)
         self._to_close = (homes, bands, pages)
@@ -32,6 +35,7 @@ class Router:
             Ranks(context, targets, homes, places),
             Friends(targets, homes, places),
             pages,
+            Periods(context, targets, finals),
         )
         self.admin = service(admin_pb2.DESCRIPTOR.services_by_name["AdminService"], Admin(context, targets))
         self.backup = service(backup_pb2.DESCRIPTOR.services_by_name["BackupService"], Backups(context))

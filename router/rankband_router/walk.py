@@ -2,7 +2,7 @@
 
 from rankband_core.keys import END
 from rankband_core.targets import Target
-from rankband_router.bands import Ask, Spot
+from rankband_router.spots import Ask, Spot
 
 
 class Walk:

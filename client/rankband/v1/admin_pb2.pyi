@@ -308,3 +308,63 @@ class BeginImportResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___BeginImportResponse: _TypeAlias = BeginImportResponse  # noqa: Y015
+
+@_typing.final
+class CloseSeasonRequest(_message.Message):
+    """The request of CloseSeason."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BOARD_FIELD_NUMBER: _builtins.int
+    SEASON_FIELD_NUMBER: _builtins.int
+    SKIP_GRACE_FIELD_NUMBER: _builtins.int
+    board: _builtins.str
+    """The board's name."""
+    season: _builtins.str
+    """The season's name. It is needed, so that a retry cannot end the next one too."""
+    skip_grace: _builtins.bool
+    """Take no late events for it, so that its standings become final at once."""
+    def __init__(
+        self,
+        *,
+        board: _builtins.str = ...,
+        season: _builtins.str = ...,
+        skip_grace: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "season", b"season", "skip_grace", b"skip_grace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CloseSeasonRequest: _TypeAlias = CloseSeasonRequest  # noqa: Y015
+
+@_typing.final
+class CloseSeasonResponse(_message.Message):
+    """The reply of CloseSeason."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENDED_FIELD_NUMBER: _builtins.int
+    CURRENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def ended(self) -> _types_pb2.Period:
+        """The season that has ended."""
+
+    @_builtins.property
+    def current(self) -> _types_pb2.Period:
+        """The season that is running now, if any."""
+
+    def __init__(
+        self,
+        *,
+        ended: _types_pb2.Period | None = ...,
+        current: _types_pb2.Period | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "ended", b"ended"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "ended", b"ended"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CloseSeasonResponse: _TypeAlias = CloseSeasonResponse  # noqa: Y015

@@ -60,6 +60,11 @@ class AdminServiceStub:
                 request_serializer=rankband_dot_v1_dot_admin__pb2.DeleteBoardRequest.SerializeToString,
                 response_deserializer=rankband_dot_v1_dot_admin__pb2.DeleteBoardResponse.FromString,
                 _registered_method=True)
+        self.CloseSeason = channel.unary_unary(
+                '/rankband.v1.AdminService/CloseSeason',
+                request_serializer=rankband_dot_v1_dot_admin__pb2.CloseSeasonRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_admin__pb2.CloseSeasonResponse.FromString,
+                _registered_method=True)
         self.BeginImport = channel.unary_unary(
                 '/rankband.v1.AdminService/BeginImport',
                 request_serializer=rankband_dot_v1_dot_admin__pb2.BeginImportRequest.SerializeToString,
@@ -106,6 +111,13 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CloseSeason(self, request, context):
+        """Ends a season now, and starts the next unless that has dates of its own. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def BeginImport(self, request, context):
         """Returns when an import first began, so that a resumed one can give its rows the same times.
         """
@@ -140,6 +152,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.DeleteBoard,
                     request_deserializer=rankband_dot_v1_dot_admin__pb2.DeleteBoardRequest.FromString,
                     response_serializer=rankband_dot_v1_dot_admin__pb2.DeleteBoardResponse.SerializeToString,
+            ),
+            'CloseSeason': grpc.unary_unary_rpc_method_handler(
+                    servicer.CloseSeason,
+                    request_deserializer=rankband_dot_v1_dot_admin__pb2.CloseSeasonRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_admin__pb2.CloseSeasonResponse.SerializeToString,
             ),
             'BeginImport': grpc.unary_unary_rpc_method_handler(
                     servicer.BeginImport,
@@ -283,6 +300,33 @@ class AdminService:
             '/rankband.v1.AdminService/DeleteBoard',
             rankband_dot_v1_dot_admin__pb2.DeleteBoardRequest.SerializeToString,
             rankband_dot_v1_dot_admin__pb2.DeleteBoardResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CloseSeason(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.AdminService/CloseSeason',
+            rankband_dot_v1_dot_admin__pb2.CloseSeasonRequest.SerializeToString,
+            rankband_dot_v1_dot_admin__pb2.CloseSeasonResponse.FromString,
             options,
             channel_credentials,
             insecure,

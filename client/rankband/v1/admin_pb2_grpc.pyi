@@ -43,6 +43,8 @@ class AdminServiceStub:
     """Changes those parts of a board that are not fixed at creation."""
     DeleteBoard: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteBoardRequest, _admin_pb2.DeleteBoardResponse]
     """Deletes a board and its scores. A board created later under the same name starts empty."""
+    CloseSeason: _grpc.UnaryUnaryMultiCallable[_admin_pb2.CloseSeasonRequest, _admin_pb2.CloseSeasonResponse]
+    """Ends a season now, and starts the next unless that has dates of its own. Safe to repeat."""
     BeginImport: _grpc.UnaryUnaryMultiCallable[_admin_pb2.BeginImportRequest, _admin_pb2.BeginImportResponse]
     """Returns when an import first began, so that a resumed one can give its rows the same times."""
 
@@ -61,6 +63,8 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Changes those parts of a board that are not fixed at creation."""
     DeleteBoard: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteBoardRequest, _admin_pb2.DeleteBoardResponse]  # type: ignore[assignment]
     """Deletes a board and its scores. A board created later under the same name starts empty."""
+    CloseSeason: _aio.UnaryUnaryMultiCallable[_admin_pb2.CloseSeasonRequest, _admin_pb2.CloseSeasonResponse]  # type: ignore[assignment]
+    """Ends a season now, and starts the next unless that has dates of its own. Safe to repeat."""
     BeginImport: _aio.UnaryUnaryMultiCallable[_admin_pb2.BeginImportRequest, _admin_pb2.BeginImportResponse]  # type: ignore[assignment]
     """Returns when an import first began, so that a resumed one can give its rows the same times."""
 
@@ -106,6 +110,14 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.DeleteBoardResponse, _abc.Awaitable[_admin_pb2.DeleteBoardResponse]]:
         """Deletes a board and its scores. A board created later under the same name starts empty."""
+
+    @_abc_1.abstractmethod
+    def CloseSeason(
+        self,
+        request: _admin_pb2.CloseSeasonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.CloseSeasonResponse, _abc.Awaitable[_admin_pb2.CloseSeasonResponse]]:
+        """Ends a season now, and starts the next unless that has dates of its own. Safe to repeat."""
 
     @_abc_1.abstractmethod
     def BeginImport(

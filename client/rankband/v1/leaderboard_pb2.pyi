@@ -1073,3 +1073,145 @@ class DeleteScoreResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteScoreResponse: _TypeAlias = DeleteScoreResponse  # noqa: Y015
+
+@_typing.final
+class ListPeriodsRequest(_message.Message):
+    """The request of ListPeriods."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BOARD_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    board: _builtins.str
+    """The board's name."""
+    window: _types_pb2.Window.ValueType
+    """List this window alone."""
+    page_size: _builtins.int
+    """Up to 10,000. The default is 1,000."""
+    page_token: _builtins.str
+    """A token from an earlier page."""
+    def __init__(
+        self,
+        *,
+        board: _builtins.str = ...,
+        window: _types_pb2.Window.ValueType = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "page_size", b"page_size", "page_token", b"page_token", "window", b"window"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListPeriodsRequest: _TypeAlias = ListPeriodsRequest  # noqa: Y015
+
+@_typing.final
+class ListPeriodsResponse(_message.Message):
+    """The reply of ListPeriods."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PERIODS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Gives the next page. Empty at the end."""
+    @_builtins.property
+    def periods(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Period]:
+        """The one that ends last comes first."""
+
+    def __init__(
+        self,
+        *,
+        periods: _abc.Iterable[_types_pb2.Period] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "periods", b"periods"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListPeriodsResponse: _TypeAlias = ListPeriodsResponse  # noqa: Y015
+
+@_typing.final
+class StreamStandingsRequest(_message.Message):
+    """The request of StreamStandings."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LADDER_FIELD_NUMBER: _builtins.int
+    AFTER_POSITION_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    after_position: _builtins.int
+    """To resume, the `position` of the last reply that was handled."""
+    revision: _builtins.int
+    """To resume, the `revision` of the earlier replies. The default is the latest."""
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """Where to look. It must name its period."""
+
+    def __init__(
+        self,
+        *,
+        ladder: _types_pb2.Ladder | None = ...,
+        after_position: _builtins.int = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_position", b"after_position", "ladder", b"ladder", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamStandingsRequest: _TypeAlias = StreamStandingsRequest  # noqa: Y015
+
+@_typing.final
+class StreamStandingsResponse(_message.Message):
+    """A run of final standings. There is always at least one, and the last has `position` equal to `total`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    CHECKSUM_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    LADDER_FIELD_NUMBER: _builtins.int
+    position: _builtins.int
+    """How many places from the top this run ends."""
+    total: _builtins.int
+    """Players in the whole of the standings."""
+    checksum: _builtins.str
+    """Of the whole of the standings: SHA-256, in hexadecimal, of a line for each entry. A line is the rank and each
+    column, all followed by commas, then the id's length in bytes, a colon, the id and a line feed: "1,90,3:ann\\n".
+    """
+    revision: _builtins.int
+    """The revision of the standings, from 1. It is 0 if the period never had a score, so a longer grace could open it."""
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Entry]:
+        """Up to 2,048 entries, with their times and metadata."""
+
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """The ladder."""
+
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[_types_pb2.Entry] | None = ...,
+        position: _builtins.int = ...,
+        total: _builtins.int = ...,
+        checksum: _builtins.str = ...,
+        revision: _builtins.int = ...,
+        ladder: _types_pb2.Ladder | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checksum", b"checksum", "entries", b"entries", "ladder", b"ladder", "position", b"position", "revision", b"revision", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamStandingsResponse: _TypeAlias = StreamStandingsResponse  # noqa: Y015

@@ -85,6 +85,16 @@ class LeaderboardServiceStub:
                 request_serializer=rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreRequest.SerializeToString,
                 response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreResponse.FromString,
                 _registered_method=True)
+        self.ListPeriods = channel.unary_unary(
+                '/rankband.v1.LeaderboardService/ListPeriods',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.ListPeriodsRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.ListPeriodsResponse.FromString,
+                _registered_method=True)
+        self.StreamStandings = channel.unary_stream(
+                '/rankband.v1.LeaderboardService/StreamStandings',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsResponse.FromString,
+                _registered_method=True)
 
 
 class LeaderboardServiceServicer:
@@ -161,6 +171,20 @@ class LeaderboardServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListPeriods(self, request, context):
+        """Returns a board's periods: the current ones, those that have had scores, and its listed seasons.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StreamStandings(self, request, context):
+        """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while they can change.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_LeaderboardServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -213,6 +237,16 @@ def add_LeaderboardServiceServicer_to_server(servicer, server):
                     servicer.DeleteScore,
                     request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreRequest.FromString,
                     response_serializer=rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreResponse.SerializeToString,
+            ),
+            'ListPeriods': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPeriods,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.ListPeriodsRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.ListPeriodsResponse.SerializeToString,
+            ),
+            'StreamStandings': grpc.unary_stream_rpc_method_handler(
+                    servicer.StreamStandings,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -486,6 +520,60 @@ class LeaderboardService:
             '/rankband.v1.LeaderboardService/DeleteScore',
             rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreRequest.SerializeToString,
             rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPeriods(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/ListPeriods',
+            rankband_dot_v1_dot_leaderboard__pb2.ListPeriodsRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.ListPeriodsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StreamStandings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/StreamStandings',
+            rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsResponse.FromString,
             options,
             channel_credentials,
             insecure,

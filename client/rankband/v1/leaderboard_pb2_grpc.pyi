@@ -53,6 +53,10 @@ class LeaderboardServiceStub:
     """Returns a player's places in the open ladders of all boards: a profile page."""
     DeleteScore: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.DeleteScoreRequest, _leaderboard_pb2.DeleteScoreResponse]
     """Removes a player's score."""
+    ListPeriods: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.ListPeriodsRequest, _leaderboard_pb2.ListPeriodsResponse]
+    """Returns a board's periods: the current ones, those that have had scores, and its listed seasons."""
+    StreamStandings: _grpc.UnaryStreamMultiCallable[_leaderboard_pb2.StreamStandingsRequest, _leaderboard_pb2.StreamStandingsResponse]
+    """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while they can change."""
 
 @_typing.type_check_only
 class LeaderboardServiceAsyncStub(LeaderboardServiceStub):
@@ -79,6 +83,10 @@ class LeaderboardServiceAsyncStub(LeaderboardServiceStub):
     """Returns a player's places in the open ladders of all boards: a profile page."""
     DeleteScore: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.DeleteScoreRequest, _leaderboard_pb2.DeleteScoreResponse]  # type: ignore[assignment]
     """Removes a player's score."""
+    ListPeriods: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.ListPeriodsRequest, _leaderboard_pb2.ListPeriodsResponse]  # type: ignore[assignment]
+    """Returns a board's periods: the current ones, those that have had scores, and its listed seasons."""
+    StreamStandings: _aio.UnaryStreamMultiCallable[_leaderboard_pb2.StreamStandingsRequest, _leaderboard_pb2.StreamStandingsResponse]  # type: ignore[assignment]
+    """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while they can change."""
 
 class LeaderboardServiceServicer(metaclass=_abc_1.ABCMeta):
     """Scores and ranks, for game servers and internal services."""
@@ -162,5 +170,21 @@ class LeaderboardServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_leaderboard_pb2.DeleteScoreResponse, _abc.Awaitable[_leaderboard_pb2.DeleteScoreResponse]]:
         """Removes a player's score."""
+
+    @_abc_1.abstractmethod
+    def ListPeriods(
+        self,
+        request: _leaderboard_pb2.ListPeriodsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_leaderboard_pb2.ListPeriodsResponse, _abc.Awaitable[_leaderboard_pb2.ListPeriodsResponse]]:
+        """Returns a board's periods: the current ones, those that have had scores, and its listed seasons."""
+
+    @_abc_1.abstractmethod
+    def StreamStandings(
+        self,
+        request: _leaderboard_pb2.StreamStandingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_leaderboard_pb2.StreamStandingsResponse], _abc.AsyncIterator[_leaderboard_pb2.StreamStandingsResponse]]:
+        """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while they can change."""
 
 def add_LeaderboardServiceServicer_to_server(servicer: LeaderboardServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,8 +1,9 @@
 """A process's copy of the shard map. It may lag; every change made through it is a compare-and-swap on what it saw."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import json
@@ -147,6 +148,10 @@ class ShardMap:
         """
         return await self._swap(self._as_seen([*change, *also]), change, lease)
 
+    def prepare(self, change: Mapping[str, object], also: Iterable[str] = ()) -> Callable[[], Awaitable[bool]]:
+        """A `swap` to be made later, if the keys are then as they are now."""
+        return partial(self._swap, self._as_seen([*change, *also]), change)
+
     async def swap_each(self, change: Mapping[str, object], also: Iterable[str] = ()) -> bool:
         """Like `swap`, for any number of keys that need not change together. True if all did."""
         keys, seen, conditions = list(change), self._as_seen(change), self._as_seen(also)
@@ -217,7 +222,7 @@ class ShardMap:
             case entries.PERIODS:
                 period = read(PeriodEntry)
                 _put(self.periods, name, period)
-                _put(self.closing, name, period if period and period.state == "closing" else None)
+                _put(self.closing, name, period if period and period.state in ("closing", "copied") else None)
 
     def _index_ladder(self, name: str, present: bool) -> None:
         board_id, _, segment = ladder_parts(name)

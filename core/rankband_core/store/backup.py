@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from msgspec import Struct
 
 from rankband_core.errors import Misconfigured, Unreachable
-from rankband_core.formats import CLAIM_SHELF
+from rankband_core.formats import CLAIM_SHELF, LADDERS_SHELF, PERIODS_SHELF
 from rankband_core.keys import SLOTS
 from rankband_core.store import BLOCK_BYTES_MAX, BUCKET_ENTRIES, Header, Store
 
@@ -66,10 +66,13 @@ async def copy(store: Store) -> AsyncGenerator[Piece, None]:
     else:
         raise Unreachable("slots kept moving throughout the backup: pause the coordinator and try again")
     # Last, since a board or a ladder is on its shelf before any write mentions it.
-    for shelf in await store.shelves():
-        if shelf != CLAIM_SHELF:
-            async for items in _shelf(store, shelf):
-                yield items
+    # A period's ladders leave their shelf after it is listed as closed, and its standings are whole before that. Read
+    # in this order, from fresh lists, the copy has either the ladders or the standings.
+    for kind in (LADDERS_SHELF, PERIODS_SHELF, ""):
+        for shelf in await store.shelves():
+            if shelf.startswith(kind) and (kind or not shelf.startswith((LADDERS_SHELF, PERIODS_SHELF, CLAIM_SHELF))):
+                async for items in _shelf(store, shelf):
+                    yield items
 
 
 class _Copy:

@@ -1,0 +1,142 @@
+"""Copies frozen periods to the store: the order from their bands, and the records from the players' homes.
+
+Nothing can change a frozen ladder, so any answer is good whenever it comes, and a move or a failover only means
+asking again. Many small ladders share each round, so that thousands of periods take no more calls than one large one.
+"""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from rankband_core.calls import Lookup, Probe, Sounding
+from rankband_core.catalog import shelve_all
+from rankband_core.context import Context
+from rankband_core.errors import Unreachable
+from rankband_core.finals import SHELF_ROWS, FinalsWriter, Item
+from rankband_core.keys import END, slot_of
+from rankband_core.names import board_of, period_of
+from rankband_core.shardmap.entries import Edition, Ladder
+from rankband_core.soundings import sound, together
+
+# Each round holds up whatever shares this process for a few tens of milliseconds.
+_ROUND_ROWS = 4_096
+_ROUND_LADDERS = 512
+_RETRY_S = 0.1
+
+
+@dataclass
+class _Job:
+    name: str
+    writer: FinalsWriter
+    cursor: bytes = b""
+
+
+class Copier:
+    """Raises `Unreachable` if a ladder leaves the map meanwhile: another coordinator won, or its board is deleted."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._view = context.view
+
+    async def copy(self, periods: Sequence[str]) -> dict[str, Edition]:
+        """Writes a new edition of each period. Nothing reads one until the map names it."""
+        view = self._view
+        counts = await self._count([name for period in periods for name in view.ladders_of.get(period, ())])
+        sizes: dict[str, list[int]] = {period: [] for period in periods}
+        for name, count in counts.items():
+            sizes[period_of(name)].append(count)
+        editions = {
+            period: Edition(self._context.new_id(), 1 + sum(rows) // SHELF_ROWS, len(rows))
+            for period, rows in sizes.items()
+        }
+        waiting, jobs = deque(counts), list[_Job]()
+        while waiting or jobs:
+            while waiting and len(jobs) < _ROUND_LADDERS and sum(job.writer.left for job in jobs) < _ROUND_ROWS:
+                self._ladder(name := waiting.popleft())
+                board = view.boards_by_id[board_of(name)]
+                jobs.append(_Job(name, FinalsWriter(editions[period_of(name)], board, name, counts[name])))
+            await self._round(jobs)
+            done, jobs = [job.writer for job in jobs if not job.writer.left], [job for job in jobs if job.writer.left]
+            await self._shelve(item for writer in done for item in writer.indexes())
+            await self._shelve(writer.manifest() for writer in done)
+        return editions
+
+    def _ladder(self, name: str) -> Ladder:
+        if self._view.dropped(name) or name not in self._view.ladders:
+            raise Unreachable("a ladder was dropped while it was being copied")
+        return self._view.ladders[name]
+
+    async def _count(self, names: list[str]) -> dict[str, int]:
+        """The size of each ladder that is not empty."""
+        counts: dict[str, int] = {}
+        waiting = deque(names)
+        while waiting:
+            some = {name: self._ladder(name) for name in [waiting.popleft() for _ in range(min(len(waiting), 512))]}
+            asks = [
+                (band, Probe(name, band.start, end)) for name, ladder in some.items() for band, end in ladder.spans()
+            ]
+            answers = iter((await sound(self._context.peers, asks))[0])
+            for name, ladder in some.items():
+                found = [answer.count for answer in islice(answers, len(ladder.bands)) if isinstance(answer, Sounding)]
+                if len(found) == len(ladder.bands):
+                    counts[name] = sum(found)
+                else:
+                    waiting.append(name)
+            if not counts.keys() >= some.keys():
+                await asyncio.sleep(_RETRY_S)
+        return {name: count for name, count in counts.items() if count}
+
+    async def _round(self, jobs: list[_Job]) -> None:
+        asks = []
+        for job in jobs:
+            ladder = self._ladder(job.name)
+            band, end = ladder.bands[index := ladder.index(job.cursor)], ladder.ends[index]
+            asks.append(
+                (band, Probe(job.name, band.start, end, scans=[(job.cursor, min(job.writer.left, _ROUND_ROWS))]))
+            )
+        answers, _ = await sound(self._context.peers, asks)
+        read = []
+        for job, (_, probe), answer in zip(jobs, asks, answers, strict=True):
+            if isinstance(answer, Sounding):
+                [keys], [(_, wanted)] = answer.scans, probe.scans
+                job.cursor = keys[-1] + b"\0" if len(keys) == wanted else probe.end
+                read.append((job, keys))
+        if len(read) < len(jobs):
+            await asyncio.sleep(_RETRY_S)
+        found = iter(
+            await self._records([(job.name, job.writer.layout.player(key)) for job, keys in read for key in keys])
+        )
+        items = []
+        for job, keys in read:
+            layout, records = job.writer.layout, list(islice(found, len(keys)))
+            expected = [layout.key(record, layout.player(key)) for key, record in zip(keys, records, strict=True)]
+            if expected != keys or job.cursor == END:
+                raise Unreachable(f"the bands of {job.name} do not match its homes, so it cannot be made final")
+            items += job.writer.add(keys, records)
+        await self._shelve(items)
+
+    async def _records(self, asks: list[tuple[str, bytes]]) -> list[bytes]:
+        records: dict[tuple[str, bytes], bytes] = {}
+        left = asks
+        while left:
+            by_home: defaultdict[str, list[tuple[str, bytes]]] = defaultdict(list)
+            for ask in left:
+                by_home[self._view.slots[slot_of(ask[1])].life].append(ask)
+            replies = await together(self._context.peers.attempt(life, Lookup(some)) for life, some in by_home.items())
+            for some, reply in zip(by_home.values(), replies, strict=True):
+                found = zip(some, reply.values if reply else (), strict=False)
+                records.update((ask, record) for ask, record in found if record is not None)
+            if left := [ask for ask in left if ask not in records]:
+                self._ladder(left[0][0])
+                await asyncio.sleep(_RETRY_S)
+        return [records[ask] for ask in asks]
+
+    async def _shelve(self, items: Iterable[Item]) -> None:
+        left = iter(items)
+        while some := list(islice(left, _ROUND_LADDERS)):
+            shelves: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+            for shelf, name, data in some:
+                shelves[shelf][name] = data
+            await shelve_all(self._context.store, shelves)

@@ -1,0 +1,210 @@
+"""Answers from the store, for closed ladders, what homes and bands answer for open ones.
+
+A block of rows stands in for a band, so the reads above `Homes` and `Bands` need not know which kind they have.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import OrderedDict, defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
+
+from rankband_core import finals, formats
+from rankband_core.boards import Board
+from rankband_core.context import Context
+from rankband_core.errors import Failure, Reason, Unreachable
+from rankband_core.finals import BLOCK_ROWS, PAGE_FENCES, Kind, Manifest, Row
+from rankband_core.keys import END, Layout
+from rankband_core.names import board_of, is_ladder, period_of
+from rankband_core.shardmap.entries import Edition
+from rankband_core.soundings import together
+from rankband_core.store import Store
+from rankband_router.batcher import Answers, Asker
+from rankband_router.spots import Ask, Spot
+
+A = TypeVar("A", bound=tuple[Any, ...])
+R = TypeVar("R")
+# As stored. Decoded, they take about six times this.
+_CACHE_BYTES_MAX = 8 << 20
+_ITEM_OVERHEAD_BYTES = 200
+_ITEMS_AT_ONCE = 32
+
+
+class _Cache:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._items: OrderedDict[tuple[str, str], tuple[Any, int]] = OrderedDict()
+        self._bytes = 0
+
+    async def get(self, address: tuple[str, str], decode: Callable[[bytes], R]) -> R | None:
+        if address not in self._items:
+            shelf, name = address
+            try:
+                data = (await self._store.fetch(shelf, [name])).get(name)
+            except Unreachable as error:
+                raise Failure(Reason.NOT_READY, f"past periods are in the store, which failed: {error}") from None
+            if data is None:
+                return None
+            if address not in self._items:
+                self._items[address] = decode(data), len(data) + _ITEM_OVERHEAD_BYTES
+                self._bytes += self._items[address][1]
+        self._items.move_to_end(address)
+        value: R = self._items[address][0]
+        while self._bytes > _CACHE_BYTES_MAX:
+            self._bytes -= self._items.popitem(last=False)[1][1]
+        return value
+
+
+class Block:
+    def __init__(self, layout: Layout, data: bytes) -> None:
+        rows = formats.decode(data, list[Row | None])
+        self.size = len(rows)
+        self.offsets = [offset for offset, row in enumerate(rows) if row]
+        self.rows = list(filter(None, rows))
+        self.keys = [layout.key(record, player) for _, player, record in self.rows]
+        self.records = {player: record for _, player, record in self.rows}
+
+
+class FinalLadder:
+    def __init__(self, cache: _Cache, edition: Edition, board: Board, name: str, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self._cache = cache
+        self._address = partial(finals.address, edition, name)
+        self._board = board
+        self._layout = board.layout(name)
+
+    async def records(self, asks: Sequence[tuple[str, bytes]]) -> list[bytes]:
+        by_bucket: defaultdict[int, list[tuple[bytes, bytes]]] = defaultdict(list)
+        by_block: defaultdict[int, list[bytes]] = defaultdict(list)
+        for _, player in asks if self.manifest.count else ():
+            if self.manifest.buckets:
+                number, mark = finals.player_hash(self._board, player, self.manifest.buckets)
+                by_bucket[number].append((player, mark))
+            else:
+                by_block[0].append(player)
+        async for number, bucket in self._load("players", by_bucket, lambda data: formats.decode(data, bytes)):
+            for player, mark in by_bucket[number]:
+                for candidate in finals.blocks_in(bucket, mark):
+                    by_block[candidate].append(player)
+        found: dict[bytes, bytes] = {}
+        async for number, block in self.blocks(by_block):
+            found.update((player, block.records[player]) for player in by_block[number] if player in block.records)
+        return [found.get(player, b"") for _, player in asks]
+
+    async def spots(self, asks: Sequence[Ask]) -> list[Spot]:
+        total, spots = self.manifest.count, {}
+        if not total:
+            return [Spot(0, 0, True, [], END if count >= 0 else b"") for _, _, count in asks]
+        by_block = await self._locate(asks)
+        async for number, block in self.blocks(by_block):
+            for ask, edge in by_block[number]:
+                _, key, count = ask
+                at = bisect_left(block.keys, key)
+                if at == len(block.keys):
+                    before = number * BLOCK_ROWS + block.size
+                elif len(key) == self._layout.score_end and block.keys[at].startswith(key):
+                    before = block.rows[at][0] - 1
+                else:
+                    before = number * BLOCK_ROWS + block.offsets[at]
+                keys = block.keys[at : at + count] if count >= 0 else block.keys[max(at + count, 0) : at][::-1]
+                spots[ask] = Spot(before, total, True, keys, edge)
+        return [spots[ask] for ask in asks]
+
+    async def key_at(self, offset: int) -> bytes:
+        async for number, block in self.blocks_from(offset, 1):
+            at = bisect_left(block.offsets, offset - number * BLOCK_ROWS)
+            if at < len(block.keys):
+                return block.keys[at]
+        return END
+
+    def blocks(self, numbers: Iterable[int], at_once: int = _ITEMS_AT_ONCE) -> AsyncIterator[tuple[int, Block]]:
+        return self._load("rows", numbers, partial(Block, self._layout), at_once)
+
+    def blocks_from(self, offset: int, at_once: int) -> AsyncIterator[tuple[int, Block]]:
+        return self.blocks(range(offset // BLOCK_ROWS, -(-self.manifest.count // BLOCK_ROWS)), at_once)
+
+    async def _locate(self, asks: Sequence[Ask]) -> dict[int, list[tuple[Ask, bytes]]]:
+        """The asks by block, each with the edge of that block in its direction."""
+        if not self.manifest.buckets:
+            return {0: [(ask, END if ask[2] >= 0 else b"") for ask in asks]}
+        by_page: defaultdict[int, list[Ask]] = defaultdict(list)
+        for ask in asks:
+            by_page[_index(self.manifest.fences, ask)].append(ask)
+        by_block: defaultdict[int, list[tuple[Ask, bytes]]] = defaultdict(list)
+        async for page, fences in self._load("fences", by_page, lambda data: formats.decode(data, list[bytes])):
+            edges = [*fences, *self.manifest.fences[page + 1 : page + 2], END]
+            for ask in by_page[page]:
+                index = _index(fences, ask)
+                by_block[page * PAGE_FENCES + index].append((ask, edges[index + (ask[2] >= 0)]))
+        return by_block
+
+    async def _load(
+        self, kind: Kind, numbers: Iterable[int], decode: Callable[[bytes], R], at_once: int = _ITEMS_AT_ONCE
+    ) -> AsyncIterator[tuple[int, R]]:
+        left = iter(numbers)
+        while some := list(islice(left, at_once)):
+            items = await together(self._cache.get(self._address(kind, number), decode) for number in some)
+            for number, item in zip(some, items, strict=True):
+                if item is None:
+                    raise _gone()
+                yield number, item
+
+
+class Finals:
+    def __init__(self, context: Context) -> None:
+        self._view = context.view
+        self._cache = _Cache(context.store)
+
+    def has(self, table: str) -> bool:
+        """Whether a table is a ladder that has left its homes and bands."""
+        return is_ladder(table) and period_of(table) in self._view.periods and self._view.dropped(table)
+
+    async def open(self, name: str) -> FinalLadder:
+        entry, board = self._view.periods.get(period_of(name)), self._view.boards_by_id.get(board_of(name))
+        if board is None or entry is None or entry.state != "closed":
+            raise _gone()
+        edition = entry.editions[-1]
+        manifest = await self._cache.get(
+            finals.address(edition, name, "manifest"), partial(formats.decode, kind=Manifest)
+        )
+        if manifest is None and self._view.periods.get(period_of(name)) != entry:
+            raise _gone()
+        return FinalLadder(self._cache, edition, board, name, manifest or finals.EMPTY)
+
+    def beside(
+        self,
+        live: Asker[A, R],
+        final: Callable[[FinalLadder, list[A]], Awaitable[Sequence[R]]],
+        failed: R,
+    ) -> Asker[A, R]:
+        """Sends each ask, which starts with its table, where that is now. Open ladders never wait for the store."""
+
+        async def split(asks: list[A], closed: list[str]) -> Answers[R]:
+            groups: dict[str, list[A]] = {name: [] for name in closed}
+            rest: list[A] = []
+            for ask in asks:
+                groups.get(ask[0], rest).append(ask)
+            found, stale = await live(rest) if rest else ([], False)
+            answers = dict(zip(rest, found, strict=True))
+            for name, group in groups.items():
+                with suppress(Failure):
+                    answers.update(zip(group, await final(await self.open(name), group), strict=True))
+            return [answers.get(ask, failed) for ask in asks], stale
+
+        def route(asks: list[A]) -> Awaitable[Answers[R]]:
+            closed = self._view.periods and sorted(filter(self.has, {ask[0] for ask in asks}))
+            return split(asks, closed) if closed else live(asks)
+
+        return route
+
+
+def _index(fences: list[bytes], ask: Ask) -> int:
+    """Reading backward from a fence starts in the block before it."""
+    _, key, count = ask
+    return max((bisect_left if count < 0 else bisect_right)(fences, key) - 1, 0)
+
+
+def _gone() -> Failure:
+    return Failure(Reason.NOT_READY, "the store lacks these final standings; they may have just expired")

@@ -1,0 +1,122 @@
+"""The calls of LeaderboardService about periods: ListPeriods and StreamStandings."""
+
+from bisect import bisect_left
+from collections.abc import AsyncIterator
+
+from rankband.v1 import leaderboard_pb2 as api
+from rankband.v1 import types_pb2 as pb
+from rankband_core.boards import Board
+from rankband_core.context import Context
+from rankband_core.errors import Failure, Reason, invalid
+from rankband_core.finals import BLOCK_ROWS, EMPTY
+from rankband_core.names import period_name, period_of, period_parts
+from rankband_core.periods import WINDOW_NAMES, Period
+from rankband_core.shardmap.entries import LADDERS, PERIODS
+from rankband_core.targets import Targets
+from rankband_router.fields import at_most, write_details, write_score
+from rankband_router.finals import Finals
+from rankband_router.patience import Patience
+from rankband_router.tokens import decode_token, encode_token
+
+_PAGE_SIZE_MAX = 10_000
+_PAGE_SIZE_DEFAULT = 1_000
+# Eight blocks of the largest rows stay under the 4 MiB that gRPC clients accept by default.
+_BLOCKS_A_REPLY = 8
+
+
+class Periods:
+    def __init__(self, context: Context, targets: Targets, finals: Finals) -> None:
+        self._context = context
+        self._view = context.view
+        self._targets = targets
+        self._finals = finals
+
+    async def list_periods(self, request: api.ListPeriodsRequest) -> api.ListPeriodsResponse:
+        board, view = await self._targets.board(request.board), self._view
+        size = at_most(request.page_size, "page_size", _PAGE_SIZE_MAX) or _PAGE_SIZE_DEFAULT
+        after = decode_token(request.page_token, tuple[int, int]) if request.page_token else ()
+        if request.window and request.window not in WINDOW_NAMES:
+            raise invalid("window", "is not a known window")
+        now_us, prefix = self._context.clock.now_us(), period_name(board.id, "")
+        used = [period_parts(name)[1] for name in (*view.ladders_of, *view.periods) if name.startswith(prefix)]
+        known = {*map(board.calendar.named, used), *(board.calendar.at(window, now_us) for window in board.windows)}
+        ordered = sorted(
+            ((-period.end_us, period.window), period)
+            for period in filter(None, {*known, *board.calendar.listed})
+            if request.window in (pb.WINDOW_UNSPECIFIED, period.window) and (-period.end_us, period.window) > after
+        )
+        return api.ListPeriodsResponse(
+            periods=[describe(self._context, board, period) for _, period in ordered[:size]],
+            next_page_token=encode_token(ordered[size - 1][0]) if len(ordered) > size else "",
+        )
+
+    async def stream_standings(self, request: api.StreamStandingsRequest) -> AsyncIterator[api.StreamStandingsResponse]:
+        if not request.ladder.period:
+            raise invalid("ladder.period", "is needed, since the current period is never final")
+        target = await self._targets.find(request.ladder)
+        if not await self._is_stored(target.board, request.ladder, target.name):
+            yield api.StreamStandingsResponse(ladder=target.message, checksum=EMPTY.checksum)
+            return
+        ladder = await self._finals.open(target.name)
+        manifest, layout = ladder.manifest, target.layout
+        if request.revision not in (0, manifest.revision):
+            raise invalid("revision", f"these standings have none above {manifest.revision}")
+        position = at_most(request.after_position, "after_position", manifest.count)
+
+        def begin() -> api.StreamStandingsResponse:
+            return api.StreamStandingsResponse(
+                ladder=target.message,
+                total=manifest.count,
+                checksum=manifest.checksum,
+                revision=manifest.revision,
+                position=position,
+            )
+
+        reply = begin()
+        async for number, block in ladder.blocks_from(position, _BLOCKS_A_REPLY):
+            for rank, player, record in block.rows[bisect_left(block.offsets, position - number * BLOCK_ROWS) :]:
+                entry = reply.entries.add(player=player.decode(), rank=rank)
+                write_score(entry, layout, record)
+                write_details(entry, layout, record)
+            reply.position = position = number * BLOCK_ROWS + block.size
+            if not (number + 1) % _BLOCKS_A_REPLY and position < manifest.count:
+                yield reply
+                reply = begin()
+        yield reply
+
+    async def _is_stored(self, board: Board, ladder: pb.Ladder, name: str) -> bool:
+        """False for a past period that never had a score. Fails for one whose standings are not final."""
+        period, patience = self._targets.period(board, ladder), Patience(self._context)
+        await self._view.refresh(PERIODS + period_of(name), LADDERS + name)
+        while not self._finals.has(name):
+            state = describe(self._context, board, period).state
+            if state == pb.PERIOD_STATE_OPEN:
+                raise Failure(Reason.PERIOD_NOT_FINAL, f"ladder.period: {ladder.period} still takes events")
+            if state == pb.PERIOD_STATE_CLOSED:
+                return False
+            if not await patience.again(self._view.revision):
+                raise Failure(Reason.NOT_READY, f"the standings of {ladder.period} are being stored; try again")
+        return True
+
+
+def describe(context: Context, board: Board, period: Period) -> pb.Period:
+    name, closes_us = period_name(board.id, period.name), board.calendar.closes_us(period)
+    entry, ladders = context.view.periods.get(name), len(context.view.ladders_of.get(name, ()))
+    message = pb.Period(
+        name=period.name or "all",
+        window=period.window,
+        start_us=period.known_start_us,
+        end_us=period.known_end_us,
+        closes_us=None if period.known_end_us is None else closes_us,
+        ladders=ladders,
+    )
+    if entry and entry.state == "expired":
+        message.state, message.closes_us = pb.PERIOD_STATE_EXPIRED, entry.closed_us
+    elif entry and entry.state == "closed":
+        message.state, message.closes_us = pb.PERIOD_STATE_CLOSED, entry.closed_us
+        message.ladders, message.revision = entry.editions[-1].ladders, len(entry.editions)
+    elif entry or context.clock.now_us() >= closes_us:
+        message.state = pb.PERIOD_STATE_CLOSING if entry or ladders else pb.PERIOD_STATE_CLOSED
+    else:
+        message.state = pb.PERIOD_STATE_OPEN
+    return message
