@@ -1,5 +1,6 @@
 """The `rankband` command. A command fails by raising; `run` prints the one line."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 from rankband_cli.arguments import RootGroup
-from rankband_cli.commands import backup, board, ranks, scores, transfer, up
+from rankband_cli.commands import backup, board, coordinator, ranks, scores, serve, status, transfer, up
 from rankband_cli.failures import explain
 from rankband_cli.output import print_line, print_note
 
@@ -15,10 +16,13 @@ from rankband_cli.output import print_line, print_note
 app = typer.Typer(cls=RootGroup, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False)
 
 app.add_typer(up.app)
+app.add_typer(serve.app)
 app.add_typer(board.app, name="board")
 app.add_typer(scores.app)
 app.add_typer(ranks.app)
 app.add_typer(transfer.app)
+app.add_typer(status.app)
+app.add_typer(coordinator.app, name="coordinator")
 app.add_typer(backup.app)
 
 
@@ -39,7 +43,7 @@ def _root(
 def run(args: list[str]) -> int:
     """Run one command and return its exit status."""
     try:
-        status = typer.main.get_command(app).main(args, "rankband", standalone_mode=False)
+        code = typer.main.get_command(app).main(args, "rankband", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would complain again as it exits.
@@ -53,10 +57,14 @@ def run(args: list[str]) -> int:
             raise
         print_note(f"rankband: {explain(error)}")
         return error.exit_code if isinstance(error, typer.TyperException) else 1
-    return status if isinstance(status, int) else 0
+    return code if isinstance(code, int) else 0
 
 
 def main() -> None:
     # gRPC's core would add its own lines to the one that explains a failure.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    sys.exit(run(sys.argv[1:]))
+    # Nothing here forks without exec, and gRPC's handlers would pause its threads for each child that is started.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    status = run(sys.argv[1:])
+    gc.freeze()  # Spares Python a last sweep of everything imported, a tenth of a short command's time.
+    sys.exit(status)

@@ -8,7 +8,9 @@ import subprocess
 import sys
 import time
 
+import grpc
 import psutil
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.harness.server_process import ServerProcess
 
@@ -36,6 +38,19 @@ def wait_for(condition, timeout_s=60):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value
+
+
+def health(address, service=""):
+    """The status by name, such as "SERVING", or the name of the code that the check failed with."""
+    options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    with grpc.insecure_channel(address, options) as channel:
+        try:
+            reply = health_pb2_grpc.HealthStub(channel).Check(
+                health_pb2.HealthCheckRequest(service=service), timeout=20
+            )
+        except grpc.RpcError as error:
+            return error.code().name
+    return reply.ServingStatus.Name(reply.status)
 
 
 def is_gone(process):

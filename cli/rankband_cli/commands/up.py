@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from rankband_cli.failures import CommandError
 from rankband_cli.running.options import DEFAULT_LEASE_S, DEFAULT_RETRY_WINDOW, Lease, LogLevel, RetryWindow, settings
 
 app = typer.Typer()
@@ -22,7 +23,15 @@ def up(
         int, typer.Option(min=1, max=SHARDS_MAX, metavar="N", help="Shard nodes, each with its own Redis.")
     ] = 3,
     demo: Annotated[bool, typer.Option("--demo", help="Load a generated board and show how it is ranked.")] = False,
-    recover: Annotated[bool, typer.Option("--recover", help="Rebuild the shard map from the store.")] = False,
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="Run each role as its own process, with a real etcd.")
+    ] = False,
+    store: Annotated[
+        str | None, typer.Option(metavar="URL", help="With --cluster: cassandra://HOST/KEYSPACE in place of SQLite.")
+    ] = None,
+    recover: Annotated[
+        bool, typer.Option("--recover", help="Rebuild the shard map from the store, whose old cluster has stopped.")
+    ] = False,
     lease: Lease = DEFAULT_LEASE_S,
     retry_window: RetryWindow = DEFAULT_RETRY_WINDOW,
     log_level: LogLevel = "warning",
@@ -32,5 +41,7 @@ def up(
     from rankband_cli.local.up import up
     from rankband_cli.running.process import run_process
 
-    plan = Plan(data, port, shards, demo, False, None, recover, settings(lease, retry_window), log_level)
+    if store and not cluster:
+        raise CommandError("--store needs --cluster. Without it, the store is in the data folder.")
+    plan = Plan(data, port, shards, demo, cluster, store, recover, settings(lease, retry_window), log_level)
     run_process(lambda _: up(plan), "up", log_level)

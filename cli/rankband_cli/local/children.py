@@ -14,7 +14,7 @@ from rankband_cli.failures import CommandError
 from rankband_cli.running.process import background
 
 log = logging.getLogger(__name__)
-_POLL_S = 0.02
+_POLL_S = 0.05
 _WATCH_S = 0.1
 _RESTART_PAUSE_MAX_S = 5.0
 _STOP_TIMEOUT_S = 15.0
@@ -101,7 +101,10 @@ class Child:
 async def supervised(
     starts: Sequence[Callable[[], Child]], ready: Callable[[], Awaitable[bool]]
 ) -> AsyncIterator[list[Child]]:
-    """Starts children and waits until they are ready. To die before that is an error; afterwards it is mended."""
+    """Starts children and waits until they are ready. To die before that is an error; afterwards it is mended.
+
+    The last is stopped first.
+    """
     children: list[Child] = []
 
     async def keep_all() -> None:
@@ -119,7 +122,9 @@ async def supervised(
             yield children
     finally:
         try:
-            await asyncio.gather(*(child.stop() for child in children))
+            # The last, such as a coordinator, must not see the others go.
+            for group in (children[-1:], children[:-1]):
+                await asyncio.gather(*(child.stop() for child in group))
         finally:
             for child in children:
                 child.kill()

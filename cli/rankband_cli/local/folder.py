@@ -47,7 +47,7 @@ class DataFolder:
             return
         if self._elsewhere.exists():
             raise CommandError(f"{self.path} was used with --store. Give that again, or choose another --data.")
-        if self.embedded_map.exists() or self.etcd.exists():
+        if self.embedded_map.exists() or self._has_etcd():
             raise CommandError(
                 f"{self.path / STORE_FILE} is missing. Restore it from a backup, or remove the folder to start empty."
             )
@@ -61,8 +61,11 @@ class DataFolder:
             Path(f"{self.embedded_map}{suffix}").unlink(missing_ok=True)
 
     def remove_etcd(self) -> None:
-        if (self.etcd / "member").exists():
+        if self._has_etcd():
             shutil.rmtree(self.etcd)
+
+    def _has_etcd(self) -> bool:
+        return (self.etcd / "member").exists()
 
 
 @asynccontextmanager

@@ -2,9 +2,16 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from rankband_core.calls import AskReport
 from rankband_core.context import Context
+
+_HEALTH_TIMEOUT_S = 2.0
+_OPTIONS = (("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1))
 
 
 async def is_whole(context: Context, nodes: Sequence[str]) -> bool:
@@ -20,3 +27,13 @@ async def is_whole(context: Context, nodes: Sequence[str]) -> bool:
         and not view.loading
         and not any(ladder.outlives(view.lives) for ladder in view.ladders.values())
     )
+
+
+async def is_healthy(address: str) -> bool:
+    async with grpc.aio.insecure_channel(address, _OPTIONS) as channel:
+        check: Any = health_pb2_grpc.HealthStub(channel).Check
+        try:
+            reply = await check(health_pb2.HealthCheckRequest(), timeout=_HEALTH_TIMEOUT_S)
+        except grpc.aio.AioRpcError:
+            return False
+        return bool(reply.status == reply.SERVING)

@@ -1,25 +1,32 @@
 """`rankband up`: what its two forms share."""
 
+import asyncio
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
+from rankband_cli.local.cluster import cluster
 from rankband_cli.local.embedded import embedded
 from rankband_cli.local.folder import DataFolder, locked, store_url
 from rankband_cli.local.plan import HOST, Plan
-from rankband_cli.local.programs import find_redis
+from rankband_cli.local.programs import find_etcd, find_redis
 from rankband_cli.local.redis import redis_servers
 from rankband_cli.output import counted, print_line
 from rankband_cli.running.process import forever
 from rankband_core import catalog
 from rankband_core.context import Context
+from rankband_core.errors import Unreachable
 from rankband_core.serving import free_port
 from rankband_core.shardmap.entries import NODES
 from rankband_core.store import Store
 from rankband_core.store.opening import open_store
 
+_KEEP_CUTS_S = 2.0
+
 
 async def up(plan: Plan) -> None:
     redis = find_redis()
+    if plan.cluster:
+        find_etcd()
     async with AsyncExitStack() as stack:
         folder = await stack.enter_async_context(locked(plan.data))
         free_port(HOST, plan.port)
@@ -29,10 +36,13 @@ async def up(plan: Plan) -> None:
         folder.note_store(given=bool(plan.store))
         await _remove_stale_maps(plan, folder, store)
         redis_urls = await stack.enter_async_context(redis_servers(redis, folder, plan.nodes))
-        context, address = await stack.enter_async_context(embedded(plan, folder, store, redis_urls))
+        form = cluster if plan.cluster else embedded
+        context, address = await stack.enter_async_context(form(plan, folder, store, redis_urls))
+        stack.push_async_callback(_keep_cuts, context)
         await _forget_other_nodes(context)
         shards = counted(plan.shards, "shard")
-        print_line(f"Rankband is serving on {address}, with {shards} and its data in {plan.data}. Ctrl-C stops it.")
+        where = plan.store.partition("?")[0] if plan.store else plan.data
+        print_line(f"Rankband is serving on {address}, with {shards} and its data in {where}. Ctrl-C stops it.")
         sys.stdout.flush()
         await forever()
 
@@ -50,3 +60,11 @@ async def _forget_other_nodes(context: Context) -> None:
     """After a run with more shards, they would show as down for ever."""
     view = context.view
     await view.swap_each({NODES + node: None for node in view.nodes if node not in view.life_of})
+
+
+async def _keep_cuts(context: Context) -> None:
+    """The coordinator stores cuts and pins only now and then, and the next run may be in the other form."""
+    ladders = {name: ladder for name, ladder in context.view.ladders.items() if len(ladder.bands) > 1}
+    with suppress(Unreachable, TimeoutError):
+        async with asyncio.timeout(_KEEP_CUTS_S):
+            await catalog.shelve_ladders(context.store, ladders)

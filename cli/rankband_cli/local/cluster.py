@@ -1,0 +1,103 @@
+"""The cluster form: each role as a process of its own, with a real etcd. This process only watches over them."""
+
+import os
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+
+from rankband_cli.failures import CommandError
+from rankband_cli.local.children import Child, supervised
+from rankband_cli.local.etcd import etcd_command
+from rankband_cli.local.folder import DataFolder, store_url
+from rankband_cli.local.plan import HOST, Plan
+from rankband_cli.local.readiness import is_healthy, is_whole
+from rankband_cli.running.contexts import clustered
+from rankband_core import catalog
+from rankband_core.context import Context
+from rankband_core.errors import Unreachable
+from rankband_core.serving import free_port
+from rankband_core.shardmap.etcd import EtcdRegistry, EtcdSettings
+from rankband_core.store import Store
+
+# Settings of `rankband serve` that would be meant for some other cluster.
+_NOT_INHERITED = ("RANKBAND_ETCD", "RANKBAND_REDIS", "RANKBAND_ADVERTISE", "RANKBAND_RECOVER")
+
+
+@asynccontextmanager
+async def cluster(
+    plan: Plan, folder: DataFolder, store: Store, redis_urls: Mapping[str, str]
+) -> AsyncIterator[tuple[Context, str]]:
+    """Gives a context and the router's address, once it is serving."""
+    async with AsyncExitStack() as stack:
+        etcd = await stack.enter_async_context(_etcd(folder))
+        context = await stack.enter_async_context(clustered(etcd, store, plan.settings))
+        # The folder's lock shows that nobody else uses its own store. Of any other, only the operator can say so.
+        recover = ["--recover"] if plan.recover or not plan.store else []
+        await _check_map(context, bool(recover))
+        start = partial(_role, plan, folder, etcd)
+
+        nodes = [partial(start, "node", name, 0, f"--redis={url}") for name, url in redis_urls.items()]
+        coordinator = partial(start, "coordinator", "coordinator", 0, f"--expect-nodes={plan.shards}", *recover)
+        lives_before = set(context.view.lives)
+
+        async def whole() -> bool:
+            return lives_before.isdisjoint(context.view.lives) and await is_whole(context, plan.nodes)
+
+        *_, leader = await stack.enter_async_context(supervised([*nodes, coordinator], whole))
+        if plan.store:
+            leader.command = [word for word in leader.command if word != "--recover"]
+
+        # Last, so that whoever waits for the port or for health finds the cluster whole.
+        port = free_port(HOST, plan.port)
+        address = f"{HOST}:{port}"
+        router = partial(start, "router", "router", port)
+        await stack.enter_async_context(supervised([router], partial(is_healthy, address)))
+        yield context, address
+
+
+@asynccontextmanager
+async def _etcd(folder: DataFolder) -> AsyncIterator[EtcdSettings]:
+    ports: set[int] = set()
+    while len(ports) < 2:
+        ports.add(free_port(HOST))
+    port, peer_port = ports
+    settings = EtcdSettings((f"{HOST}:{port}",))
+
+    async def answers() -> bool:
+        try:
+            await (await EtcdRegistry.open(settings)).close()
+        except Unreachable:
+            return False
+        return True
+
+    start = partial(Child, "etcd", etcd_command(folder.etcd, port, peer_port), folder.lock, folder.log_file("etcd"))
+    async with supervised([start], answers):
+        yield settings
+
+
+async def _check_map(context: Context, recover: bool) -> None:
+    """Each role would find this out too, and say it in the terms of `rankband serve`."""
+    cluster, claimant = context.view.cluster, await catalog.claimant(context.store)
+    if (cluster is None and claimant and not recover) or (cluster and cluster.founded and cluster.id != claimant):
+        raise CommandError(
+            "the store does not belong to the cluster of this data folder. Check --store and --data, "
+            "or if every process that used the store has stopped, add --recover."
+        )
+
+
+def _role(plan: Plan, folder: DataFolder, etcd: EtcdSettings, role: str, name: str, port: int, *flags: str) -> Child:
+    # -P: a module in the user's working folder must not take the place of one of ours.
+    command = [
+        *(sys.executable, "-P", "-m", "rankband_cli", "serve", role),
+        f"--name={name}",
+        f"--listen={HOST}:{port}",
+        f"--etcd={etcd.endpoints[0]}",
+        f"--store={plan.store or store_url(folder.path)}",
+        f"--lease={plan.settings.lease_s}",
+        f"--retry-window={plan.settings.retry_window_s}",
+        f"--log-level={plan.log_level}",
+        *flags,
+    ]
+    environment = {variable: value for variable, value in os.environ.items() if not variable.startswith(_NOT_INHERITED)}
+    return Child(name, command, folder.lock, environment=environment)

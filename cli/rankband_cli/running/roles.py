@@ -1,0 +1,154 @@
+"""`rankband serve`: one role of a cluster as a process."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass, field
+
+from rankband_cli.output import print_line
+from rankband_cli.running import addresses
+from rankband_cli.running.contexts import clustered, patiently
+from rankband_cli.running.process import background, forever
+from rankband_coordinator.coordinator import Coordinator
+from rankband_core.context import Context, Settings, persist
+from rankband_core.errors import Unreachable
+from rankband_core.services import Service
+from rankband_core.serving import GRACE_S, IsServing, Listener
+from rankband_core.shardmap.etcd import EtcdSettings
+from rankband_core.store.opening import open_store
+from rankband_core.wire.frames import MESSAGE_BYTES_MAX
+from rankband_core.wire.receiving import peer_service
+from rankband_node.node import Node
+from rankband_node.redis_link import Link, connect
+from rankband_node.sorted_sets import SortedSets
+from rankband_router.router import Router
+
+log = logging.getLogger(__name__)
+_REDIS_CHECK_S = 3.0
+_POLL_S = 0.05
+_QUIET_START_S = 10.0
+
+
+@dataclass(frozen=True)
+class Setup:
+    name: str
+    host: str
+    port: int
+    advertise: str | None
+    etcd: EtcdSettings
+    store: str
+    settings: Settings
+    redis: str = field(repr=False)
+    redis_password: str = field(repr=False)
+    drain_timeout_s: float
+    recover: bool
+    expected_nodes: int
+
+
+async def router(setup: Setup, signals: list[int]) -> None:
+    listener = Listener(setup.host, setup.port)
+    async with _context(setup) as context:
+        role = Router(context)
+
+        # Not each node's health too: one that died would take every router out of its load balancer.
+        async def is_serving() -> bool:
+            return role.ready and bool(context.view.lives)
+
+        async with background(role.run()), _serving(setup, listener, role.services, is_serving, GRACE_S):
+            await forever()
+
+
+async def node(setup: Setup, signals: list[int]) -> None:
+    listener, address = _peer_listener(setup)
+
+    def connect_redis() -> Awaitable[Link]:
+        return connect(setup.redis, setup.redis_password)
+
+    await patiently(lambda: _check_redis(connect_redis, setup.name))
+    async with _context(setup) as context:
+        role = Node(context, setup.name, address, connect_redis)
+
+        async def is_serving() -> bool:
+            return role.alive and not signals
+
+        async with _serving(setup, listener, [peer_service(role.receive)], is_serving), background(role.run()):
+            try:
+                await forever()
+            finally:
+                if signals == [signal.SIGTERM]:
+                    await _drain(role, setup.drain_timeout_s)
+
+
+async def coordinator(setup: Setup, signals: list[int]) -> None:
+    listener, address = _peer_listener(setup)
+    async with _context(setup) as context:
+        recover_after_s = setup.settings.lease_s if setup.recover else None
+        role = Coordinator(context, setup.name, address, setup.expected_nodes, recover_after_s)
+
+        async def is_serving() -> bool:
+            return context.view.founded and context.view.leader is not None
+
+        services = [*role.services, peer_service(role.receive)]
+        async with _serving(setup, listener, services, is_serving), background(role.run()):
+            await forever()
+
+
+ROLES = {"router": router, "node": node, "coordinator": coordinator}
+
+
+def _peer_listener(setup: Setup) -> tuple[Listener, str]:
+    listener = Listener(setup.host, setup.port, MESSAGE_BYTES_MAX)
+    return listener, addresses.advertised(setup.advertise, setup.host, listener.port)
+
+
+@asynccontextmanager
+async def _context(setup: Setup) -> AsyncIterator[Context]:
+    store = await patiently(lambda: open_store(setup.store))
+    try:
+        async with clustered(setup.etcd, store, setup.settings) as context:
+            yield context
+    finally:
+        await store.close()
+
+
+@asynccontextmanager
+async def _serving(
+    setup: Setup, listener: Listener, services: Sequence[Service], is_serving: IsServing, grace_s: float = 0
+) -> AsyncIterator[None]:
+    """Peers' streams never end by themselves, so only a router has a use for grace."""
+
+    async def announce() -> None:
+        waiting = "%s is not serving yet: check that a coordinator and a node are running, with the same --etcd"
+        reminder = asyncio.get_running_loop().call_later(_QUIET_START_S, log.warning, waiting, setup.name)
+        try:
+            while not await is_serving():
+                await asyncio.sleep(_POLL_S)
+        finally:
+            reminder.cancel()
+        print_line(f"{setup.name} is serving on {listener.address}")
+        sys.stdout.flush()
+
+    async with listener.serving(services, is_serving, grace_s), background(announce()):
+        yield
+
+
+async def _check_redis(connect_redis: Callable[[], Awaitable[Link]], name: str) -> None:
+    """The node checks too, but only once there is a cluster to join, and it never gives up on an address."""
+    with closing(await connect_redis()) as link:
+        try:
+            async with asyncio.timeout(_REDIS_CHECK_S):
+                await SortedSets(link, name, "").memory()
+        except TimeoutError:
+            raise Unreachable("this node's Redis does not answer: check --redis") from None
+
+
+async def _drain(role: Node, timeout_s: float) -> None:
+    log.info("%s hands its share to the other nodes; a second signal stops it at once", role.name)
+    try:
+        async with asyncio.timeout(timeout_s):
+            await persist(role.leave, "ask to be emptied")
+    except TimeoutError:
+        log.warning("%s was not emptied in %g s, so the rest of its share will fail over", role.name, timeout_s)
