@@ -112,4 +112,4 @@ def _changes(windows: str | Sequence[str] | None, grace: timedelta | None, descr
 
 
 def _ranking(board: Board) -> tuple[object, ...]:
-    return board.operator, list(board.columns), board.ties, set(board.windows), board.timezone
+    return board.operator, list(board.columns), board.ties, set(board.windows), board.timezone.lower()

@@ -98,6 +98,8 @@ def _details(client: "Client", player: str, standing: "Standing", board: "Board"
     """The time and metadata of the score that counts. The score is safe, so failing to read them is no failure."""
     from rankband import RankbandError
 
+    if not standing.HasField("rank"):
+        return {}
     try:
         [found] = client.ranks_across([(standing.ladder, player)], details=True, timeout_s=2)
     except RankbandError:
