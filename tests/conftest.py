@@ -10,6 +10,8 @@ from rankband import Client, submission
 from tests.harness.proxy import Proxy
 from tests.harness.up import Up, run_cli
 
+pytest_plugins = ["tests.harness.servers"]
+
 settings.register_profile(
     "rankband", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
