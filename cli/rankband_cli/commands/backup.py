@@ -1,7 +1,7 @@
 """`rankband backup` and `rankband restore`."""
 
 from collections.abc import AsyncGenerator, Coroutine
-from contextlib import aclosing, closing
+from contextlib import AsyncExitStack, aclosing, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -54,7 +54,7 @@ def restore(
 
     If it is interrupted, run it again.
     """
-    _report("Restored", _run(_restore(folder, _store_url(data, store), json)), json)
+    _report("Restored", _run(_restore(folder, _store_url(data, store), data, json)), json)
 
 
 async def _read_service(address: str) -> AsyncGenerator[bytes, None]:
@@ -79,23 +79,27 @@ async def _read_store(url: str) -> AsyncGenerator[bytes, None]:
         await store.close()
 
 
-async def _restore(folder: Path, url: str, quiet: bool) -> "Manifest":
+async def _restore(folder: Path, url: str, data: Path | None, quiet: bool) -> "Manifest":
+    from rankband_cli.local.folder import locked
     from rankband_core.store import backup_folder
     from rankband_core.store.opening import open_store
 
     manifest = backup_folder.verify(folder)
-    store = await open_store(url, restoring=True)
-    try:
-        with progress("Restoring", manifest.bytes, not quiet) as advance:
-            await backup_folder.restore(folder, manifest, store, advance)
-    finally:
-        await store.close()
+    async with AsyncExitStack() as stack:
+        if data:
+            await stack.enter_async_context(locked(data))
+        store = await open_store(url, restoring=True)
+        stack.push_async_callback(store.close)
+        advance = stack.enter_context(progress("Restoring", manifest.bytes, not quiet))
+        await backup_folder.restore(folder, manifest, store, advance)
     return manifest
 
 
 def _store_url(data: Path | None, store: str | None) -> str:
+    from rankband_cli.local.folder import store_url
+
     if data and not store:
-        return f"sqlite://{data.absolute()}/store.db"
+        return store_url(data)
     if store and not data:
         return store
     raise CommandError("give either --data DIR or --store URL.")
