@@ -2,12 +2,12 @@
 
 from rankband.client import AsyncClient, Client
 from rankband.errors import BatchError, RankbandError, SubmitterError
-from rankband.messages import ladder, submission
+from rankband.messages import ladder, season, submission
 from rankband.scores import ScoreError, format_score, parse_score
 from rankband.submitter import AsyncSubmitter, Submitter
 from rankband.times import to_datetime, to_microseconds
 from rankband.v1.leaderboard_pb2 import Page, PlayerEntry, Rank, Standing, Submission, SubmitResult
-from rankband.v1.types_pb2 import Board, Entry, Ladder
+from rankband.v1.types_pb2 import Board, Entry, Ladder, Period, Season
 
 __all__ = [
     "AsyncClient",
@@ -18,10 +18,12 @@ __all__ = [
     "Entry",
     "Ladder",
     "Page",
+    "Period",
     "PlayerEntry",
     "Rank",
     "RankbandError",
     "ScoreError",
+    "Season",
     "Standing",
     "Submission",
     "SubmitResult",
@@ -30,6 +32,7 @@ __all__ = [
     "format_score",
     "ladder",
     "parse_score",
+    "season",
     "submission",
     "to_datetime",
     "to_microseconds",

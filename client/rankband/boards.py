@@ -1,8 +1,8 @@
 """Calls on board definitions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from google.protobuf.field_mask_pb2 import FieldMask
 
@@ -10,7 +10,21 @@ from rankband.caller import Caller
 from rankband.errors import RankbandError
 from rankband.messages import Operator, Order, Ties, Window, enum_number, listed
 from rankband.v1 import admin_pb2 as pb
-from rankband.v1.types_pb2 import Board, Column
+from rankband.v1.types_pb2 import WINDOW_ALL, WINDOW_SEASON, Board, Column, Season
+
+
+class Settings(TypedDict, total=False):
+    """What a board may be created with, and have changed later. A list replaces the old one."""
+
+    windows: Window | Sequence[Window] | None
+    grace: timedelta | None
+    description: str | None
+    seasons: Sequence[Season] | None
+    season_length: timedelta | None
+    retention: timedelta | None
+    segments: Iterable[str] | None
+    segments_max: int | None
+    exclusive: Iterable[str] | None
 
 
 class BoardCalls(Caller):
@@ -22,12 +36,11 @@ class BoardCalls(Caller):
         order: Order | Sequence[Order] = "desc",
         decimals: int | Sequence[int] = 0,
         ties: Ties = "first",
-        windows: Window | Sequence[Window] = "all",
         timezone: str = "UTC",
-        grace: timedelta | None = None,
-        description: str = "",
+        no_global: bool = False,
         exist_ok: bool = False,
         timeout_s: float | None = None,
+        **settings: Unpack[Settings],
     ) -> Board:
         """Create a board, with one column for each `order`. One `decimals` applies to every column.
 
@@ -39,7 +52,8 @@ class BoardCalls(Caller):
             columns=_columns(order, decimals),
             ties=enum_number("ties", ties),
             timezone=timezone,
-            **_changes(windows, grace, description),
+            no_global=no_global,
+            **_changes(**settings),
         )
         attempts = self._attempts(timeout_s)
         try:
@@ -73,13 +87,11 @@ class BoardCalls(Caller):
         self,
         name: str,
         *,
-        windows: Window | Sequence[Window] | None = None,
-        grace: timedelta | None = None,
-        description: str | None = None,
         timeout_s: float | None = None,
+        **settings: Unpack[Settings],
     ) -> Board:
         """Change the parts that are given."""
-        changes = _changes(windows, grace, description)
+        changes = _changes(**settings)
         request = pb.UpdateBoardRequest(board=Board(name=name, **changes), update_mask=FieldMask(paths=list(changes)))
         return (await self.call(request, pb.UpdateBoardResponse, timeout_s=timeout_s)).board
 
@@ -102,14 +114,33 @@ def _columns(order: str | Sequence[str], decimals: int | Sequence[int]) -> list[
     return [Column(order=enum_number("order", o), decimals=d) for o, d in zip(orders, places, strict=True)]
 
 
-def _changes(windows: str | Sequence[str] | None, grace: timedelta | None, description: str | None) -> dict[str, Any]:
+def _changes(
+    windows: str | Sequence[str] | None = None,
+    grace: timedelta | None = None,
+    description: str | None = None,
+    seasons: Sequence[Season] | None = None,
+    season_length: timedelta | None = None,
+    retention: timedelta | None = None,
+    segments: Iterable[str] | None = None,
+    segments_max: int | None = None,
+    exclusive: Iterable[str] | None = None,
+) -> dict[str, Any]:
+    if season_length and season_length % timedelta(days=1):
+        raise ValueError("a season's length must be whole days")
     fields = {
         "windows": None if windows is None else [enum_number("window", window) for window in listed(windows)],
         "grace_s": None if grace is None else grace // timedelta(seconds=1),
         "description": description,
+        "seasons": seasons,
+        "season_days": None if season_length is None else season_length.days,
+        "retention_s": None if retention is None else -(-retention // timedelta(seconds=1)),
+        "segments": None if segments is None else list(listed(segments)),
+        "segments_max": segments_max,
+        "exclusive_dimensions": None if exclusive is None else list(listed(exclusive)),
     }
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def _ranking(board: Board) -> tuple[object, ...]:
-    return board.operator, list(board.columns), board.ties, set(board.windows), board.timezone.lower()
+    windows = set(board.windows) or {WINDOW_SEASON if board.seasons or board.season_days else WINDOW_ALL}
+    return board.operator, list(board.columns), board.ties, windows, board.timezone.lower(), board.no_global

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import grpc
 
 from rankband.messages import listed
+from rankband.periods import PeriodCalls
 from rankband.reads import ReadCalls
 from rankband.transport import AsyncTransport, BlockingTransport, Transport, finish
 from rankband.writes import WriteCalls
@@ -20,7 +21,7 @@ DEFAULT_ADDRESS = "127.0.0.1:7420"
 DEFAULT_TIMEOUT_S = 30.0
 
 
-class AsyncClient(ReadCalls, WriteCalls):
+class AsyncClient(ReadCalls, PeriodCalls, WriteCalls):
     """Rankband for asyncio. Share one between the tasks of a loop.
 
     `address` is "host:port", or several in a list or between commas; the default is RANKBAND_ADDRESS, then
@@ -128,6 +129,10 @@ class Client:
     list_boards = _blocking(AsyncClient.list_boards)
     update_board = _blocking(AsyncClient.update_board)
     delete_board = _blocking(AsyncClient.delete_board)
+
+    periods = _blocking(AsyncClient.periods)
+    close_season = _blocking(AsyncClient.close_season)
+    standings = _iterating(AsyncClient.standings)
 
     submit = _blocking(AsyncClient.submit)
     submit_many = _blocking(AsyncClient.submit_many)

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from rankband.times import Time, to_microseconds
 from rankband.v1 import leaderboard_pb2, types_pb2
 from rankband.v1.leaderboard_pb2 import Submission
-from rankband.v1.types_pb2 import Ladder
+from rankband.v1.types_pb2 import Ladder, Season
 
 Operator = Literal["best", "set", "add"]
 Order = Literal["desc", "asc"]
@@ -68,6 +68,12 @@ def ladder(board: str, **choice: Unpack[Choice]) -> Ladder:
     if unknown := fields.keys() - Choice.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     return Ladder(board=board, **fields)
+
+
+def season(name: str, start: Time | None = None, end: Time | None = None) -> Season:
+    """Describe a season, up to but not including `end`."""
+    start_us, end_us = (None if time is None else to_microseconds(time) for time in (start, end))
+    return Season(name=name, start_us=start_us, end_us=end_us)
 
 
 def listed(texts: Iterable[str]) -> Iterable[str]:

@@ -93,7 +93,7 @@ class FinalsWriter:
             block, offset = divmod(before := self._count - self.left, BLOCK_ROWS)
             if block and not offset:
                 # No longer than it takes to tell the blocks apart, so it seldom reaches into an id.
-                self._fences.append(key[: len(commonprefix([self._last_key, key])) + 1])
+                self._fences.append(key[: len(commonprefix([self._last_key, key])) + 1])  # noqa: RUF071 - not paths
             if not (board.shared_ties and self._last_key.startswith(key[: layout.score_end])):
                 self._rank = before + 1
             player = layout.player(key)

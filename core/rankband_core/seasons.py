@@ -71,26 +71,38 @@ def end_season(board: pb.Board, name: str, now_us: int, skip_grace: bool) -> Non
         raise Failure(Reason.NOT_POSSIBLE, f"season: {name} has not begun")
     if period.end_us <= now_us and not skip_grace:
         return
-    if in_series := calendar.in_series(name):
-        # Written out, so that the seasons after it keep their dates.
-        count = calendar.series_index(period.start_us)
-        if len(board.seasons) + count + 2 > limits.SEASONS_MAX:
-            raise Failure(Reason.LIMIT_REACHED, f"season: a board lists at most {limits.SEASONS_MAX:,}")
-        del board.seasons[-1]
-        board.seasons.extend(_message(calendar.repeated(n)) for n in range(count + 3))
-        board.seasons[-1].ClearField("end_us")
+    repeats = calendar.series is not None and period.end_us >= calendar.series.start_us
+    if repeats:
+        # The next is written out too, so that those after it keep their dates.
+        _write_out(board, calendar, calendar.series_index(period.end_us) + 1)
     index = [season.name for season in board.seasons].index(name)
     season = board.seasons[index]
     if skip_grace:
         season.grace_s = 0
     if now_us < period.end_us:
         season.end_us = now_us
-        if in_series:
+        if repeats:
             board.seasons[index + 1].start_us = now_us
         elif period.end_us == NEVER_US:
             taken = {other.name for other in board.seasons}
             names = (later_name(name, count) for count in range(1, len(taken) + 1))
             board.seasons.add(name=next(later for later in names if later not in taken), start_us=now_us)
+
+
+def fix_past_seasons(board: pb.Board, now_us: int) -> None:
+    """Lists the repeating seasons that have begun, so that a new length holds only for those to come."""
+    calendar = Calendar(board)
+    if calendar.series and calendar.series.start_us <= now_us:
+        _write_out(board, calendar, calendar.series_index(now_us) + 1)
+
+
+def _write_out(board: pb.Board, calendar: Calendar, count: int) -> None:
+    """Gives the first seasons of the series dates of their own. The series goes on from the next."""
+    if len(board.seasons) + count > limits.SEASONS_MAX:
+        raise Failure(Reason.LIMIT_REACHED, f"season: a board lists at most {limits.SEASONS_MAX:,}")
+    del board.seasons[-1]
+    board.seasons.extend(_message(calendar.repeated(n)) for n in range(count + 1))
+    board.seasons[-1].ClearField("end_us")
 
 
 def _message(period: Period) -> pb.Season:

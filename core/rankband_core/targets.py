@@ -84,7 +84,7 @@ class Targets:
         if period is None:
             raise invalid(
                 "ladder.period",
-                f"is no day, week or month (2025-06-10, 2025-W01, 2025-06), nor a season of {board.name}",
+                f"is not like 2025-06-10, 2025-W01 or 2025-06, nor a season of {board.name}",
             )
         if window and window != period.window:
             raise invalid("ladder.period", f"{name} is not of the {WINDOW_NAMES[window]} window")

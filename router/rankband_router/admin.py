@@ -14,7 +14,7 @@ from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.formats import BoardVersion
 from rankband_core.names import BOARD_ID_LENGTH, NAME, NAME_RULE, period_name
 from rankband_core.periods import Calendar
-from rankband_core.seasons import check_recut, end_season
+from rankband_core.seasons import check_recut, end_season, fix_past_seasons
 from rankband_core.segments import dimension_of
 from rankband_core.shardmap.entries import PERIODS
 from rankband_core.targets import Targets
@@ -33,6 +33,7 @@ class Admin:
 
     async def create_board(self, request: api.CreateBoardRequest) -> api.CreateBoardResponse:
         board, context = completed(request.board, self._context.clock.now_us()), self._context
+        _check_seasons_fed(request.board, board)
         new = BoardVersion(context.new_id(BOARD_ID_LENGTH), 1, context.clock.random_bits(62), board.SerializeToString())
 
         def create(current: BoardVersion | None) -> BoardVersion:
@@ -63,12 +64,15 @@ class Admin:
         if not paths or not set(paths) <= set(CHANGEABLE):
             raise invalid("update_mask", f"must name some of {', '.join(CHANGEABLE)}; the rest is fixed at creation")
 
-        def update(board: pb.Board, _: int) -> None:
+        def update(board: pb.Board, now_us: int) -> None:
+            if "season_days" in paths and "seasons" not in paths and request.board.season_days != board.season_days:
+                fix_past_seasons(board, now_us)
             request.update_mask.MergeMessage(request.board, board, True, True)
             for path in {"grace_s", "segments_max"}.intersection(paths):
                 # A merge would take "not given" for 0, rather than the default.
                 if not request.board.HasField(path):  # type: ignore[arg-type]
                     board.ClearField(path)  # type: ignore[arg-type]
+            _check_seasons_fed(request.board, board)
 
         return api.UpdateBoardResponse(board=await self._edit(name, update))
 
@@ -142,3 +146,9 @@ class Admin:
         began_us = self._context.clock.now_us()
         await store.shelve(shelf, {name: formats.encode(began_us)})
         return api.BeginImportResponse(began_us=began_us)
+
+
+def _check_seasons_fed(given: pb.Board, board: pb.Board) -> None:
+    # A board may keep the past seasons of a window that it has given up, but new ones would silently get nothing.
+    if (given.seasons or given.season_days) and pb.WINDOW_SEASON not in board.windows:
+        raise invalid("board.windows", "must include the season window, since seasons are given")

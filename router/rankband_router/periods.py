@@ -102,6 +102,7 @@ class Periods:
 def describe(context: Context, board: Board, period: Period) -> pb.Period:
     name, closes_us = period_name(board.id, period.name), board.calendar.closes_us(period)
     entry, ladders = context.view.periods.get(name), len(context.view.ladders_of.get(name, ()))
+    now_us = context.clock.now_us()
     message = pb.Period(
         name=period.name or "all",
         window=period.window,
@@ -109,13 +110,14 @@ def describe(context: Context, board: Board, period: Period) -> pb.Period:
         end_us=period.known_end_us,
         closes_us=None if period.known_end_us is None else closes_us,
         ladders=ladders,
+        current=period.window in board.windows and period.start_us <= now_us < period.end_us,
     )
     if entry and entry.state == "expired":
         message.state, message.closes_us = pb.PERIOD_STATE_EXPIRED, entry.closed_us
     elif entry and entry.state == "closed":
         message.state, message.closes_us = pb.PERIOD_STATE_CLOSED, entry.closed_us
         message.ladders, message.revision = entry.editions[-1].ladders, len(entry.editions)
-    elif entry or context.clock.now_us() >= closes_us:
+    elif entry or now_us >= closes_us:
         message.state = pb.PERIOD_STATE_CLOSING if entry or ladders else pb.PERIOD_STATE_CLOSED
     else:
         message.state = pb.PERIOD_STATE_OPEN

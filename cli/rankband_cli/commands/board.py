@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from rankband_cli import board_periods
 from rankband_cli.failures import CommandError
 from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Yes, confirm, connect
 from rankband_cli.output import print_json, print_line, print_table
@@ -60,6 +61,13 @@ def create(
     windows: Windows = None,
     timezone: Annotated[str, typer.Option(metavar="ZONE", help="Where days begin, such as Europe/Paris.")] = "UTC",
     grace: Grace = None,
+    seasons: board_periods.Seasons = None,
+    season_length: board_periods.SeasonLength = None,
+    retention: board_periods.Retention = None,
+    segments: board_periods.Segments = None,
+    segments_max: board_periods.SegmentsMax = None,
+    exclusive: board_periods.Exclusive = None,
+    no_global: board_periods.NoGlobal = False,
     description: Description = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -74,6 +82,9 @@ def create(
             decimals=decimals or 0,
             ties=ties,
             timezone=timezone,
+            no_global=no_global,
+            seasons=board_periods.merged_seasons([], seasons or [], [], timezone),
+            **board_periods.settings(season_length, retention, segments, segments_max, exclusive),
             **_changes(windows, grace, description),
         )
     _print_board(created, as_json, "Created the board")
@@ -83,11 +94,11 @@ def create(
 def list_boards(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     """List the boards."""
     with connect(address) as client:
-        boards = [_fields(board) for board in client.list_boards()]
+        boards = client.list_boards()
     if as_json:
-        print_json({"boards": boards})
+        print_json({"boards": [_fields(board) | board_periods.fields(board) for board in boards]})
     elif boards:
-        rows = [_readable(board) for board in boards]
+        rows = [_readable(_fields(board)) for board in boards]
         print_table([name.upper() for name in rows[0]], [list(row.values()) for row in rows])
     else:
         print_line("No boards yet. Make one with `rankband board create BOARD`.")
@@ -105,18 +116,30 @@ def update(
     board: BoardName,
     windows: Windows = None,
     grace: Grace = None,
+    seasons: board_periods.Seasons = None,
+    season_length: board_periods.SeasonLength = None,
+    retention: board_periods.Retention = None,
+    segments: board_periods.Segments = None,
+    segments_max: board_periods.SegmentsMax = None,
+    exclusive: board_periods.Exclusive = None,
+    dropped: board_periods.DroppedSeasons = None,
     description: Description = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Change a board's windows, grace or description.
+    """Change a board's windows, grace, seasons, retention, segments or description.
 
-    The rest is fixed at creation. The windows given replace the old ones.
+    The rest is fixed at creation. The windows and segments given replace the old ones; seasons are added, or changed
+    by name.
     """
     changes = _changes(windows, grace, description)
-    if not changes:
-        raise CommandError("nothing to change. Give --window, --grace or --description.")
+    changes |= board_periods.settings(season_length, retention, segments, segments_max, exclusive)
+    if not (changes or seasons or dropped):
+        raise CommandError("nothing to change. Give --window, --grace, --description or another option of --help.")
     with connect(address) as client:
+        if seasons or dropped:
+            old = client.get_board(board)
+            changes["seasons"] = board_periods.merged_seasons(old.seasons, seasons or [], dropped or [], old.timezone)
         _print_board(client.update_board(board, **changes), as_json, "Updated the board")
 
 
@@ -171,9 +194,9 @@ def _readable(fields: dict[str, Any]) -> dict[str, str]:
 
 def _print_board(board: "Board", as_json: bool, title: str) -> None:
     if as_json:
-        print_json(_fields(board))
+        print_json(_fields(board) | board_periods.fields(board))
         return
-    texts = _readable(_fields(board))
+    texts = _readable(_fields(board)) | board_periods.readable(board)
     print_line(f"{title} {texts.pop('name')}")
     for name, text in texts.items():
         if text:

@@ -381,6 +381,7 @@ class Period(_message.Message):
     CLOSES_US_FIELD_NUMBER: _builtins.int
     LADDERS_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    CURRENT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Such as 2025-06-10 or S1. The all-time period is named "all"."""
     window: Global___Window.ValueType
@@ -397,6 +398,8 @@ class Period(_message.Message):
     """How many ladders it has."""
     revision: _builtins.int
     """The revision of its final standings, from 1. It is 0 if there are none."""
+    current: _builtins.bool
+    """Whether a submission with no time would feed it now."""
     def __init__(
         self,
         *,
@@ -408,10 +411,11 @@ class Period(_message.Message):
         closes_us: _builtins.int | None = ...,
         ladders: _builtins.int = ...,
         revision: _builtins.int = ...,
+        current: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_closes_us", b"_closes_us", "_end_us", b"_end_us", "_start_us", b"_start_us", "closes_us", b"closes_us", "end_us", b"end_us", "start_us", b"start_us"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_closes_us", b"_closes_us", "_end_us", b"_end_us", "_start_us", b"_start_us", "closes_us", b"closes_us", "end_us", b"end_us", "ladders", b"ladders", "name", b"name", "revision", b"revision", "start_us", b"start_us", "state", b"state", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_closes_us", b"_closes_us", "_end_us", b"_end_us", "_start_us", b"_start_us", "closes_us", b"closes_us", "current", b"current", "end_us", b"end_us", "ladders", b"ladders", "name", b"name", "revision", b"revision", "start_us", b"start_us", "state", b"state", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__closes_us: _TypeAlias = _typing.Literal["closes_us"]  # noqa: Y015
     _WhichOneofArgType__closes_us: _TypeAlias = _typing.Literal["_closes_us", b"_closes_us"]  # noqa: Y015

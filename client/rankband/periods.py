@@ -1,0 +1,69 @@
+"""Calls on periods, seasons and final standings."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from hashlib import sha256
+
+from grpc import StatusCode
+
+from rankband.caller import Caller
+from rankband.checksum import checksum_line
+from rankband.errors import RankbandError
+from rankband.messages import Window, enum_number, ladder
+from rankband.v1 import leaderboard_pb2 as pb
+from rankband.v1.admin_pb2 import CloseSeasonRequest, CloseSeasonResponse
+from rankband.v1.types_pb2 import Period
+
+
+class PeriodCalls(Caller):
+    async def periods(
+        self, board: str, *, window: Window | None = None, timeout_s: float | None = None
+    ) -> list[Period]:
+        """Return a board's periods, the latest first."""
+        periods: list[Period] = []
+        request = pb.ListPeriodsRequest(board=board, window=enum_number("window", window), page_size=10_000)
+        while True:
+            reply = await self.call(request, pb.ListPeriodsResponse, timeout_s=timeout_s)
+            periods += reply.periods
+            if not reply.next_page_token:
+                return periods
+            request.page_token = reply.next_page_token
+
+    async def close_season(
+        self, board: str, season: str, *, skip_grace: bool = False, timeout_s: float | None = None
+    ) -> CloseSeasonResponse:
+        """End a season now. Its standings are final once the grace has passed, or at once with `skip_grace`."""
+        request = CloseSeasonRequest(board=board, season=season, skip_grace=skip_grace)
+        return await self.call(request, CloseSeasonResponse, timeout_s=timeout_s)
+
+    async def standings(
+        self, board: str, period: str, *, segment: str | None = None, after_position: int = 0, revision: int = 0
+    ) -> AsyncGenerator[pb.StreamStandingsResponse, None]:
+        """Yield a closed period's final standings in runs, each with `entries`, `position`, `total` and `checksum`.
+
+        A stream that breaks is resumed. Read from the top, the last run comes only if the checksum holds.
+        """
+        request = pb.StreamStandingsRequest(
+            ladder=ladder(board, period=period, segment=segment), after_position=after_position, revision=revision
+        )
+        checksum = sha256()
+        while True:
+            began = request.after_position
+            try:
+                async with aclosing(self.stream(request, pb.StreamStandingsResponse)) as runs:
+                    async for run in runs:
+                        for entry in run.entries:
+                            checksum.update(
+                                checksum_line(entry.rank, entry.score, entry.subscores, entry.player.encode())
+                            )
+                        if run.position == run.total and not after_position and checksum.hexdigest() != run.checksum:
+                            raise RankbandError(
+                                StatusCode.DATA_LOSS, "BAD_CHECKSUM", "the standings fail their checksum"
+                            )
+                        request.after_position, request.revision = run.position, run.revision
+                        yield run
+                return
+            except RankbandError as error:
+                # `stream` has retried already if nothing came.
+                if not error.retryable or request.after_position == began:
+                    raise
