@@ -155,9 +155,9 @@ class ShardMap:
     async def swap_each(self, change: Mapping[str, object], also: Iterable[str] = ()) -> bool:
         """Like `swap`, for any number of keys that need not change together. True if all did."""
         keys, seen, conditions = list(change), self._as_seen(change), self._as_seen(also)
-        won = True
-        for at in range(0, len(keys), SWAP_KEYS_MAX):
-            part = keys[at : at + SWAP_KEYS_MAX]
+        won, size = True, SWAP_KEYS_MAX - len(conditions)
+        for at in range(0, len(keys), size):
+            part = keys[at : at + size]
             won &= await self._swap(conditions | {key: seen[key] for key in part}, {key: change[key] for key in part})
         return won
 
