@@ -17,13 +17,13 @@ from msgspec.structs import replace
 
 from rankband_coordinator import assignment
 from rankband_coordinator.copying import Copier
-from rankband_coordinator.reports import ask_all
 from rankband_core import catalog
 from rankband_core.calls import AskReport
 from rankband_core.context import Context, persist
 from rankband_core.finals import FINALS_SHELF, shelf_owner
 from rankband_core.formats import LADDERS_SHELF
 from rankband_core.names import period_parts
+from rankband_core.reports import ask_all
 from rankband_core.shardmap.entries import BOARDS, CLUSTER, PERIODS, PeriodEntry
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX
 from rankband_core.shardmap.view import ShardMap
@@ -38,7 +38,7 @@ _PERIODS_AT_ONCE = 1_000
 
 
 def due_periods(view: ShardMap, now_us: int) -> Iterator[str]:
-    """Those with ladders whose grace has ended. One that never had a ladder is left alone, so history can come later."""
+    """Those with ladders whose grace has ended. One that never had any is left alone, so history can come later."""
     for name in view.ladders_of:
         board_id, period_name = period_parts(name)
         if period_name and name not in view.periods and (board := view.boards_by_id.get(board_id)):

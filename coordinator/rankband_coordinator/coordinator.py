@@ -5,19 +5,16 @@ Every change that it makes is a compare-and-swap, so even two leaders are safe. 
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 from functools import partial
 
-from rankband_coordinator.closing import Closing
-from rankband_coordinator.failover import Failover
-from rankband_coordinator.foresight import Foresight
 from rankband_coordinator.founding import found
-from rankband_coordinator.janitor import Janitor
-from rankband_core.calls import Envelope
+from rankband_coordinator.leader import Leader
+from rankband_core.calls import AskHistograms, Envelope, Forward
 from rankband_core.context import Context, persist
 from rankband_core.errors import Refused, Unreachable
+from rankband_core.forwarding import coordinator_service
+from rankband_core.histograms import Histograms
 from rankband_core.peers import admit
-from rankband_core.services import Service
 from rankband_core.shardmap.entries import LEADER, Life
 from rankband_core.shardmap.lease import Lease, LifeEnded, leased
 
@@ -30,7 +27,9 @@ class Coordinator:
         self, context: Context, name: str, address: str, expected_nodes: int = 0, recover_after_s: float | None = None
     ) -> None:
         """`expected_nodes` spares a cold start the wait for stragglers. For `recover_after_s`, see `found`."""
-        self.services: list[Service] = []
+        self.services = [coordinator_service(context)]
+        self._histograms = Histograms(context)
+        self._leader: Leader | None = None
         self._context = context
         self._view = context.view
         self._name = name
@@ -42,16 +41,29 @@ class Coordinator:
         """Until cancelled. Raises `Misconfigured`, in an exception group, if it cannot run as it is set up."""
         context, view = self._context, self._view
         while True:
-            await view.until(lambda: view.loaded and view.leader is None)
+            async with asyncio.TaskGroup() as tasks:
+                # A band that is down when this one takes over cannot be sampled.
+                copying = tasks.create_task(self._histograms.follow())
+                await view.until(lambda: view.loaded and view.leader is None)
+                copying.cancel()
             try:
                 async with leased(view.registry, context.clock, context.settings.lease_s) as lease:
                     await self._term(lease)
             except* (LifeEnded, Unreachable) as ended:
                 log.info("%s stands by, because %s", self._name, ended.exceptions[0])
+            finally:
+                self._leader = None
             await asyncio.sleep(_BETWEEN_TERMS_S)
 
     async def receive(self, envelope: Envelope) -> object:
         await admit(self._view, envelope)
+        if self._leader is None:
+            raise Refused("the coordinator is starting, or no longer leads")
+        match envelope.call:
+            case Forward() as call:
+                return await self._leader.answer(call)
+            case AskHistograms(after):
+                return await self._histograms.tell(after)
         raise Refused(f"a coordinator takes no {type(envelope.call).__name__}")
 
     async def _term(self, lease: Lease) -> None:
@@ -70,11 +82,6 @@ class Coordinator:
         await persist(partial(found, context, self._recover_after_s), "found the cluster")
         # Taking over a store is for start-up only: a map that is wiped later needs an operator's word again.
         self._recover_after_s = None
-        duties: dict[str, Callable[[], Awaitable[None]]] = {
-            "fail over": lambda: Failover(context, self._expected_nodes).run(),
-            "close periods": Closing(context).run,
-            "prepare the next periods": Foresight(context).run,
-            "tidy up": Janitor(context).run,
-        }
-        for what, duty in duties.items():
+        self._leader = Leader(context, self._histograms, self._expected_nodes)
+        for what, duty in self._leader.duties.items():
             tasks.create_task(persist(duty, what))

@@ -1,6 +1,6 @@
 """The calls between roles. Each names the type of its reply, and may be delayed, lost or repeated on its way."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -157,10 +157,37 @@ class Usage(Struct):
     process_bytes: int
     redis_bytes: int
     redis_bytes_max: int  # 0: no limit
+    loading_keys: int  # what its bands hold of the ladders that are loading
+    loading_records: int  # and what its slots do
 
 
 class AskUsage(Call[Usage]):
-    pass
+    brief: bool = False  # leave out what is by ladder or by slot
+
+
+class Fault(Struct, frozen=True, array_like=True):
+    kind: Literal["store", "missing", "ghost"]
+    table: str
+    player: bytes
+    key: bytes
+
+
+class Audit(Struct):
+    slots: list[int]  # those that were checked; ask about the others again
+    faults: list[Fault]
+    truncated: bool  # there are more, but in no other band
+
+
+class AuditSlots(Call[Audit]):
+    """Does the store give these slots' records, and do the bands have their keys?"""
+
+    slots: list[int]
+
+
+class AuditKeys(Call[Audit]):
+    """Do these keys, found in the bands, have records?"""
+
+    keys: dict[int, list[tuple[str, bytes]]]  # by slot: ladder and key
 
 
 # Router to coordinator.
@@ -171,3 +198,23 @@ class Forward(Call[bytes]):
 
     method: str
     request: bytes
+
+
+class Samples(Struct, array_like=True):
+    """A ladder's histogram as it travels: see `histograms`."""
+
+    ladder: str
+    total: int
+    prefixes: bytes
+
+
+class News(Struct):
+    serial: int  # what to ask from next
+    samples: list[Samples]
+    ages_s: dict[str, float]  # since each histogram up to that serial was last known to be right
+
+
+class AskHistograms(Call[News]):
+    """Waits a moment if there is nothing new. Serials count within one coordinator's process."""
+
+    after: int

@@ -179,7 +179,7 @@ class Pages:
             entry = add(player=layout.player(key).decode(), score=layout.score(key), rank=rank)
             if layout.score_end > 8:
                 entry.subscores.extend(layout.subscores(key))
-        page.total = max(total, before + len(keys))
+        page.total = max(total if page.exact else self._places.total(target.name, total), before + len(keys))
         page.ladder.CopyFrom(target.message)
         if target.period_end_us is not None:
             page.period_end_us = target.period_end_us

@@ -123,6 +123,10 @@ class Ranks:
                     fields.write_details(entry, target.layout, record)
                 total = max(total, place.rank)
                 answer.top_percent = 100 * place.rank / total
+                if bounds := place.estimate:
+                    estimate = answer.estimate
+                    estimate.rank_min, estimate.rank_max = bounds.rank_min, min(bounds.rank_max, total)
+                    estimate.age_s = bounds.age_s
             answer.total, answer.exact = total, place.exact and not stale
             if target.period_end_us is not None:
                 answer.period_end_us = target.period_end_us

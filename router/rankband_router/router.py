@@ -1,10 +1,13 @@
 """Puts a router's services together."""
 
+import asyncio
 from contextlib import ExitStack
 
 from rankband.v1 import admin_pb2, backup_pb2, leaderboard_pb2
 from rankband_core.catalog import join
 from rankband_core.context import Context, persist
+from rankband_core.forwarding import coordinator_service
+from rankband_core.histograms import Histograms
 from rankband_core.services import service
 from rankband_core.targets import Targets
 from rankband_router.admin import Admin
@@ -26,7 +29,8 @@ class Router:
         self._context = context
         finals = Finals(context)
         targets, homes, bands = Targets(context), Homes(context, finals), Bands(context, finals)
-        places = Places(context, bands)
+        self._histograms = Histograms(context)
+        places = Places(context, bands, self._histograms)
         pages = Pages(context, targets, homes, bands, places)
         self._to_close = (homes, bands, pages)
         self.leaderboard = service(
@@ -39,7 +43,7 @@ class Router:
         )
         self.admin = service(admin_pb2.DESCRIPTOR.services_by_name["AdminService"], Admin(context, targets))
         self.backup = service(backup_pb2.DESCRIPTOR.services_by_name["BackupService"], Backups(context))
-        self.services = [self.leaderboard, self.admin, self.backup]
+        self.services = [self.leaderboard, self.admin, self.backup, coordinator_service(context)]
 
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured` if the store is not the cluster's."""
@@ -50,5 +54,8 @@ class Router:
             while True:
                 await persist(lambda: join(self._context), "read the store")
                 self.ready, cluster_id = True, view.cluster_id
-                await view.until(lambda joined=cluster_id: view.cluster_id != joined)  # type: ignore[misc]
+                async with asyncio.TaskGroup() as tasks:
+                    copying = tasks.create_task(self._histograms.follow())
+                    await view.until(lambda joined=cluster_id: view.cluster_id != joined)  # type: ignore[misc]
+                    copying.cancel()
                 self.ready = False

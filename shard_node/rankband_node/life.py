@@ -10,17 +10,21 @@ from rankband_core.context import Context
 from rankband_core.errors import Refused
 from rankband_core.shardmap.entries import Life
 from rankband_core.shardmap.lease import Lease, LifeEnded
+from rankband_node.auditor import Auditor
 from rankband_node.bands import Bands
 from rankband_node.chores import Chores
 from rankband_node.home import Home
 from rankband_node.mover import Mover
 from rankband_node.sorted_sets import SortedSets
 
+_TABLES_AT_ONCE = 20_000
+
 
 class RunningLife:
     def __init__(self, context: Context, life: Life, lease: Lease, sets: SortedSets) -> None:
         self.life = life
         self.lease = lease
+        self._context = context
         self._view = context.view
         self._sets = sets
         self._home = Home(context, life, lease)
@@ -54,7 +58,11 @@ class RunningLife:
             case calls.AskReport():
                 return self._report()
             case calls.AskUsage():
-                return await self._usage()
+                return await self._usage(call.brief)
+            case calls.AuditSlots():
+                return await Auditor(self._context, self.life.id, self._home).slots(call.slots)
+            case calls.AuditKeys():
+                return await Auditor(self._context, self.life.id, self._home).keys(call.keys)
         raise Refused(f"a node takes no {type(call).__name__}")
 
     def _report(self) -> calls.Report:
@@ -69,18 +77,22 @@ class RunningLife:
             unconfirmed_keys=home.courier.unconfirmed,
             delivery_lag_s=home.courier.lag_s,
             snapshot_lag_bytes=home.snapshots.owed_bytes,
-            trouble=home.writer.trouble,
+            trouble=home.writer.trouble or ("" if self.lease.holds() else "it cannot renew its lease in the shard map"),
         )
 
-    async def _usage(self) -> calls.Usage:
-        redis_bytes, redis_bytes_max = await self._sets.memory()
-        slots = self._home.serving
-        return calls.Usage(
-            ladder_keys=dict(self._sets.sizes),
-            band_traffic=self._bands.traffic(),
-            slot_values={slot.number: sum(map(len, slot.tables.values())) for slot in slots},
-            slot_traffic={slot.number: slot.traffic for slot in slots},
-            process_bytes=psutil.Process().memory_info().rss,
-            redis_bytes=redis_bytes,
-            redis_bytes_max=redis_bytes_max,
-        )
+    async def _usage(self, brief: bool) -> calls.Usage:
+        memory, sizes, loading = await self._sets.memory(), self._sets.sizes, self._view.loading
+        usage = calls.Usage({}, [], {}, {}, psutil.Process().memory_info().rss, *memory, 0, 0)
+        usage.loading_keys = sum(sizes.get(name, 0) for name in loading)
+        tables_seen = 0
+        for slot in self._home.serving if loading or not brief else ():
+            usage.loading_records += sum(len(slot.tables[name]) for name in slot.tables.keys() & loading.keys())
+            if not brief:
+                usage.slot_values[slot.number] = sum(map(len, slot.tables.values()))
+                usage.slot_traffic[slot.number] = slot.traffic
+            if (tables_seen := tables_seen + len(slot.tables)) > _TABLES_AT_ONCE:
+                tables_seen = 0
+                await asyncio.sleep(0)
+        if not brief:
+            usage.ladder_keys, usage.band_traffic = dict(sizes), self._bands.traffic()
+        return usage

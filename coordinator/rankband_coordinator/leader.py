@@ -1,0 +1,44 @@
+"""What a coordinator does and answers while it leads."""
+
+from collections.abc import Awaitable, Callable
+
+from google.protobuf.message_factory import GetMessageClass
+
+from rankband_coordinator.balancer import Balancer
+from rankband_coordinator.band_calls import BandCalls
+from rankband_coordinator.census import Census
+from rankband_coordinator.closing import Closing
+from rankband_coordinator.failover import Failover
+from rankband_coordinator.foresight import Foresight
+from rankband_coordinator.janitor import Janitor
+from rankband_coordinator.node_calls import NodeCalls
+from rankband_coordinator.sampler import Sampler
+from rankband_coordinator.verifier import Verifier
+from rankband_core.calls import Forward
+from rankband_core.context import Context
+from rankband_core.forwarding import COORDINATOR_SERVICE
+from rankband_core.histograms import Histograms
+from rankband_core.services import service
+
+
+class Leader:
+    def __init__(self, context: Context, histograms: Histograms, expected_nodes: int) -> None:
+        census = Census(context, histograms)
+        sampler = Sampler(context, census, histograms)
+        balancer, verifier = Balancer(context, census, sampler), Verifier(context)
+        self.duties: dict[str, Callable[[], Awaitable[None]]] = {
+            "fail over": lambda: Failover(context, expected_nodes).run(),
+            "close periods": Closing(context).run,
+            "prepare the next periods": Foresight(context).run,
+            "tidy up": Janitor(context).run,
+            "sample histograms": sampler.run,
+            "balance": balancer.run,
+            "verify": verifier.run,
+        }
+        parts = BandCalls(context, census, balancer), NodeCalls(context, balancer), verifier
+        self._service = service(COORDINATOR_SERVICE, *parts)
+
+    async def answer(self, call: Forward) -> bytes:
+        request = GetMessageClass(COORDINATOR_SERVICE.methods_by_name[call.method].input_type).FromString(call.request)
+        reply: bytes = (await self._service.handlers[call.method](request)).SerializeToString()
+        return reply
