@@ -31,9 +31,9 @@ async def is_whole(context: Context, nodes: Sequence[str]) -> bool:
 
 async def is_healthy(address: str) -> bool:
     async with grpc.aio.insecure_channel(address, _OPTIONS) as channel:
-        check: Any = health_pb2_grpc.HealthStub(channel).Check
+        stub: Any = health_pb2_grpc.HealthStub(channel)
         try:
-            reply = await check(health_pb2.HealthCheckRequest(), timeout=_HEALTH_TIMEOUT_S)
+            reply = await stub.Check(health_pb2.HealthCheckRequest(), timeout=_HEALTH_TIMEOUT_S)
         except grpc.aio.AioRpcError:
             return False
         return bool(reply.status == reply.SERVING)

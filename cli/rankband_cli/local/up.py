@@ -4,8 +4,7 @@ import asyncio
 import sys
 from contextlib import AsyncExitStack, suppress
 
-from rankband_cli.local.cluster import cluster
-from rankband_cli.local.embedded import embedded
+from rankband_cli.local.demo import show_demo
 from rankband_cli.local.folder import DataFolder, locked, store_url
 from rankband_cli.local.plan import HOST, Plan
 from rankband_cli.local.programs import find_etcd, find_redis
@@ -36,7 +35,11 @@ async def up(plan: Plan) -> None:
         folder.note_store(given=bool(plan.store))
         await _remove_stale_maps(plan, folder, store)
         redis_urls = await stack.enter_async_context(redis_servers(redis, folder, plan.nodes))
-        form = cluster if plan.cluster else embedded
+        # Imported late, so that a refusal is quick and a cluster's supervisor loads no role.
+        if plan.cluster:
+            from rankband_cli.local.cluster import cluster as form
+        else:
+            from rankband_cli.local.embedded import embedded as form
         context, address = await stack.enter_async_context(form(plan, folder, store, redis_urls))
         stack.push_async_callback(_keep_cuts, context)
         await _forget_other_nodes(context)
@@ -44,6 +47,8 @@ async def up(plan: Plan) -> None:
         where = plan.store.partition("?")[0] if plan.store else plan.data
         print_line(f"Rankband is serving on {address}, with {shards} and its data in {where}. Ctrl-C stops it.")
         sys.stdout.flush()
+        if plan.demo:
+            await show_demo(address)
         await forever()
 
 

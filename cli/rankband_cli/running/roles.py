@@ -1,4 +1,4 @@
-"""`rankband serve`: one role of a cluster as a process."""
+"""`rankband serve`: one role of a cluster as a process. Each imports only its own code, so that it starts sooner."""
 
 import asyncio
 import logging
@@ -7,24 +7,20 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
+from functools import partial
 
 from rankband_cli.output import print_line
 from rankband_cli.running import addresses
 from rankband_cli.running.contexts import clustered, patiently
 from rankband_cli.running.process import background, forever
-from rankband_coordinator.coordinator import Coordinator
 from rankband_core.context import Context, Settings, persist
-from rankband_core.errors import Unreachable
+from rankband_core.peers import Cutoff
 from rankband_core.services import Service
 from rankband_core.serving import GRACE_S, IsServing, Listener
 from rankband_core.shardmap.etcd import EtcdSettings
 from rankband_core.store.opening import open_store
 from rankband_core.wire.frames import MESSAGE_BYTES_MAX
 from rankband_core.wire.receiving import peer_service
-from rankband_node.node import Node
-from rankband_node.redis_link import Link, connect
-from rankband_node.sorted_sets import SortedSets
-from rankband_router.router import Router
 
 log = logging.getLogger(__name__)
 _REDIS_CHECK_S = 3.0
@@ -49,6 +45,8 @@ class Setup:
 
 
 async def router(setup: Setup, signals: list[int]) -> None:
+    from rankband_router.router import Router
+
     listener = Listener(setup.host, setup.port)
     async with _context(setup) as context:
         role = Router(context)
@@ -62,12 +60,16 @@ async def router(setup: Setup, signals: list[int]) -> None:
 
 
 async def node(setup: Setup, signals: list[int]) -> None:
+    from rankband_node.node import Node
+    from rankband_node.redis_link import connect
+    from rankband_node.sorted_sets import SortedSets
+
     listener, address = _peer_listener(setup)
-
-    def connect_redis() -> Awaitable[Link]:
-        return connect(setup.redis, setup.redis_password)
-
-    await patiently(lambda: _check_redis(connect_redis, setup.name))
+    connect_redis = partial(connect, setup.redis, setup.redis_password)
+    # The node checks its Redis too, but only once there is a cluster to join, and it never gives up on an address.
+    with closing(await patiently(connect_redis)) as link:
+        memory = SortedSets(link, setup.name, "").memory()
+        await Cutoff().wait(memory, _REDIS_CHECK_S, "this node's Redis does not answer: check --redis")
     async with _context(setup) as context:
         role = Node(context, setup.name, address, connect_redis)
 
@@ -79,10 +81,12 @@ async def node(setup: Setup, signals: list[int]) -> None:
                 await forever()
             finally:
                 if signals == [signal.SIGTERM]:
-                    await _drain(role, setup.drain_timeout_s)
+                    await _drain(role.leave, setup.name, setup.drain_timeout_s)
 
 
 async def coordinator(setup: Setup, signals: list[int]) -> None:
+    from rankband_coordinator.coordinator import Coordinator
+
     listener, address = _peer_listener(setup)
     async with _context(setup) as context:
         recover_after_s = setup.settings.lease_s if setup.recover else None
@@ -135,20 +139,10 @@ async def _serving(
         yield
 
 
-async def _check_redis(connect_redis: Callable[[], Awaitable[Link]], name: str) -> None:
-    """The node checks too, but only once there is a cluster to join, and it never gives up on an address."""
-    with closing(await connect_redis()) as link:
-        try:
-            async with asyncio.timeout(_REDIS_CHECK_S):
-                await SortedSets(link, name, "").memory()
-        except TimeoutError:
-            raise Unreachable("this node's Redis does not answer: check --redis") from None
-
-
-async def _drain(role: Node, timeout_s: float) -> None:
-    log.info("%s hands its share to the other nodes; a second signal stops it at once", role.name)
+async def _drain(leave: Callable[[], Awaitable[None]], name: str, timeout_s: float) -> None:
+    log.info("%s hands its share to the other nodes; a second signal stops it at once", name)
     try:
         async with asyncio.timeout(timeout_s):
-            await persist(role.leave, "ask to be emptied")
+            await persist(leave, "ask to be emptied")
     except TimeoutError:
-        log.warning("%s was not emptied in %g s, so the rest of its share will fail over", role.name, timeout_s)
+        log.warning("%s was not emptied in %g s, so the rest of its share will fail over", name, timeout_s)

@@ -84,7 +84,8 @@ class _Link:
         if len(self._waiting) >= CALLS_MAX or self._outbox.size + len(frame) > QUEUED_BYTES_MAX:
             raise Refused(f"too many calls are waiting for {self._address}")
         number = next(self._numbers)
-        future = self._waiting[number] = asyncio.get_running_loop().create_future()
+        future: asyncio.Future[Raw] = asyncio.get_running_loop().create_future()
+        self._waiting[number] = future
         self._outbox.put(number, frame)
         try:
             return await future

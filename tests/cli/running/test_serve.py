@@ -1,0 +1,91 @@
+import signal
+import socket
+
+import pytest
+
+from rankband import submission
+from rankband_core.shardmap.entries import CLUSTER
+from tests.harness.cluster import Cluster, Redis
+from tests.harness.up import health, run_cli, wait_for
+
+pytestmark = pytest.mark.xdist_group("serve")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("serve"), tls=True, auth=True) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def unused_address():
+    """Bound, so that nothing else can come to listen there."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+def refusal(cluster, *args):
+    result = run_cli("serve", "--listen", "127.0.0.1:0", *args, **cluster.variables())
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1), result.stderr
+    return result.stderr
+
+
+def test_separate_roles_serve_and_outlive_a_node(cluster):
+    assert [health(role.address) for role in cluster.roles] == ["SERVING"] * 4
+    client = cluster.client()
+    client.create_board("laps", operator="add")
+    first, second = ([submission("laps", f"p{number}", number) for number in range(500)] for _ in range(2))
+    client.submit_many(first)
+
+    leaver = cluster.nodes[1]
+    leaver.signal(signal.SIGTERM)
+    client.submit_many(first + second)
+    assert leaver.wait() == 0
+    assert list(cluster.view().life_of) == ["node-1"], "it gave up its lease"
+    assert {tenure.node for tenure in cluster.view().slots} == {"node-1"}
+    assert "not emptied" not in leaver.output()
+    cluster.wait_whole()
+    assert [entry.score for entry in client.entries("laps")] == list(range(998, -1, -2))
+
+    cluster.routers[0].signal(signal.SIGTERM)
+    assert cluster.routers[0].wait() == 0
+    assert "Traceback" not in cluster.logs()
+
+
+def test_a_second_signal_ends_a_drain_that_cannot_finish(cluster):
+    node = cluster.add_node()
+    wait_for(lambda: node.name in cluster.view().life_of)
+    cluster.etcd.members[0].freeze()
+    try:
+        node.signal(signal.SIGTERM)
+        wait_for(lambda: health(node.address) == "NOT_SERVING")
+        node.signal(signal.SIGTERM)
+        assert node.wait(30) == 0
+    finally:
+        cluster.etcd.members[0].thaw()
+
+
+def test_a_wrong_address_is_one_line(cluster, unused_address):
+    assert "no answer from etcd" in refusal(cluster, "router", "--etcd", unused_address)
+    assert "no Redis answers" in refusal(cluster, "node", "--name", "n", "--redis", f"redis://{unused_address}")
+
+
+def test_the_wrong_store_is_refused(cluster, tmp_path):
+    assert "check --store" in refusal(cluster, "router", "--store", f"sqlite://{tmp_path}/other.db")
+
+
+def test_an_evicting_redis_is_refused(cluster):
+    redis = Redis(cluster.sockets, "evicting", "--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru").start()
+    try:
+        assert "noeviction" in refusal(cluster, "node", "--name", "n", "--redis", redis.url)
+    finally:
+        redis.kill()
+
+
+def test_a_map_of_another_format_is_refused(cluster):
+    async def plant(context):
+        await context.view.registry.swap({}, {f"later/{CLUSTER}": b'{"format": 99}'})
+
+    cluster.inspect(plant)
+    assert "format version 99" in refusal(cluster, "router", "--etcd-prefix", "/rankband/later/")

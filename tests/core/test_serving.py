@@ -1,0 +1,121 @@
+import asyncio
+
+import grpc
+import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
+
+from rankband import AsyncClient, RankbandError
+from rankband.v1 import admin_pb2, backup_pb2
+from rankband.v1.backup_pb2 import ReadBackupRequest, ReadBackupResponse
+from rankband_core import limits
+from rankband_core.errors import Failure, Misconfigured, Reason
+from rankband_core.services import Service
+from rankband_core.serving import Listener
+
+ADMIN = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
+BACKUP = backup_pb2.DESCRIPTOR.services_by_name["BackupService"]
+
+
+async def always():
+    return True
+
+
+def services(unary=None, stream=None):
+    return [Service(ADMIN, dict.fromkeys(ADMIN.methods_by_name, unary)), Service(BACKUP, {"ReadBackup": stream})]
+
+
+@pytest.fixture
+async def listener():
+    return Listener("127.0.0.1", 0)
+
+
+@pytest.fixture
+async def caller(listener):
+    async with AsyncClient(listener.address) as client:
+        yield client
+
+
+@pytest.fixture
+async def channel(listener):
+    async with grpc.aio.insecure_channel(listener.address, [("grpc.enable_http_proxy", 0)]) as channel:
+        yield channel
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "reason", "start"),
+    [
+        (Failure(Reason.BOARD_NOT_FOUND, "no 星"), "NOT_FOUND", "BOARD_NOT_FOUND", "no 星"),
+        (Failure(Reason.INVALID_FIELD, "星" * 50_000), "INVALID_ARGUMENT", "INVALID_FIELD", "星星"),
+        (KeyError("secret"), "INTERNAL", "INTERNAL", "the server failed"),
+    ],
+)
+async def test_a_failure_is_a_status_with_its_reason(listener, caller, error, code, reason, start):
+    async def unary(_):
+        raise error
+
+    async def stream(_):
+        yield ReadBackupResponse(chunk=b"first")
+        raise error
+
+    async with listener.serving(services(unary, stream), always):
+        replies = caller.stream(ReadBackupRequest(), ReadBackupResponse)
+        assert (await anext(replies)).chunk == b"first"
+        for call in (caller.get_board("laps"), anext(replies)):
+            with pytest.raises(RankbandError) as raised:
+                await call
+            assert (raised.value.code.name, raised.value.reason) == (code, reason)
+            assert raised.value.message.startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("data", "code"),
+    [(b"\x0a\x01\xff", "INVALID_ARGUMENT"), (bytes(limits.REQUEST_BYTES_MAX + 1), "RESOURCE_EXHAUSTED")],
+    ids=["not UTF-8", "too large"],
+)
+async def test_a_bad_request_reaches_no_handler(listener, channel, data, code):
+    async with listener.serving(services(), always):
+        with pytest.raises(grpc.aio.AioRpcError) as raised:
+            await channel.unary_unary(f"/{ADMIN.full_name}/GetBoard")(data)
+    assert raised.value.code().name == code
+
+
+async def test_a_stream_whose_caller_leaves_is_closed_quietly(listener, caller, caplog):
+    closed = asyncio.Event()
+
+    async def stream(_):
+        try:
+            while True:
+                yield ReadBackupResponse(chunk=bytes(1 << 16))
+        finally:
+            closed.set()
+
+    async with listener.serving(services(stream=stream), always):
+        replies = caller.stream(ReadBackupRequest(), ReadBackupResponse)
+        await anext(replies)
+        await replies.aclose()
+        await closed.wait()
+    assert not caplog.records
+
+
+async def test_a_port_is_never_shared(listener):
+    async with listener.serving([], always):
+        with pytest.raises(Misconfigured, match=rf"{listener.address} \(Address already in use\)"):
+            Listener("127.0.0.1", listener.port)
+
+
+async def test_a_stop_finishes_the_calls_that_it_has_and_tells_watchers(listener, caller, channel):
+    entered = asyncio.Event()
+
+    async def unary(request):
+        entered.set()
+        assert (await watch.read()).status == HealthCheckResponse.NOT_SERVING
+        return admin_pb2.GetBoardResponse(board={"name": request.name})
+
+    # With this grace, a watch that held up the stop would hang the test.
+    async with listener.serving(services(unary), always, grace_s=3600):
+        watch = HealthStub(channel).Watch(HealthCheckRequest())
+        assert (await watch.read()).status == HealthCheckResponse.SERVING
+        call = asyncio.create_task(caller.get_board("laps"))
+        await entered.wait()
+    assert (await call).name == "laps"
