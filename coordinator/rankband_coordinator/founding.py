@@ -25,7 +25,6 @@ from rankband_core.shardmap.entries import (
 )
 
 log = logging.getLogger(__name__)
-_ERA_SHIFT = 32
 
 
 async def found(context: Context, recover_after_s: float | None) -> None:
@@ -56,8 +55,8 @@ async def found(context: Context, recover_after_s: float | None) -> None:
 async def _fill(context: Context, cluster: Cluster) -> None:
     view = context.view
     boards, ladders = await catalog.stored_boards(context.store), await catalog.stored_ladders(context.store)
-    wanted: dict[str, object] = {SLOTS_KEY: [Tenure(cluster.era << _ERA_SHIFT)] * SLOTS}
-    wanted |= {BOARDS + Board(version).name: BoardEntry(current=version) for version in boards}
+    wanted: dict[str, object] = {SLOTS_KEY: [Tenure(cluster.era << catalog.ERA_SHIFT)] * SLOTS}
+    wanted |= {BOARDS + Board(version).name: BoardEntry(catalog.of_era(version, cluster.era)) for version in boards}
     periods = await catalog.stored_periods(context.store, boards)
     wanted |= {PERIODS + name: entry for name, entry in periods.items()}
     # No life is named, so failover gives each band a node and has it filled.
@@ -68,5 +67,6 @@ async def _fill(context: Context, cluster: Cluster) -> None:
     }
     missing = {key: value for key, value in wanted.items() if not view.changed_at(key)}
     if view.cluster == cluster and await view.swap_each(missing, also=[CLUSTER]) and view.cluster == cluster:
-        await view.swap({CLUSTER: replace(cluster, founded=True)})
-        log.info("founded cluster %s with %d boards from the store", cluster.id, len(boards))
+        await catalog.settle_era(context, cluster.era)
+        if view.cluster == cluster and await view.swap({CLUSTER: replace(cluster, founded=True)}):
+            log.info("founded cluster %s with %d boards from the store", cluster.id, len(boards))

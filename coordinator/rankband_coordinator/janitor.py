@@ -55,7 +55,8 @@ class Janitor:
     async def _sweep_shelves(self) -> None:
         """Drops the shelves of deleted boards. It goes by the store's own word, which no lost map can contradict."""
         store = self._context.store
-        deleted = await catalog.deleted_boards(store)
+        # While the map still has a board, its deletion may be on one replica only, where a restore can miss it.
+        deleted = await catalog.deleted_boards(store) - self._view.boards_by_id.keys()
         for shelf in await store.shelves():
             if shelf.partition("/")[2][:BOARD_ID_LENGTH] in deleted:
                 await store.drop_shelf(shelf)

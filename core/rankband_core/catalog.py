@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from zlib import crc32
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from rankband_core import formats
 from rankband_core.context import Context
@@ -20,6 +20,8 @@ from rankband_core.store import Store
 IMPORTS_SHELF = "imports/"  # + board id: when each import began
 _CLAIM = "cluster"
 SHELVES_AT_ONCE = 64
+# Epochs, and the numbers of boards' versions, have the era as their high part.
+ERA_SHIFT = 32
 
 
 async def edit_board(
@@ -35,7 +37,7 @@ async def edit_board(
         await settle_board(context, name)
         view.require_founded()
         current = view.board_entries.get(name, BoardEntry()).current
-        version = edit(current)
+        version = of_era(edit(current), view.cluster.era if view.cluster else 0)
         if await view.swap({entries.BOARDS + name: BoardEntry(current, version)}, also=[entries.CLUSTER, *also]):
             break
         # A swap that was sent twice reports that it lost to itself.
@@ -49,9 +51,33 @@ async def settle_board(context: Context, name: str) -> None:
     """Puts a board's pending edit into effect, if it has one. Anyone may, as its author may have died."""
     view = context.view
     while (entry := view.board_entries.get(name)) and (version := entry.pending):
-        await context.store.shelve(BOARDS_SHELF, {f"{version.id}/{version.number:010}": formats.encode(version)})
+        await _shelve_boards(context.store, [version])
         if view.board_entries.get(name) == entry:
             await view.swap({entries.BOARDS + name: None if version.deleted else BoardEntry(current=version)})
+
+
+def of_era(version: BoardVersion, era: int) -> BoardVersion:
+    """Numbered above every version of an earlier era."""
+    return replace(version, number=max(version.number, era << ERA_SHIFT))
+
+
+async def settle_era(context: Context, era: int) -> None:
+    """Stores the map that a founding has built, before it is used.
+
+    A write that failed in an earlier era may be on one replica, where one restore sees it and the next does not.
+    So what was seen is written again, and then a version with no id voids every board that was not.
+    """
+    view, store = context.view, context.store
+    boards = [entry.current for entry in view.board_entries.values() if entry.current]
+    ladders, periods = dict(view.ladders), dict(view.periods)
+    await _shelve_boards(store, boards)
+    await _shelve_boards(store, [of_era(BoardVersion("", 0, 0, b""), era)])
+    await shelve_periods(store, periods)
+    await shelve_ladders(store, ladders)
+
+
+async def _shelve_boards(store: Store, versions: Iterable[BoardVersion]) -> None:
+    await store.shelve(BOARDS_SHELF, {f"{it.id}/{it.number:020}": formats.encode(it) for it in versions})
 
 
 async def stored_boards(store: Store) -> list[BoardVersion]:
@@ -64,7 +90,9 @@ async def deleted_boards(store: Store) -> set[str]:
 
 async def _latest_versions(store: Store) -> Iterable[BoardVersion]:
     versions = [formats.decode(data, BoardVersion) async for _, data in store.read_shelf(BOARDS_SHELF)]
-    return {version.id: version for version in versions}.values()
+    latest = {version.id: version for version in versions}
+    least = latest.pop("").number if "" in latest else 0
+    return [version if version.number >= least else replace(version, deleted=True) for version in latest.values()]
 
 
 async def create_ladders(context: Context, names: Iterable[str]) -> None:
