@@ -44,7 +44,8 @@ class Targets:
         await self._view.refresh(*unknown)
 
     def known_board(self, name: str) -> Board:
-        if board := self._view.boards.get(name):
+        # During a restore the map has a board before it has that board's ladders, which would read as empty.
+        if (board := self._view.boards.get(name)) and self._view.founded:
             return board
         if not NAME.fullmatch(name):
             raise invalid("board", NAME_RULE)

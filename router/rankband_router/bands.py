@@ -50,11 +50,13 @@ class Bands:
         view, peers, patience = self._context.view, self._context.peers, Patience(self._context)
         while True:
             revision = view.revision
-            await self._learn_of([name])
+            sure = await self._learn_of([name])
             if self._finals.has(name):
                 return await (await self._finals.open(name)).key_at(offset)
             ladder = view.ladders.get(name)
             if ladder is None:
+                if not sure:
+                    raise bands_not_ready()
                 return END
             counts = await count_bands(peers, name, ladder)
             keys = counts if isinstance(counts, Gap) else await keys_at(peers, name, ladder, counts, [offset])
