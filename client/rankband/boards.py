@@ -25,6 +25,8 @@ class Settings(TypedDict, total=False):
     segments: Iterable[str] | None
     segments_max: int | None
     exclusive: Iterable[str] | None
+    public: bool | None
+    cache: timedelta | None
 
 
 class BoardCalls(Caller):
@@ -124,9 +126,13 @@ def _changes(
     segments: Iterable[str] | None = None,
     segments_max: int | None = None,
     exclusive: Iterable[str] | None = None,
+    public: bool | None = None,
+    cache: timedelta | None = None,
 ) -> dict[str, Any]:
     if season_length and season_length % timedelta(days=1):
         raise ValueError("a season's length must be whole days")
+    if cache is not None and cache < timedelta(seconds=1):
+        raise ValueError("the cache time must be at least a second")
     fields = {
         "windows": None if windows is None else [enum_number("window", window) for window in listed(windows)],
         "grace_s": None if grace is None else grace // timedelta(seconds=1),
@@ -136,6 +142,8 @@ def _changes(
         "retention_s": None if retention is None else -(-retention // timedelta(seconds=1)),
         "segments": None if segments is None else list(listed(segments)),
         "segments_max": segments_max,
+        "public": public,
+        "cache_s": None if cache is None else cache // timedelta(seconds=1),
         "exclusive_dimensions": None if exclusive is None else list(listed(exclusive)),
     }
     return {name: value for name, value in fields.items() if value is not None}

@@ -62,15 +62,15 @@ class Caller:
         return await self._call(request, reply, self._attempts(timeout_s))
 
     async def stream(
-        self, request: Message, reply: type[Reply], *, timeout_s: float = math.inf
+        self, request: Message, reply: type[Reply], *, timeout_s: float = math.inf, opening_s: float | None = None
     ) -> AsyncGenerator[Reply, None]:
         """Make any server-streaming call of the API. It has no deadline unless one is given.
 
-        It is retried only until its first reply: how to resume after that is for the caller to say.
+        It is retried only until its first reply, for `opening_s`: how to resume after that is for the caller to say.
         """
         method = find_method(type(request), reply, True)  # type: ignore[arg-type]
         whole = Attempts(timeout_s)
-        opening: Attempts | None = Attempts(min(timeout_s, self._timeout_s))
+        opening: Attempts | None = Attempts(min(timeout_s, opening_s or self._timeout_s))
         while True:
             address = self._address
             try:

@@ -7,10 +7,12 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import grpc
 
+from rankband.labels import LabelCalls
 from rankband.messages import listed
 from rankband.periods import PeriodCalls
 from rankband.reads import ReadCalls
 from rankband.transport import AsyncTransport, BlockingTransport, Transport, finish
+from rankband.watching import WatchCalls
 from rankband.writes import WriteCalls
 
 P = ParamSpec("P")
@@ -21,7 +23,7 @@ DEFAULT_ADDRESS = "127.0.0.1:7420"
 DEFAULT_TIMEOUT_S = 30.0
 
 
-class AsyncClient(ReadCalls, PeriodCalls, WriteCalls):
+class AsyncClient(ReadCalls, WatchCalls, LabelCalls, PeriodCalls, WriteCalls):
     """Rankband for asyncio. Share one between the tasks of a loop.
 
     `address` is "host:port", or several in a list or between commas; the default is RANKBAND_ADDRESS, then
@@ -148,6 +150,13 @@ class Client:
     around = _blocking(AsyncClient.around)
     friends = _blocking(AsyncClient.friends)
     player_entries = _blocking(AsyncClient.player_entries)
+    watch_top = _iterating(AsyncClient.watch_top)
+    watch_around = _iterating(AsyncClient.watch_around)
+
+    set_name = _blocking(AsyncClient.set_name)
+    set_names = _blocking(AsyncClient.set_names)
+    names = _blocking(AsyncClient.names)
+    update_metadata = _blocking(AsyncClient.update_metadata)
 
     def __enter__(self) -> Self:
         return self

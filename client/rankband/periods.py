@@ -37,14 +37,24 @@ class PeriodCalls(Caller):
         return await self.call(request, CloseSeasonResponse, timeout_s=timeout_s)
 
     async def standings(
-        self, board: str, period: str, *, segment: str | None = None, after_position: int = 0, revision: int = 0
+        self,
+        board: str,
+        period: str,
+        *,
+        segment: str | None = None,
+        after_position: int = 0,
+        revision: int = 0,
+        names: bool = False,
     ) -> AsyncGenerator[pb.StreamStandingsResponse, None]:
         """Yield a closed period's final standings in runs, each with `entries`, `position`, `total` and `checksum`.
 
         A stream that breaks is resumed. Read from the top, the last run comes only if the checksum holds.
         """
         request = pb.StreamStandingsRequest(
-            ladder=ladder(board, period=period, segment=segment), after_position=after_position, revision=revision
+            ladder=ladder(board, period=period, segment=segment),
+            after_position=after_position,
+            revision=revision,
+            with_names=names,
         )
         checksum = sha256()
         while True:

@@ -1,6 +1,7 @@
 """Times as the API carries them: whole microseconds since 1970 UTC."""
 
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 Time = datetime | int
 
@@ -20,3 +21,8 @@ def to_microseconds(time: Time) -> int:
 def to_datetime(time_us: int) -> datetime:
     """Convert a `time_us` or `period_end_us` to a datetime in UTC."""
     return _EPOCH + timedelta(microseconds=time_us)
+
+
+def format_time(time_us: int, zone: str) -> str:
+    """Write ISO 8601 with the offset of `zone`."""
+    return to_datetime(time_us).astimezone(ZoneInfo(zone)).isoformat().replace("+00:00", "Z")

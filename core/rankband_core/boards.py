@@ -25,8 +25,11 @@ CHANGEABLE = (
     "segments",
     "segments_max",
     "exclusive_dimensions",
+    "public",
+    "cache_s",
 )
 _GRACE_DEFAULT_S = 300
+_CACHE_DEFAULT_S = 10
 _ACTIONS = {pb.OPERATOR_BEST: Action.BEST, pb.OPERATOR_SET: Action.SET, pb.OPERATOR_ADD: Action.ADD}
 
 
@@ -65,6 +68,9 @@ def completed(given: pb.Board, now_us: int) -> pb.Board:
         raise invalid("board.operator", "is not a known operator")
     if board.ties not in pb.Ties.values():
         raise invalid("board.ties", "is not a known tie rule")
+    if board.cache_s > limits.CACHE_MAX_S:
+        raise invalid("board.cache_s", f"must be 1 to {limits.CACHE_MAX_S:,} seconds")
+    board.cache_s = board.cache_s or _CACHE_DEFAULT_S
     board.operator = board.operator or pb.OPERATOR_BEST
     board.ties = board.ties or pb.TIES_FIRST
     _complete_columns(board)

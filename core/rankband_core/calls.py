@@ -56,6 +56,7 @@ class Profile(Struct, array_like=True):
     records: dict[str, bytes]  # by ladder
     stale: bool
     revision: int  # of a map that has their boards
+    name: bytes = b""
 
 
 class LookupProfile(Call[Profile]):

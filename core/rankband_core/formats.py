@@ -32,6 +32,8 @@ class Action(IntEnum):
     ADD = 3
     REPLACE = 4
     DELETE = 5
+    RENAME = 6  # the display name is in `metadata`, and there is no board
+    ANNOTATE = 7  # replaces a record's metadata
 
 
 class Write(Struct, array_like=True, gc=False):

@@ -15,6 +15,8 @@ BOARD_ID_LENGTH = 12
 
 # The pointer to each player's latest change.
 HEADS = ":heads"
+# Each player's display name.
+DISPLAY_NAMES = ":names"
 
 
 def ladder_name(board_id: str, period: str = "", segment: str = "") -> str:

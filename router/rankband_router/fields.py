@@ -53,7 +53,9 @@ def write_score(message: pb.Entry | api.Standing | api.SubmitResult, layout: Lay
         message.subscores.extend(layout.subscores(data))
 
 
-def write_details(entry: pb.Entry, layout: Layout, record: bytes) -> None:
+def write_details(entry: pb.Entry, layout: Layout, record: bytes, name: bytes | None = None) -> None:
     entry.time_us = layout.reached_us(record)
+    if name:
+        entry.display_name = name.decode()
     if metadata := layout.metadata(record):
         entry.metadata = metadata.decode()

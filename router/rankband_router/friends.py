@@ -23,7 +23,8 @@ class Friends:
         precision = known_precision(request.precision)
         players = list(dict.fromkeys([player, *(player_id(friend, "friends") for friend in request.friends)]))
 
-        records, stale = await self._homes.lookup([(target.name, friend) for friend in players])
+        lookups = [(target.name, friend) for friend in players]
+        records, names, stale = await self._homes.lookup_named(lookups, request.with_details)
         if None in records or (stale and precision == api.PRECISION_EXACT):
             raise home_not_ready()
         layout = target.layout
@@ -40,7 +41,7 @@ class Friends:
                 entry = page.entries.add(player=layout.player(key).decode(), friend_rank=friend_rank)
                 write_score(entry, layout, key)
                 if request.with_details:
-                    write_details(entry, layout, ranked[key])
+                    write_details(entry, layout, ranked[key], names.get(layout.player(key)))
                 asks.append((target.name, place, 0))
         page.exact = not stale
         page.ladder.CopyFrom(target.message)

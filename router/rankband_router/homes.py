@@ -10,6 +10,7 @@ from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
 from rankband_core.formats import Write
 from rankband_core.keys import SLOTS
+from rankband_core.names import DISPLAY_NAMES
 from rankband_core.soundings import together
 from rankband_router.batcher import Answers, Asker, Batcher
 from rankband_router.finals import FinalLadder, Finals
@@ -38,6 +39,25 @@ class Homes:
     async def lookup(self, asks: list[tuple[str, bytes]], wait_s: float = WAIT_S) -> Answers[bytes | None]:
         """Each player's value in a table: b"" if there is none, and None if the home did not answer in time."""
         return await self._until_answered(self._look_anywhere, asks, wait_s)
+
+    async def lookup_named(
+        self, asks: list[tuple[str, bytes]], details: bool, wait_s: float = WAIT_S
+    ) -> tuple[list[bytes | None], dict[bytes, bytes], bool]:
+        """`lookup`, and with details the players' display names in the same round. A name not had counts as stale."""
+        if not details:
+            values, stale = await self.lookup(asks, wait_s)
+            return values, {}, stale
+        values, stale = await self.lookup(asks + [(DISPLAY_NAMES, player) for _, player in asks], wait_s)
+        found = values[len(asks) :]
+        names = {player: name for (_, player), name in zip(asks, found, strict=True) if name}
+        return values[: len(asks)], names, stale or None in found
+
+    async def names(self, players: list[bytes]) -> list[str]:
+        """Display names alone, with "" for none."""
+        found, stale = await self.lookup([(DISPLAY_NAMES, player) for player in players]) if players else ([], False)
+        if stale or None in found:
+            raise home_not_ready()
+        return [name.decode() if name else "" for name in found]
 
     async def profile(self, player: bytes) -> Profile:
         view, patience = self._context.view, Patience(self._context)

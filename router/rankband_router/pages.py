@@ -18,7 +18,7 @@ from rankband_router.places import Places
 from rankband_router.tokens import decode_token, encode_token
 from rankband_router.walk import Walk
 
-_PAGE_SIZE_DEFAULT = 10
+PAGE_SIZE_DEFAULT = 10
 _NEIGHBOURS_DEFAULT = 2
 # Top pages that are remembered for when their band is down.
 _TOPS_MAX = 1_000
@@ -62,7 +62,7 @@ class Pages:
 
     async def list_entries(self, request: api.ListEntriesRequest) -> api.ListEntriesResponse:
         target = await self._targets.find(request.ladder)
-        size = at_most(request.page_size, "page_size", limits.PAGE_SIZE_MAX) or _PAGE_SIZE_DEFAULT
+        size = at_most(request.page_size, "page_size", limits.PAGE_SIZE_MAX) or PAGE_SIZE_DEFAULT
         start, backward = b"", False
         if request.page_token:
             if request.from_rank:
@@ -79,12 +79,7 @@ class Pages:
 
     async def list_around(self, request: api.ListAroundRequest) -> api.ListAroundResponse:
         target, player = await self._targets.find(request.ladder), player_id(request.player)
-        above = (
-            at_most(request.above, "above", limits.NEIGHBOURS_MAX) if request.HasField("above") else _NEIGHBOURS_DEFAULT
-        )
-        below = (
-            at_most(request.below, "below", limits.NEIGHBOURS_MAX) if request.HasField("below") else _NEIGHBOURS_DEFAULT
-        )
+        above, below = neighbours(request)
         exact = known_precision(request.precision) == api.PRECISION_EXACT
         [record], stale = await self._homes.lookup([(target.name, player)])
         if record is None or (exact and stale):
@@ -206,14 +201,23 @@ class Pages:
     async def _add_details(self, page: api.Page, target: Target, keys: list[bytes], exact: bool) -> None:
         layout = target.layout
         asks = [(target.name, layout.player(key)) for key in keys]
-        records, stale = await self._homes.lookup(asks, WAIT_S if exact else _DETAILS_WAIT_S)
+        records, names, stale = await self._homes.lookup_named(asks, True, WAIT_S if exact else _DETAILS_WAIT_S)
         if stale or None in records:
             if exact:
                 raise home_not_ready()
             page.exact = False
         for entry, key, (_, player), record in zip(page.entries, keys, asks, records, strict=True):
+            if name := names.get(player):
+                entry.display_name = name.decode()
             if record and layout.key(record, player) == key:
                 write_details(entry, layout, record)
             elif not target.board.random_ties:
                 # The score has just changed, and the new one's metadata is not this one's.
                 entry.time_us = layout.reached_us(key)
+
+
+def neighbours(request: api.ListAroundRequest | api.WatchEntriesRequest) -> tuple[int, int]:
+    """How many entries are wanted above the player, and below."""
+    above = request.above if request.HasField("above") else _NEIGHBOURS_DEFAULT
+    below = request.below if request.HasField("below") else _NEIGHBOURS_DEFAULT
+    return at_most(above, "above", limits.NEIGHBOURS_MAX), at_most(below, "below", limits.NEIGHBOURS_MAX)

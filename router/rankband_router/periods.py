@@ -15,6 +15,7 @@ from rankband_core.shardmap.entries import LADDERS, PERIODS
 from rankband_core.targets import Targets
 from rankband_router.fields import at_most, write_details, write_score
 from rankband_router.finals import Finals
+from rankband_router.homes import Homes
 from rankband_router.patience import Patience
 from rankband_router.tokens import decode_token, encode_token
 
@@ -25,7 +26,8 @@ _BLOCKS_A_REPLY = 8
 
 
 class Periods:
-    def __init__(self, context: Context, targets: Targets, finals: Finals) -> None:
+    def __init__(self, context: Context, targets: Targets, finals: Finals, homes: Homes) -> None:
+        self._homes = homes
         self._context = context
         self._view = context.view
         self._targets = targets
@@ -80,9 +82,15 @@ class Periods:
                 write_details(entry, layout, record)
             reply.position = position = number * BLOCK_ROWS + block.size
             if not (number + 1) % _BLOCKS_A_REPLY and position < manifest.count:
-                yield reply
+                yield await self._named(reply) if request.with_names else reply
                 reply = begin()
-        yield reply
+        yield await self._named(reply) if request.with_names else reply
+
+    async def _named(self, reply: api.StreamStandingsResponse) -> api.StreamStandingsResponse:
+        names = await self._homes.names([entry.player.encode() for entry in reply.entries])
+        for entry, name in zip(reply.entries, names, strict=True):
+            entry.display_name = name
+        return reply
 
     async def _is_stored(self, board: Board, ladder: pb.Ladder, name: str) -> bool:
         """False for a past period that never had a score. Fails for one whose standings are not final."""

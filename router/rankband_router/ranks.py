@@ -90,6 +90,10 @@ class Ranks:
             answer = reply.entries.add(ladder=target.message).rank
             questions.append(_Question(answer, target, player, profile.records[name]))
         await self._answer(questions, api.PRECISION_UNSPECIFIED, True, profile.stale)
+        if profile.name:
+            for item in reply.entries:
+                if item.rank.HasField("entry"):
+                    item.rank.entry.display_name = profile.name.decode()
         return reply
 
     async def _answer(
@@ -97,7 +101,7 @@ class Ranks:
     ) -> None:
         exact = known_precision(precision) == api.PRECISION_EXACT
         asks = [(target.name, player) for _, target, player, record in questions if record is None]
-        found, found_stale = await self._homes.lookup(asks) if asks else ([], False)
+        found, names, found_stale = await self._homes.lookup_named(asks, details) if asks else ([], {}, False)
         stale |= found_stale
         looked_up, known, keys = iter(found), [], []
         for answer, target, player, given in questions:
@@ -120,7 +124,7 @@ class Ranks:
                 entry.player, entry.rank = player.decode(), place.rank
                 fields.write_score(entry, target.layout, record)
                 if details and player:
-                    fields.write_details(entry, target.layout, record)
+                    fields.write_details(entry, target.layout, record, names.get(player))
                 total = max(total, place.rank)
                 answer.top_percent = 100 * place.rank / total
                 if bounds := place.estimate:

@@ -16,10 +16,12 @@ from rankband_router.bands import Bands
 from rankband_router.finals import Finals
 from rankband_router.friends import Friends
 from rankband_router.homes import Homes
+from rankband_router.labels import Labels
 from rankband_router.pages import Pages
 from rankband_router.periods import Periods
 from rankband_router.places import Places
 from rankband_router.ranks import Ranks
+from rankband_router.watches import Watches
 from rankband_router.writes import Writes
 
 
@@ -32,14 +34,18 @@ class Router:
         self._histograms = Histograms(context)
         places = Places(context, bands, self._histograms)
         pages = Pages(context, targets, homes, bands, places)
-        self._to_close = (homes, bands, pages)
+        ranks = Ranks(context, targets, homes, places)
+        watches = Watches(targets, pages, ranks)
+        self._to_close = (homes, bands, pages, watches)
         self.leaderboard = service(
             leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"],
             Writes(context, targets, homes, places),
-            Ranks(context, targets, homes, places),
+            ranks,
+            watches,
+            Labels(context, targets, homes),
             Friends(targets, homes, places),
             pages,
-            Periods(context, targets, finals),
+            Periods(context, targets, finals, homes),
         )
         self.admin = service(admin_pb2.DESCRIPTOR.services_by_name["AdminService"], Admin(context, targets))
         self.backup = service(backup_pb2.DESCRIPTOR.services_by_name["BackupService"], Backups(context))

@@ -11,14 +11,15 @@ from rankband_core.boards import Board
 from rankband_core.calls import Declined, Duplicate, Outcome
 from rankband_core.errors import Reason
 from rankband_core.formats import Action, Change, Effect, Write
-from rankband_core.names import membership_table, period_of
+from rankband_core.names import DISPLAY_NAMES, membership_table, period_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.event_ids import BUCKETS
 from rankband_node.memberships import place
 from rankband_node.operators import combine
 from rankband_node.slot import Slot
 
-_DELETE = Action.DELETE
+_DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
+_NOT_RANKED = Declined(Reason.PLAYER_NOT_RANKED, "player: has no score in this ladder, so no metadata")
 _NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
 _OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
 _CLOSED = Declined(Reason.PERIOD_CLOSED, "time_us: every period that it falls in has closed")
@@ -55,13 +56,13 @@ class _Batch:
         if slot is None:
             return None
         board = self._boards.get(write.board)
-        if board is None:
+        if board is None and write.action is not _RENAME:
             return _NO_BOARD
 
         mark, bucket = b"", 0
         if event_id := write.event_id:
             # The length in the seed keeps ("ab", "c") apart from ("a", "bc").
-            mark = xxh3_64_digest(player + event_id, board.seed + len(player))
+            mark = xxh3_64_digest(player + event_id, (board.seed if board else 0) + len(player))
             bucket = crc32(event_id, checksum) % BUCKETS
             if mark in self._marks or slot.event_ids.has(mark, bucket):
                 return self._duplicate(slot, write)
@@ -74,7 +75,7 @@ class _Batch:
             if not decided and len(slot.sources) >= limits.SLOT_SOURCES_MAX:
                 return _TOO_MANY_SOURCES
 
-        effects = self._effects(slot, board, write)
+        effects = self._effects(slot, board, write) if board else self._renaming(slot, write)
         if isinstance(effects, Declined):
             return effects
         for table, _, after in effects:
@@ -95,6 +96,11 @@ class _Batch:
             return _JUST_CLOSED
         if not ladders:
             return _CLOSED
+        if write.action is _ANNOTATE:
+            before = self._value(slot, ladders[0], write.player)
+            return (
+                [(ladders[0], before, before[: board.columns.latest_end] + write.metadata)] if before else _NOT_RANKED
+            )
         try:
             if board.segments.exclusive:
                 return self._effects_with_moves(slot, board, write, ladders)
@@ -105,6 +111,9 @@ class _Batch:
         except OverflowError:
             return _OVERFLOW
         return effects
+
+    def _renaming(self, slot: Slot, write: Write) -> list[Effect]:
+        return [(DISPLAY_NAMES, self._value(slot, DISPLAY_NAMES, write.player), write.metadata)]
 
     def _effects_with_moves(self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]) -> list[Effect]:
         def value(table: str) -> bytes:

@@ -10,7 +10,7 @@ from rankband_core.calls import Found, Profile
 from rankband_core.context import Context, persist
 from rankband_core.errors import Refused
 from rankband_core.keys import SLOTS, slot_of
-from rankband_core.names import is_ladder
+from rankband_core.names import DISPLAY_NAMES, is_ladder
 from rankband_core.shardmap.entries import SLOTS_KEY, Life, Tenure
 from rankband_core.shardmap.lease import Lease
 from rankband_node.courier import Courier
@@ -60,7 +60,7 @@ class Home:
         if slot is None:
             raise Refused("the player's slot is not served here")
         records = {name: table[player] for name, table in slot.tables.items() if player in table and is_ladder(name)}
-        return Profile(records, not self._lease.holds(), self._context.view.revision)
+        return Profile(records, not self._lease.holds(), self._context.view.revision, slot.value(DISPLAY_NAMES, player))
 
     async def _tend(self) -> None:
         view = self._context.view

@@ -85,6 +85,26 @@ class LeaderboardServiceStub:
                 request_serializer=rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreRequest.SerializeToString,
                 response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreResponse.FromString,
                 _registered_method=True)
+        self.WatchEntries = channel.unary_stream(
+                '/rankband.v1.LeaderboardService/WatchEntries',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.WatchEntriesRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.WatchEntriesResponse.FromString,
+                _registered_method=True)
+        self.SetDisplayNames = channel.unary_unary(
+                '/rankband.v1.LeaderboardService/SetDisplayNames',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.SetDisplayNamesRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.SetDisplayNamesResponse.FromString,
+                _registered_method=True)
+        self.GetDisplayNames = channel.unary_unary(
+                '/rankband.v1.LeaderboardService/GetDisplayNames',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.GetDisplayNamesRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.GetDisplayNamesResponse.FromString,
+                _registered_method=True)
+        self.UpdateMetadata = channel.unary_unary(
+                '/rankband.v1.LeaderboardService/UpdateMetadata',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.UpdateMetadataRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.UpdateMetadataResponse.FromString,
+                _registered_method=True)
         self.ListPeriods = channel.unary_unary(
                 '/rankband.v1.LeaderboardService/ListPeriods',
                 request_serializer=rankband_dot_v1_dot_leaderboard__pb2.ListPeriodsRequest.SerializeToString,
@@ -171,6 +191,34 @@ class LeaderboardServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WatchEntries(self, request, context):
+        """Streams the top or a player's surroundings: at once, and then whenever they have changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetDisplayNames(self, request, context):
+        """Sets or clears up to 10,000 display names. A bad item fails the request, and nothing is changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetDisplayNames(self, request, context):
+        """Returns up to 10,000 display names.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateMetadata(self, request, context):
+        """Replaces an entry's metadata and leaves its place. Fails with PLAYER_NOT_RANKED if the player has no score.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListPeriods(self, request, context):
         """Returns a board's periods: the current ones, those that have had scores, and its listed seasons.
         """
@@ -237,6 +285,26 @@ def add_LeaderboardServiceServicer_to_server(servicer, server):
                     servicer.DeleteScore,
                     request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreRequest.FromString,
                     response_serializer=rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreResponse.SerializeToString,
+            ),
+            'WatchEntries': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchEntries,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.WatchEntriesRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.WatchEntriesResponse.SerializeToString,
+            ),
+            'SetDisplayNames': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetDisplayNames,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.SetDisplayNamesRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.SetDisplayNamesResponse.SerializeToString,
+            ),
+            'GetDisplayNames': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetDisplayNames,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.GetDisplayNamesRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.GetDisplayNamesResponse.SerializeToString,
+            ),
+            'UpdateMetadata': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateMetadata,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.UpdateMetadataRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.UpdateMetadataResponse.SerializeToString,
             ),
             'ListPeriods': grpc.unary_unary_rpc_method_handler(
                     servicer.ListPeriods,
@@ -520,6 +588,114 @@ class LeaderboardService:
             '/rankband.v1.LeaderboardService/DeleteScore',
             rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreRequest.SerializeToString,
             rankband_dot_v1_dot_leaderboard__pb2.DeleteScoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/WatchEntries',
+            rankband_dot_v1_dot_leaderboard__pb2.WatchEntriesRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.WatchEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetDisplayNames(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/SetDisplayNames',
+            rankband_dot_v1_dot_leaderboard__pb2.SetDisplayNamesRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.SetDisplayNamesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetDisplayNames(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/GetDisplayNames',
+            rankband_dot_v1_dot_leaderboard__pb2.GetDisplayNamesRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.GetDisplayNamesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateMetadata(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/UpdateMetadata',
+            rankband_dot_v1_dot_leaderboard__pb2.UpdateMetadataRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.UpdateMetadataResponse.FromString,
             options,
             channel_credentials,
             insecure,

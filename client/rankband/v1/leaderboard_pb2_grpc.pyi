@@ -53,6 +53,14 @@ class LeaderboardServiceStub:
     """Returns a player's places in the open ladders of all boards: a profile page."""
     DeleteScore: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.DeleteScoreRequest, _leaderboard_pb2.DeleteScoreResponse]
     """Removes a player's score."""
+    WatchEntries: _grpc.UnaryStreamMultiCallable[_leaderboard_pb2.WatchEntriesRequest, _leaderboard_pb2.WatchEntriesResponse]
+    """Streams the top or a player's surroundings: at once, and then whenever they have changed."""
+    SetDisplayNames: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.SetDisplayNamesRequest, _leaderboard_pb2.SetDisplayNamesResponse]
+    """Sets or clears up to 10,000 display names. A bad item fails the request, and nothing is changed."""
+    GetDisplayNames: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.GetDisplayNamesRequest, _leaderboard_pb2.GetDisplayNamesResponse]
+    """Returns up to 10,000 display names."""
+    UpdateMetadata: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.UpdateMetadataRequest, _leaderboard_pb2.UpdateMetadataResponse]
+    """Replaces an entry's metadata and leaves its place. Fails with PLAYER_NOT_RANKED if the player has no score."""
     ListPeriods: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.ListPeriodsRequest, _leaderboard_pb2.ListPeriodsResponse]
     """Returns a board's periods: the current ones, those that have had scores, and its listed seasons."""
     StreamStandings: _grpc.UnaryStreamMultiCallable[_leaderboard_pb2.StreamStandingsRequest, _leaderboard_pb2.StreamStandingsResponse]
@@ -83,6 +91,14 @@ class LeaderboardServiceAsyncStub(LeaderboardServiceStub):
     """Returns a player's places in the open ladders of all boards: a profile page."""
     DeleteScore: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.DeleteScoreRequest, _leaderboard_pb2.DeleteScoreResponse]  # type: ignore[assignment]
     """Removes a player's score."""
+    WatchEntries: _aio.UnaryStreamMultiCallable[_leaderboard_pb2.WatchEntriesRequest, _leaderboard_pb2.WatchEntriesResponse]  # type: ignore[assignment]
+    """Streams the top or a player's surroundings: at once, and then whenever they have changed."""
+    SetDisplayNames: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.SetDisplayNamesRequest, _leaderboard_pb2.SetDisplayNamesResponse]  # type: ignore[assignment]
+    """Sets or clears up to 10,000 display names. A bad item fails the request, and nothing is changed."""
+    GetDisplayNames: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.GetDisplayNamesRequest, _leaderboard_pb2.GetDisplayNamesResponse]  # type: ignore[assignment]
+    """Returns up to 10,000 display names."""
+    UpdateMetadata: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.UpdateMetadataRequest, _leaderboard_pb2.UpdateMetadataResponse]  # type: ignore[assignment]
+    """Replaces an entry's metadata and leaves its place. Fails with PLAYER_NOT_RANKED if the player has no score."""
     ListPeriods: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.ListPeriodsRequest, _leaderboard_pb2.ListPeriodsResponse]  # type: ignore[assignment]
     """Returns a board's periods: the current ones, those that have had scores, and its listed seasons."""
     StreamStandings: _aio.UnaryStreamMultiCallable[_leaderboard_pb2.StreamStandingsRequest, _leaderboard_pb2.StreamStandingsResponse]  # type: ignore[assignment]
@@ -170,6 +186,38 @@ class LeaderboardServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_leaderboard_pb2.DeleteScoreResponse, _abc.Awaitable[_leaderboard_pb2.DeleteScoreResponse]]:
         """Removes a player's score."""
+
+    @_abc_1.abstractmethod
+    def WatchEntries(
+        self,
+        request: _leaderboard_pb2.WatchEntriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_leaderboard_pb2.WatchEntriesResponse], _abc.AsyncIterator[_leaderboard_pb2.WatchEntriesResponse]]:
+        """Streams the top or a player's surroundings: at once, and then whenever they have changed."""
+
+    @_abc_1.abstractmethod
+    def SetDisplayNames(
+        self,
+        request: _leaderboard_pb2.SetDisplayNamesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_leaderboard_pb2.SetDisplayNamesResponse, _abc.Awaitable[_leaderboard_pb2.SetDisplayNamesResponse]]:
+        """Sets or clears up to 10,000 display names. A bad item fails the request, and nothing is changed."""
+
+    @_abc_1.abstractmethod
+    def GetDisplayNames(
+        self,
+        request: _leaderboard_pb2.GetDisplayNamesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_leaderboard_pb2.GetDisplayNamesResponse, _abc.Awaitable[_leaderboard_pb2.GetDisplayNamesResponse]]:
+        """Returns up to 10,000 display names."""
+
+    @_abc_1.abstractmethod
+    def UpdateMetadata(
+        self,
+        request: _leaderboard_pb2.UpdateMetadataRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_leaderboard_pb2.UpdateMetadataResponse, _abc.Awaitable[_leaderboard_pb2.UpdateMetadataResponse]]:
+        """Replaces an entry's metadata and leaves its place. Fails with PLAYER_NOT_RANKED if the player has no score."""
 
     @_abc_1.abstractmethod
     def ListPeriods(

@@ -259,6 +259,8 @@ class Board(_message.Message):
     SEGMENTS_MAX_FIELD_NUMBER: _builtins.int
     EXCLUSIVE_DIMENSIONS_FIELD_NUMBER: _builtins.int
     NO_GLOBAL_FIELD_NUMBER: _builtins.int
+    PUBLIC_FIELD_NUMBER: _builtins.int
+    CACHE_S_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """1 to 64 letters, digits, '_', '.' or '-', starting with a letter or digit."""
     operator: Global___Operator.ValueType
@@ -279,6 +281,10 @@ class Board(_message.Message):
     """How many different segments may have open ladders. The default is 1,000, or 10,000 with `no_global`."""
     no_global: _builtins.bool
     """Keep no global ranking, so every submission and read names a segment. Fixed at creation."""
+    public: _builtins.bool
+    """Over HTTP, let any web page read the board and shared caches keep its top. The default is off."""
+    cache_s: _builtins.int
+    """How long a cache may serve a public board's top, in seconds: 1 to 3,600. The default is 10."""
     @_builtins.property
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
         """The score and up to three subscores. The default is one descending column. Fixed at creation."""
@@ -317,10 +323,12 @@ class Board(_message.Message):
         segments_max: _builtins.int | None = ...,
         exclusive_dimensions: _abc.Iterable[_builtins.str] | None = ...,
         no_global: _builtins.bool = ...,
+        public: _builtins.bool = ...,
+        cache_s: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s", "_segments_max", b"_segments_max", "grace_s", b"grace_s", "segments_max", b"segments_max"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s", "_segments_max", b"_segments_max", "columns", b"columns", "description", b"description", "exclusive_dimensions", b"exclusive_dimensions", "grace_s", b"grace_s", "name", b"name", "no_global", b"no_global", "operator", b"operator", "retention_s", b"retention_s", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "ties", b"ties", "timezone", b"timezone", "windows", b"windows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s", "_segments_max", b"_segments_max", "cache_s", b"cache_s", "columns", b"columns", "description", b"description", "exclusive_dimensions", b"exclusive_dimensions", "grace_s", b"grace_s", "name", b"name", "no_global", b"no_global", "operator", b"operator", "public", b"public", "retention_s", b"retention_s", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "ties", b"ties", "timezone", b"timezone", "windows", b"windows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__grace_s: _TypeAlias = _typing.Literal["grace_s"]  # noqa: Y015
     _WhichOneofArgType__grace_s: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s"]  # noqa: Y015
@@ -445,6 +453,7 @@ class Entry(_message.Message):
     TIME_US_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
     FRIEND_RANK_FIELD_NUMBER: _builtins.int
+    DISPLAY_NAME_FIELD_NUMBER: _builtins.int
     player: _builtins.str
     """The player's id."""
     score: _builtins.int
@@ -457,6 +466,8 @@ class Entry(_message.Message):
     """The metadata of the score that counts. Set with details."""
     friend_rank: _builtins.int
     """The rank among the friends listed. Set by ListFriends."""
+    display_name: _builtins.str
+    """The player's display name as it is now, if they have one. Set with details."""
     @_builtins.property
     def subscores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The other columns."""
@@ -471,10 +482,11 @@ class Entry(_message.Message):
         time_us: _builtins.int | None = ...,
         metadata: _builtins.str = ...,
         friend_rank: _builtins.int = ...,
+        display_name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "time_us", b"time_us"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "friend_rank", b"friend_rank", "metadata", b"metadata", "player", b"player", "rank", b"rank", "score", b"score", "subscores", b"subscores", "time_us", b"time_us"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "display_name", b"display_name", "friend_rank", b"friend_rank", "metadata", b"metadata", "player", b"player", "rank", b"rank", "score", b"score", "subscores", b"subscores", "time_us", b"time_us"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__time_us: _TypeAlias = _typing.Literal["time_us"]  # noqa: Y015
     _WhichOneofArgType__time_us: _TypeAlias = _typing.Literal["_time_us", b"_time_us"]  # noqa: Y015

@@ -1,0 +1,78 @@
+"""Replies as plain data, ready for JSON: what the command line prints and the HTTP port serves.
+
+Scores are decimal strings with the board's decimals, since JSON's numbers lose digits past 2^53.
+"""
+
+from typing import Any
+
+from rankband.messages import enum_name
+from rankband.scores import format_scores
+from rankband.times import format_time
+from rankband.v1.leaderboard_pb2 import Page, Rank, Standing, SubmitResult
+from rankband.v1.types_pb2 import Board, Entry, Ladder
+
+Fields = dict[str, Any]
+
+
+def board_fields(board: Board) -> Fields:
+    return {
+        "name": board.name,
+        "operator": enum_name("operator", board.operator),
+        "columns": [
+            {"order": enum_name("order", column.order), "decimals": column.decimals} for column in board.columns
+        ],
+        "ties": enum_name("ties", board.ties),
+        "windows": [enum_name("window", window) for window in board.windows],
+        "timezone": board.timezone,
+        "grace_s": board.grace_s,
+        "public": board.public,
+        "cache_s": board.cache_s,
+        "description": board.description,
+    }
+
+
+def score_fields(place: Entry | Standing | SubmitResult, board: Board) -> Fields:
+    score, *subscores = format_scores((place.score, *place.subscores), board.columns)
+    return {"score": score, "subscores": subscores} if subscores else {"score": score}
+
+
+def entry_fields(entry: Entry, board: Board) -> Fields:
+    fields = {"player": entry.player, **score_fields(entry, board), "rank": entry.rank}
+    if entry.friend_rank:
+        fields["friend_rank"] = entry.friend_rank
+    if entry.display_name:
+        fields["name"] = entry.display_name
+    if entry.HasField("time_us"):
+        fields["time"] = format_time(entry.time_us, board.timezone)
+    if entry.metadata:
+        fields["metadata"] = entry.metadata
+    return fields
+
+
+def ladder_fields(ladder: Ladder) -> Fields:
+    period = "" if ladder.period == "all" else ladder.period
+    return {name: text for name, text in (("period", period), ("segment", ladder.segment)) if text}
+
+
+def page_fields(page: Page, board: Board) -> Fields:
+    return {
+        "entries": [entry_fields(entry, board) for entry in page.entries],
+        "total": page.total,
+        "next": page.next_page_token or None,
+        "previous": page.previous_page_token or None,
+        "exact": page.exact,
+        **ladder_fields(page.ladder),
+        **_period_end(page, board),
+    }
+
+
+def rank_fields(rank: Rank, board: Board) -> Fields:
+    fields = entry_fields(rank.entry, board)
+    fields |= {"total": rank.total, "top_percent": rank.top_percent, "exact": rank.exact}
+    if rank.HasField("estimate"):
+        fields |= {"rank_min": rank.estimate.rank_min, "rank_max": rank.estimate.rank_max}
+    return fields | _period_end(rank, board)
+
+
+def _period_end(reply: Page | Rank, board: Board) -> Fields:
+    return {"period_end": format_time(reply.period_end_us, board.timezone)} if reply.HasField("period_end_us") else {}
