@@ -58,12 +58,15 @@ def restore(
 
 
 async def _read_service(address: str) -> AsyncGenerator[bytes, None]:
+    import asyncio
+
     from rankband.v1.backup_pb2 import ReadBackupRequest, ReadBackupResponse
 
     # The blocking client: nothing else runs on this loop.
     with connect(address) as client, closing(client.stream(ReadBackupRequest(), ReadBackupResponse)) as replies:
         for reply in replies:
             yield reply.chunk
+            await asyncio.sleep(0)  # where Ctrl-C takes effect
 
 
 async def _read_store(url: str) -> AsyncGenerator[bytes, None]:
@@ -110,10 +113,8 @@ def _run(work: Coroutine[Any, Any, "Manifest"]) -> "Manifest":
 
     from rankband_core.errors import Unreachable
 
-    # Not asyncio.run, whose Ctrl-C waits for the loop, which a blocking read holds up.
     try:
-        with closing(asyncio.new_event_loop()) as loop:
-            return loop.run_until_complete(work)
+        return asyncio.run(work)
     except Unreachable as error:
         raise CommandError(f"{error}. Run this again once that is mended.") from error
 
