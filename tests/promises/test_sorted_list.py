@@ -3,6 +3,7 @@
 import os
 import signal
 import uuid
+from itertools import pairwise
 
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
@@ -104,7 +105,7 @@ def test_the_service_is_a_sorted_list(tmp_path):
             pages = list(client.pages(self.board, size, precision="exact"))
             assert [row for page in pages for row in rows_of(page.entries)] == self.model.rows()
             assert not pages[0].previous_page_token
-            for earlier, later in zip(pages, pages[1:], strict=False):
+            for earlier, later in pairwise(pages):
                 assert client.top(self.board, size, page_token=later.previous_page_token, precision="exact") == earlier
 
         @rule(position=st.integers(1, 14), size=st.integers(1, 5))
