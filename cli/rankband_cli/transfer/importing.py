@@ -47,7 +47,7 @@ class Import:
                 for rows in reader.rows(_chunks(file, advance)):
                     if not reader.problems.count:
                         spool.add(rows)
-            self._require_clean(reader.problems, "Correct the file and run this again.")
+            self._require_clean(reader.problems, "Settle that and run this again.")
             notes = [f"Read {columns.describe()}."] if (columns := reader.checker.columns) else []
             if reader.checker.totals_line:
                 notes.append(f"Left out line {reader.checker.totals_line}, which is the total of the others.")
