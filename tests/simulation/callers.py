@@ -65,7 +65,7 @@ class Callers:
         return True
 
     def _begin(self, board, player, write):
-        attempt = replace(write, label=f"#{next(self._labels)}", began=self.world.loop.now)
+        attempt = replace(write, label=f"#{next(self._labels)}", began=self.world.instant())
         self._attempts[attempt.label] = attempt
         return self.history.add(board, player, attempt)
 
@@ -78,9 +78,9 @@ class Callers:
         else:
             attempt.outcome = "duplicate" if result.duplicate else "applied"
             if attempt.action != "delete" and result.HasField("score"):
-                attempt.shown = _score(result)
+                attempt.shown, attempt.missed = _score(result), tuple(result.missed_periods)
         if known := attempt.outcome not in ("unknown", "refused"):
-            attempt.ended = self.world.loop.now
+            attempt.ended = self.world.instant()
         self.world.note(attempt.outcome, attempt)
         return known
 
@@ -114,7 +114,7 @@ class Callers:
 
     async def ranks(self, board, players, period=ALL_TIME, exact=False, final=False):
         """True if every answer was exact."""
-        ladder, began = pb.Ladder(board=board, period=period), self.world.loop.now
+        ladder, began = pb.Ladder(board=board, period=period), self.world.instant()
         queries = [api.RankQuery(player=player) for player in players]
         request = api.GetRanksRequest(ladder=ladder, queries=queries, with_details=True, precision=_precision(exact))
         if isinstance(reply := await self.call("GetRanks", request), Reason):
@@ -123,14 +123,14 @@ class Callers:
             entry = rank.entry if rank.HasField("entry") else None
             if rank.exact:
                 seen = entry and (_score(entry), entry.time_us, entry.metadata)
-                self.history.add(board, player, Sighting(period, began, self.world.loop.now, seen, final))
+                self.history.add(board, player, Sighting(period, began, self.world.instant(), seen, final))
             if not rank.HasField("error"):
                 self._read(ladder, began, _placed([entry] if entry else []), rank, insisted=exact)
         return all(rank.exact for rank in reply.ranks)
 
     async def page(self, board, size, period=ALL_TIME, exact=False, offset=0, after=None, before=None):
         """By rank, or after or before another page."""
-        ladder, began = pb.Ladder(board=board, period=period), self.world.loop.now
+        ladder, began = pb.Ladder(board=board, period=period), self.world.instant()
         request = api.ListEntriesRequest(ladder=ladder, page_size=size, precision=_precision(exact), with_details=exact)
         if after:
             request.page_token, how = after.next_page_token, {"after": _placed(after.entries)[-1]}
@@ -144,7 +144,7 @@ class Callers:
         return reply.page
 
     async def around(self, board, player, above, below, period=ALL_TIME, exact=False):
-        ladder, began = pb.Ladder(board=board, period=period), self.world.loop.now
+        ladder, began = pb.Ladder(board=board, period=period), self.world.instant()
         request = api.ListAroundRequest(
             ladder=ladder, player=player, above=above, below=below, precision=_precision(exact)
         )
@@ -155,13 +155,13 @@ class Callers:
             )
 
     async def friends(self, board, players, period=ALL_TIME, exact=False):
-        ladder, began = pb.Ladder(board=board, period=period), self.world.loop.now
+        ladder, began = pb.Ladder(board=board, period=period), self.world.instant()
         request = api.ListFriendsRequest(ladder=ladder, player=players[0], friends=players, precision=_precision(exact))
         if not isinstance(reply := await self.call("ListFriends", request), Reason):
             self._read(ladder, began, _placed(reply.page.entries), reply.page, insisted=exact)
 
     def _read(self, ladder, began, placed, answer, **how):
-        now = self.world.loop.now
+        now = self.world.instant()
         reading = Reading(ladder.board, ladder.period, began, now, placed, answer.total, answer.exact, **how)
         self.world.note("exact read" if answer.exact else "marked read", reading)
         self.history.readings.append(reading)

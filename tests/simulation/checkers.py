@@ -1,6 +1,7 @@
 """One checker for each promise. Each yields what in a history breaks it."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from operator import gt
 
 from tests.simulation.model import Attempt
 from tests.simulation.orders import spans
@@ -80,10 +81,7 @@ def exact_ranks(evidence):
         # A page that is counted backward takes away keys that it read at another moment than the count.
         slack = sum(len(own) - 1 for own in keys.values()) if reading.backward else 0
         for entry in reading.entries:
-            bounds = [
-                _count(keys, lambda other, place=rules.place(key): other < place)
-                for key in _keys_of(rules, keys, entry)
-            ]
+            bounds = [_count(keys, partial(gt, rules.place(key))) for key in _keys_of(rules, keys, entry)]
             if not any(least - slack <= entry.rank - 1 <= most + slack for least, most in bounds):
                 yield f"{entry} has {bounds or 'no such score, nor any'} ahead, in {reading}"
         least, most = _count(keys, bool)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rankband.v1 import types_pb2 as pb
 from rankband_core.limits import SCORE_MAX, SCORE_MIN
+from tests.simulation.world import CLOSES_FROM_S, DAYS, MIDNIGHT_US
 
 ALL_TIME = ""
 
@@ -30,6 +31,7 @@ class Attempt:
     ended: float = inf  # when it was answered with an outcome
     outcome: str = "unknown"  # or applied, duplicate, overflow or refused
     shown: tuple | None = None  # the score in the answer
+    missed: tuple = ()  # the periods that the answer says were closed
     stamp: int | None = None  # as it reached a home
 
 
@@ -84,6 +86,7 @@ class Rules:
     def __init__(self, definition):
         self.definition = definition
         self.signs = [1 if column.order == pb.ORDER_ASC else -1 for column in definition.columns]
+        self.periods = (ALL_TIME, *DAYS) if pb.WINDOW_DAILY in definition.windows else (ALL_TIME,)
         self.lot = None  # gives a player's place in a random tie of a period
 
     def order(self, score):
@@ -95,6 +98,17 @@ class Rules:
 
     def place(self, key):
         return key[:1] if self.definition.ties == pb.TIES_SHARED else key
+
+    def feeds(self, write):
+        """Each choice of the periods that a write may have changed. Only the first day can have closed."""
+        periods = self.periods
+        if write.action != "delete":
+            day = DAYS[(write.stamp if write.time is None else write.time) >= MIDNIGHT_US]
+            periods = [period for period in periods if period in (ALL_TIME, day)]
+        late = [period for period in periods if period != DAYS[0]]
+        if write.outcome == "applied" and write.action != "delete":
+            return [periods] if not write.missed else [late] if write.ended >= CLOSES_FROM_S else []
+        return [periods, late] if len(late) < len(periods) and write.ended >= CLOSES_FROM_S else [periods]
 
     def after(self, old, write):
         """The record that a write leaves. Raises OverflowError."""

@@ -25,6 +25,21 @@ async def move_slots(cluster, numbers, node):
     )
 
 
+async def finish_move(cluster, name, start, end, node):
+    await move_band(cluster, name, start, end, node)
+    await cluster.view.until(lambda: cluster.view.moving)
+    await cluster.view.until(lambda: not cluster.view.moving)
+
+
+async def spread(cluster):
+    """Gives each node a band of the first ladder."""
+    name, ladder = next(iter(cluster.view.ladders.items()))
+    low, high = sorted(map(cluster.view.layout(name).cut_before_score, (2, 7)))
+    others = [node for node in cluster.view.life_of if node != ladder.bands[0].node]
+    for node, span in zip(others, [(b"", low), (high, END)], strict=True):
+        await finish_move(cluster, name, *span, node)
+
+
 async def move_any_band(cluster):
     """Starts a move, or now and then cancels one."""
     view, random = cluster.view, cluster.world.random

@@ -69,14 +69,15 @@ def _steps(rules, state, write, repeated, may_lose, may_repeat):
         yield state
     if repeated and not may_repeat:
         return
-    try:
-        after = {ALL_TIME: rules.after(state.get(ALL_TIME), write)}
-    except OverflowError:
-        if write.outcome == "overflow":
-            yield state
-        return
-    if write.outcome == "unknown" or (write.outcome == "applied" and _shows(write, after)):
-        yield after
+    for periods in rules.feeds(write):
+        try:
+            after = state | {period: rules.after(state.get(period), write) for period in periods}
+        except OverflowError:
+            if write.outcome == "overflow":
+                yield state
+            continue
+        if write.outcome == "unknown" or (write.outcome == "applied" and _shows(write, after)):
+            yield after
 
 
 def _shows(write, state):

@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rankband.v1 import admin_pb2 as admin
+from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.errors import Reason
 from tests.simulation.callers import Callers
@@ -17,12 +18,12 @@ from tests.simulation.checkers import check
 from tests.simulation.cluster import EVERYONE
 from tests.simulation.faults import Faults
 from tests.simulation.loop import VirtualLoop
-from tests.simulation.moves import move_any_band, move_any_slots
+from tests.simulation.moves import move_any_band, move_any_slots, spread
+from tests.simulation.operating import operate
 from tests.simulation.sizes import small_product
-from tests.simulation.workload import PLAYERS, Workload
-from tests.simulation.world import World
+from tests.simulation.workload import BOARD, PLAYERS, Workload
+from tests.simulation.world import DAYS, World
 
-BOARD = "wins"
 CONVERGENCE_S = 30
 _FAULTS_S = 8
 _STEPS_MAX = 200_000
@@ -80,7 +81,8 @@ class Run:
 
     def _at_rest(self):
         view = self.cluster.view
-        return not (view.moving or view.loading or any(tenure.heir for tenure in view.slots))
+        closing = view.closing or any(DAYS[0] in name for name in view.ladders)
+        return not (closing or view.moving or view.loading or any(tenure.heir for tenure in view.slots))
 
     async def _read_all(self):
         callers = self.callers
@@ -92,9 +94,11 @@ class Run:
         found = {}
         for board in (await callers.insist(list_boards)).boards:
             found[f"the board {board.name}"] = board
-            await callers.insist(partial(callers.ranks, board.name, PLAYERS, exact=True, final=True))
-            page = await callers.insist(partial(callers.page, board.name, len(PLAYERS) + 1, exact=True))
-            found[f"the ladder of {board.name}"] = list(page.entries)
+            rules = callers.history.rules.get(board.name)
+            for period in rules.periods if rules else ():
+                await callers.insist(partial(callers.ranks, board.name, PLAYERS, period, exact=True, final=True))
+                page = await callers.insist(partial(callers.page, board.name, len(PLAYERS) + 1, period, exact=True))
+                found[f"the ladder of {board.name} {period}"] = list(page.entries)
         return found
 
 
@@ -107,14 +111,27 @@ async def random_story(run):
             await asyncio.sleep(world.random.expovariate(2))
 
     async def add_boards():
-        for name in ("laps", "level"):
-            await workload.create(name)
-            await asyncio.sleep(world.random.uniform(0, _FAULTS_S / 2))
+        await workload.create("laps", daily=True)
+        await asyncio.sleep(world.random.uniform(0, _FAULTS_S))
+        await workload.create("level")
 
-    for work in (keep_moving(), add_boards(), workload.source(1.0)):
+    async def come_and_go():
+        while workload.running:
+            request = admin.CreateBoardRequest(board=pb.Board(name="spare", description=workload.new_id()))
+            await run.callers.call("CreateBoard", request, [Reason.BOARD_EXISTS])
+            await run.callers.call(
+                "SubmitScore", api.SubmitScoreRequest(submission={"board": "spare", "player": PLAYERS[0]})
+            )
+            await asyncio.sleep(world.random.expovariate(0.5))
+            await run.callers.call("DeleteBoard", admin.DeleteBoardRequest(name="spare"))
+
+    await spread(run.cluster)
+    for work in (keep_moving(), add_boards(), come_and_go(), workload.source(1.0)):
         run.start(work)
     for work in (workload.writer, workload.reader) * 2:
         run.start(work(0.3))
+    if world.chance(0.5):
+        run.start(operate(run.callers, lambda: workload.running))
     await asyncio.sleep(1)
     faults.make_noise()
     run.start(faults.run(world.random.choice([0.7, 2])))
@@ -133,8 +150,9 @@ def simulate(seed, story=random_story, show=None):
         try:
             await run.play(story)
         except Exception:  # The history so far is no evidence, as the end of it is missing.
-            return findings.update(error=traceback.format_exc())
-        findings.update(run.findings or check(run.callers.history))
+            findings["error"] = traceback.format_exc()
+        else:
+            findings.update(run.findings or check(run.callers.history))
 
     with small_product(), _quietly(world, show):
         try:

@@ -6,8 +6,24 @@ from unittest.mock import patch
 
 SLOTS = 8  # divides 256, so players of the first slots keep theirs
 # Patched in every module that has the name.
-_EVERYWHERE = {"SLOTS": SLOTS, "WAIT_S": 1.5}
+_EVERYWHERE = {
+    "SLOTS": SLOTS,
+    "WAIT_S": 1.5,
+    "BLOCK_ROWS": 3,
+    "PAGE_FENCES": 2,
+    "TOP_KEYS": 2,
+    "BAND_KEYS_MIN": 2,
+    "CUTTABLE_KEYS": 4,
+}
 _SIZES = {
+    "rankband_coordinator.closing._POLL_S": 0.25,
+    "rankband_coordinator.closing._SWEEP_EVERY_TURNS": 1,
+    "rankband_coordinator.copying._RETRY_S": 0.3,
+    "rankband_coordinator.copying._ROUND_ROWS": 4,
+    "rankband_coordinator.band_calls._RETRY_S": 0.3,
+    "rankband_coordinator.runner._SLOT_POLL_S": 0.2,
+    "rankband_coordinator.sampler._RETRY_S": 0.3,
+    "rankband_coordinator.verifier._RETRY_S": 0.3,
     "rankband_coordinator.failover._POLL_S": 0.25,
     "rankband_coordinator.failover._GATHER_S": 1.0,
     "rankband_coordinator.janitor._SLOW_EVERY_TURNS": 4,

@@ -13,6 +13,8 @@ class Replicas:
     def __init__(self, world):
         self.world = world
         self.stamps = count()
+        self.unsure_share = 0.5  # of reads, that see what one replica has
+        self.fate = lambda writer, table: None
         # By table and key: versions as (stamp, value, whether a quorum has it), newest first. None is a deletion.
         self._tables = defaultdict(dict)
 
@@ -24,7 +26,7 @@ class Replicas:
 
     def get(self, table, key):
         for _, value, sure in self._tables[table].get(key, ()):
-            if sure or self.world.chance(0.5):
+            if sure or self.world.chance(self.unsure_share):
                 return value
         return None
 
@@ -108,9 +110,10 @@ class SimulatedStore:
 
     def _put(self, table, values):
         put, stamp = self._replicas.put, next(self._replicas.stamps)
-        return self._ask(lambda: put(table, values, stamp), lambda: put(table, values, stamp, sure=False))
+        fate = self._replicas.fate(self._process.name, table)
+        return self._ask(lambda: put(table, values, stamp), lambda: put(table, values, stamp, sure=False), fate)
 
-    def _ask(self, act, in_part=None):
+    def _ask(self, act, in_part=None, fate=None):
         if self._closed:
             raise Unreachable("the store is closed")
-        return self._replicas.world.ask("store", self._process, act, in_part)
+        return self._replicas.world.ask("store", self._process, act, in_part, fate)

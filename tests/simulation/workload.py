@@ -9,8 +9,9 @@ from rankband_core.keys import slot_of
 from rankband_core.limits import SCORE_MAX, SCORE_MIN
 from tests.simulation.model import Attempt
 from tests.simulation.sizes import SLOTS
-from tests.simulation.world import START_US
+from tests.simulation.world import GRACE_S, START_US
 
+BOARD = "wins"
 PLAYERS = list(islice((name for n in count() if slot_of((name := f"p{n}").encode()) < SLOTS), 12))
 # A source leaves out those whose sums may overflow: once a later row has counted, a refused one reads as a duplicate.
 _HUGE, _MODEST = PLAYERS[:3], PLAYERS[3:]
@@ -26,13 +27,15 @@ class Workload:
         self._random = callers.world.random
         self._ids = count(1)
 
-    async def create(self, name, operator=None):
+    async def create(self, name, operator=None, daily=False):
         random = self._random
         columns = [
             pb.Column(order=random.choice([pb.ORDER_DESC, pb.ORDER_ASC])) for _ in range(random.choice([1, 1, 2]))
         ]
         ties = random.choice([pb.TIES_FIRST, pb.TIES_SHARED, pb.TIES_RANDOM])
         board = pb.Board(name=name, operator=operator or random.choice(_OPERATORS), columns=columns, ties=ties)
+        if daily:
+            board.MergeFrom(pb.Board(windows=[pb.WINDOW_ALL, pb.WINDOW_DAILY], grace_s=GRACE_S))
         await self._callers.insist(partial(self._callers.create, board))
 
     def write(self, board, identity=None, action="submit", huge=False):
@@ -40,7 +43,7 @@ class Workload:
         score = tuple(random.choice(SCORES) for _ in self._callers.history.rules[board].signs)
         if huge:
             score = (random.choice([SCORE_MAX - 3, SCORE_MIN + 1, 2**53 + 1]), *score[1:])
-        time = None if self._world.chance(0.6) else START_US + random.randrange(20) * 10**6
+        time = None if self._world.chance(0.6) else START_US + random.randrange(7) * 10**6
         return Attempt(action, score, time, identity)
 
     def new_id(self):
@@ -89,6 +92,7 @@ class Workload:
     async def read(self, board):
         callers, random = self._callers, self._random
         kind, how = random.random(), {"exact": self._world.chance(0.3)}
+        how["period"] = random.choice(callers.history.rules[board].periods)
         if kind < 0.35:
             await callers.ranks(board, random.sample(PLAYERS, 3), **how)
         elif kind < 0.45:

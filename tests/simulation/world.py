@@ -8,8 +8,13 @@ from dataclasses import dataclass
 
 from rankband_core.errors import Unreachable
 
-# 2025-06-10 23:59:50 UTC, so that a day ends during a run.
-START_US = 1_749_599_990 * 10**6
+# A day ends during each run, and its grace soon after.
+DAYS = ("2025-06-10", "2025-06-11")
+MIDNIGHT_US = 1_749_600_000 * 10**6
+START_US = MIDNIGHT_US - 4 * 10**6
+GRACE_S = 1
+_SKEW_MAX_US = 200_000
+CLOSES_FROM_S = (MIDNIGHT_US - START_US - _SKEW_MAX_US) / 10**6 + GRACE_S
 LATE_MAX_S = 5.0
 _TIMEOUT_S = 0.5
 
@@ -33,10 +38,16 @@ class World:
         self.noise = {}  # by seam
         self.delay_s = 0.002
         self.cuts = {}  # until when, by seam and the process's name, or None for every process
-        self.quiet_at = 0.0  # when the last late message arrives
+        self.quiet_at = 0.0  # when the last late message arrives, or the last cut heals
         self.counts = Counter()
         self.digest = hashlib.sha256()
         self._show = show
+        self._instant = 0.0
+
+    def instant(self):
+        """The time, but never the same twice, so that a history shows which of two things came first."""
+        self._instant = max(self.loop.now, self._instant + 1e-9)
+        return self._instant
 
     def note(self, what, *details):
         """Adds an event to the trace."""
@@ -49,7 +60,7 @@ class World:
         return share > 0 and self.random.random() < share
 
     def cut(self, seam, name, seconds):
-        self.cuts[seam, name] = self.loop.now + seconds
+        self.cuts[seam, name] = self.loop.now + self.late(seconds)
 
     def cut_for_s(self, seam, name):
         return max(self.cuts.get((seam, name), 0), self.cuts.get((seam, None), 0)) - self.loop.now
@@ -63,21 +74,24 @@ class World:
     def delay(self, seam):
         if not self.chance(self.noise_of(seam).late):
             return self.random.expovariate(1 / self.delay_s)
-        delay_s = LATE_MAX_S * self.random.random() ** 2
+        return self.late(LATE_MAX_S * self.random.random() ** 2)
+
+    def late(self, delay_s):
         self.quiet_at = max(self.quiet_at, self.loop.now + delay_s)
         return delay_s
 
-    async def ask(self, seam, process, act, in_part=None):
+    async def ask(self, seam, process, act, in_part=None, fate=None):
         """One round trip to a server, which runs `act` even after its client's timeout or crash.
 
-        A request that is lost may have reached one replica, which `in_part` stands for.
+        A request that is lost may have reached one replica, which `in_part` stands for. A `fate` of "lost" or
+        "partial" leaves that to no chance.
         """
         loop, answer = self.loop, self.loop.create_future()
         if process.dead:
             return await answer
         there_s, back_s = self.delay(seam), self.delay(seam)
-        if self.loses(seam, process.name):
-            if in_part and self.chance(0.7):
+        if fate or self.loses(seam, process.name):
+            if fate == "partial" or (in_part and not fate and self.chance(0.7)):
                 loop.outside(there_s, in_part)
         elif there_s + back_s > _TIMEOUT_S or self.loses(seam, process.name):
             loop.outside(there_s, act)
@@ -99,7 +113,7 @@ class Clock:
     def __init__(self, world):
         self._loop = world.loop
         self._random = random.Random(world.random.random())
-        self._start_us = START_US + self._random.randint(-200_000, 200_000)
+        self._start_us = START_US + self._random.randint(-_SKEW_MAX_US, _SKEW_MAX_US)
         self._rate = self._random.uniform(0.97, 1.03)
 
     def now_us(self):

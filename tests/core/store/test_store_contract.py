@@ -8,11 +8,14 @@ import pytest
 from rankband_core.errors import Unreachable
 from rankband_core.store import BLOCK_BYTES_MAX, BUCKET_ENTRIES, Header
 from tests.harness.servers import uses_cassandra
+from tests.simulation.real_time import simulated_store
 
 
-@pytest.fixture(params=["sqlite", pytest.param("cassandra", marks=uses_cassandra)])
+@pytest.fixture(params=["sqlite", "simulated", pytest.param("cassandra", marks=uses_cassandra)])
 def connect(request, tmp_path, opened):
     """Each call gives another client of the same store, which starts empty."""
+    if request.param == "simulated":
+        return simulated_store()
     url = f"sqlite://{tmp_path}/store.db" if request.param == "sqlite" else request.getfixturevalue("cassandra_url")
     return lambda: opened(url)
 

@@ -1,0 +1,146 @@
+"""`SortedSets` over a real Redis and over the simulated one, which must not be told apart."""
+
+import random
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from redis import Redis
+
+from rankband_cli.local.programs import find_redis
+from rankband_core.calls import Part, Probe, Sounding
+from rankband_core.keys import END
+from rankband_core.shardmap.lease import LifeEnded
+from rankband_node.redis_link import connect
+from rankband_node.sorted_sets import SortedSets
+from tests.harness.server_process import ServerProcess
+from tests.simulation.real_time import client_process, real_time_world
+from tests.simulation.redis import SimulatedRedis
+
+KEYS = [bytes([first]) + rest for first in (0, 40, 45, 91, 254) for rest in (b"", b"\0", b"a", b"\xfe")]
+CUTS = [b"", *KEYS, END]
+
+
+@pytest.fixture(scope="module")
+def server():
+    # Not under pytest's folder, whose path may be too long for a socket.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "redis.sock")
+        process = ServerProcess([find_redis(), "--port", "0", "--unixsocket", path, "--save", ""], Path(folder, "log"))
+        process.launch()
+        try:
+            process.wait_until(path.exists)
+            with Redis(unix_socket_path=str(path)) as client:
+                yield path, client
+        finally:
+            process.kill()
+
+
+@pytest.fixture(params=["real", "simulated"])
+async def redis(request):
+    """Empty. It can `connect`, `flush`, `fill` and `hang_up`."""
+    if request.param == "simulated":
+        fake = SimulatedRedis(real_time_world())
+        return SimpleNamespace(
+            connect=lambda: fake.connect(client_process()),
+            flush=fake.flushall,
+            fill=lambda: setattr(fake, "full_until", float("inf")),
+            hang_up=fake.hang_up,
+        )
+    path, client = request.getfixturevalue("server")
+    client.config_set("maxmemory", 0)
+    client.flushall()
+    return SimpleNamespace(
+        connect=lambda: connect(f"unix://{path}"),
+        flush=client.flushall,
+        fill=lambda: client.config_set("maxmemory", 1),
+        hang_up=lambda: client.client_kill_filter(_type="normal", skipme=True),
+    )
+
+
+@pytest.fixture
+async def link(redis):
+    with closing(await redis.connect()) as link:
+        yield link
+
+
+@pytest.fixture
+async def sets(link):
+    sets = SortedSets(link, "node", "life")
+    await sets.change([Part("a", b"", KEYS, [])])
+    return sets
+
+
+async def keys_of(sets, ladder):
+    [sounding] = await sets.sound([Probe(ladder, b"", END, scans=[(b"", 100)])])
+    return sounding.scans[0]
+
+
+async def test_it_answers_as_a_sorted_list_does(sets):
+    chance, held = random.Random(1), set(KEYS)
+    for _ in range(150):
+        changed = chance.sample(KEYS, 8)
+        present, absent = sorted(changed[: chance.randrange(7)]), sorted(changed[6:])
+        start, key, end = sorted(chance.sample(CUTS, 3))
+        # None of these is waited for: commands run in the order of sending, even for a caller that has gone.
+        sets.change([Part("a", b"", present, absent)]).cancel()
+        held = (held - set(absent)) | set(present)
+        if chance.random() < 0.2:
+            edges = sorted(chance.sample(CUTS, chance.choice([0, 2, 4])))
+            ranges = list(zip(edges[::2], edges[1::2], strict=True))
+            sets.keep_only("a", ranges)
+            held = {kept for kept in held if any(low <= kept < high for low, high in ranges)}
+        inside = sorted(kept for kept in held if start <= kept < end)
+        before = [kept for kept in inside if kept < key]
+        assert await sets.sound([Probe("a", start, end, [key], [(key, 3), (key, -3)], [0, 2, 50])]) == [
+            Sounding(
+                len(inside),
+                [len(before)],
+                [inside[len(before) :][:3], before[::-1][:3]],
+                [inside[offset] if offset < len(inside) else b"" for offset in (0, 2, 50)],
+            )
+        ]
+        assert sets.sizes.get("a", 0) == len(held)
+
+
+async def test_a_full_redis_refuses_new_keys_and_does_the_rest(redis, sets):
+    redis.fill()
+    growing = Part("a", b"", [b"new"], KEYS[:1])
+    assert await sets.change([growing, Part("a", b"", [], KEYS[1:2])]) == [growing]
+    sets.keep_only("a", [(b"", KEYS[-1])])
+    assert await keys_of(sets, "a") == KEYS[2:-1]
+    assert (await sets.sound([Probe("a", b"", END, offsets=[1])]))[0].offsets == [KEYS[3]]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda sets: sets.sound([Probe("a", b"", END)]),
+        lambda sets: sets.change([Part("a", b"", [b"new"], [])]),
+        lambda sets: sets.keep_only("a", [(b"", b"b")]),
+    ],
+)
+async def test_any_use_after_a_flush_ends_the_life_with_no_answer(redis, link, sets, use):
+    redis.flush()
+    answer = use(sets)
+    with pytest.raises(LifeEnded, match="should have"):
+        await link.keep()
+    assert answer is None or not answer.done()
+
+
+async def test_a_broken_connection_ends_the_life(redis, link):
+    redis.hang_up()
+    with pytest.raises(LifeEnded, match="broke"):
+        await link.keep()
+
+
+async def test_a_new_life_removes_the_keys_of_its_own_node_alone(link, sets):
+    neighbour = SortedSets(link, "node-2", "life")
+    await neighbour.change([Part("a", b"", KEYS, [])])
+    await SortedSets(link, "node", "next").remove_earlier_lives()
+    assert await keys_of(SortedSets(link, "node", "life"), "a") == []
+    assert await keys_of(neighbour, "a") == KEYS
+    used, allowed = await neighbour.memory()
+    assert used > allowed == 0

@@ -1,0 +1,127 @@
+"""Switches off one safety rule at a time, by rewriting the line that holds it."""
+
+import inspect
+import pkgutil
+import textwrap
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from tests.simulation import stories
+
+
+class Fence(NamedTuple):
+    function: str
+    code: str
+    without: str
+    story: object  # in which it matters
+    checker: str  # that then fails
+
+
+@contextmanager
+def switched_off(fence):
+    function = pkgutil.resolve_name(fence.function)
+    source, compiled, original = textwrap.dedent(inspect.getsource(function)), {}, function.__code__
+    if source.count(fence.code) != 1:
+        raise LookupError(f"{fence.function} has changed: find where `{fence.code}` went, and update its fence")
+    exec(source.replace(fence.code, fence.without), function.__globals__, compiled)
+    function.__code__ = compiled[function.__name__].__code__
+    try:
+        yield
+    finally:
+        function.__code__ = original
+
+
+_BANDS, _HOME, _WRITER = "rankband_node.bands:Bands.", "rankband_node.home:Home.", "rankband_node.writer:Writer."
+_DECIDE, _CHORES = "rankband_node.decide:_Batch.decide", "rankband_node.chores:Chores."
+_HELD, _STALE = "await self._lease.held()", "not self._lease.holds()"
+
+FENCES = {
+    "lease check of a write": Fence(_WRITER + "_commit", _HELD, "pass", stories.write_to_the_replaced, "durable"),
+    "lease check of a record": Fence(
+        _HOME + "lookup", _STALE, "False", stories.read_the_replaced_home, "no_silent_guess"
+    ),
+    "lease check of a band": Fence(_BANDS + "survey", _STALE, "False", stories.read_the_replaced_band, "exact_ranks"),
+    "lease check of a recovery": Fence(_HOME + "_take", _HELD, "pass", stories.heirs_disagree, "exact_ranks"),
+    "ended life": Fence(
+        _BANDS + "deliver", "call.home not in self._view.lives", "False", stories.delivery_from_the_dead, "exact_ranks"
+    ),
+    "delivery number": Fence(
+        _BANDS + "deliver",
+        "call.number <= self._numbers.get(call.home, 0)",
+        "False",
+        stories.delivery_overtaken,
+        "exact_ranks",
+    ),
+    "revision of a delivery": Fence(
+        _BANDS + "deliver", " <= call.revision", "", stories.delivery_after_a_move, "exact_ranks"
+    ),
+    "revision of a call": Fence(
+        "rankband_core.peers:admit",
+        "await view.catch_up(envelope.revision)",
+        "pass",
+        stories.refill_of_a_laggard,
+        "exact_ranks",
+    ),
+    "live count": Fence(
+        "rankband_node.sorted_sets:SortedSets._expect", "size != expected", "False", stories.flush, "exact_ranks"
+    ),
+    "snapshot before serving": Fence(
+        _HOME + "_take", "await self.snapshots.write(", "(", stories.nothing_more, "rebuildable"
+    ),
+    "dirty keys of a tail": Fence(
+        "rankband_node.recovery:_replay", "note_keys(", "(", stories.undelivered, "exact_ranks"
+    ),
+    "dirty keys of a snapshot": Fence(
+        "rankband_node.recovery:_load", "snapshot.unconfirmed.items()", "()", stories.undelivered_twice, "exact_ranks"
+    ),
+    "confirmation before a snapshot": Fence(
+        "rankband_node.snapshots:Snapshots.write",
+        "await self._courier.confirmed()",
+        "pass",
+        stories.undelivered_and_let_go,
+        "exact_ranks",
+    ),
+    "confirmation before a reply": Fence(
+        _WRITER + "submit", "await self._courier.confirmed()", "pass", stories.delivery_overtaken, "exact_ranks"
+    ),
+    "freeze": Fence(
+        _BANDS + "deliver", "self.frozen.get(part.ladder)", "None", stories.writes_during_a_copy, "exact_ranks"
+    ),
+    "silence": Fence(
+        "rankband_node.mover:Mover._step",
+        "freeze.silent = True",
+        "pass",
+        stories.read_what_was_given_away,
+        "exact_ranks",
+    ),
+    "revision of a copy": Fence(
+        _BANDS + "copy",
+        "self._view.ladder_revision(call.ladder) != call.revision",
+        "False",
+        stories.copy_of_an_earlier_move,
+        "exact_ranks",
+    ),
+    "clearing": Fence(_BANDS + "notice", "self._sets.keep_only(", "(", stories.there_and_back, "exact_ranks"),
+    "generation of a refill": Fence(
+        _CHORES + "_do_all",
+        "earlier.get(ladder) != generations[ladder]",
+        "ladder not in earlier",
+        stories.loss_during_a_refill,
+        "exact_ranks",
+    ),
+    "generation of a report": Fence(
+        "rankband_coordinator.assignment:filled", "settled >= generation", "settled", stories.slow_refill, "exact_ranks"
+    ),
+    "event id": Fence(_DECIDE, "slot.event_ids.has(mark, bucket)", "False", stories.retry_after_a_crash, "once"),
+    "source position": Fence(_DECIDE, "write.position <= decided", "False", stories.retry_after_a_crash, "once"),
+    "record of a write": Fence(
+        "rankband_node.decide:_Batch._value",
+        "self._values[table].get(player)",
+        "None",
+        stories.one_player_at_once,
+        "durable",
+    ),
+    "players seen": Fence(
+        "rankband_router.walk:Walk.take", "seen.add(player)", "pass", stories.between_two_bands, "clean_pages"
+    ),
+}

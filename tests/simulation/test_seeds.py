@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.simulation.faults import Faults
+from tests.simulation.run import simulate
+from tests.simulation.stories import STORIES
+from tests.simulation.workload import Workload
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_faults_break_no_promise(seed):
+    assert simulate(seed).findings == {}, f"replay it with: make simulate SEED={seed}"
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_a_story_breaks_no_promise(name):
+    assert simulate(0, STORIES[name]).findings == {}
+
+
+def test_a_seed_replays_in_any_process_whatever_ran_before(request):
+    def trace_in_a_new_process(hash_seed):
+        command = [sys.executable, "-m", "tests.simulation", "--seed", "7"]
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        return subprocess.run(
+            command, cwd=request.config.rootpath, env=environment, stdout=subprocess.PIPE
+        ).stdout.split()[-1]
+
+    other, here = simulate(8).digest, simulate(7).digest
+    assert trace_in_a_new_process("1").decode() == trace_in_a_new_process("2").decode() == here != other
+
+
+async def _idle(*_):
+    pass
+
+
+def test_a_run_with_too_little_traffic_fails(monkeypatch):
+    for name in ("writer", "source"):
+        monkeypatch.setattr(Workload, name, _idle)
+    monkeypatch.setattr(Faults, "run", _idle)
+    assert list(simulate(0).findings) == ["traffic"]
+
+
+def test_a_cluster_that_does_not_recover_fails():
+    async def lose_a_node_and_the_coordinators(run):
+        run.cluster.crash("node-1", "coordinator-1", "coordinator-2")
+
+    assert list(simulate(0, lose_a_node_and_the_coordinators).findings) == ["convergence"]
