@@ -8,7 +8,19 @@ from typing import Annotated
 import typer
 
 from rankband_cli.arguments import RootGroup
-from rankband_cli.commands import backup, board, coordinator, periods, ranks, scores, serve, status, transfer, up
+from rankband_cli.commands import (
+    backup,
+    board,
+    coordinator,
+    labels,
+    periods,
+    ranks,
+    scores,
+    serve,
+    status,
+    transfer,
+    up,
+)
 from rankband_cli.failures import explain
 from rankband_cli.output import print_line, print_note
 
@@ -20,6 +32,7 @@ app.add_typer(serve.app)
 app.add_typer(board.app, name="board")
 app.add_typer(scores.app)
 app.add_typer(ranks.app)
+app.add_typer(labels.app)
 app.add_typer(periods.app)
 app.add_typer(transfer.app)
 app.add_typer(status.app)

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 from rankband_cli.output import counted, print_json, print_line, print_table
-from rankband_cli.times import format_time
 
 if TYPE_CHECKING:
     from rankband import Board, Entry, Ladder, Page, Standing, SubmitResult
@@ -13,27 +12,23 @@ Fields = dict[str, Any]
 NOT_EXACT = "NOT EXACT: part of the ladder is loading or out of reach, so ranks may be off. See `rankband status`."
 
 
+# These import late, as the client takes longer to load than `--help` does to run.
 def score_fields(place: "Entry | Standing | SubmitResult", board: "Board") -> Fields:
-    from rankband.scores import format_scores
+    from rankband import plain
 
-    score, *subscores = format_scores((place.score, *place.subscores), board.columns)
-    return {"score": score, "subscores": subscores} if subscores else {"score": score}
+    return plain.score_fields(place, board)
 
 
 def entry_fields(entry: "Entry", board: "Board") -> Fields:
-    fields = {"player": entry.player, **score_fields(entry, board), "rank": entry.rank}
-    if entry.friend_rank:
-        fields["friend_rank"] = entry.friend_rank
-    if entry.HasField("time_us"):
-        fields["time"] = format_time(entry.time_us, board.timezone)
-    if entry.metadata:
-        fields["metadata"] = entry.metadata
-    return fields
+    from rankband import plain
+
+    return plain.entry_fields(entry, board)
 
 
 def ladder_fields(ladder: "Ladder") -> Fields:
-    period = "" if ladder.period == "all" else ladder.period
-    return {name: text for name, text in (("period", period), ("segment", ladder.segment)) if text}
+    from rankband import plain
+
+    return plain.ladder_fields(ladder)
 
 
 def ladder_title(board: str, *parts: str | None) -> str:
@@ -56,17 +51,16 @@ def place_text(fields: Fields) -> str:
 
 def print_page(page: "Page", board: "Board", as_json: bool, player: str | None = None) -> None:
     """`player` is pointed out in the table."""
-    entries = [entry_fields(entry, board) for entry in page.entries]
+    from rankband.plain import page_fields
+
+    fields = page_fields(page, board)
     if as_json:
-        tokens = {"next": page.next_page_token or None, "previous": page.previous_page_token or None}
-        print_json(
-            {"entries": entries, "total": page.total, **tokens, "exact": page.exact, **ladder_fields(page.ladder)}
-        )
+        print_json(fields)
         return
-    if entries:
+    if entries := fields["entries"]:
         rows = [_row(entry, page.exact, player) for entry in entries]
         headers = [header for header in rows[0] if any(row[header] for row in rows)]
-        numbers = set(headers) - {"", "PLAYER", "TIME", "METADATA"}
+        numbers = set(headers) - {"", "PLAYER", "NAME", "TIME", "METADATA"}
         print_table(headers, [[row[header] for header in headers] for row in rows], right=numbers)
     title = ladder_title(board.name, *ladder_fields(page.ladder).values())
     print_line(
@@ -82,6 +76,7 @@ def _row(entry: Fields, exact: bool, player: str | None) -> dict[str, str]:
         "FRIEND RANK": str(entry.get("friend_rank", "")),
         "RANK": f"{'' if exact else '~'}{entry['rank']}",
         "PLAYER": entry["player"],
+        "NAME": entry.get("name", ""),
         "SCORE": entry["score"],
         **{f"SCORE {number}": text for number, text in enumerate(entry.get("subscores", ()), 2)},
         "TIME": entry.get("time", ""),

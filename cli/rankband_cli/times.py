@@ -28,10 +28,9 @@ def parse_time(text: str, zone: str) -> datetime:
 
 
 def format_time(time_us: int, zone: str) -> str:
-    """Write ISO 8601 with the offset of `zone`."""
-    from rankband.times import to_datetime
+    from rankband import times
 
-    return to_datetime(time_us).astimezone(ZoneInfo(zone)).isoformat().replace("+00:00", "Z")
+    return times.format_time(time_us, zone)
 
 
 def parse_duration(text: str) -> timedelta:

@@ -9,7 +9,7 @@ from rankband.messages import enum_name
 from rankband.scores import format_scores
 from rankband.times import format_time
 from rankband.v1.leaderboard_pb2 import Page, Rank, Standing, SubmitResult
-from rankband.v1.types_pb2 import Board, Entry, Ladder
+from rankband.v1.types_pb2 import Board, Entry, Ladder, Period, PeriodState
 
 Fields = dict[str, Any]
 
@@ -28,6 +28,22 @@ def board_fields(board: Board) -> Fields:
         "public": board.public,
         "cache_s": board.cache_s,
         "description": board.description,
+    }
+
+
+def period_fields(period: Period, board: Board) -> Fields:
+    times = {
+        name.removesuffix("_us"): format_time(getattr(period, name), board.timezone) if period.HasField(name) else None
+        for name in ("start_us", "end_us", "closes_us")
+    }
+    return {
+        "name": period.name,
+        "window": enum_name("window", period.window),
+        "state": PeriodState.Name(period.state).removeprefix("PERIOD_STATE_").lower(),
+        "current": period.current,
+        **times,
+        "ladders": period.ladders,
+        "revision": period.revision or None,
     }
 
 

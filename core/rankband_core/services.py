@@ -13,6 +13,7 @@ Handler = Callable[[Any], Any]
 class Service(NamedTuple):
     descriptor: ServiceDescriptor
     handlers: dict[str, Handler]  # by method name
+    end_watches: Callable[[], None] = lambda: None  # called when its server begins to stop
 
     def methods(self) -> Iterator[tuple[MethodDescriptor, Handler]]:
         return ((method, self.handlers[method.name]) for method in self.descriptor.methods)

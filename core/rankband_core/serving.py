@@ -19,6 +19,7 @@ from grpc_reflection.v1alpha import reflection
 from rankband_core import limits
 from rankband_core.errors import DOMAIN, STATUS, Misconfigured, as_failure, invalid
 from rankband_core.services import Handler, Service
+from rankband_core.stopping import InFlight
 
 IsServing = Callable[[], Awaitable[bool]]
 GRACE_S = 10.0
@@ -56,8 +57,9 @@ class Listener:
     ) -> AsyncIterator[None]:
         """On the way out it takes no more calls, and gives those that it has `grace_s` to finish."""
         server, names = self._server, [service.descriptor.full_name for service in services]
+        calls = InFlight()
         for name, service in zip(names, services, strict=True):
-            handlers = {method.name: _rpc_handler(method, handler) for method, handler in service.methods()}
+            handlers = {method.name: _rpc_handler(method, handler, calls) for method, handler in service.methods()}
             server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
         health = _Health(names, is_serving)
         health_pb2_grpc.add_HealthServicer_to_server(health, server)
@@ -69,22 +71,27 @@ class Listener:
         finally:
             health.stopping = True
             try:
-                await server.stop(grace_s)
+                await calls.stop(server, services, grace_s)
             except asyncio.CancelledError:
                 await server.stop(None)
                 raise
 
 
-def free_port(host: str, port: int = 0) -> int:
-    """The port if it can be listened on, or for 0 one that can. An IPv6 host is in brackets."""
+def free_port(host: str, port: int = 0, option: str = "address or port") -> int:
+    """The port if it can be listened on, or for 0 one that can."""
+    with listening_socket(host, port, option) as held:
+        return int(held.getsockname()[1])
+
+
+def listening_socket(host: str, port: int, option: str) -> socket.socket:
+    """An IPv6 host is in brackets. `option` is what to change if it fails."""
     try:
         family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
-        with socket.create_server(address, family=family) as held:
-            return int(held.getsockname()[1])
+        return socket.create_server(address, family=family)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise Misconfigured(
-            f"cannot listen on {host}:{port} ({cause}): stop what is using it, or choose another address or port"
+            f"cannot listen on {host}:{port} ({cause}): stop what is using it, or choose another {option}"
         ) from None
 
 
@@ -92,8 +99,8 @@ def _new_server(options: Sequence[tuple[str, int]]) -> grpc.aio.Server:
     return grpc.aio.server(options=options)
 
 
-def _rpc_handler(method: MethodDescriptor, handler: Handler) -> "grpc.RpcMethodHandler[Any, Any]":
-    decode = GetMessageClass(method.input_type).FromString
+def _rpc_handler(method: MethodDescriptor, handler: Handler, calls: InFlight) -> "grpc.RpcMethodHandler[Any, Any]":
+    decode, finite = GetMessageClass(method.input_type).FromString, not method.name.startswith("Watch")
 
     # Parsed here, because gRPC would answer a malformed request with UNKNOWN and log a traceback.
     def parse(data: bytes) -> Any:
@@ -103,12 +110,16 @@ def _rpc_handler(method: MethodDescriptor, handler: Handler) -> "grpc.RpcMethodH
             raise invalid("request", f"is not a valid {method.input_type.name}; text must be UTF-8") from None
 
     async def unary(data: bytes, context: Any) -> Any:
+        calls.finite += 1
         try:
             return (await handler(parse(data))).SerializeToString()
         except Exception as error:
             await _abort(context, error)
+        finally:
+            calls.finite -= 1
 
     async def stream(given: Any, context: Any) -> None:
+        calls.finite += finite
         try:
             request = (parse(data) async for data in given) if method.client_streaming else parse(given)
             async with aclosing(handler(request)) as replies:
@@ -117,6 +128,8 @@ def _rpc_handler(method: MethodDescriptor, handler: Handler) -> "grpc.RpcMethodH
                         return
         except Exception as error:
             await _abort(context, error)
+        finally:
+            calls.finite -= finite
 
     if method.client_streaming:
         return grpc.stream_stream_rpc_method_handler(stream)

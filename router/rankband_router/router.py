@@ -46,7 +46,7 @@ class Router:
             Friends(targets, homes, places),
             pages,
             Periods(context, targets, finals, homes),
-        )
+        )._replace(end_watches=watches.close)
         self.admin = service(admin_pb2.DESCRIPTOR.services_by_name["AdminService"], Admin(context, targets))
         self.backup = service(backup_pb2.DESCRIPTOR.services_by_name["BackupService"], Backups(context))
         self.services = [self.leaderboard, self.admin, self.backup, coordinator_service(context)]

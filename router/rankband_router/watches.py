@@ -17,6 +17,7 @@ _POLL_S = 0.25
 # Polls slow down so as to read no more entries than this a second, which leaves most of a core for other calls.
 _ENTRIES_PER_S = 40_000
 _POLL_COST_ENTRIES = 20
+_STOPPING = "this router is stopping; watch again"
 # NOT_POSSIBLE is the gap between two seasons.
 _PASSING = (Reason.NOT_READY, Reason.OVERLOADED, Reason.OUTCOME_UNKNOWN, Reason.NOT_POSSIBLE)
 
@@ -66,15 +67,19 @@ class Watches:
         self._views: dict[_Query, _View] = {}
         self._watchers = 0
         self._entries = 0
+        self._closed = False
 
     def close(self) -> None:
+        self._closed = True
         for view in self._views.values():
             view.polling.cancel()
-            view.show(Failure(Reason.NOT_READY, "this router is stopping; watch again"))
+            view.show(Failure(Reason.NOT_READY, _STOPPING))
 
     async def watch_entries(self, request: api.WatchEntriesRequest) -> AsyncIterator[SharedReply]:
         target = await self._targets.find(request.ladder)
         query = _query(request, target)
+        if self._closed:
+            raise Failure(Reason.NOT_READY, _STOPPING)
         if self._watchers >= limits.WATCHERS_MAX:
             raise Failure(Reason.OVERLOADED, f"a router takes at most {limits.WATCHERS_MAX:,} watchers; add a router")
         view, changed = self._views.get(query) or self._open(query, target.board.name), asyncio.Event()

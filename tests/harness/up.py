@@ -76,6 +76,11 @@ class RankbandProcess(ServerProcess):
         return f"127.0.0.1:{self.port}"
 
     @property
+    def url(self):
+        """Of the HTTP port, which is a new one on each start."""
+        return wait_for(lambda: re.search(r"http://[\d.]+:\d+", self.output()))[0]
+
+    @property
     def pid(self):
         return self._process.pid
 

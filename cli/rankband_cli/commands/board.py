@@ -32,6 +32,13 @@ Windows = Annotated[
 Grace = Annotated[
     str | None, typer.Option(metavar="DURATION", help="How long a period takes late events, such as 5m or 7d.")
 ]
+Public = Annotated[
+    bool | None, typer.Option("--public/--private", help="Over HTTP, may any web page read it, and a CDN keep its top?")
+]
+Cache = Annotated[
+    str | None,
+    typer.Option(metavar="DURATION", help="How long a CDN keeps a public top: 1s to 1h. The default is 10s."),
+]
 Description = Annotated[str | None, typer.Option(metavar="TEXT", help="Free text, such as a title.")]
 
 
@@ -68,6 +75,8 @@ def create(
     segments_max: board_periods.SegmentsMax = None,
     exclusive: board_periods.Exclusive = None,
     no_global: board_periods.NoGlobal = False,
+    public: Public = None,
+    cache: Cache = None,
     description: Description = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -85,7 +94,7 @@ def create(
             no_global=no_global,
             seasons=board_periods.merged_seasons([], seasons or [], [], timezone),
             **board_periods.settings(season_length, retention, segments, segments_max, exclusive),
-            **_changes(windows, grace, description),
+            **_changes(windows, grace, description, public, cache),
         )
     _print_board(created, as_json, "Created the board")
 
@@ -123,16 +132,18 @@ def update(
     segments_max: board_periods.SegmentsMax = None,
     exclusive: board_periods.Exclusive = None,
     dropped: board_periods.DroppedSeasons = None,
+    public: Public = None,
+    cache: Cache = None,
     description: Description = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Change a board's windows, grace, seasons, retention, segments or description.
+    """Change a board's windows, grace, seasons, retention, segments, HTTP settings or description.
 
     The rest is fixed at creation. The windows and segments given replace the old ones; seasons are added, or changed
     by name.
     """
-    changes = _changes(windows, grace, description)
+    changes = _changes(windows, grace, description, public, cache)
     changes |= board_periods.settings(season_length, retention, segments, segments_max, exclusive)
     if not (changes or seasons or dropped):
         raise CommandError("nothing to change. Give --window, --grace, --description or another option of --help.")
@@ -156,30 +167,23 @@ def delete(board: BoardName, yes: Yes = False, address: Address = DEFAULT_ADDRES
         print_line(f"Deleted the board {board}.")
 
 
-def _changes(windows: list[WindowName] | None, grace: str | None, description: str | None) -> dict[str, Any]:
+def _changes(
+    windows: list[WindowName] | None, grace: str | None, description: str | None, public: bool | None, cache: str | None
+) -> dict[str, Any]:
     given = {
         "windows": windows or None,
         "grace": None if grace is None else parse_duration(grace),
         "description": description,
+        "public": public,
+        "cache": None if cache is None else parse_duration(cache),
     }
     return {name: value for name, value in given.items() if value is not None}
 
 
 def _fields(board: "Board") -> dict[str, Any]:
-    from rankband.messages import enum_name
+    from rankband.plain import board_fields
 
-    return {
-        "name": board.name,
-        "operator": enum_name("operator", board.operator),
-        "columns": [
-            {"order": enum_name("order", column.order), "decimals": column.decimals} for column in board.columns
-        ],
-        "ties": enum_name("ties", board.ties),
-        "windows": [enum_name("window", window) for window in board.windows],
-        "timezone": board.timezone,
-        "grace_s": board.grace_s,
-        "description": board.description,
-    }
+    return board_fields(board)
 
 
 def _readable(fields: dict[str, Any]) -> dict[str, str]:
@@ -188,6 +192,8 @@ def _readable(fields: dict[str, Any]) -> dict[str, str]:
         "columns": ", ".join(columns),
         "windows": ", ".join(fields["windows"]),
         "grace_s": format_duration(fields["grace_s"]),
+        "public": "yes" if fields["public"] else "",
+        "cache_s": format_duration(fields["cache_s"]) if fields["public"] else "",
     }
     return {name.removesuffix("_s"): text for name, text in texts.items()}
 

@@ -14,7 +14,6 @@ from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Segm
 from rankband_cli.output import counted, print_json, print_line, print_note, print_table, printable
 from rankband_cli.places import Fields, entry_fields, ladder_fields, ladder_title, score_text
 from rankband_cli.tiers import parse_tiers, tier_of
-from rankband_cli.times import format_time
 
 if TYPE_CHECKING:
     from rankband import Board, Client, Period
@@ -40,9 +39,11 @@ def periods(
     as_json: Json = False,
 ) -> None:
     """List a board's periods, the latest first."""
+    from rankband.plain import period_fields
+
     with connect(address) as client:
         definition = client.get_board(board)
-        rows = [_period_fields(period, definition) for period in client.periods(board, window=window)]
+        rows = [period_fields(period, definition) for period in client.periods(board, window=window)]
     if as_json:
         print_json({"periods": rows})
     elif rows:
@@ -60,6 +61,7 @@ def standings(
     tiers: Annotated[
         str | None, typer.Option(metavar="LIST", help="Label each row with the first that it is in: 500,1%,10%.")
     ] = None,
+    names: Annotated[bool, typer.Option("--names", help="Add display names to the table or the JSON.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, as `export` does, with a tier column.")] = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -67,9 +69,11 @@ def standings(
     """Print the final standings of a closed period, with their count and checksum."""
     if as_csv and as_json:
         raise CommandError("--csv and --json contradict each other: give one.")
+    if as_csv and names:
+        raise CommandError("the CSV has no column for --names. Use --json.")
     wanted = [] if tiers is None else parse_tiers(tiers)
     with connect(address) as client:
-        definition, runs = client.get_board(board), client.standings(board, period, segment=segment)
+        definition, runs = client.get_board(board), client.standings(board, period, segment=segment, names=names)
         first = next(runs)
         last_ranks = {tier.label: tier.last_rank(first.total) for tier in wanted}
         (_print_json if as_json else _print_csv if as_csv else _print_table)(
@@ -93,12 +97,14 @@ def close(
 
     Its standings become final when the board's grace has passed. With --now, that is before this returns.
     """
+    from rankband.plain import period_fields
+
     with connect(address) as client:
         definition = client.get_board(board)
         name = _running_season(client, board) if season is None else season
         reply = client.close_season(board, name, skip_grace=now)
-        ended = _period_fields(_awaited(client, board, reply.ended), definition)
-    current = _period_fields(reply.current, definition) if reply.HasField("current") else None
+        ended = period_fields(_awaited(client, board, reply.ended), definition)
+    current = period_fields(reply.current, definition) if reply.HasField("current") else None
     if as_json:
         print_json({"ended": ended, "current": current})
         return
@@ -127,25 +133,6 @@ def _awaited(client: "Client", board: str, period: "Period") -> "Period":
         time.sleep(_POLL_S)
         [period] = [found for found in client.periods(board, window="season") if found.name == period.name]
     return period
-
-
-def _period_fields(period: "Period", board: "Board") -> Fields:
-    from rankband.messages import enum_name
-    from rankband.v1.types_pb2 import PeriodState
-
-    times = {
-        name.removesuffix("_us"): format_time(getattr(period, name), board.timezone) if period.HasField(name) else None
-        for name in ("start_us", "end_us", "closes_us")
-    }
-    return {
-        "name": period.name,
-        "window": enum_name("window", period.window),
-        "state": PeriodState.Name(period.state).removeprefix("PERIOD_STATE_").lower(),
-        "current": period.current,
-        **times,
-        "ladders": period.ladders,
-        "revision": period.revision or None,
-    }
 
 
 def _cell(value: object) -> object:
@@ -189,4 +176,6 @@ def _print_table(runs: Iterable["Run"], board: "Board", last_ranks: dict[str, in
             cells = [
                 [row["rank"], row["player"], score_text(row), row.get("tier") or ""][: len(headers)] for row in rows
             ]
-            print_table(headers, cells, right={"RANK", "SCORE"})
+            named = ["NAME"] if any("name" in row for row in rows) else []
+            cells = [line + [row.get("name", "")] * len(named) for line, row in zip(cells, rows, strict=True)]
+            print_table(headers + named, cells, right={"RANK", "SCORE"})

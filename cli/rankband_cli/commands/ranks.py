@@ -7,12 +7,13 @@ import typer
 from rankband_cli.failures import CommandError
 from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Period, Player, Segment, Window, connect
 from rankband_cli.output import print_json, print_line
-from rankband_cli.places import NOT_EXACT, entry_fields, ladder_title, place_text, print_page, score_text
-from rankband_cli.times import format_time
+from rankband_cli.places import NOT_EXACT, ladder_title, place_text, print_page, score_text
+from rankband_cli.watching import show_pages
 
 app = typer.Typer()
 
-Details = Annotated[bool, typer.Option("--details", help="Add each score's time and metadata.")]
+Details = Annotated[bool, typer.Option("--details", help="Add display names, and each score's time and metadata.")]
+Watch = Annotated[bool, typer.Option("--watch", help="Show each change until Ctrl-C. With --json, a line for each.")]
 
 
 @app.command()
@@ -21,6 +22,7 @@ def top(
     size: Annotated[int, typer.Option("-n", "--count", min=1, max=2_000, metavar="N", help="How many entries.")] = 10,
     from_rank: Annotated[int | None, typer.Option(min=1, max=2**63, metavar="N", help="Start at this rank.")] = None,
     page: Annotated[str, typer.Option(metavar="TOKEN", help="The `next` or `previous` of an earlier --json.")] = "",
+    watch: Watch = False,
     details: Details = False,
     window: Window = None,
     period: Period = None,
@@ -31,8 +33,14 @@ def top(
     """Show the best players, or any page."""
     if page and from_rank:
         raise CommandError("--page and --from-rank both say where to start. Give one of them.")
+    if watch and (page or from_rank):
+        raise CommandError("--watch follows the top. To follow a player, use `rankband around --watch`.")
     with connect(address) as client:
         definition = client.get_board(board)
+        if watch:
+            pages = client.watch_top(board, size, details=details, window=window, period=period, segment=segment)
+            show_pages(pages, definition, as_json)
+            return
         found = client.top(
             board,
             size,
@@ -58,6 +66,8 @@ def rank(
     as_json: Json = False,
 ) -> None:
     """Show a player's rank."""
+    from rankband.plain import rank_fields
+
     title = ladder_title(board, period or window, segment)
     with connect(address) as client:
         definition = client.get_board(board)
@@ -71,19 +81,14 @@ def rank(
         )
     if found is None:
         raise _not_ranked(player, title)
-    fields = entry_fields(found.entry, definition)
-    fields |= {"total": found.total, "top_percent": found.top_percent, "exact": found.exact}
-    if found.HasField("estimate"):
-        fields |= {"rank_min": found.estimate.rank_min, "rank_max": found.estimate.rank_max}
-    elif approximate and found.exact:
+    fields = rank_fields(found, definition)
+    if approximate and found.exact and not found.HasField("estimate"):
         fields |= {"rank_min": found.entry.rank, "rank_max": found.entry.rank}
-    if found.HasField("period_end_us"):
-        fields["period_end"] = format_time(found.period_end_us, definition.timezone)
     if as_json:
         print_json(fields)
         return
     print_line(f"{player} is {place_text(fields)} in {title}, with {score_text(fields)}.")
-    for name in ("time", "metadata"):
+    for name in ("name", "time", "metadata"):
         if name in fields:
             print_line(f"  {name:<10}{fields[name]}")
     if found.HasField("estimate"):
@@ -98,6 +103,7 @@ def around(
     player: Player,
     above: Annotated[int, typer.Option(min=0, max=500, metavar="N", help="Players above.")] = 2,
     below: Annotated[int, typer.Option(min=0, max=500, metavar="N", help="Players below.")] = 2,
+    watch: Watch = False,
     details: Details = False,
     window: Window = None,
     period: Period = None,
@@ -108,6 +114,12 @@ def around(
     """Show a player and their neighbours."""
     with connect(address) as client:
         definition = client.get_board(board)
+        if watch:
+            pages = client.watch_around(
+                board, player, above=above, below=below, details=details, window=window, period=period, segment=segment
+            )
+            show_pages(pages, definition, as_json, player)
+            return
         found = client.around(
             board, player, above=above, below=below, details=details, window=window, period=period, segment=segment
         )

@@ -10,13 +10,23 @@ import typer
 
 from rankband_cli.failures import CommandError
 from rankband_cli.running import addresses
-from rankband_cli.running.options import DEFAULT_LEASE_S, DEFAULT_RETRY_WINDOW, Lease, LogLevel, RetryWindow, settings
+from rankband_cli.running.options import (
+    DEFAULT_LEASE_S,
+    DEFAULT_PORT,
+    DEFAULT_RETRY_WINDOW,
+    HttpPort,
+    Lease,
+    LogLevel,
+    RetryWindow,
+    choose_http_port,
+    settings,
+)
 from rankband_cli.times import parse_duration
 
 app = typer.Typer()
 
 # A node's peers learn its port from the shard map, so any will do.
-_PORTS = {"router": 7420, "coordinator": 7421, "node": 0}
+_PORTS = {"router": DEFAULT_PORT, "coordinator": 7422, "node": 0}
 
 
 def _setting(name: str, metavar: str | None, text: str, **rules: Any) -> Any:
@@ -32,8 +42,10 @@ def serve(
     etcd: Annotated[str, _setting("etcd", "HOST:PORT", "etcd's members, with commas.")],
     store: Annotated[str, _setting("store", "URL", "cassandra://HOST/KEYSPACE, or sqlite:///PATH on one machine.")],
     listen: Annotated[
-        str, _setting("listen", "HOST[:PORT]", "The port is 7420 for a router, 7421 for a coordinator, any for a node.")
+        str, _setting("listen", "HOST[:PORT]", "The port is 7420 for a router, 7422 for a coordinator, any for a node.")
     ] = "127.0.0.1",
+    http_host: Annotated[str, _setting("http-host", "HOST", "Router: where HTTP listens.")] = "127.0.0.1",
+    http_port: HttpPort = None,
     advertise: Annotated[
         str | None, _setting("advertise", "HOST[:PORT]", "Where other roles reach it, if not where it listens.")
     ] = None,
@@ -84,6 +96,8 @@ def serve(
         name=name or f"{role}-{socket.gethostname().partition('.')[0]}-{os.getpid()}",
         host=host,
         port=port,
+        http_host=http_host,
+        http_port=choose_http_port(http_port, port) if role == "router" else 0,
         advertise=advertise,
         etcd=EtcdSettings(
             endpoints=tuple(etcd.replace(",", " ").split()),

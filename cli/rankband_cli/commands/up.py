@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.running.options import DEFAULT_LEASE_S, DEFAULT_RETRY_WINDOW, Lease, LogLevel, RetryWindow, settings
+from rankband_cli.running.options import (
+    DEFAULT_LEASE_S,
+    DEFAULT_PORT,
+    DEFAULT_RETRY_WINDOW,
+    HttpPort,
+    Lease,
+    LogLevel,
+    RetryWindow,
+    choose_http_port,
+    settings,
+)
 
 app = typer.Typer()
 
@@ -18,7 +28,8 @@ def up(
     data: Annotated[Path, typer.Option(metavar="DIR", help="Where the data is kept.")] = Path("rankband-data"),
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="The gRPC port, on loopback. 0 picks a free one.")
-    ] = 7420,
+    ] = DEFAULT_PORT,
+    http_port: HttpPort = None,
     shards: Annotated[
         int, typer.Option(min=1, max=SHARDS_MAX, metavar="N", help="Shard nodes, each with its own Redis.")
     ] = 3,
@@ -43,5 +54,6 @@ def up(
 
     if store and not cluster:
         raise CommandError("--store needs --cluster. Without it, the store is in the data folder.")
-    plan = Plan(data, port, shards, demo, cluster, store, recover, settings(lease, retry_window), log_level)
+    http_port = choose_http_port(http_port, port)
+    plan = Plan(data, port, http_port, shards, demo, cluster, store, recover, settings(lease, retry_window), log_level)
     run_process(lambda _: up(plan), "up", log_level)

@@ -27,8 +27,8 @@ _NOT_INHERITED = ("RANKBAND_ETCD", "RANKBAND_REDIS", "RANKBAND_ADVERTISE", "RANK
 @asynccontextmanager
 async def cluster(
     plan: Plan, folder: DataFolder, store: Store, redis_urls: Mapping[str, str]
-) -> AsyncIterator[tuple[Context, str]]:
-    """Gives a context and the router's address, once it is serving."""
+) -> AsyncIterator[tuple[Context, str, str]]:
+    """Gives a context and the router's address and URL, once it is serving."""
     async with AsyncExitStack() as stack:
         etcd = await stack.enter_async_context(_etcd(folder))
         context = await stack.enter_async_context(clustered(etcd, store, plan.settings))
@@ -50,10 +50,12 @@ async def cluster(
 
         # Last, so that whoever waits for the port or for health finds the cluster whole.
         port = free_port(HOST, plan.port)
+        while (http_port := free_port(HOST, plan.http_port, "--http-port")) == port:
+            port = free_port(HOST, plan.port)
         address = f"{HOST}:{port}"
-        router = partial(start, "router", "router", port)
+        router = partial(start, "router", "router", port, f"--http-host={HOST}", f"--http-port={http_port}")
         await stack.enter_async_context(supervised([router], partial(is_healthy, address)))
-        yield context, address
+        yield context, address, f"http://{HOST}:{http_port}"
 
 
 @asynccontextmanager

@@ -18,6 +18,7 @@ from rankband_core.shardmap.embedded import EmbeddedRegistry
 from rankband_core.store import Store
 from rankband_node.node import Node
 from rankband_node.redis_link import connect
+from rankband_router.http.server import HttpListener
 from rankband_router.router import Router
 
 _POLL_S = 0.02
@@ -27,10 +28,10 @@ _COORDINATOR = "coordinator"
 @asynccontextmanager
 async def embedded(
     plan: Plan, folder: DataFolder, store: Store, redis_urls: Mapping[str, str]
-) -> AsyncIterator[tuple[Context, str]]:
-    """Gives the context and the address, once it is serving."""
+) -> AsyncIterator[tuple[Context, str, str]]:
+    """Gives the context, the address and the HTTP port's URL, once it is serving."""
     async with AsyncExitStack() as stack:
-        listener = Listener(HOST, plan.port)
+        listener, http = Listener(HOST, plan.port), HttpListener(HOST, plan.http_port)
         registry = await EmbeddedRegistry.open(folder.embedded_map)
         stack.push_async_callback(registry.close)
         transport = DirectTransport()
@@ -48,6 +49,7 @@ async def embedded(
             return router.ready and await is_whole(context, plan.nodes)
 
         await stack.enter_async_context(listener.serving(router.services, is_serving))
+        await stack.enter_async_context(http.serving(router.services))
         while not await is_serving():
             await asyncio.sleep(_POLL_S)
-        yield context, listener.address
+        yield context, listener.address, http.url

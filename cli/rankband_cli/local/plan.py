@@ -12,6 +12,7 @@ HOST = "127.0.0.1"
 class Plan:
     data: Path
     port: int
+    http_port: int
     shards: int
     demo: bool
     cluster: bool

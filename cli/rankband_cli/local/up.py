@@ -29,6 +29,7 @@ async def up(plan: Plan) -> None:
     async with AsyncExitStack() as stack:
         folder = await stack.enter_async_context(locked(plan.data))
         free_port(HOST, plan.port)
+        free_port(HOST, plan.http_port, "--http-port")
         folder.check_store(given=bool(plan.store))
         store = await open_store(plan.store or store_url(folder.path))
         stack.push_async_callback(store.close)
@@ -40,12 +41,13 @@ async def up(plan: Plan) -> None:
             from rankband_cli.local.cluster import cluster as form
         else:
             from rankband_cli.local.embedded import embedded as form
-        context, address = await stack.enter_async_context(form(plan, folder, store, redis_urls))
+        context, address, url = await stack.enter_async_context(form(plan, folder, store, redis_urls))
         stack.push_async_callback(_keep_cuts, context)
         await _forget_other_nodes(context)
         shards = counted(plan.shards, "shard")
         where = plan.store.partition("?")[0] if plan.store else plan.data
         print_line(f"Rankband is serving on {address}, with {shards} and its data in {where}. Ctrl-C stops it.")
+        print_line(f"Read it over HTTP at {url}/v1/boards")
         sys.stdout.flush()
         if plan.demo:
             await show_demo(address)

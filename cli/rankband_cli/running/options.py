@@ -10,9 +10,21 @@ from rankband_cli.times import parse_duration
 if TYPE_CHECKING:
     from rankband_core.context import Settings
 
+DEFAULT_PORT = 7420
+DEFAULT_HTTP_PORT = 7421
 DEFAULT_LEASE_S = 5
 DEFAULT_RETRY_WINDOW = "1h"
 
+HttpPort = Annotated[
+    int | None,
+    typer.Option(
+        envvar="RANKBAND_HTTP_PORT",
+        min=0,
+        max=65535,
+        metavar="N",
+        help="The port for read-only JSON. The default is 7421 beside gRPC's 7420, and otherwise a free one.",
+    ),
+]
 Lease = Annotated[
     int,
     typer.Option(
@@ -36,3 +48,12 @@ def settings(lease_s: int, retry_window: str) -> "Settings":
     if retry_window_s < 1:
         raise CommandError("--retry-window must be at least 1s.")
     return Settings(lease_s, retry_window_s)
+
+
+def choose_http_port(given: int | None, port: int) -> int:
+    """Whoever moves the gRPC port is making room for another Rankband, which would want 7421 too."""
+    if given is None:
+        return DEFAULT_HTTP_PORT if port == DEFAULT_PORT else 0
+    if given and given == port:
+        raise CommandError(f"gRPC and HTTP cannot share the port {port}. Choose another --http-port.")
+    return given

@@ -33,6 +33,8 @@ class Setup:
     name: str
     host: str
     port: int
+    http_host: str
+    http_port: int
     advertise: str | None
     etcd: EtcdSettings
     store: str
@@ -45,9 +47,10 @@ class Setup:
 
 
 async def router(setup: Setup, signals: list[int]) -> None:
+    from rankband_router.http.server import HttpListener
     from rankband_router.router import Router
 
-    listener = Listener(setup.host, setup.port)
+    listener, http = Listener(setup.host, setup.port), HttpListener(setup.http_host, setup.http_port)
     async with _context(setup) as context:
         role = Router(context)
 
@@ -55,7 +58,11 @@ async def router(setup: Setup, signals: list[int]) -> None:
         async def is_serving() -> bool:
             return role.ready and bool(context.view.lives)
 
-        async with background(role.run()), _serving(setup, listener, role.services, is_serving, GRACE_S):
+        async with (
+            background(role.run()),
+            _serving(setup, listener, role.services, is_serving, GRACE_S, http.url),
+            http.serving(role.services),
+        ):
             await forever()
 
 
@@ -120,7 +127,12 @@ async def _context(setup: Setup) -> AsyncIterator[Context]:
 
 @asynccontextmanager
 async def _serving(
-    setup: Setup, listener: Listener, services: Sequence[Service], is_serving: IsServing, grace_s: float = 0
+    setup: Setup,
+    listener: Listener,
+    services: Sequence[Service],
+    is_serving: IsServing,
+    grace_s: float = 0,
+    http_url: str = "",
 ) -> AsyncIterator[None]:
     """Peers' streams never end by themselves, so only a router has a use for grace."""
 
@@ -132,7 +144,7 @@ async def _serving(
                 await asyncio.sleep(_POLL_S)
         finally:
             reminder.cancel()
-        print_line(f"{setup.name} is serving on {listener.address}")
+        print_line(f"{setup.name} is serving on {listener.address}" + (http_url and f" and {http_url}"))
         sys.stdout.flush()
 
     async with listener.serving(services, is_serving, grace_s), background(announce()):

@@ -1,0 +1,114 @@
+"""The web application: each route, with its errors and headers."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from google.protobuf.message import Message
+from grpc import StatusCode
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route as Path
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from rankband_core.errors import STATUS, as_failure
+from rankband_core.services import Service
+from rankband_router.http import headers, openapi, queries
+from rankband_router.http.routes import ROUTES, Body, Call, Route, body_of, find_board
+
+_STATUS = {
+    StatusCode.INVALID_ARGUMENT: 400,
+    StatusCode.OUT_OF_RANGE: 400,
+    StatusCode.UNAUTHENTICATED: 401,
+    StatusCode.PERMISSION_DENIED: 403,
+    StatusCode.NOT_FOUND: 404,
+    StatusCode.ALREADY_EXISTS: 409,
+    StatusCode.FAILED_PRECONDITION: 409,
+    StatusCode.RESOURCE_EXHAUSTED: 429,
+    StatusCode.INTERNAL: 500,
+    StatusCode.UNAVAILABLE: 503,
+}
+_ALWAYS = {"x-content-type-options": "nosniff"}
+_PREFLIGHT = {
+    "access-control-allow-methods": "GET, HEAD",
+    "access-control-allow-headers": "Authorization, If-None-Match",
+    "access-control-max-age": "600",
+}
+
+
+def application(services: Sequence[Service], on_loopback: bool) -> Starlette:
+    handlers = {method.input_type.full_name: handler for service in services for method, handler in service.methods()}
+
+    def call(request: Message) -> Any:
+        """The one way from HTTP to the data."""
+        return handlers[request.DESCRIPTOR.full_name](request)
+
+    description = body_of(openapi.description())
+
+    async def describe(request: Request) -> Response:
+        return _reply(request, description, {"cache-control": headers.PRIVATE})
+
+    paths = [Path(route.path, partial(_answer, call, route), methods=["GET", "OPTIONS"]) for route in ROUTES]
+    app = Starlette(
+        routes=[*paths, Path("/openapi.json", describe)],
+        middleware=[Middleware(_LoopbackOnly)] if on_loopback else [],
+        exception_handlers={HTTPException: _no_route},
+    )
+    # A redirect would be built from the Host header.
+    app.router.redirect_slashes = False
+    return app
+
+
+async def _answer(call: Call, route: Route, request: Request) -> Response:
+    board = None
+    try:
+        if name := request.path_params.get("board"):
+            board = await find_board(call, name)
+        if request.method == "OPTIONS":
+            allowed = headers.cross_origin(board)
+            return Response(
+                None, 204, _ALWAYS | {"cache-control": headers.NEVER_KEPT} | (allowed and allowed | _PREFLIGHT)
+            )
+        body = await route.read(call, board, queries.parse(request.scope["query_string"], route.query))
+    except Exception as error:
+        failure = as_failure(error)
+        return _error(_STATUS[STATUS[failure.reason]], failure.reason, str(failure), headers.cross_origin(board))
+    kept = {"cache-control": headers.cache_control(board, route.shared, body.exact)}
+    return _reply(request, body, kept | headers.cross_origin(board))
+
+
+def _reply(request: Request, body: Body, more: dict[str, str]) -> Response:
+    sent = {**_ALWAYS, **more, "etag": body.etag}
+    if headers.matches(request.headers.get("if-none-match", ""), body.etag):
+        return Response(None, 304, sent)
+    return Response(body.data, 200, sent, "application/json")
+
+
+def _error(status: int, reason: str, message: str, more: dict[str, str]) -> Response:
+    sent = {**_ALWAYS, **more, "cache-control": headers.NEVER_KEPT} | ({"retry-after": "1"} if status == 503 else {})
+    return Response(body_of({"error": {"reason": reason, "message": message}}).data, status, sent, "application/json")
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    if error.status_code == 405:
+        return _error(405, "READ_ONLY", "HTTP only reads; writes use the gRPC port", dict(error.headers or {}))
+    return _error(404, "PATH_NOT_FOUND", "nothing is served here; /openapi.json lists the paths", {})
+
+
+class _LoopbackOnly:
+    """A web page can point its own host name at 127.0.0.1, and the browser then lets it read: DNS rebinding."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # A browser always sends a Host.
+        if headers.is_loopback(Headers(scope=scope).get("host", "localhost")):
+            return await self._app(scope, receive, send)
+        message = "on loopback, the Host header must be localhost or a loopback address; have a proxy send that"
+        return await _error(403, "HOST_NOT_ALLOWED", message, {})(scope, receive, send)

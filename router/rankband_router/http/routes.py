@@ -1,0 +1,159 @@
+"""What each path reads. A route turns a query into a call of the gRPC API, and the reply into plain data."""
+
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+from google.protobuf.message import Message
+from xxhash import xxh3_128_hexdigest
+
+from rankband import plain
+from rankband.messages import enum_number
+from rankband.scores import ScoreError, parse_scores
+from rankband.v1 import admin_pb2 as admin
+from rankband.v1 import leaderboard_pb2 as api
+from rankband.v1 import types_pb2 as pb
+from rankband_core.errors import Failure, Reason, invalid
+from rankband_router.http import queries, shapes
+
+# Makes the call that takes this request.
+Call = Callable[[Message], Awaitable[Any]]
+_REMEMBERED_BYTES_MAX = 64 << 10
+
+
+class Body(NamedTuple):
+    data: bytes
+    etag: str
+    exact: bool
+
+
+class Route(NamedTuple):
+    path: str
+    read: Callable[[Call, Any, Any], Awaitable[Body]]  # given the path's board, if it has one, and the query
+    query: type[queries.Query]
+    reply: type
+    shared: bool  # the same for everyone, so on a public board any cache may keep it
+
+
+def body_of(fields: plain.Fields) -> Body:
+    data = msgspec.json.encode(fields)
+    return Body(data, f'"{xxh3_128_hexdigest(data)}"', fields.get("exact", True))
+
+
+async def find_board(call: Call, name: str) -> pb.Board:
+    found: pb.Board = (await call(admin.GetBoardRequest(name=name))).board
+    return found
+
+
+async def list_boards(call: Call, _: None, query: queries.Paged) -> Body:
+    """Every board, by name."""
+    reply = await call(admin.ListBoardsRequest(page_token=query.page))
+    return body_of({"boards": list(map(plain.board_fields, reply.boards)), "next": reply.next_page_token or None})
+
+
+async def get_board(call: Call, board: pb.Board, query: queries.Query) -> Body:
+    """A board's definition."""
+    return body_of(plain.board_fields(board))
+
+
+async def list_periods(call: Call, board: pb.Board, query: queries.Periods) -> Body:
+    """A board's periods, the latest first."""
+    window = enum_number("window", query.window)
+    reply = await call(api.ListPeriodsRequest(board=board.name, window=window, page_token=query.page))
+    periods = [plain.period_fields(period, board) for period in reply.periods]
+    return body_of({"periods": periods, "next": reply.next_page_token or None})
+
+
+async def get_top(call: Call, board: pb.Board, query: queries.Top) -> Body:
+    """The best players, or any page."""
+    request = api.ListEntriesRequest(
+        **_place(board, query),
+        page_size=query.n,
+        from_rank=query.from_rank,
+        page_token=query.page,
+        with_details=query.details,
+    )
+    page = (await call(request)).page
+    data, definition = page.SerializeToString(), board.SerializeToString()
+    if len(data) + len(definition) > _REMEMBERED_BYTES_MAX:
+        return body_of(plain.page_fields(page, board))
+    return _page_body(data, definition)
+
+
+@lru_cache(maxsize=128)
+def _page_body(page: bytes, board: bytes) -> Body:
+    """Writing the top as JSON costs more than reading it, and it is mostly as it was a moment ago."""
+    return body_of(plain.page_fields(api.Page.FromString(page), pb.Board.FromString(board)))
+
+
+async def get_rank(call: Call, board: pb.Board, query: queries.Rank) -> Body:
+    """A player's rank. 404 with PLAYER_NOT_RANKED if they have no score."""
+    rank = (await call(api.GetRankRequest(**_place(board, query), player=query.player))).rank
+    if rank.HasField("entry"):
+        return body_of(plain.rank_fields(rank, board))
+    if not rank.exact:
+        raise Failure(Reason.NOT_READY, "no score was found, but part of the ladder is out of reach; try again")
+    raise Failure(Reason.PLAYER_NOT_RANKED, f"player: has no score in this ladder of {board.name}")
+
+
+async def get_rank_for_score(call: Call, board: pb.Board, query: queries.RankForScore) -> Body:
+    """The rank that a newcomer would get with a score."""
+    try:
+        score, *subscores = parse_scores(query.score, board.columns)
+    except ScoreError as error:
+        raise invalid("score", str(error)) from None
+    reply = await call(api.GetRankForScoreRequest(**_place(board, query), score=score, subscores=subscores))
+    return body_of(plain.rank_fields(reply.rank, board))
+
+
+async def get_around(call: Call, board: pb.Board, query: queries.Around) -> Body:
+    """A player and their neighbours. 404 with PLAYER_NOT_RANKED if they have no score."""
+    request = api.ListAroundRequest(
+        **_place(board, query), player=query.player, above=query.above, below=query.below, with_details=query.details
+    )
+    return body_of(plain.page_fields((await call(request)).page, board))
+
+
+async def get_friends(call: Call, board: pb.Board, query: queries.Friends) -> Body:
+    """A player among their friends."""
+    request = api.ListFriendsRequest(
+        **_place(board, query), player=query.player, friends=query.friend, with_details=query.details
+    )
+    return body_of(plain.page_fields((await call(request)).page, board))
+
+
+async def get_profile(call: Call, _: None, query: queries.Profile) -> Body:
+    """A player's places in the open ladders of all boards."""
+    reply = await call(api.ListPlayerEntriesRequest(player=query.player, page_size=query.n, page_token=query.page))
+    boards = {name: await find_board(call, name) for name in {item.ladder.board for item in reply.entries}}
+    entries = []
+    for item in reply.entries:
+        ladder, rank = item.ladder, item.rank
+        if rank.HasField("error"):
+            raise Failure(Reason(rank.error.reason), rank.error.message)
+        entries.append(
+            {"board": ladder.board, **plain.ladder_fields(ladder), **plain.rank_fields(rank, boards[ladder.board])}
+        )
+    return body_of({"entries": entries, "next": reply.next_page_token or None})
+
+
+def _place(board: pb.Board, query: queries.InLadder) -> dict[str, Any]:
+    window = enum_number("window", query.window)
+    return {
+        "ladder": pb.Ladder(board=board.name, window=window, period=query.period, segment=query.segment),
+        "precision": enum_number("precision", query.precision),
+    }
+
+
+ROUTES = (
+    Route("/v1/boards/{board}/top", get_top, queries.Top, shapes.Page, True),
+    Route("/v1/boards/{board}/rank", get_rank, queries.Rank, shapes.Rank, False),
+    Route("/v1/boards/{board}/around", get_around, queries.Around, shapes.Page, False),
+    Route("/v1/boards/{board}/friends", get_friends, queries.Friends, shapes.Page, False),
+    Route("/v1/boards/{board}/rank-for-score", get_rank_for_score, queries.RankForScore, shapes.Rank, False),
+    Route("/v1/boards/{board}/periods", list_periods, queries.Periods, shapes.Periods, True),
+    Route("/v1/boards/{board}", get_board, queries.Query, shapes.Board, True),
+    Route("/v1/boards", list_boards, queries.Paged, shapes.Boards, False),
+    Route("/v1/profile", get_profile, queries.Profile, shapes.Profile, False),
+)

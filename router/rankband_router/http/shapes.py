@@ -1,0 +1,101 @@
+"""The JSON that routes return, for the OpenAPI description. `rankband.plain` builds it, and a test holds it to these."""
+
+from typing import Annotated, NotRequired, TypedDict
+
+from msgspec import Meta
+
+Score = Annotated[str, Meta(pattern=r"^-?\d+(\.\d+)?$", description="Exact, with the column's decimals.")]
+Time = Annotated[str, Meta(description="ISO 8601, with the offset of the board's zone.")]
+Exact = Annotated[bool, Meta(description="False if the answer is estimated or possibly stale.")]
+Token = Annotated[str | None, Meta(description="Give it as `page`. Null at the end.")]
+
+
+class Column(TypedDict):
+    order: str
+    decimals: int
+
+
+class Board(TypedDict):
+    name: str
+    operator: str
+    columns: list[Column]
+    ties: str
+    windows: list[str]
+    timezone: str
+    grace_s: int
+    public: bool
+    cache_s: int
+    description: str
+
+
+class Boards(TypedDict):
+    boards: list[Board]
+    next: Token
+
+
+class Ladder(TypedDict, total=False):
+    period: str
+    segment: str
+    period_end: Time
+
+
+class Entry(TypedDict):
+    player: str
+    score: Score
+    subscores: NotRequired[list[Score]]
+    rank: int
+    friend_rank: NotRequired[int]
+    name: NotRequired[Annotated[str, Meta(description="The display name. Players choose it: show it as text.")]]
+    time: NotRequired[Time]
+    metadata: NotRequired[str]
+
+
+class Page(Ladder):
+    entries: list[Entry]
+    total: int
+    next: Token
+    previous: Token
+    exact: Exact
+
+
+class Rank(Entry, Ladder):
+    total: int
+    top_percent: float
+    exact: Exact
+    rank_min: NotRequired[int]
+    rank_max: NotRequired[int]
+
+
+class Place(Rank):
+    board: str
+
+
+class Profile(TypedDict):
+    entries: list[Place]
+    next: Token
+
+
+class Period(TypedDict):
+    name: str
+    window: str
+    state: str
+    current: bool
+    start: Time | None
+    end: Time | None
+    closes: Time | None
+    ladders: int
+    revision: int | None
+
+
+class Periods(TypedDict):
+    periods: list[Period]
+    next: Token
+
+
+class Problem(TypedDict):
+    reason: Annotated[str, Meta(description="Stable, such as BOARD_NOT_FOUND. Only status 503 is worth a retry.")]
+    message: str
+
+
+class Error(TypedDict):
+    error: Problem
