@@ -2,13 +2,16 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: simulate run test check bench stubs pins redis test-servers
+.PHONY: simulate run test test-kafka check bench stubs pins redis test-servers
 
 run: .venv/installed redis
 	$(BIN)/rankband up --demo
 
 test: .venv/installed test-servers
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+test-kafka: .venv/installed test-servers
+	$(BIN)/pytest tests/kafka
 
 check: .venv/installed
 	$(BIN)/ruff check
@@ -20,7 +23,7 @@ check: .venv/installed
 	cd .cache/stubs && for stub in $$(find . -type f); do \
 		cmp $$stub ../../$$stub || { echo "Stale stubs: run make stubs"; exit 1; }; done
 
-bench: .venv/installed redis .cache/load
+bench: .venv/installed redis .cache/load .cache/kafka/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .cache/load: $(wildcard benchmarks/load/*)
@@ -41,11 +44,11 @@ pins:
 redis:
 	@scripts/need-program redis-server redis redis-server valkey-server
 
-test-servers: redis .cache/cassandra/installed
+test-servers: redis .cache/cassandra/installed .cache/kafka/installed
 	@scripts/need-program etcd-server etcd etcd
 	@scripts/need-program openssl openssl openssl
 
-.cache/cassandra/installed: tests/harness/cassandra.pom.xml
+.cache/%/installed: tests/harness/%.pom.xml
 	scripts/need-program maven maven mvn
 	scripts/find-java-17 || scripts/need-program openjdk-17-jre-headless openjdk@17 java-17
 	rm -rf $(@D)
