@@ -20,9 +20,12 @@ class Reason(StrEnum):
     PERIOD_EXPIRED = "PERIOD_EXPIRED"
     LIMIT_REACHED = "LIMIT_REACHED"
     NOT_POSSIBLE = "NOT_POSSIBLE"
+    UNAUTHENTICATED = "UNAUTHENTICATED"
+    PERMISSION_DENIED = "PERMISSION_DENIED"
     # Nothing was changed, so any call may be sent again.
     NOT_READY = "NOT_READY"
     OVERLOADED = "OVERLOADED"
+    RATE_LIMITED = "RATE_LIMITED"
     # A write may have counted: send it again only with its event id or position.
     OUTCOME_UNKNOWN = "OUTCOME_UNKNOWN"
     INTERNAL = "INTERNAL"
@@ -40,8 +43,11 @@ STATUS = {
     Reason.PERIOD_EXPIRED: StatusCode.NOT_FOUND,
     Reason.LIMIT_REACHED: StatusCode.RESOURCE_EXHAUSTED,
     Reason.NOT_POSSIBLE: StatusCode.FAILED_PRECONDITION,
+    Reason.UNAUTHENTICATED: StatusCode.UNAUTHENTICATED,
+    Reason.PERMISSION_DENIED: StatusCode.PERMISSION_DENIED,
     Reason.NOT_READY: StatusCode.UNAVAILABLE,
     Reason.OVERLOADED: StatusCode.UNAVAILABLE,
+    Reason.RATE_LIMITED: StatusCode.UNAVAILABLE,
     Reason.OUTCOME_UNKNOWN: StatusCode.UNAVAILABLE,
     Reason.INTERNAL: StatusCode.INTERNAL,
 }

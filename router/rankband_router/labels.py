@@ -2,6 +2,7 @@
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
+from rankband_core.auth.caller import current_caller
 from rankband_core.calls import Declined, Outcome
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason
@@ -30,8 +31,10 @@ class Labels:
             for index, item in enumerate(request.names)
         }
         event_id, time = _event_id(request.event_id), pack_time(self._context.clock.now_us())
+        caller = current_caller().subject
         writes = [
-            Write(Action.RENAME, player, "", (), b"", time, True, event_id, name) for player, name in names.items()
+            Write(Action.RENAME, player, "", (), b"", time, True, event_id, name, caller=caller)
+            for player, name in names.items()
         ]
         outcomes = await self._homes.write(writes) if writes else []
         try:
@@ -63,6 +66,7 @@ class Labels:
             stamped=True,
             event_id=_event_id(request.event_id),
             metadata=short_text(request.metadata, "metadata", limits.METADATA_BYTES_MAX),
+            caller=current_caller().subject,
         )
         [outcome] = await self._homes.write([write])
         _check(outcome)

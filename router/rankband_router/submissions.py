@@ -1,10 +1,11 @@
 """Checks submissions and packs them as writes."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
+from rankband_core.auth.caller import current_caller
 from rankband_core.calls import Declined
 from rankband_core.context import Context
 from rankband_core.errors import Failure, invalid
@@ -13,7 +14,7 @@ from rankband_core.keys import pack_time
 from rankband_core.names import ladder_name
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.targets import Targets, check_window
-from rankband_router.feeds import Room, Span, ladders_fed, span_at, span_of
+from rankband_router.feeds import ClusterFull, Room, Span, ladders_fed, span_at, span_of
 from rankband_router.fields import packed_score, player_id, short_text
 
 _NO_SPAN = Span(0, 0, (), ())
@@ -55,17 +56,21 @@ class Packer:
         self._source = source
         self._only = only
         self._replace = replace
+        self._caller = current_caller().subject
         self._position = 0
         self._board_name: str | None = None
         self._spans: dict[str, Span] = {}  # the last of each board
 
-    def pack_all(self, submissions: Iterable[api.Submission]) -> list[Write | Declined]:
+    def pack_all(self, submissions: Sequence[api.Submission]) -> list[Write | Declined]:
         packed: list[Write | Declined] = []
         for stamp_us, submission in enumerate(submissions, self._now_us):
             try:
                 packed.append(self.pack(submission, stamp_us))
             except Failure as failure:
                 packed.append(Declined(failure.reason, str(failure)))
+                if self._source and isinstance(failure, ClusterFull):
+                    # If a later position passed it, its retry would be taken for a duplicate.
+                    return packed + packed[-1:] * (len(submissions) - len(packed))
         return packed
 
     def pack(self, submission: api.Submission, stamp_us: int) -> Write:
@@ -92,6 +97,7 @@ class Packer:
             short_text(metadata, "metadata", limits.METADATA_BYTES_MAX) if metadata else b"",
             self._board_source,
             position,
+            self._caller,
         )
         # Last, so that a submission that is refused for another reason takes no room.
         if segments or not self._usual:

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
+from rankband_core.auth.caller import current_caller
 from rankband_core.calls import Declined, Duplicate, Outcome
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, Unreachable
@@ -88,6 +89,7 @@ class Writes:
             stamped=True,
             # No text holds this byte, so deleting with a submission's id is not taken for its retry.
             event_id=event_id and b"\xff" + event_id,
+            caller=current_caller().subject,
         )
         [outcome] = await self._homes.write([write])
         if isinstance(outcome, Duplicate):
