@@ -35,9 +35,9 @@ class Foresight:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_TURN_S)
-            await self._turn(self._context.clock.now_us())
+            await self.turn(self._context.clock.now_us())
 
-    async def _turn(self, now_us: int) -> None:
+    async def turn(self, now_us: int) -> None:
         view, early, coming = self._view, {}, {}
         for name, period, successor in list(self._cut_ladders(now_us)):
             if ladder := self._early.get(name) or await self._early_cuts(name, period):

@@ -133,6 +133,12 @@ class Calendar:
             return ALL_TIME
         return self._by_name.get(name) or _named_calendar_period(self.zone, name.upper()) or self.in_series(name)
 
+    def gap_at(self, time_us: int) -> tuple[int, int]:
+        """The bounds of the time between seasons in which this falls."""
+        index = bisect_right(self._starts, time_us)
+        following = self.listed[index] if index < len(self.listed) else self.series
+        return self.listed[index - 1].end_us if index else ALWAYS_US, following.start_us if following else NEVER_US
+
     def closes_us(self, period: Period) -> int:
         """When it stops taking events."""
         grace_s = self._grace_s if period.grace_s is None else period.grace_s

@@ -28,11 +28,9 @@ def span_at(board: Board, windows: Iterable[pb.Window.ValueType], time_us: int, 
     periods = list(filter(None, found))
     if not periods:
         raise Failure(Reason.PERIOD_CLOSED, f"time_us: falls in no season of {board.name}")
-    start_us, end_us = ALWAYS_US, NEVER_US
+    start_us, end_us = board.calendar.gap_at(time_us) if None in found else (ALWAYS_US, NEVER_US)
     for period in periods:
         start_us, end_us = max(start_us, period.start_us), min(end_us, period.end_us)
-    if None in found:
-        start_us, end_us = time_us, time_us + 1
     return span_of(board, periods, now_us, view, start_us, end_us)
 
 
@@ -55,6 +53,10 @@ def ladders_fed(board: Board, periods: tuple[str, ...], segments: tuple[str, ...
     if len(segments) > 2 * limits.SUBMISSION_SEGMENTS_MAX:  # Repeats are allowed, but must not fill this cache.
         raise invalid("segments", f"a submission names at most {limits.SUBMISSION_SEGMENTS_MAX}")
     return tuple(ladder_name(board.id, period, fed) for fed in board.segments.fed(segments) for period in periods)
+
+
+class ClusterFull(Failure):
+    """No fault of the submission's: it can count once there is room."""
 
 
 class Room:
@@ -85,7 +87,7 @@ class Room:
             )
         added = sum(ladder not in self._ladders for ladder in new)
         if added and _over(view.ladders.keys(), self._ladders.keys(), limits.LADDERS_MAX - added):
-            raise Failure(Reason.LIMIT_REACHED, f"ladder: a cluster holds at most {limits.LADDERS_MAX:,} open ones")
+            raise ClusterFull(Reason.LIMIT_REACHED, f"ladder: a cluster holds at most {limits.LADDERS_MAX:,} open ones")
         for ladder, segment in zip(new, segments, strict=True):
             held[ladder] = None
             self._ladders[ladder] += 1

@@ -1,0 +1,93 @@
+"""What the service reaches only with many players or at midnight, on a real store and map but no nodes."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from rankband import Board, Submission
+from rankband.v1.types_pb2 import WINDOW_DAILY
+from rankband_coordinator.foresight import Foresight
+from rankband_core import catalog, finals, formats, limits
+from rankband_core.boards import completed
+from rankband_core.context import Context, Settings
+from rankband_core.formats import BoardVersion, Write
+from rankband_core.keys import END, pack_time
+from rankband_core.shardmap import entries
+from rankband_core.shardmap.entries import Band, BoardEntry, Edition, Ladder, Life, PeriodEntry
+from rankband_core.shardmap.memory import MemoryRegistry
+from rankband_core.shardmap.view import ShardMap
+from rankband_core.store.sqlite import SqliteStore
+from rankband_core.targets import Targets
+from rankband_router.feeds import Room
+from rankband_router.finals import Finals
+from rankband_router.submissions import Packer
+
+ID = "0" * 12
+DAY_US = 86_400 * 10**6
+FIRST, SECOND = f"{ID}/1970-01-01/", f"{ID}/1970-01-02/"
+
+
+@pytest.fixture
+async def context(tmp_path):
+    view, store = ShardMap(MemoryRegistry()), await SqliteStore.open(tmp_path / "store.db")
+    following = asyncio.create_task(view.follow())
+    definition = completed(Board(name="b", windows=[WINDOW_DAILY], grace_s=10**9), 0)
+    await view.until(lambda: view.loaded)
+    await view.swap({entries.CLUSTER: entries.Cluster("c", 1, founded=True)})
+    await view.swap({entries.BOARDS + "b": BoardEntry(BoardVersion(ID, 1, 7, definition.SerializeToString()))})
+    yield Context(SimpleNamespace(now_us=lambda: 0), store, view, None, Settings())
+    following.cancel()
+    await store.close()
+
+
+async def test_standings_are_read_across_pages_of_fences_and_around_a_row_that_was_cut(context):
+    board, edition, edge = context.view.boards["b"], Edition("e", 3, 1), finals.BLOCK_ROWS * finals.PAGE_FENCES
+    count = edge + 300
+    records = [board.columns.pack(-number) + pack_time(0) * 2 for number in range(count)]
+    keys = [board.columns.key(record, b"%d" % number) for number, record in enumerate(records)]
+    writer, shelves = finals.FinalsWriter(edition, board, FIRST, count), {}
+    for shelf, name, data in [*writer.add(keys, records), *writer.indexes(), writer.manifest()]:
+        shelves.setdefault(shelf, {})[name] = data
+    shelf, name = finals.address(edition, FIRST, "rows", 0)
+    rows = formats.decode(shelves[shelf][name], list)
+    shelves[shelf][name] = formats.encode([rows[0], None, *rows[2:]])
+    await catalog.shelve_all(context.store, shelves)
+    await context.view.swap({entries.PERIODS + FIRST[:-1]: PeriodEntry("closed", (edition,))})
+
+    ladder, numbers = await Finals(context).open(FIRST), [0, 2, edge - 1, edge, count - 1]
+    assert await ladder.records([(FIRST, b"%d" % n) for n in [1, *numbers]]) == [b"", *(records[n] for n in numbers)]
+    assert [spot.before for spot in await ladder.spots([(FIRST, keys[n], 0) for n in numbers])] == numbers
+    assert [await ladder.key_at(n) for n in [*numbers, count]] == [*(keys[n] for n in numbers), END]
+    [down] = await ladder.spots([(FIRST, keys[edge - 1], 5)])
+    on, back = await ladder.spots([(FIRST, down.edge, 2), (FIRST, down.edge, -2)])
+    assert (down.keys, on.keys, back.keys) == ([keys[edge - 1]], keys[edge : edge + 2], keys[edge - 1 : edge - 3 : -1])
+
+
+async def test_the_next_period_gets_the_early_cuts_even_from_another_coordinator(context):
+    view = context.view
+
+    def cut_at(key):
+        return Ladder((Band(b"", "a", "node-a"), Band(key, "b", "node-b")))
+
+    await view.swap({entries.LIVES + f"node-{name}": Life(name, f"node-{name}", "") for name in "ab"})
+    await view.swap({entries.LADDERS + FIRST + "uncut": Ladder((Band(b"", "a", "node-a"),))})
+    for key, now_us in ((b"dawn", DAY_US // 50), (b"early", DAY_US // 9), (b"late", DAY_US // 2)):
+        await view.swap({entries.LADDERS + FIRST: cut_at(key)})
+        await Foresight(context).turn(now_us)
+    assert SECOND not in view.ladders
+    await Foresight(context).turn(DAY_US - 10**6)
+    assert {name: view.ladders[name] for name in view.ladders_of[SECOND[:-1]]} == {SECOND: cut_at(b"early")}
+
+
+@pytest.mark.parametrize(("source", "taken"), [("", [True, True, False, True]), ("file", [True, True, False, False])])
+async def test_a_full_cluster_takes_no_new_ladder_and_nothing_passes_it_in_a_source(
+    context, monkeypatch, source, taken
+):
+    monkeypatch.setattr(limits, "LADDERS_MAX", 2)
+    items = [
+        Submission(board="b", player="ann", time_us=day * DAY_US, position=position if source else 0)
+        for position, day in enumerate([0, 1, 2, 0], 1)
+    ]
+    packed = Packer(context.view, Targets(context), Room(context.view), 9 * DAY_US, source).pack_all(items)
+    assert [isinstance(write, Write) for write in packed] == taken
