@@ -14,6 +14,7 @@ from rankband_coordinator.plans import Picture, Plan, Skip
 from rankband_coordinator.runner import Runner, Stopped, Stuck
 from rankband_coordinator.sampler import EVERY_S, Sampler
 from rankband_core.context import Context
+from rankband_core.errors import Failure, Reason
 from rankband_core.shardmap import entries
 
 log = logging.getLogger(__name__)
@@ -22,8 +23,7 @@ STEPS_LISTED_MAX = 1_000
 # Under writes there is always a little more to do.
 _ROUNDS_MAX = 3
 _RETRY_S = 0.2
-# What an operator has just evened out by size is not made over by load at once.
-_HOLD_AFTER_ASKED_S = 60
+_AT_ONCE_S = 0.01
 
 
 @dataclass
@@ -40,9 +40,10 @@ class Rebalance:
 
 class Balancer:
     def __init__(self, context: Context, census: Census, sampler: Sampler) -> None:
-        # Why pins or drains are not being carried out.
+        # Why what was asked for is not being done.
         self.stuck = ""
         self.no_room = ""
+        self._unsettled = ""
         self._context = context
         self._view = context.view
         self._census = census
@@ -50,7 +51,6 @@ class Balancer:
         self._runner = Runner(context, lambda: self._outdated)
         self._damping = Damping()
         self._asked: dict[str, Rebalance] = {}
-        self._hold_until_s = 0.0
         self._outdated = False
         self._wake = asyncio.Event()
         self._said = ""
@@ -62,6 +62,11 @@ class Balancer:
         """Stops the plan that is running, since what it was made from has changed."""
         self._outdated, self.stuck, self.no_room = True, "", ""
         self._wake.set()
+
+    def require_settled(self) -> None:
+        """For a call whose work is not done: a wait with no end in sight should end at the caller's deadline."""
+        if self._unsettled:
+            raise Failure(Reason.NOT_READY, f"the balancer waits, as {self._unsettled}; it goes on when it can")
 
     def rebalance(self, board_id: str) -> Rebalance:
         """Starts one, or joins the one that is under way."""
@@ -103,13 +108,14 @@ class Balancer:
 
     def _notice(self, keys: list[str]) -> None:
         if any(key.startswith((entries.LIVES, entries.NODES, entries.CLUSTER)) for key in keys):
-            self._damping, self._hold_until_s = Damping(), 0
+            self._damping = Damping()
             self.think_again()
 
     async def _turn(self) -> float:
         """Returns how long to wait before the next."""
         picture = await self._census.picture()
         duties = plan_duties(picture)
+        self._unsettled = "" if duties.steps else picture.unsettled
         if duties.steps:
             try:
                 await self._carry_out(duties)
@@ -118,14 +124,14 @@ class Balancer:
                 self._fail_asked(str(stuck))
                 raise
             self.stuck = ""
-            return 0
+            return _AT_ONCE_S
         self.stuck, self.no_room = "", next((skip.message for skip in duties.skips if skip.reason == "NO_ROOM"), "")
         if picture.unsettled:
             self._say(f"waits, as {picture.unsettled} (UNSETTLED)")
             return _RETRY_S if self._asked else EVERY_S / 5
         if self._asked:
             await self._as_asked(next(iter(self._asked.values())))
-            return 0
+            return _AT_ONCE_S
         await self._by_itself(picture, duties.skips)
         return EVERY_S
 
@@ -143,7 +149,8 @@ class Balancer:
                 return
             except Stuck as stuck:
                 asked.failure = str(stuck)
-        self._hold_until_s = self._context.clock.elapsed_s() + _HOLD_AFTER_ASKED_S * bool(asked.steps)
+        if asked.steps:
+            self._damping.carried_out_as_asked(self._census.keys, self._context.clock.elapsed_s())
         self._asked.pop(asked.board_id).done.set()
 
     def _fail_asked(self, failure: str) -> None:
@@ -158,9 +165,7 @@ class Balancer:
             skips.append(Skip("PAUSED", "an operator has paused it"))
         elif view.moving:
             skips.append(Skip("UNSETTLED", "an earlier move is under way"))
-        elif now_s < self._hold_until_s:
-            skips.append(Skip("RESTING", "it rests after an operator's rebalance"))
-        elif skip := damping.resting(now_s):
+        elif skip := damping.resting(self._census.keys, now_s):
             skips.append(skip)
         else:
             await self._sampler.refresh(only_missing=True)

@@ -88,6 +88,7 @@ class BandCalls:
             return api.SplitResponse(progress=api.Progress(done=True))
         if self._balancer.stuck:
             raise Failure(Reason.NOT_POSSIBLE, f"{self._balancer.stuck}. The pin stays until you unpin it")
+        self._balancer.require_settled()
         left = await keys_left(self._context, [(target.name, start(), pin.cut, node)])
         return api.SplitResponse(progress=api.Progress(keys_left=left))
 
@@ -103,25 +104,24 @@ class BandCalls:
         board_id = (await self._targets.board(request.board)).id if request.board else ""
         if request.dry_run:
             plan = await self._balancer.preview(board_id)
-            reply = self._reply(plan, [step.describe(view) for step in plan.steps[:STEPS_LISTED_MAX]], done=True)
-            reply.progress.keys_left = sum(step.keys for step in plan.keys)
-            reply.progress.slots_left = sum(len(step.slots) for step in plan.slots)
-            return reply
+            keys, slots = sum(step.keys for step in plan.keys), sum(len(step.slots) for step in plan.slots)
+            steps = [step.describe(view) for step in plan.steps[:STEPS_LISTED_MAX]]
+            return self._reply(plan, steps, api.Progress(done=True, keys_left=keys, slots_left=slots))
         asked = self._balancer.rebalance(board_id)
         await follow(asked.done.wait())
+        plan, progress = asked.plan, api.Progress()
+        if not asked.done.is_set():
+            self._balancer.require_settled()
+            ranges = [(step.ladder, step.start, step.end, step.node) for step in plan.keys]
+            progress.keys_left = await keys_left(self._context, ranges)
+            progress.slots_left = sum(view.slots[n].node != step.node for step in plan.slots for n in step.slots)
         if asked.failure:
             raise Failure(Reason.NOT_POSSIBLE, asked.failure)
-        plan = asked.plan
-        reply = self._reply(plan, asked.steps, asked.done.is_set())
-        if not reply.progress.done:
-            ranges = [(step.ladder, step.start, step.end, step.node) for step in plan.keys]
-            reply.progress.keys_left = await keys_left(self._context, ranges)
-            reply.progress.slots_left = sum(view.slots[n].node != step.node for step in plan.slots for n in step.slots)
-        return reply
+        return self._reply(asked.plan, asked.steps, api.Progress(done=True) if asked.done.is_set() else progress)
 
-    def _reply(self, plan: Plan, steps: list[str], done: bool) -> api.RebalanceResponse:
+    def _reply(self, plan: Plan, steps: list[str], progress: api.Progress) -> api.RebalanceResponse:
         skips = [api.Skip(reason=skip.reason, message=skip.describe(self._view)) for skip in plan.skips]
-        return api.RebalanceResponse(progress=api.Progress(done=done), steps=steps, skips=skips[:STEPS_LISTED_MAX])
+        return api.RebalanceResponse(progress=progress, steps=steps, skips=skips[:STEPS_LISTED_MAX])
 
     async def _enter(self, target: Target) -> None:
         view = self._view

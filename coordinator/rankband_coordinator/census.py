@@ -126,7 +126,7 @@ class Census:
         async for names in _sliced(list(view.ladders), _SLICE):
             for name in names:
                 ladder = view.ladders.get(name)
-                if ladder is None or (board_id and board_of(name) != board_id):
+                if ladder is None or (board_id and board_of(name) != board_id) or view.dropped(name):
                     continue
                 if name in view.loading or ladder.outlives(usages):
                     picture.unsettled = "bands are loading or out of reach"

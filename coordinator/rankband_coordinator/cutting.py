@@ -81,10 +81,15 @@ class Ruler:
     def spread(self, spans: Sequence[Span], others: Loads) -> list[Span]:
         """Lays out neighbouring spans afresh, so as to fill up the nodes, which weigh `others` without them."""
         whole = Span(spans[0].first, spans[-1].stop, emptiest(others))
-        level = water_level(others.values(), self.weight(whole))
-        quotas = {node: level - load for node, load in others.items() if level - load > _QUOTA_MIN * level}
-        if not quotas:
+        nodes = sorted(others, key=others.__getitem__)
+        while True:
+            level = water_level(map(others.__getitem__, nodes), self.weight(whole))
+            if len(nodes) == 1 or level - others[nodes[-1]] > max(_QUOTA_MIN * level, BAND_KEYS_MIN):
+                break
+            nodes.pop()
+        if len(nodes) == 1:
             return [whole]
+        quotas = {node: level - others[node] for node in nodes}
         # Each node that stays keeps the place of its heaviest band.
         heaviest = {span.node: span for span in sorted(spans, key=self.weight) if span.node in quotas}
         stayers = [span.node for span in sorted(heaviest.values())]
@@ -94,7 +99,7 @@ class Ruler:
             for at in range(len(stayers), -1 if newcomers else len(stayers) - 1, -1)
         ]
         # The top cannot be cut, so it may fit only the node that has most room.
-        orders.append(sorted(quotas, key=lambda node: -quotas[node]))
+        orders.append(nodes)
 
         def cost(laid: list[Span]) -> tuple[float, float]:
             loads = self.added(others, laid)

@@ -1,6 +1,9 @@
 """What a coordinator does and answers while it leads."""
 
+import asyncio
+import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from google.protobuf.message_factory import GetMessageClass
 
@@ -16,9 +19,13 @@ from rankband_coordinator.sampler import Sampler
 from rankband_coordinator.verifier import Verifier
 from rankband_core.calls import Forward
 from rankband_core.context import Context
+from rankband_core.errors import Unreachable
 from rankband_core.forwarding import COORDINATOR_SERVICE
 from rankband_core.histograms import Histograms
 from rankband_core.services import service
+
+log = logging.getLogger(__name__)
+_AFTER_FAULT_S = 5
 
 
 class Leader:
@@ -31,9 +38,9 @@ class Leader:
             "close periods": Closing(context).run,
             "prepare the next periods": Foresight(context).run,
             "tidy up": Janitor(context).run,
-            "sample histograms": sampler.run,
-            "balance": balancer.run,
-            "verify": verifier.run,
+            "sample histograms": partial(_contained, sampler.run),
+            "balance": partial(_contained, balancer.run),
+            "verify": partial(_contained, verifier.run),
         }
         parts = BandCalls(context, census, balancer), NodeCalls(context, balancer), verifier
         self._service = service(COORDINATOR_SERVICE, *parts)
@@ -42,3 +49,15 @@ class Leader:
         request = GetMessageClass(COORDINATOR_SERVICE.methods_by_name[call.method].input_type).FromString(call.request)
         reply: bytes = (await self._service.handlers[call.method](request)).SerializeToString()
         return reply
+
+
+async def _contained(duty: Callable[[], Awaitable[None]]) -> None:
+    """For a duty that the cluster can do without: its failure must not stop failover, or an embedded service."""
+    while True:
+        try:
+            return await duty()
+        except Unreachable:
+            raise
+        except Exception:
+            log.exception("a duty of the coordinator failed, and will start again")
+        await asyncio.sleep(_AFTER_FAULT_S)

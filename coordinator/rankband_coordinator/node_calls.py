@@ -54,8 +54,10 @@ class NodeCalls:
         self._balancer.wake()
         reply = api.DrainResponse()
         await follow(self._watch_drain(name, reply.progress))
-        if not reply.progress.done and (hindrance := self._balancer.stuck or self._balancer.no_room):
-            raise Failure(Reason.NOT_POSSIBLE, f"{hindrance}. {name} is drained once that is mended, unless undrained")
+        if not reply.progress.done:
+            if hindrance := self._balancer.stuck or self._balancer.no_room:
+                raise Failure(Reason.NOT_POSSIBLE, f"{hindrance}. {name} stays draining until you undrain it")
+            self._balancer.require_settled()
         return reply
 
     async def undrain(self, request: api.UndrainRequest) -> api.UndrainResponse:

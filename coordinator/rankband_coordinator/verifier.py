@@ -51,7 +51,7 @@ class Verifier:
         if not 0 < len(request.request_id.encode()) <= _REQUEST_ID_BYTES_MAX:
             raise invalid("request_id", f"must be 1 to {_REQUEST_ID_BYTES_MAX} bytes")
         check = self._checks.get(request.request_id)
-        if check is None or check.abandoned:
+        if check is None:
             if len(self._checks) >= _CHECKS_MAX:
                 oldest = next(iter(self._checks))
                 if not self._checks[oldest].ended.is_set():
@@ -60,6 +60,8 @@ class Verifier:
             check = self._checks[request.request_id] = _Check(self._context, request.repair)
             self._waiting.put_nowait(check)
         await follow(check.ended.wait())
+        if check.ended.is_set() and not check.reply.done:
+            raise Failure(Reason.INTERNAL, "the check was cut short; the coordinator's log has the cause")
         return check.reply
 
 
@@ -72,10 +74,6 @@ class _Check:
         self._repair = repair
         self._faults: defaultdict[tuple[str, bytes, bool], dict[Fault, str]] = defaultdict(dict)  # with their nodes
         self._damaged: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)  # by ladder: ranges
-
-    @property
-    def abandoned(self) -> bool:
-        return self.ended.is_set() and not self.reply.done
 
     async def run(self) -> None:
         try:
@@ -233,7 +231,8 @@ class _Check:
         if board and is_ladder(table):
             finding.ladder.CopyFrom(Targets(self._context).named(board, table).message)
         if fault.kind == "store":
-            finding.kind, finding.message = api.FINDING_KIND_STORE_DIFFERS, "the store does not give what is in memory"
+            finding.kind = api.FINDING_KIND_STORE_DIFFERS
+            finding.message = "the store does not give what is in memory" if player else "the store cannot be decoded"
             return
         finding.repaired = repaired
         if len(by_kind) == 2:

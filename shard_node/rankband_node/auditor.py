@@ -10,9 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Literal
 
+from msgspec import DecodeError
+
 from rankband_core.calls import Audit, Fault, Probe, Sounding
 from rankband_core.context import Context
-from rankband_core.errors import Refused
+from rankband_core.errors import Misconfigured, Refused
 from rankband_core.names import HEADS, pointer
 from rankband_core.shardmap.entries import Band
 from rankband_core.shardmap.lease import LifeEnded
@@ -88,6 +90,9 @@ class Auditor:
             copies = await recover(self._context, {slot.number: slot.epoch + 1 for slot in slots})
         except LifeEnded:
             raise Refused("a slot has moved on") from None
+        except (DecodeError, Misconfigured):
+            self._note(Fault("store", HEADS, b"", b""))
+            return
         stored = {copy.number: copy for copy, _ in copies}
         for slot in slots:
             await asyncio.sleep(0)

@@ -98,14 +98,22 @@ def rebalance(
     from rankband.v1 import coordinator_pb2 as api
 
     request = api.RebalanceRequest(board=board, dry_run=dry_run)
+    steps: list[str] = []
+
+    def call() -> api.RebalanceResponse:
+        reply = client.call(request, api.RebalanceResponse)
+        # If it ends between two calls, the second finds nothing to do.
+        steps[:] = reply.steps or steps
+        return reply
+
     with connect(address) as client:
-        reply = _follow("Rebalancing", lambda: client.call(request, api.RebalanceResponse))
+        reply = _follow("Rebalancing", call)
     if as_json:
         skips = [{"reason": skip.reason, "message": skip.message} for skip in reply.skips]
-        print_json({"dry_run": dry_run, "steps": list(reply.steps), "skips": skips})
+        print_json({"dry_run": dry_run, "steps": steps, "skips": skips})
         return
-    print_line(("It would:" if dry_run else "Done:") if reply.steps else "Nothing to move.")
-    for step in reply.steps:
+    print_line(("It would:" if dry_run else "Done:") if steps else "Nothing to move.")
+    for step in steps:
         print_line(f"  {step}")
     for skip in reply.skips:
         print_line(f"{skip.reason}: {skip.message}.")
