@@ -2,13 +2,18 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: simulate run test test-kafka check bench stubs pins redis test-servers
+.PHONY: test-deploy simulate run test test-kafka check bench stubs pins redis test-servers
 
 run: .venv/installed redis
 	$(BIN)/rankband up --demo
 
 test: .venv/installed test-servers
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup --ignore tests/deploy
+
+# Debian puts nginx in /usr/sbin, which only root has on PATH.
+test-deploy: .venv/installed redis
+	@PATH="$$PATH:/usr/sbin" scripts/need-program nginx-light nginx nginx
+	$(BIN)/pytest tests/deploy
 
 test-kafka: .venv/installed test-servers
 	$(BIN)/pytest tests/kafka

@@ -18,7 +18,7 @@ class LabelCalls(Caller):
 
     async def set_names(self, names: Mapping[str, str | None], *, timeout_s: float | None = None) -> None:
         """Set or clear any number of display names, by player. If it fails, some may be set: send them all again."""
-        items = [pb.DisplayName(player=player, display_name=name) for player, name in names.items()]
+        items = [pb.DisplayName(player=player, display_name=name or "") for player, name in names.items()]
         for start in range(0, len(items), _NAMES_MAX):
             request = pb.SetDisplayNamesRequest(names=items[start : start + _NAMES_MAX], event_id=new_event_id())
             await self.call(request, pb.SetDisplayNamesResponse, timeout_s=timeout_s)

@@ -54,6 +54,8 @@ def test_a_boards_life(terminal):
         "windows": ["all"],
         "timezone": "Asia/Tokyo",
         "grace_s": 5400,
+        "public": False,
+        "cache_s": 10,
         "description": "",
     }
     assert created in terminal.json("board", "list")["boards"]
@@ -62,6 +64,11 @@ def test_a_boards_life(terminal):
 
     terminal.text("board", "update", "cli-life", "--description", "-[red]Laps", "--grace", "0")
     assert terminal.json("board", "show", "cli-life") == created | {"description": "-[red]Laps", "grace_s": 0}
+
+    shared = terminal.json("board", "update", "cli-life", "--public", "--cache", "1s")
+    assert (shared["public"], shared["cache_s"]) == (True, 1)
+    assert terminal.json("board", "update", "cli-life", "--private") == shared | {"public": False}
+    assert "3,600" in terminal.failure("board", "update", "cli-life", "--cache", "2h")
 
     assert "--yes" in terminal.failure("board", "delete", "cli-life")
     terminal.text("board", "delete", "cli-life", "--yes")

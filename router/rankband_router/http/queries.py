@@ -84,7 +84,7 @@ def parse(query_string: bytes, kind: type[Q]) -> Q:
         pairs = parse_qsl(query_string.decode(), keep_blank_values=True, errors="strict", max_num_fields=_FIELDS_MAX)
     except ValueError:
         raise invalid("query", f"must be percent-encoded UTF-8, with at most {_FIELDS_MAX:,} parameters") from None
-    repeats = _repeats(kind)  # type: ignore[arg-type]  # Classes are hashable.
+    repeats = _repeats(kind)
     singles: dict[str, str] = {}
     lists: dict[str, list[str]] = {}
     for name, value in pairs:

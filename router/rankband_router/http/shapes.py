@@ -1,4 +1,4 @@
-"""The JSON that routes return, for the OpenAPI description. `rankband.plain` builds it, and a test holds it to these."""
+"""The JSON that routes return, for OpenAPI. `rankband.plain` builds it, and a test holds it to these."""
 
 from typing import Annotated, NotRequired, TypedDict
 
