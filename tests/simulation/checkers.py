@@ -1,6 +1,6 @@
 """One checker for each promise. Each yields what in a history breaks it."""
 
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from operator import gt
 
 from tests.simulation.model import Attempt
@@ -35,20 +35,30 @@ class Evidence:
     @cached_property
     def exact_readings(self):
         """Each with its board's rules, and the keys that each player may have had meanwhile (None for no key)."""
-        found = []
-        for reading in self.history.readings:
-            players = {player: it for (board, player), it in self._spans.items() if board == reading.board}
-            if reading.exact and all(players.values()):
-                rules = self.history.rules[reading.board]
-                found.append((reading, rules, {name: _keys(rules, reading, name, it) for name, it in players.items()}))
-        return found
+        key_spans = cache(self._key_spans)
+        return [
+            (
+                reading,
+                self.history.rules[reading.board],
+                {
+                    player: {key for key, start, end in own if start <= reading.ended and reading.began <= end}
+                    for player, own in players.items()
+                },
+            )
+            for reading in self.history.readings
+            if reading.exact and all((players := key_spans(reading.board, reading.period)).values())
+        ]
 
+    def _key_spans(self, board, period):
+        def key(player, span):
+            record = dict(span.records).get(period)
+            return record and self.history.rules[board].key(period, player, record)
 
-def _keys(rules, reading, player, spans):
-    during = {
-        dict(it.records).get(reading.period) for it in spans if it.start <= reading.ended and reading.began <= it.end
-    }
-    return {record and rules.key(reading.period, player, record) for record in during}
+        return {
+            player: [(key(player, span), span.start, span.end) for span in own]
+            for (of, player), own in self._spans.items()
+            if of == board
+        }
 
 
 def _keys_of(rules, keys, entry):
@@ -57,8 +67,8 @@ def _keys_of(rules, keys, entry):
 
 def _count(keys, wanted):
     """The least and the most keys that a band can have counted. A player with a write in flight may have 0 or 2."""
-    surely = sum(len(own) == 1 and wanted(key) for own in keys.values() for key in own if key)
-    return surely, sum(wanted(key) for own in keys.values() for key in own if key)
+    counted = [len(own) for own in keys.values() for key in own if key and wanted(key)]
+    return counted.count(1), len(counted)
 
 
 def durable(evidence):

@@ -23,11 +23,13 @@ class Faults:
             level = random.choice([0, 0, 0.01, 0.04]) * (1 if seam == "network" else 2)
             self._world.noise[seam] = Noise(lost=level * random.random(), late=level, repeated=4 * level)
 
-    async def run(self, pause_s):
+    async def run(self, pause_s, before_each):
         kinds = self._random.sample(_KINDS, self._random.randint(1, 5))
         while self._running:
             kind = self._random.choice(kinds)
             self._world.note("fault", kind.__name__)
+            before_each()
+            await asyncio.sleep(self._random.uniform(0, 6 * self._world.delay_s))
             await kind(self)
             await asyncio.sleep(self._random.expovariate(1 / pause_s))
 

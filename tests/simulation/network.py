@@ -5,7 +5,7 @@ from msgspec import Raw
 from rankband_core.calls import Submit
 from rankband_core.errors import Failure, Refused, Unreachable
 from rankband_core.wire import frames
-from tests.simulation.world import settle
+from tests.simulation.world import LATE_MAX_S, settle
 
 
 class Network:
@@ -24,9 +24,10 @@ class Network:
             raise Refused(f"nothing listens at {address}")
         data, listener = frames.encode_envelope(envelope), self.listeners[address]
         repeated = not isinstance(call, Submit) and world.chance(world.noise_of("network").repeated)
-        for _ in range(1 + repeated):
+        for copy in range(1 + repeated):
             if not world.loses("network", sender.name, address):
-                delay_s = world.delay("network") + world.late(self.extra_delay(sender.name, call))
+                held_s = world.random.uniform(0, LATE_MAX_S / 2) if copy else self.extra_delay(sender.name, call)
+                delay_s = world.delay("network") + world.late(held_s)
                 world.loop.outside(delay_s, self._arrive, sender, listener, data, reply)
         return reply
 

@@ -20,12 +20,13 @@ class SimulatedRegistry:
         self._process = process
 
     async def watch(self):
-        world = self._world
+        world, name = self._world, self._process.name
         while True:
             async with aclosing(self._server.watch()) as updates:
                 async for update in updates:
-                    await asyncio.sleep(world.delay("watch"))
-                    cut_for_s = max(world.cut_for_s(seam, self._process.name) for seam in ("watch", "registry"))
+                    if world.chance(0.5):
+                        await asyncio.sleep(world.delay("watch"))
+                    cut_for_s = max(world.cut_for_s("watch", name), world.cut_for_s("registry", name))
                     if cut_for_s > 0:
                         await asyncio.sleep(cut_for_s)
                         if world.chance(0.5):

@@ -27,7 +27,7 @@ from tests.simulation.world import DAYS, World
 CONVERGENCE_S = 30
 _FAULTS_S = 8
 _STEPS_MAX = 200_000
-_TRAFFIC_MIN = {"applied": 30, "exact read": 10, "Copy": 1}
+_TRAFFIC_MIN = {"applied": 35, "exact read": 10, "Copy": 1}
 
 
 class Result(NamedTuple):
@@ -105,9 +105,14 @@ class Run:
 async def random_story(run):
     world, workload, faults = run.world, run.workload, Faults(run.cluster)
 
+    def meet_it():
+        """Callers that are stuck retrying would never be in the middle of a write when a move or a fault begins."""
+        run.start(workload.write_once())
+
     async def keep_moving():
         while workload.running:
             await (move_any_band if world.chance(0.75) else move_any_slots)(run.cluster)
+            meet_it()
             await asyncio.sleep(world.random.expovariate(2))
 
     async def add_boards():
@@ -124,17 +129,18 @@ async def random_story(run):
             )
             await asyncio.sleep(world.random.expovariate(0.5))
             await run.callers.call("DeleteBoard", admin.DeleteBoardRequest(name="spare"))
+            await asyncio.sleep(world.random.expovariate(0.5))
 
     await spread(run.cluster)
     for work in (keep_moving(), add_boards(), come_and_go(), workload.source(1.0)):
         run.start(work)
-    for work in (workload.writer, workload.reader) * 2:
-        run.start(work(0.3))
+    for work in (*[workload.writer] * 3, *[workload.reader] * 2):
+        run.start(work(0.25))
     if world.chance(0.5):
         run.start(operate(run.callers, lambda: workload.running))
     await asyncio.sleep(1)
     faults.make_noise()
-    run.start(faults.run(world.random.choice([0.7, 2])))
+    run.start(faults.run(world.random.choice([1, 2.5]), meet_it))
     await asyncio.sleep(_FAULTS_S)
     faults.stop()
     workload.running = False

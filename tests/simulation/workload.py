@@ -74,6 +74,12 @@ class Workload:
             if self._world.chance(0.1):
                 await send()  # as if the reply had been lost
 
+    async def write_once(self):
+        board = self._random.choice(list(self._callers.history.rules))
+        writes = [(board, player, self.write(board, self.new_id())) for player in self._random.sample(PLAYERS, 2)]
+        while not await self._callers.submit_all(writes):
+            await asyncio.sleep(2)
+
     async def source(self, pause_s):
         """An ordered source, which now and then starts again from an earlier position."""
         sent = []

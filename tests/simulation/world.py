@@ -68,8 +68,10 @@ class World:
     def noise_of(self, seam):
         return self.noise.get(seam, CALM)
 
-    def loses(self, seam, *names):
-        return any(self.cut_for_s(seam, name) > 0 for name in names) or self.chance(self.noise_of(seam).lost)
+    def loses(self, seam, name, other=None):
+        if self.loop.now < self.quiet_at and max(self.cut_for_s(seam, name), self.cut_for_s(seam, other)) > 0:
+            return True
+        return self.chance(self.noise_of(seam).lost)
 
     def delay(self, seam):
         if not self.chance(self.noise_of(seam).late):
