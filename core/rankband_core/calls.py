@@ -31,6 +31,7 @@ class Duplicate(Struct, tag=True):
 class Declined(Struct, tag=True):
     reason: Reason
     message: str
+    final: bool = False  # the home has journaled this refusal of a topic's record, and will repeat it
 
 
 # None: the slot is not served here, and nothing was done.

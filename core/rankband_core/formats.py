@@ -10,8 +10,9 @@ from enum import IntEnum
 from typing import TypeVar
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
-from rankband_core.errors import Misconfigured
+from rankband_core.errors import Misconfigured, Reason
 
 VERSION = 1
 
@@ -24,6 +25,8 @@ BOARDS_SHELF = "boards"
 LADDERS_SHELF = "ladders/"
 # + board id. Each state that a period has reached since it closed, so a late writer can undo nothing.
 PERIODS_SHELF = "periods/"
+# The topics that hold periods open until they are read.
+INGESTS_SHELF = "ingests"
 
 
 class Action(IntEnum):
@@ -34,6 +37,7 @@ class Action(IntEnum):
     DELETE = 5
     RENAME = 6  # the display name is in `metadata`, and there is no board
     ANNOTATE = 7  # replaces a record's metadata
+    REFUSE = 8  # a topic's record that failed its checks; the reason is in `metadata`, and there is no board
 
 
 class Write(Struct, array_like=True, gc=False):
@@ -51,6 +55,13 @@ class Write(Struct, array_like=True, gc=False):
     source: str = ""
     position: int = 0
     caller: str = ""
+    after: int = 0  # a position of the same source and slot that must be decided first
+    origin: tuple[str, int] | None = None  # of a dead letter sent again: the source and position that were refused
+
+
+def refusal(write: Write, reason: Reason) -> Write:
+    """What stands in for a topic's record that cannot count, so that its home settles its position."""
+    return replace(write, action=Action.REFUSE, board="", ladders=(), event_id=b"", metadata=reason.encode())
 
 
 # A table, and the player's value in it before and after.
@@ -67,12 +78,23 @@ class Change(Struct, array_like=True, gc=False):
     bucket: int  # where the slot keeps that mark
 
 
+class Pass(Struct, array_like=True, gc=False):
+    """A source's position that was decided and changed no record. It names no player."""
+
+    slot: int
+    source: str
+    position: int
+    refused: Reason | None = None  # or else it was a duplicate
+    origin: tuple[str, int] | None = None  # a refusal that it settles
+
+
 class Entry(Struct, array_like=True, gc=False):
     """One batch in a journal."""
 
     time_us: int
     confirmed: int  # the keys of every entry up to this position are confirmed
     changes: list[Change]
+    passes: list[Pass] = []
 
 
 class Generation(Struct, array_like=True):
@@ -84,6 +106,14 @@ class Generation(Struct, array_like=True):
     buckets: list[bytes]
 
 
+class Refusals(Struct, array_like=True):
+    """The positions of one source that a slot refused, and that have not counted since."""
+
+    reasons: list[Reason] = []
+    packed: bytearray = bytearray()  # in order: eight bytes of position, and one that picks the reason
+    forgotten: int = 0  # those up to here made room for later ones
+
+
 class Snapshot(Struct, array_like=True):
     """A slot's whole state at one instant."""
 
@@ -91,6 +121,7 @@ class Snapshot(Struct, array_like=True):
     generations: list[Generation] = []
     sources: dict[str, int] = {}  # the highest position decided
     unconfirmed: dict[str, list[bytes]] = {}  # keys, by ladder
+    refusals: dict[str, Refusals] = {}  # by source
 
 
 class BoardVersion(Struct, frozen=True):

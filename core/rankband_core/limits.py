@@ -34,6 +34,9 @@ DURATION_MAX_S = 10_000 * 366 * 86_400
 # Eight bytes each, so 16 MiB a slot and 4 GiB a cluster: two hours at 70,000 writes a second.
 SLOT_EVENT_IDS_MAX = 2 << 20
 SLOT_SOURCES_MAX = 100_000
+# For each slot and partition, at nine bytes each. More than an ingester ever has uncommitted.
+SOURCE_REFUSALS_MAX = 20_000
+KAFKA_EVENT_BYTES_MAX = 64 << 10
 
 # Years 1 to 9999 less a margin, so that every time has a date in every zone.
 TIME_MIN_US = -62_130_000_000 * 10**6

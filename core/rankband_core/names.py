@@ -36,6 +36,15 @@ def membership_table(board_id: str, dimension: str) -> str:
     return f"{board_id}:in:{dimension}"
 
 
+def partition_source(topic_id: str, partition: int) -> str:
+    """A partition as an ordered source. It belongs to no board, as its records may name one that does not exist."""
+    return f":{topic_id}:{partition}"
+
+
+def is_partition(source: str) -> bool:
+    return source[0] == ":"
+
+
 def is_ladder(table: str) -> bool:
     return table[BOARD_ID_LENGTH : BOARD_ID_LENGTH + 1] == "/"
 

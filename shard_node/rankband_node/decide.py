@@ -10,13 +10,14 @@ from rankband_core import limits
 from rankband_core.boards import Board
 from rankband_core.calls import Declined, Duplicate, Outcome
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, Change, Effect, Write
+from rankband_core.formats import Action, Change, Effect, Pass, Write
 from rankband_core.names import DISPLAY_NAMES, membership_table, period_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.event_ids import BUCKETS
 from rankband_node.memberships import place
 from rankband_node.operators import combine
 from rankband_node.slot import Slot
+from rankband_node.sources import TOO_MANY_IDS, Sources
 
 _DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
 _NOT_RANKED = Declined(Reason.PLAYER_NOT_RANKED, "player: has no score in this ladder, so no metadata")
@@ -24,37 +25,34 @@ _NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
 _OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
 _CLOSED = Declined(Reason.PERIOD_CLOSED, "time_us: every period that it falls in has closed")
 _JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it again, for the next")
-_TOO_MANY_IDS = Declined(
-    Reason.LIMIT_REACHED, "event_id: the memory for event ids is full; slow down, or shorten the retry window"
-)
-_TOO_MANY_SOURCES = Declined(Reason.LIMIT_REACHED, f"source: a cluster keeps at most {limits.SLOT_SOURCES_MAX:,}")
 
 
-def decide(writes: Sequence[Write], slots: Sequence[Slot | None], view: ShardMap) -> tuple[list[Outcome], list[Change]]:
-    """An outcome for each write, and the changes to journal."""
-    batch = _Batch(slots, view)
-    return list(map(batch.decide, writes)), batch.changes
+def decide(
+    writes: Sequence[Write], slots: Sequence[Slot | None], view: ShardMap
+) -> tuple[list[Outcome], list[Change], list[Pass]]:
+    """An outcome for each write, and what to journal."""
+    batch = _Batch(view)
+    sources = Sources(batch.decide, batch.duplicate)
+    outcomes: list[Outcome] = []
+    for write in writes:
+        slot = slots[crc32(write.player) & 255]
+        outcomes.append(slot and (sources.decide(slot, write) if write.source else batch.decide(slot, write)))
+    return outcomes, batch.changes, sources.passes
 
 
 class _Batch:
     """The slots as the writes decided so far would leave them."""
 
-    def __init__(self, slots: Sequence[Slot | None], view: ShardMap) -> None:
+    def __init__(self, view: ShardMap) -> None:
         self.changes: list[Change] = []
-        self._slots = slots
         self._boards = view.boards_by_id
         self._shut = view.periods
         self._values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
         self._still_open: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._marks: set[bytes] = set()
-        self._positions: dict[tuple[int, str], int] = {}
 
-    def decide(self, write: Write) -> Outcome:
+    def decide(self, slot: Slot, write: Write) -> Outcome:
         player = write.player
-        checksum = crc32(player)
-        slot = self._slots[checksum & 255]
-        if slot is None:
-            return None
         board = self._boards.get(write.board)
         if board is None and write.action is not _RENAME:
             return _NO_BOARD
@@ -63,17 +61,11 @@ class _Batch:
         if event_id := write.event_id:
             # The length in the seed keeps ("ab", "c") apart from ("a", "bc").
             mark = xxh3_64_digest(player + event_id, (board.seed if board else 0) + len(player))
-            bucket = crc32(event_id, checksum) % BUCKETS
+            bucket = crc32(event_id, crc32(player)) % BUCKETS
             if mark in self._marks or slot.event_ids.has(mark, bucket):
-                return self._duplicate(slot, write)
+                return self.duplicate(slot, write)
             if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:
-                return _TOO_MANY_IDS
-        if source := write.source:
-            decided = self._positions.get((slot.number, source)) or slot.sources.get(source, 0)
-            if write.position <= decided:
-                return self._duplicate(slot, write)
-            if not decided and len(slot.sources) >= limits.SLOT_SOURCES_MAX:
-                return _TOO_MANY_SOURCES
+                return TOO_MANY_IDS
 
         effects = self._effects(slot, board, write) if board else self._renaming(slot, write)
         if isinstance(effects, Declined):
@@ -82,8 +74,6 @@ class _Batch:
             self._values[table][player] = after
         if mark:
             self._marks.add(mark)
-        if source:
-            self._positions[slot.number, source] = write.position
         self.changes.append(Change(write, effects, slot.heads.get(player, b""), mark, bucket))
         return effects
 
@@ -154,6 +144,6 @@ class _Batch:
             table for table in tables if self._value(slot, table, write.player) and period_of(table) not in self._shut
         ]
 
-    def _duplicate(self, slot: Slot, write: Write) -> Duplicate:
+    def duplicate(self, slot: Slot, write: Write) -> Duplicate:
         records = [(ladder, self._value(slot, ladder, write.player)) for ladder in write.ladders]
         return Duplicate([(ladder, record, record) for ladder, record in records if record])

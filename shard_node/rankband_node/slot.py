@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from zlib import crc32
 
-from rankband_core.formats import Change, Entry, Snapshot
+from rankband_core.formats import Change, Entry, Refusals, Snapshot
 from rankband_core.keys import Layout
 from rankband_core.names import HEADS
+from rankband_node import refusals
 from rankband_node.event_ids import EventIds
 
 # By ladder: whether each key should be present.
@@ -26,6 +27,7 @@ class Slot:
             self.tables[name] = dict(zip(map(shared.get, table, table), table.values(), strict=True))
         self.event_ids = EventIds(snapshot.generations, retry_window_s * 10**6)
         self.sources = snapshot.sources
+        self.refusals = snapshot.refusals
         self.snapshot_position = -1
         self.traffic = 0
 
@@ -35,7 +37,9 @@ class Slot:
 
     def snapshot(self, unconfirmed: dict[str, list[bytes]]) -> Snapshot:
         """Shares this slot's containers, so encode it before anything else runs."""
-        return Snapshot({**self.tables, HEADS: self.heads}, self.event_ids.generations, self.sources, unconfirmed)
+        return Snapshot(
+            {**self.tables, HEADS: self.heads}, self.event_ids.generations, self.sources, unconfirmed, self.refusals
+        )
 
     def drop(self, dropped: Callable[[str], bool]) -> None:
         for values in (self.tables, self.sources):
@@ -45,6 +49,9 @@ class Slot:
 
 def apply(entry: Entry, pointer: bytes, slots: Sequence[Slot | None]) -> None:
     """Applies the changes of those slots that are given."""
+    for one in entry.passes:
+        if (slot := slots[one.slot]) and one.refused:
+            refusals.add(slot.refusals.setdefault(one.source, Refusals()), one.position, one.refused)
     for change in entry.changes:
         write = change.write
         player = write.player
@@ -62,6 +69,13 @@ def apply(entry: Entry, pointer: bytes, slots: Sequence[Slot | None]) -> None:
             slot.event_ids.add(change.mark, change.bucket, entry.time_us)
         if write.source:
             slot.sources[write.source] = write.position
+            if write.origin:
+                refusals.remove(slot.refusals.get(write.origin[0]), write.origin[1])
+    for one in entry.passes:
+        if slot := slots[one.slot]:
+            slot.sources[one.source] = max(one.position, slot.sources.get(one.source, 0))
+            if one.origin:
+                refusals.remove(slot.refusals.get(one.origin[0]), one.origin[1])
 
 
 def note_keys(changes: Iterable[Change], layout_of: Callable[[str], Layout | None], states: KeyStates) -> None:

@@ -8,8 +8,8 @@ from rankband_core import formats
 from rankband_core.calls import Declined, Outcome
 from rankband_core.context import Context, persist
 from rankband_core.errors import Failure, Reason, Unreachable
-from rankband_core.formats import Entry, Write
-from rankband_core.names import pointer
+from rankband_core.formats import Entry, Write, refusal
+from rankband_core.names import is_partition, pointer
 from rankband_core.shardmap.lease import Lease
 from rankband_node.courier import Courier
 from rankband_node.decide import decide
@@ -96,19 +96,21 @@ class Writer:
         """Commits as many of the first writes as fit in an entry."""
         view, courier = self._context.view, self._courier
         while True:
-            outcomes, changes = decide(writes, self._slots, view)
-            entry = Entry(self._context.clock.now_us(), courier.confirmed_position, changes)
+            outcomes, changes, passes = decide(writes, self._slots, view)
+            entry = Entry(self._context.clock.now_us(), courier.confirmed_position, changes, passes)
             data = formats.encode(entry)
             if len(data) <= ENTRY_BYTES_MAX or len(writes) == 1:
                 break
             writes = writes[: len(writes) // 2]
         if len(data) > _WRITE_BYTES_MAX:
+            if writes[0].source and is_partition(writes[0].source):
+                return await self._commit([refusal(writes[0], _TOO_LARGE.reason)])
             return [_TOO_LARGE]
-        if changes:
+        if changes or passes:
             await persist(lambda: self._append(data), "append to the journal")
         # If the lease held after the append, any later home of these slots will find the entry.
         await self._lease.held()
-        if changes:
+        if changes or passes:
             self.position = courier.queued_position = self.position + 1
             apply(entry, pointer(self._journal, self.position), self._slots)
             note_keys(changes, cache(view.layout), courier.queue)

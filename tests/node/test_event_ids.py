@@ -25,7 +25,7 @@ class Home:
         write = Write(Action.ADD, b"ann", self.board.id, ladders, score, pack_time(0), True, event_id)
         for slot in self.slots:
             slot.event_ids.forget_old(at_s * 10**6)
-        [outcome], changes = decide([write], self.slots, self.view)
+        [outcome], changes, _ = decide([write], self.slots, self.view)
         apply(Entry(at_s * 10**6, 0, changes), b"pointer", self.slots)
         return "counted" if changes else "duplicate" if isinstance(outcome, Duplicate) else outcome.reason
 

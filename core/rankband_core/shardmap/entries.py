@@ -16,6 +16,7 @@ LEADER = "leader"  # Life, under the leading coordinator's lease
 SLOTS_KEY = "slots"  # a Tenure for each slot
 TICK = "tick"  # means nothing: written to move the revision on
 BOARDS = "boards/"  # + name: BoardEntry
+INGESTS = "ingests/"  # + a topic and its Kafka cluster's id: Ingest, which outlasts its ingesters
 LADDERS = "ladders/"  # + ladder: Ladder
 LIVES = "lives/"  # + node: Life, under its lease, so a node has one life at a time
 NODES = "nodes/"  # + node: NodeEntry, which outlasts its lives
@@ -71,6 +72,17 @@ class PeriodEntry(Struct, frozen=True, omit_defaults=True):
     state: Literal["closing", "copied", "closed", "expired"]
     editions: tuple[Edition, ...] = ()  # revision 1 first
     closed_us: int = 0
+
+
+class Ingest(Struct, frozen=True, omit_defaults=True):
+    """A topic that feeds this cluster, as an ingester last saw it."""
+
+    topic: str
+    group: str = ""
+    through_us: int = 0  # every record that the topic held at this time has been decided
+    lag: int = 0  # offsets that are not yet committed
+    reported_us: int = 0
+    trouble: str = ""
 
 
 class Band(Struct, frozen=True, omit_defaults=True):

@@ -14,7 +14,7 @@ from rankband_core.formats import check_version
 from rankband_core.keys import Layout
 from rankband_core.names import board_of, is_ladder, ladder_parts, period_of
 from rankband_core.shardmap import entries
-from rankband_core.shardmap.entries import BoardEntry, Cluster, Ladder, Life, NodeEntry, PeriodEntry, Tenure
+from rankband_core.shardmap.entries import BoardEntry, Cluster, Ingest, Ladder, Life, NodeEntry, PeriodEntry, Tenure
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX, Item, Registry, Update
 
 Listener = Callable[[list[str]], None]
@@ -39,6 +39,7 @@ class ShardMap:
         self.life_of: dict[str, Life] = {}  # by node
         self.nodes: dict[str, NodeEntry] = {}
         self.periods: dict[str, PeriodEntry] = {}
+        self.ingests: dict[str, Ingest] = {}
         # Small subsets of the above. Dicts, not sets, so that a seeded run replays in the same order.
         self.loading: dict[str, Ladder] = {}
         self.moving: dict[str, Ladder] = {}
@@ -208,6 +209,8 @@ class ShardMap:
                 self.slots = read(tuple[Tenure, ...]) or ()
             case entries.NODES:
                 _put(self.nodes, name, read(NodeEntry))
+            case entries.INGESTS:
+                _put(self.ingests, name, read(Ingest))
             case entries.LIVES:
                 _put(self.life_of, name, read(Life))
                 self.lives = {life.id: life for life in self.life_of.values()}
