@@ -118,13 +118,14 @@ async def supervised(
             for child in children:
                 child.check()
             await asyncio.sleep(_POLL_S)
-        async with background(keep_all()):
-            yield children
-    finally:
         try:
+            async with background(keep_all()):
+                yield children
+        finally:
             # The last, such as a coordinator, must not see the others go.
             for group in (children[-1:], children[:-1]):
                 await asyncio.gather(*(child.stop() for child in group))
-        finally:
-            for child in children:
-                child.kill()
+    finally:
+        # One that is still starting is not asked first: it has no handler yet, and would print a traceback.
+        for child in children:
+            child.kill()

@@ -57,7 +57,7 @@ class DataFolder:
             self._elsewhere.touch()
 
     def remove_embedded_map(self) -> None:
-        for suffix in ("-wal", "-shm", ""):
+        for suffix in ("-wal", "-shm", ".lock", ""):
             Path(f"{self.embedded_map}{suffix}").unlink(missing_ok=True)
 
     def remove_etcd(self) -> None:

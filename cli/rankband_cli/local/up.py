@@ -4,6 +4,8 @@ import asyncio
 import sys
 from contextlib import AsyncExitStack, suppress
 
+from rankband import AsyncClient
+from rankband.v1.coordinator_pb2 import ForgetNodeRequest, ForgetNodeResponse
 from rankband_cli.local.demo import show_demo
 from rankband_cli.local.folder import DataFolder, locked, store_url
 from rankband_cli.local.plan import HOST, Plan
@@ -15,7 +17,7 @@ from rankband_core import catalog
 from rankband_core.context import Context
 from rankband_core.errors import Unreachable
 from rankband_core.serving import free_port
-from rankband_core.shardmap.entries import NODES
+from rankband_core.shardmap.entries import NODES, NodeEntry
 from rankband_core.store import Store
 from rankband_core.store.opening import open_store
 
@@ -43,7 +45,7 @@ async def up(plan: Plan) -> None:
             from rankband_cli.local.embedded import embedded as form
         context, address, url = await stack.enter_async_context(form(plan, folder, store, redis_urls))
         stack.push_async_callback(_keep_cuts, context)
-        await _forget_other_nodes(context)
+        await _forget_other_nodes(plan, context, address)
         shards = counted(plan.shards, "shard")
         where = plan.store.partition("?")[0] if plan.store else plan.data
         print_line(f"Rankband is serving on {address}, with {shards} and its data in {where}. Ctrl-C stops it.")
@@ -63,10 +65,16 @@ async def _remove_stale_maps(plan: Plan, folder: DataFolder, store: Store) -> No
         folder.remove_etcd()
 
 
-async def _forget_other_nodes(context: Context) -> None:
-    """After a run with more shards, they would show as down for ever."""
+async def _forget_other_nodes(plan: Plan, context: Context, address: str) -> None:
+    """After a run with more shards, they would show as down for ever, and keep their pins."""
     view = context.view
-    await view.swap_each({NODES + node: None for node in view.nodes if node not in view.life_of})
+    pinned = {pin.node for ladder in view.ladders.values() for pin in ladder.pins}
+    async with AsyncClient(address) as client:
+        for node in sorted((pinned | view.nodes.keys()) - {*plan.nodes, *view.life_of}):
+            # Only a node that the map knows can be forgotten, and a rebuilt map has no more than its pins.
+            if node not in view.nodes:
+                await view.swap({NODES + node: NodeEntry()})
+            await client.call(ForgetNodeRequest(node=node), ForgetNodeResponse)
 
 
 async def _keep_cuts(context: Context) -> None:

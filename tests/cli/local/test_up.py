@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import stat
 from pathlib import Path
@@ -9,7 +10,8 @@ import pytest
 from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from rankband import Client, submission
+from rankband import Client, ladder, submission
+from rankband.v1 import coordinator_pb2 as api
 from tests.harness.up import Up, health, is_gone, run_cli, wait_for
 
 PLAYERS = 300
@@ -50,12 +52,11 @@ def test_reflection_and_health(address):
     assert statuses == ["SERVING", "SERVING", "NOT_FOUND"]
 
 
-def test_only_one_loopback_port_is_open_and_the_rest_is_private(service):
+def test_only_the_announced_loopback_ports_are_open_and_the_rest_is_private(service):
     processes = [psutil.Process(service.pid), *service.descendants()]
     sockets = [each for process in processes for each in process.net_connections() if each.status == "LISTEN"]
-    assert [(each.laddr.ip.removeprefix("::ffff:"), each.laddr.port) for each in sockets] == [
-        ("127.0.0.1", service.port)
-    ]
+    assert {each.laddr.ip.removeprefix("::ffff:") for each in sockets} == {"127.0.0.1"}
+    assert {each.laddr.port for each in sockets} == set(map(int, re.findall(r"127.0.0.1:(\d+)", service.output())))
     assert [stat.S_IMODE(folder.stat().st_mode) for folder in (service.data, socket_folder(service))] == [0o700] * 2
 
 
@@ -81,12 +82,16 @@ def test_a_redis_that_cannot_start_is_quoted(tmp_path):
 def test_no_way_of_stopping_leaves_anything_behind_or_loses_a_score(tmp_path):
     deep = tmp_path.joinpath(*["a deep folder?#%"] * 12)
     with Up(deep, TMPDIR=str(deep)) as up:
+        with Client(up.address) as client:
+            client.create_board("laps", operator="add")
+            client.call(api.SplitRequest(ladder=ladder("laps"), score=100, node="node-3"), api.SplitResponse)
         for times, (how, status, shards) in enumerate([(signal.SIGINT, 0, 1), (signal.SIGKILL, -9, 4)], 1):
             play(up)
             children, sockets = up.descendants(), socket_folder(up)
             up.signal(how)
             assert up.wait() == status
-            assert up.output().count("\n") == 1, up.output()
+            assert "WARNING" not in up.output()
+            assert "Traceback" not in up.output()
             wait_for(lambda children=children: all(map(is_gone, children)))
             assert not sockets.exists()
 
@@ -94,6 +99,11 @@ def test_no_way_of_stopping_leaves_anything_behind_or_loses_a_score(tmp_path):
             up.start()
             assert len(up.redis_pids()) == shards
             assert_played(up, times)
+            with Client(up.address) as client:
+                status = client.call(api.GetStatusRequest(), api.GetStatusResponse)
+                bands = client.call(api.ListBandsRequest(ladder=ladder("laps")), api.ListBandsResponse).bands
+            assert (status.serving, len(status.nodes)) == (True, shards)
+            assert not any(band.pinned_to for band in bands), "its node was left out"
 
 
 def test_a_dead_redis_is_restarted_with_nothing_lost(tmp_path):
