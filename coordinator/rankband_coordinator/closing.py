@@ -31,6 +31,7 @@ from rankband_core.shardmap.view import ShardMap
 log = logging.getLogger(__name__)
 _TURN_S = 0.5
 _POLL_S = 0.05
+_PUT_OFF_S = 60
 _EXPIRE_EVERY_S = 2
 _SWEEP_EVERY_TURNS = 300
 # A crash loses no more work than this.
@@ -59,6 +60,7 @@ class Closing:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._view = context.view
+        self._put_off: dict[str, float] = {}  # until when: periods that could not be copied, and must hold up no other
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -95,6 +97,7 @@ class Closing:
             await view.sync()
             editions = await Copier(self._context).copy(frozen)
             now_us = self._context.clock.now_us()
+            self._put_off |= dict.fromkeys(frozen - editions.keys(), self._context.clock.elapsed_s() + _PUT_OFF_S)
             won = {
                 PERIODS + name: PeriodEntry("copied", (edition,), now_us)
                 for name, edition in editions.items()
@@ -113,7 +116,8 @@ class Closing:
         view, reports = self._view, await ask_all(self._context, AskReport())
         settled = assignment.settled_revision(view.slots, reports)
         frozen = [name for name in self._in_state("closing") if view.changed_at(PERIODS + name) <= settled]
-        return frozen[:_PERIODS_AT_ONCE]
+        self._put_off = {name: at for name, at in self._put_off.items() if at > self._context.clock.elapsed_s()}
+        return [name for name in frozen if name not in self._put_off][:_PERIODS_AT_ONCE]
 
     async def _announce(self) -> None:
         view = self._view

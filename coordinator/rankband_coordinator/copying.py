@@ -5,6 +5,7 @@ asking again. Many small ladders share each round, so that thousands of periods 
 """
 
 import asyncio
+import logging
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from rankband_core.names import board_of, period_of
 from rankband_core.shardmap.entries import Edition, Ladder
 from rankband_core.soundings import sound, together
 
+log = logging.getLogger(__name__)
 # Each round holds up whatever shares this process for a few tens of milliseconds.
 _ROUND_ROWS = 4_096
 _ROUND_LADDERS = 512
@@ -39,9 +41,10 @@ class Copier:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._view = context.view
+        self._spoilt: set[str] = set()
 
     async def copy(self, periods: Sequence[str]) -> dict[str, Edition]:
-        """Writes a new edition of each period. Nothing reads one until the map names it."""
+        """Writes a new edition of each period that is sound. Nothing reads one until the map names it."""
         view = self._view
         counts = await self._count([name for period in periods for name in view.ladders_of.get(period, ())])
         sizes: dict[str, list[int]] = {period: [] for period in periods}
@@ -58,10 +61,11 @@ class Copier:
                 board = view.boards_by_id[board_of(name)]
                 jobs.append(_Job(name, FinalsWriter(editions[period_of(name)], board, name, counts[name])))
             await self._round(jobs)
+            jobs = [job for job in jobs if period_of(job.name) not in self._spoilt]
             done, jobs = [job.writer for job in jobs if not job.writer.left], [job for job in jobs if job.writer.left]
             await self._shelve(item for writer in done for item in writer.indexes())
             await self._shelve(writer.manifest() for writer in done)
-        return editions
+        return {period: edition for period, edition in editions.items() if period not in self._spoilt}
 
     def _ladder(self, name: str) -> Ladder:
         if self._view.dropped(name) or name not in self._view.ladders:
@@ -113,8 +117,10 @@ class Copier:
             layout, records = job.writer.layout, list(islice(found, len(keys)))
             expected = [layout.key(record, layout.player(key)) for key, record in zip(keys, records, strict=True)]
             if expected != keys or job.cursor == END:
-                raise Unreachable(f"the bands of {job.name} do not match its homes, so it cannot be made final")
-            items += job.writer.add(keys, records)
+                log.error("%s cannot close, as its bands do not match its homes: run `verify --repair`", job.name)
+                self._spoilt.add(period_of(job.name))
+            else:
+                items += job.writer.add(keys, records)
         await self._shelve(items)
 
     async def _records(self, asks: list[tuple[str, bytes]]) -> list[bytes]:

@@ -84,16 +84,18 @@ class Packer:
         position = submission.position
         if position or self._source:
             self._check_position(position)
-        metadata, segments = submission.metadata, submission.segments
+        metadata, segments, subscores = submission.metadata, submission.segments, submission.subscores
+        if len(event_id := submission.event_id.encode()) > limits.EVENT_ID_BYTES_MAX:
+            raise invalid("event_id", f"is longer than {limits.EVENT_ID_BYTES_MAX} bytes")
         write = Write(
             self._action,
             player_id(submission.player),
             board.id,
             self._usual,
-            packed_score(board, submission.score, submission.subscores),
+            packed_score(board, submission.score, subscores) if subscores else board.columns.pack(submission.score),
             pack_time(time_us),
             stamped,
-            short_text(submission.event_id, "event_id", limits.EVENT_ID_BYTES_MAX),
+            event_id,
             short_text(metadata, "metadata", limits.METADATA_BYTES_MAX) if metadata else b"",
             self._board_source,
             position,
