@@ -105,6 +105,12 @@ def test_errors_are_json_with_a_reason(get, nine):
     assert set(STATUS.values()) <= set(_STATUS)
 
 
+def test_a_request_has_a_size_limit(get):
+    assert get("/v1/boards", headers={"X-Padding": "x" * 65_000}).status == 200
+    reply = get("/v1/boards", headers={"X-Padding": "x" * 65_536})
+    assert (reply.status, reply.body) == (400, b"A request may have at most 65,536 bytes.")
+
+
 def test_on_loopback_only_a_loopback_host_is_answered(get):
     for host in ("localhost", "LOCALHOST:80", "127.0.0.1:7421", "[::1]:7421"):
         assert get("/v1/boards", headers={"Host": host}).status == 200

@@ -108,7 +108,8 @@ async def test_views_past_the_limit_are_refused_until_others_end(address, nine):
         for view in views:
             await view.aclose()
     async with AsyncClient(address, token="") as client:
-        assert (await anext(view := client.watch_top(nine, size, details=True))).total == 9
+        view = client.watch_top(nine, size, details=True)
+        assert (await anext(view)).total == 9
         await view.aclose()
 
 

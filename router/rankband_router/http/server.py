@@ -6,13 +6,14 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from rankband_core.services import Service
 from rankband_core.serving import GRACE_S, listening_socket
 from rankband_router.http.app import application
 
 _CONNECTIONS_MAX = 10_000
-_HEAD_BYTES_MAX = 64 << 10
+_REQUEST_BYTES_MAX = 64 << 10
 # Longer than a proxy keeps an idle connection, so that it never reuses one that is being closed.
 _KEEP_ALIVE_S = 75
 
@@ -30,9 +31,7 @@ class HttpListener:
     async def serving(self, services: Sequence[Service]) -> AsyncIterator[None]:
         config = uvicorn.Config(
             application(services, self._on_loopback),
-            # Not httptools, under which uvicorn takes headers of any size.
-            http="h11",
-            h11_max_incomplete_event_size=_HEAD_BYTES_MAX,
+            http=_BoundedProtocol,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -51,6 +50,23 @@ class HttpListener:
             finally:
                 server.should_exit = True
                 await running
+
+
+class _BoundedProtocol(HttpToolsProtocol):
+    """httptools nearly halves the cost of a request, but under it uvicorn takes headers and bodies of any size."""
+
+    _request_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._request_bytes += len(data)
+        if self._request_bytes > _REQUEST_BYTES_MAX:
+            self.send_400_response(f"A request may have at most {_REQUEST_BYTES_MAX:,} bytes.")
+        else:
+            super().data_received(data)
+
+    def on_message_complete(self) -> None:
+        self._request_bytes = 0
+        super().on_message_complete()
 
 
 class _Server(uvicorn.Server):
