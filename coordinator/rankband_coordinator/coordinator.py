@@ -10,7 +10,7 @@ from functools import partial
 from rankband_coordinator.founding import found
 from rankband_coordinator.leader import Leader
 from rankband_core.calls import AskHistograms, Envelope, Forward
-from rankband_core.context import Context, persist
+from rankband_core.context import Context, persist, why_it_ended
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.forwarding import coordinator_service
 from rankband_core.histograms import Histograms
@@ -39,20 +39,14 @@ class Coordinator:
 
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured`, in an exception group, if it cannot run as it is set up."""
-        context, view = self._context, self._view
+        view = self._view
         while True:
             async with asyncio.TaskGroup() as tasks:
                 # A band that is down when this one takes over cannot be sampled.
                 copying = tasks.create_task(self._histograms.follow())
                 await view.until(lambda: view.loaded and view.leader is None)
                 copying.cancel()
-            try:
-                async with leased(view.registry, context.clock, context.settings.lease_s) as lease:
-                    await self._term(lease)
-            except* (LifeEnded, Unreachable) as ended:
-                log.info("%s stands by, because %s", self._name, ended.exceptions[0])
-            finally:
-                self._leader = None
+            log.info("%s stands by, because %s", self._name, await why_it_ended(self._stand, LifeEnded, Unreachable))
             await asyncio.sleep(_BETWEEN_TERMS_S)
 
     async def receive(self, envelope: Envelope) -> object:
@@ -65,6 +59,13 @@ class Coordinator:
             case AskHistograms(after):
                 return await self._histograms.tell(after)
         raise Refused(f"a coordinator takes no {type(envelope.call).__name__}")
+
+    async def _stand(self) -> None:
+        try:
+            async with leased(self._view.registry, self._context.clock, self._context.settings.lease_s) as lease:
+                await self._term(lease)
+        finally:
+            self._leader = None
 
     async def _term(self, lease: Lease) -> None:
         view, me = self._view, Life(self._context.new_id(), self._name, self._address)

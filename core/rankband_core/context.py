@@ -49,3 +49,25 @@ async def persist(attempt: Callable[[], Awaitable[T]], what: str) -> T:
                 log.warning("could not %s, and will keep trying: %s", what, error)
         await asyncio.sleep(pause_s)
         pause_s = min(2 * pause_s, _BACKOFF_MAX_S)
+
+
+async def why_it_ended(work: Callable[[], Awaitable[None]], *expected: type[Exception]) -> str:
+    """Runs work that has task groups, and returns the message of an expected error that ends it, or "".
+
+    It gets a task of its own. A task group that is cancelled while it fails raises only the failure, so a loop that
+    caught that itself would go on, and its process would never stop.
+    """
+
+    async def run() -> str:
+        cause: BaseException | str = ""
+        try:
+            await work()
+        except* expected as errors:
+            cause = errors
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        return str(cause)
+
+    async with asyncio.TaskGroup() as tasks:
+        running = tasks.create_task(run())
+    return running.result()

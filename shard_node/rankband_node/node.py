@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rankband_core.calls import Envelope
 from rankband_core.catalog import join
-from rankband_core.context import Context, persist
+from rankband_core.context import Context, persist, why_it_ended
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.peers import Cutoff, admit
 from rankband_core.shardmap.entries import LIVES, Life
@@ -39,10 +39,8 @@ class Node:
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured`, in an exception group, if it cannot run as it is set up."""
         while True:
-            try:
-                await self._live()
-            except* (LifeEnded, Unreachable) as ended:
-                log.warning("%s starts a new life, because %s", self.name, _first(ended))
+            cause = await why_it_ended(self._live, LifeEnded, Unreachable)
+            log.warning("%s starts a new life, because %s", self.name, cause)
             await asyncio.sleep(_BETWEEN_LIVES_S)
 
     async def receive(self, envelope: Envelope) -> object:
@@ -98,7 +96,3 @@ class Node:
         finally:
             self._running = None
             self._answering.cut()
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
