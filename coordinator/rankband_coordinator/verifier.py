@@ -61,7 +61,10 @@ class Verifier:
             self._waiting.put_nowait(check)
         await follow(check.ended.wait())
         if check.ended.is_set() and not check.reply.done:
-            raise Failure(Reason.INTERNAL, "the check was cut short; the coordinator's log has the cause")
+            self._checks.pop(request.request_id, None)
+            raise Failure(
+                Reason.NOT_READY, "the coordinator lost its lead or the shard map during the check; try again"
+            )
         return check.reply
 
 
