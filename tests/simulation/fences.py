@@ -112,6 +112,23 @@ FENCES = {
     "generation of a report": Fence(
         "rankband_coordinator.assignment:filled", "settled >= generation", "settled", stories.slow_refill, "exact_ranks"
     ),
+    "epoch of a report": Fence(
+        "rankband_coordinator.assignment:settled_revision",
+        " and report.settled.get(slot) == tenure.epoch",
+        "",
+        stories.heir_slow_to_recover,
+        "exact_ranks",
+    ),
+    "confirmation before a close": Fence(
+        _CHORES + "_do_all", "await home.courier.confirmed()", "pass", stories.undelivered_at_the_close, "exact_scores"
+    ),
+    "last batch before a close": Fence(
+        _CHORES + "_do_all",
+        "async with home.writer.between_batches:",
+        "if True:",
+        stories.unjournaled_at_the_close,
+        "exact_scores",
+    ),
     "event id": Fence(_DECIDE, "slot.event_ids.has(mark, bucket)", "False", stories.retry_after_a_crash, "once"),
     "source position": Fence(_DECIDE, "write.position <= decided", "False", stories.retry_after_a_crash, "once"),
     "record of a write": Fence(

@@ -34,8 +34,8 @@ class Process:
 
     def crash(self):
         """Its clean-up runs, to free memory, but every seam ignores the dead."""
-        self.dead = True
-        for task in self.tasks:
+        tasks, self.dead = () if self.dead else self.tasks, True
+        for task in tasks:
             task.cancel()
         self._resume()
 
@@ -81,7 +81,7 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self._tasks = {}
 
     def run(self, work, steps_max):
-        """Returns what `work` does, and then ends every task that is left."""
+        """Returns what `work` does, then crashes every process. Raises `Stuck` if a task outlives its process."""
         asyncio._set_running_loop(self)
         try:
             main = self.nobody.spawn(work)

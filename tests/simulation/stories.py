@@ -4,17 +4,20 @@ Each begins with one board of sums, every player on it, and its ladder whole on 
 """
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 
 from rankband.v1 import admin_pb2 as admin
+from rankband.v1 import coordinator_pb2 as coordinator
 from rankband_core.calls import Copy, Deliver
 from rankband_core.formats import BOARDS_SHELF, LADDERS_SHELF, PERIODS_SHELF
 from rankband_core.keys import END, slot_of
+from rankband_core.shardmap.entries import LEADER
 from tests.simulation.cluster import LEASE_S, NODES, ROUTERS
 from tests.simulation.model import Attempt
 from tests.simulation.moves import finish_move, move_band, move_slots
 from tests.simulation.workload import BOARD, PLAYERS
-from tests.simulation.world import CLOSES_FROM_S
+from tests.simulation.world import CLOSES_FROM_S, START_US
 
 _TAKEOVER_S = LEASE_S + 1.5
 _LAGGING, _CURRENT = ROUTERS
@@ -389,3 +392,54 @@ async def reads_during_a_restore(stage):
     await asyncio.sleep(0.3)
     for board in (BOARD, "laps"):
         await stage.callers.page(board, 5)
+
+
+@story
+async def heir_slow_to_recover(stage):
+    stage.cluster.crash(stage.holder)
+    stage.world.cut("store", stage.third, _TAKEOVER_S)
+    await stage.view.until(lambda: stage.view.loading)
+    await asyncio.sleep(0.5)
+    await stage.read()
+    stage.cluster.start(stage.holder)
+
+
+async def _write_as_the_grace_ends(stage, hold_up):
+    await stage.run.workload.create("laps", daily=True)
+    write = replace(stage.gain(), score=(1,) * len(stage.callers.history.rules["laps"].signs), time=START_US)
+    await stage.callers.submit("laps", stage.players_of(stage.third)[0], write)
+    await asyncio.sleep(CLOSES_FROM_S - 0.2 - stage.world.loop.now)
+    hold_up()
+    await stage.callers.submit("laps", stage.player, write)
+
+
+@story
+async def undelivered_at_the_close(stage):
+    await _write_as_the_grace_ends(stage, lambda: stage.delay(Deliver, 2.5, times=3))
+
+
+@story
+async def unjournaled_at_the_close(stage):
+    await _write_as_the_grace_ends(stage, lambda: stage.world.cut("store", stage.home, 1.5))
+
+
+@story
+async def stopped_as_a_life_ends(stage):
+    """The loop fails a run in which any task outlives its process."""
+    for steps in range(1, 12):
+        await asyncio.sleep(_TAKEOVER_S)
+        stage.cluster.redis[stage.home].hang_up()
+        stage.cluster.processes[stage.home].after_steps(steps, partial(stage.cluster.crash, stage.home))
+        await asyncio.sleep(1)
+        stage.cluster.start(stage.home)
+
+
+@story
+async def verify_cut_short(stage):
+    stage.world.cut("network", stage.home, 2)
+    checking = stage.run.start(stage.callers.call("Verify", coordinator.VerifyRequest(request_id="1")))
+    await asyncio.sleep(0.3)
+    for router in ROUTERS:
+        stage.world.cut("watch", router, 1)
+    await stage.cluster.registry.swap({}, {LEADER: None})
+    await checking
