@@ -57,6 +57,13 @@ def test_a_boards_life(terminal):
         "public": False,
         "cache_s": 10,
         "description": "",
+        "seasons": [],
+        "season_days": 0,
+        "retention_s": 0,
+        "segments": [],
+        "segments_max": 1000,
+        "exclusive": [],
+        "global": True,
     }
     assert created in terminal.json("board", "list")["boards"]
     assert "asc (0.00), desc (0.00)" in terminal.text("board", "list")

@@ -7,7 +7,8 @@ import pytest
 from rankband_cli.failures import CommandError
 from rankband_cli.running.options import choose_http_port
 from rankband_core.errors import STATUS
-from rankband_router.http.app import _STATUS, application
+from rankband_router.http.app import _STATUS
+from rankband_router.http.routes import ROUTES
 from tests.harness.web import fetch
 
 CORS = "Access-Control-Allow-Origin"
@@ -125,7 +126,7 @@ def test_openapi_describes_every_route_and_its_real_replies(get, client, new_boa
         client.submit(board, player, 5, metadata="m", segments=["region:eu"])
     client.set_name("api-1", "One")
     description = get("/openapi.json").json
-    assert {*description["paths"], "/openapi.json"} == {route.path for route in application([], True).routes}
+    assert set(description["paths"]) == {route.path for route in ROUTES}
     for schema in description["components"]["schemas"].values():
         schema["additionalProperties"] = False  # So a field that is not described fails.
     values = {"player": "api-1", "friend": "api-2", "score": "1.5", "details": "true", "segment": "region:eu"}
