@@ -29,6 +29,35 @@ _SMALL_BATCH = 1_000
 _log = logging.getLogger("rankband")
 
 
+class Failures:
+    """Hands each failed score to `on_error`, or else keeps it to be raised."""
+
+    def __init__(self, on_error: Callable[[RankbandError], object] | None) -> None:
+        if asyncio.iscoroutinefunction(on_error):
+            raise TypeError("on_error must be a plain function: it is not awaited")
+        self._on_error = on_error
+        self._kept: list[RankbandError] = []
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def report(self, error: RankbandError) -> None:
+        if self._on_error:
+            try:
+                self._on_error(error)
+                return
+            except Exception:
+                _log.exception("on_error failed, so the score's failure will be raised instead")
+        self._kept.append(error)
+
+    def raise_all(self) -> None:
+        # By count, because the sender's thread may be adding more.
+        if count := len(self._kept):
+            failures = self._kept[:count]
+            del self._kept[:count]
+            raise SubmitterError(failures)
+
+
 class _Buffer(Generic[AnyClient]):
     def __init__(
         self,
@@ -44,14 +73,11 @@ class _Buffer(Generic[AnyClient]):
         """
         if capacity < 1:
             raise ValueError("capacity must be at least 1")
-        if asyncio.iscoroutinefunction(on_error):
-            raise TypeError("on_error must be a plain function: it is not awaited")
         self._client: AnyClient = client
         self._capacity = capacity
-        self._on_error = on_error
         self._timeout_s = timeout_s
         self._waiting: list[Submission] = []
-        self._failures: list[RankbandError] = []
+        self._failures = Failures(on_error)
         self._taken = 0
         self._settled = 0
         self._closed = False
@@ -69,7 +95,7 @@ class _Buffer(Generic[AnyClient]):
         if self._closed:
             raise RuntimeError("the submitter is closed")
         if len(self._failures) >= self._capacity:
-            self._raise_failures()
+            self._failures.raise_all()
         self._waiting.append(item)
         self._taken += 1
 
@@ -83,7 +109,7 @@ class _Buffer(Generic[AnyClient]):
             yield
         except BatchError as failure:
             for error in failure.errors.values():
-                self._report(error)
+                self._failures.report(error)
         except BaseException as cause:
             self._abandon(batch, cause)
             if not isinstance(cause, Exception):
@@ -95,23 +121,7 @@ class _Buffer(Generic[AnyClient]):
         for item in batch:
             error = RankbandError(StatusCode.CANCELLED, "CANCELLED", f"sending was stopped by {cause!r}")
             error.submission = item
-            self._report(error)
-
-    def _report(self, error: RankbandError) -> None:
-        if self._on_error:
-            try:
-                self._on_error(error)
-                return
-            except Exception:
-                _log.exception("on_error failed, so the score's failure will be raised instead")
-        self._failures.append(error)
-
-    def _raise_failures(self) -> None:
-        # By count, because the sender's thread may be adding more.
-        if count := len(self._failures):
-            failures = self._failures[:count]
-            del self._failures[:count]
-            raise SubmitterError(failures)
+            self._failures.report(error)
 
 
 class Submitter(_Buffer[Client]):
@@ -139,7 +149,7 @@ class Submitter(_Buffer[Client]):
         with self._lock:
             taken = self._taken
             self._changed.wait_for(lambda: self._settled >= taken)
-            self._raise_failures()
+            self._failures.raise_all()
 
     def close(self) -> None:
         """Take no more, and flush."""
@@ -201,7 +211,7 @@ class AsyncSubmitter(_Buffer[AsyncClient]):
         """Wait for the scores taken so far. Raise SubmitterError for failures not yet reported."""
         taken = self._taken
         await self._until(lambda: self._settled >= taken)
-        self._raise_failures()
+        self._failures.raise_all()
 
     async def close(self) -> None:
         """Take no more, and flush."""

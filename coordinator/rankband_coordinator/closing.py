@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from rankband_coordinator import assignment
 from rankband_coordinator.copying import Copier
-from rankband_core import catalog
+from rankband_core import catalog, ingests
 from rankband_core.calls import AskReport
 from rankband_core.context import Context, persist
 from rankband_core.finals import FINALS_SHELF, shelf_owner
@@ -40,12 +40,9 @@ _PERIODS_AT_ONCE = 1_000
 
 def due_periods(view: ShardMap, now_us: int) -> Iterator[str]:
     """Those with ladders whose grace has ended. One that never had any is left alone, so history can come later."""
-    for name in view.ladders_of:
-        board_id, period_name = period_parts(name)
-        if period_name and name not in view.periods and (board := view.boards_by_id.get(board_id)):
-            period = board.calendar.named(period_name)
-            if period and board.calendar.closes_us(period) <= now_us and not view.board_entries[board.name].pending:
-                yield name
+    for name, _ in ingests.overdue_periods(view, ingests.read_through_us(view, now_us)):
+        if not view.board_entries[view.boards_by_id[period_parts(name)[0]].name].pending:
+            yield name
 
 
 def expired_periods(view: ShardMap, now_us: int) -> Iterator[str]:

@@ -5,7 +5,7 @@ import logging
 
 from msgspec.structs import replace
 
-from rankband_core import catalog, formats
+from rankband_core import catalog, formats, ingests
 from rankband_core.boards import Board
 from rankband_core.context import Context
 from rankband_core.errors import Misconfigured
@@ -15,6 +15,7 @@ from rankband_core.names import period_of
 from rankband_core.shardmap.entries import (
     BOARDS,
     CLUSTER,
+    INGESTS,
     LADDERS,
     PERIODS,
     SLOTS_KEY,
@@ -59,6 +60,7 @@ async def _fill(context: Context, cluster: Cluster) -> None:
     wanted |= {BOARDS + Board(version).name: BoardEntry(catalog.of_era(version, cluster.era)) for version in boards}
     periods = await catalog.stored_periods(context.store, boards)
     wanted |= {PERIODS + name: entry for name, entry in periods.items()}
+    wanted |= {INGESTS + name: ingest for name, ingest in (await ingests.stored(context.store)).items()}
     # No life is named, so failover gives each band a node and has it filled.
     wanted |= {
         LADDERS + name: Ladder(tuple(replace(band, life="") for band in ladder.bands), pins=ladder.pins)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from rankband.v1 import coordinator_pb2 as api
 from rankband_coordinator import pins
 from rankband_coordinator.balancer import Balancer
+from rankband_core import ingests
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.keys import SLOTS
@@ -18,7 +19,7 @@ from rankband_core.shardmap.view import ShardMap
 from rankband_core.status import cluster_status
 
 _FOLLOW_S = 1.0
-_POLL_S = 0.2
+_POLL_FIRST_S = 0.15
 
 
 async def follow(work: Awaitable[object]) -> None:
@@ -75,6 +76,10 @@ class NodeCalls:
                 await view.swap({NODES + name: None}, also=[LIVES + name])
         return api.ForgetNodeResponse()
 
+    async def forget_topic(self, request: api.ForgetTopicRequest) -> api.ForgetTopicResponse:
+        await ingests.forget(self._context, request.topic)
+        return api.ForgetTopicResponse()
+
     async def pause(self, request: api.PauseRequest) -> api.PauseResponse:
         await self._set_paused(True)
         return api.PauseResponse()
@@ -85,6 +90,7 @@ class NodeCalls:
 
     async def _watch_drain(self, name: str, progress: api.Progress) -> None:
         """Done only once the slots are served again, so that the node can be stopped at once."""
+        pause_s = _POLL_FIRST_S
         while True:
             status = await cluster_status(self._context)
             node = next((node for node in status.nodes if node.id == name), api.NodeStatus())
@@ -93,7 +99,8 @@ class NodeCalls:
             if served and not (node.slots or node.bands):
                 progress.done = True
                 return
-            await asyncio.sleep(_POLL_S)
+            await asyncio.sleep(pause_s)
+            pause_s *= 2
 
     async def _set_draining(self, name: str, draining: bool) -> None:
         view = self._view

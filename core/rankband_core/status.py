@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from rankband.v1 import coordinator_pb2 as api
+from rankband_core import ingests
 from rankband_core.calls import AskReport, AskUsage, Report, Usage
 from rankband_core.context import Context
 from rankband_core.keys import SLOTS
@@ -18,7 +19,9 @@ REDIS_FILL_MAX = 0.9
 
 async def cluster_status(context: Context) -> api.GetStatusResponse:
     reports, usages = await asyncio.gather(ask_all(context, AskReport()), ask_all(context, AskUsage(brief=True)))
-    return status_of(context.view, reports, usages)
+    status = status_of(context.view, reports, usages)
+    ingests.describe(status, context.view, context.clock.now_us())
+    return status
 
 
 def status_of(view: ShardMap, reports: Mapping[str, Report], usages: Mapping[str, Usage]) -> api.GetStatusResponse:

@@ -1,16 +1,18 @@
 """Which ladders a submission feeds, and whether there is room for those that are new."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, KeysView
+from collections.abc import Collection, Iterable, KeysView
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.boards import Board
-from rankband_core.errors import Failure, Reason, invalid
+from rankband_core.errors import Failure, Reason, Unreachable, invalid
 from rankband_core.names import ladder_name, ladder_parts, period_name
 from rankband_core.periods import ALWAYS_US, NEVER_US, Period
+from rankband_core.shardmap.entries import LADDERS
 from rankband_core.shardmap.view import ShardMap
 
 
@@ -93,6 +95,14 @@ class Room:
             self._ladders[ladder] += 1
             if segment:
                 coming[segment] += 1
+
+    async def settle(self, held: Collection[str]) -> None:
+        """Releases the ladders of writes that have their outcomes, once this process's map shows them."""
+        try:
+            with suppress(Unreachable):
+                await self._view.refresh(*(LADDERS + name for name in held if name not in self._view.ladders))
+        finally:
+            self.release(held)
 
     def release(self, held: Iterable[str]) -> None:
         for ladder in held:

@@ -12,6 +12,7 @@ from rankband_core.errors import Failure, invalid
 from rankband_core.formats import Action, Write
 from rankband_core.keys import pack_time
 from rankband_core.names import ladder_name
+from rankband_core.periods import ALWAYS_US
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.targets import Targets, check_window
 from rankband_router.feeds import ClusterFull, Room, Span, ladders_fed, span_at, span_of
@@ -46,13 +47,17 @@ class Packer:
         source: str = "",
         only: pb.Ladder | None = None,
         replace: bool = False,
+        backlog: bool = False,
     ) -> None:
+        """In a `backlog` a stamp is when the event was published, and only its closing mark shuts a period."""
         self.held: dict[str, None] = {}
         self.missed: dict[int, tuple[str, ...]] = {}  # periods, by the id of the write
         self._view = view
         self._targets = targets
         self._room = room
         self._now_us = now_us
+        self._backlog = backlog
+        self._grace_clock_us = ALWAYS_US if backlog else now_us
         self._source = source
         self._only = only
         self._replace = replace
@@ -77,10 +82,11 @@ class Packer:
         if (name := submission.board) != self._board_name:
             self._turn_to(name)
         board = self._board
-        stamped = not submission.HasField("time_us")
-        time_us = stamp_us if stamped else self._checked_time(submission.time_us)
+        timed = submission.HasField("time_us")
+        stamped = not (timed or self._backlog)
+        time_us = stamp_us if stamped else self._checked_time(submission.time_us if timed else stamp_us)
         if not self._start_us <= time_us < self._end_us:
-            self._enter(span_at(board, self._windows, time_us, self._now_us, self._view))
+            self._enter(span_at(board, self._windows, time_us, self._grace_clock_us, self._view))
         position = submission.position
         if position or self._source:
             self._check_position(position)

@@ -1,7 +1,6 @@
 """The calls of LeaderboardService that change scores."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import takewhile
 
 from rankband.v1 import leaderboard_pb2 as api
@@ -9,11 +8,10 @@ from rankband_core import limits
 from rankband_core.auth.caller import current_caller
 from rankband_core.calls import Declined, Duplicate, Outcome
 from rankband_core.context import Context
-from rankband_core.errors import Failure, Reason, Unreachable
+from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Action, Effect, Write
 from rankband_core.keys import pack_time
 from rankband_core.names import board_of, is_ladder, ladder_parts, period_of
-from rankband_core.shardmap.entries import LADDERS
 from rankband_core.targets import Target, Targets
 from rankband_router.feeds import Room, span_of
 from rankband_router.fields import at_most, error_message, player_id, short_text, write_score
@@ -106,12 +104,11 @@ class Writes:
             return await self._homes.write(writes)
         try:
             outcomes = await self._homes.write(writes)
-            # The new ladders keep their room until this router's map shows them.
-            with suppress(Unreachable):
-                await self._view.refresh(*(LADDERS + name for name in packer.held if name not in self._view.ladders))
-            return outcomes
-        finally:
+        except BaseException:
             self._room.release(packer.held)
+            raise
+        await self._room.settle(packer.held)
+        return outcomes
 
     async def _report(
         self,

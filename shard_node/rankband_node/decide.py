@@ -35,8 +35,10 @@ def decide(
     sources = Sources(batch.decide, batch.duplicate)
     outcomes: list[Outcome] = []
     for write in writes:
-        slot = slots[crc32(write.player) & 255]
-        outcomes.append(slot and (sources.decide(slot, write) if write.source else batch.decide(slot, write)))
+        if (slot := slots[crc32(write.player) & 255]) is None:
+            outcomes.append(None)
+        else:
+            outcomes.append(sources.decide(slot, write) if write.source else batch.decide(slot, write))
     return outcomes, batch.changes, sources.passes
 
 

@@ -29,6 +29,7 @@ def status(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     ]
     if as_json:
         lists = {"nodes": nodes, "problems": list(reply.problems), "warnings": list(reply.warnings)}
+        lists["ingests"] = [_fields(one) | {"first_held": list(one.first_held)} for one in reply.ingests]
         print_json(_fields(reply) | lists | {"leader": reply.leader or None})
     else:
         _print_status(reply, nodes)
@@ -55,6 +56,13 @@ def _print_status(reply: "GetStatusResponse", nodes: list[dict[str, Any]]) -> No
     if reply.ladders_loading:
         keys = f"{reply.loading_keys:,} keys of {max(reply.loading_keys, reply.loading_keys_total):,} or more"
         print_line(f"Loading {counted(reply.ladders_loading, 'ladder')}: {keys}.")
+    for one in reply.ingests:
+        held = (
+            f" {counted(one.periods_held, 'period')} kept open for it, from {one.first_held[0]}."
+            if one.first_held
+            else ""
+        )
+        print_line(f"Topic {one.topic}: lag {one.lag:,}{'' if one.running else ' when last seen'}.{held}")
     for warning in reply.warnings:
         print_line(f"WARNING: {warning}.")
     if reply.serving:

@@ -136,6 +136,7 @@ class GetStatusResponse(_message.Message):
     LADDERS_LOADING_FIELD_NUMBER: _builtins.int
     LOADING_KEYS_FIELD_NUMBER: _builtins.int
     LOADING_KEYS_TOTAL_FIELD_NUMBER: _builtins.int
+    INGESTS_FIELD_NUMBER: _builtins.int
     serving: _builtins.bool
     """Every slot and band is served, and no node refuses writes."""
     leader: _builtins.str
@@ -168,6 +169,10 @@ class GetStatusResponse(_message.Message):
     def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeStatus]:
         """By id."""
 
+    @_builtins.property
+    def ingests(self) -> _containers.RepeatedCompositeFieldContainer[Global___IngestStatus]:
+        """The Kafka topics that feed the cluster, by name."""
+
     def __init__(
         self,
         *,
@@ -184,14 +189,82 @@ class GetStatusResponse(_message.Message):
         ladders_loading: _builtins.int = ...,
         loading_keys: _builtins.int = ...,
         loading_keys_total: _builtins.int = ...,
+        ingests: _abc.Iterable[Global___IngestStatus] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["boards", b"boards", "cluster_id", b"cluster_id", "ladders", b"ladders", "ladders_loading", b"ladders_loading", "ladders_moving", b"ladders_moving", "leader", b"leader", "loading_keys", b"loading_keys", "loading_keys_total", b"loading_keys_total", "nodes", b"nodes", "paused", b"paused", "problems", b"problems", "serving", b"serving", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boards", b"boards", "cluster_id", b"cluster_id", "ingests", b"ingests", "ladders", b"ladders", "ladders_loading", b"ladders_loading", "ladders_moving", b"ladders_moving", "leader", b"leader", "loading_keys", b"loading_keys", "loading_keys_total", b"loading_keys_total", "nodes", b"nodes", "paused", b"paused", "problems", b"problems", "serving", b"serving", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class IngestStatus(_message.Message):
+    """One Kafka topic, as its ingesters last reported it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOPIC_FIELD_NUMBER: _builtins.int
+    KAFKA_CLUSTER_ID_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    LAG_FIELD_NUMBER: _builtins.int
+    READ_THROUGH_US_FIELD_NUMBER: _builtins.int
+    REPORTED_US_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
+    TROUBLE_FIELD_NUMBER: _builtins.int
+    PERIODS_HELD_FIELD_NUMBER: _builtins.int
+    FIRST_HELD_FIELD_NUMBER: _builtins.int
+    topic: _builtins.str
+    """Its name."""
+    kafka_cluster_id: _builtins.str
+    """Tells apart topics of one name in several Kafka clusters."""
+    group: _builtins.str
+    """The consumer group."""
+    lag: _builtins.int
+    """Offsets that the group has not committed, over all partitions."""
+    read_through_us: _builtins.int
+    """All that was published before this time is decided. In microseconds since 1970 UTC."""
+    reported_us: _builtins.int
+    """When an ingester last reported, in microseconds since 1970 UTC."""
+    running: _builtins.bool
+    """An ingester has reported in the last 30 seconds."""
+    trouble: _builtins.str
+    """Why events wait, if they do."""
+    periods_held: _builtins.int
+    """How many periods are past their grace, and stay open for this topic."""
+    @_builtins.property
+    def first_held(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The oldest 20 of them, each as its board's name, a space and its own."""
+
+    def __init__(
+        self,
+        *,
+        topic: _builtins.str = ...,
+        kafka_cluster_id: _builtins.str = ...,
+        group: _builtins.str = ...,
+        lag: _builtins.int = ...,
+        read_through_us: _builtins.int | None = ...,
+        reported_us: _builtins.int | None = ...,
+        running: _builtins.bool = ...,
+        trouble: _builtins.str = ...,
+        periods_held: _builtins.int = ...,
+        first_held: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_read_through_us", b"_read_through_us", "_reported_us", b"_reported_us", "read_through_us", b"read_through_us", "reported_us", b"reported_us"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_read_through_us", b"_read_through_us", "_reported_us", b"_reported_us", "first_held", b"first_held", "group", b"group", "kafka_cluster_id", b"kafka_cluster_id", "lag", b"lag", "periods_held", b"periods_held", "read_through_us", b"read_through_us", "reported_us", b"reported_us", "running", b"running", "topic", b"topic", "trouble", b"trouble"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__read_through_us: _TypeAlias = _typing.Literal["read_through_us"]  # noqa: Y015
+    _WhichOneofArgType__read_through_us: _TypeAlias = _typing.Literal["_read_through_us", b"_read_through_us"]  # noqa: Y015
+    _WhichOneofReturnType__reported_us: _TypeAlias = _typing.Literal["reported_us"]  # noqa: Y015
+    _WhichOneofArgType__reported_us: _TypeAlias = _typing.Literal["_reported_us", b"_reported_us"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__read_through_us) -> _WhichOneofReturnType__read_through_us | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reported_us) -> _WhichOneofReturnType__reported_us | None: ...
+
+Global___IngestStatus: _TypeAlias = IngestStatus  # noqa: Y015
 
 @_typing.final
 class NodeStatus(_message.Message):
@@ -731,6 +804,45 @@ class ForgetNodeResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ForgetNodeResponse: _TypeAlias = ForgetNodeResponse  # noqa: Y015
+
+@_typing.final
+class ForgetTopicRequest(_message.Message):
+    """The request of ForgetTopic."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOPIC_FIELD_NUMBER: _builtins.int
+    topic: _builtins.str
+    """Its name. If several Kafka clusters have one, add @ and the cluster's id."""
+    def __init__(
+        self,
+        *,
+        topic: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["topic", b"topic"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForgetTopicRequest: _TypeAlias = ForgetTopicRequest  # noqa: Y015
+
+@_typing.final
+class ForgetTopicResponse(_message.Message):
+    """The reply of ForgetTopic."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForgetTopicResponse: _TypeAlias = ForgetTopicResponse  # noqa: Y015
 
 @_typing.final
 class PauseRequest(_message.Message):

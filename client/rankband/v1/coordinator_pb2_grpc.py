@@ -78,6 +78,11 @@ class CoordinatorServiceStub:
                 request_serializer=rankband_dot_v1_dot_coordinator__pb2.ForgetNodeRequest.SerializeToString,
                 response_deserializer=rankband_dot_v1_dot_coordinator__pb2.ForgetNodeResponse.FromString,
                 _registered_method=True)
+        self.ForgetTopic = channel.unary_unary(
+                '/rankband.v1.CoordinatorService/ForgetTopic',
+                request_serializer=rankband_dot_v1_dot_coordinator__pb2.ForgetTopicRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_coordinator__pb2.ForgetTopicResponse.FromString,
+                _registered_method=True)
         self.Pause = channel.unary_unary(
                 '/rankband.v1.CoordinatorService/Pause',
                 request_serializer=rankband_dot_v1_dot_coordinator__pb2.PauseRequest.SerializeToString,
@@ -158,6 +163,13 @@ class CoordinatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ForgetTopic(self, request, context):
+        """Lets periods close without a Kafka topic whose ingesters are gone for good.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Pause(self, request, context):
         """Stops automatic balancing. Failover, pins, drains and Rebalance go on.
         """
@@ -221,6 +233,11 @@ def add_CoordinatorServiceServicer_to_server(servicer, server):
                     servicer.ForgetNode,
                     request_deserializer=rankband_dot_v1_dot_coordinator__pb2.ForgetNodeRequest.FromString,
                     response_serializer=rankband_dot_v1_dot_coordinator__pb2.ForgetNodeResponse.SerializeToString,
+            ),
+            'ForgetTopic': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForgetTopic,
+                    request_deserializer=rankband_dot_v1_dot_coordinator__pb2.ForgetTopicRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_coordinator__pb2.ForgetTopicResponse.SerializeToString,
             ),
             'Pause': grpc.unary_unary_rpc_method_handler(
                     servicer.Pause,
@@ -458,6 +475,33 @@ class CoordinatorService:
             '/rankband.v1.CoordinatorService/ForgetNode',
             rankband_dot_v1_dot_coordinator__pb2.ForgetNodeRequest.SerializeToString,
             rankband_dot_v1_dot_coordinator__pb2.ForgetNodeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForgetTopic(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.CoordinatorService/ForgetTopic',
+            rankband_dot_v1_dot_coordinator__pb2.ForgetTopicRequest.SerializeToString,
+            rankband_dot_v1_dot_coordinator__pb2.ForgetTopicResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -53,6 +53,8 @@ class CoordinatorServiceStub:
     """Lets a drained node take its share again."""
     ForgetNode: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ForgetNodeRequest, _coordinator_pb2.ForgetNodeResponse]
     """Removes a node that is down for good from the status, with the pins that name it."""
+    ForgetTopic: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ForgetTopicRequest, _coordinator_pb2.ForgetTopicResponse]
+    """Lets periods close without a Kafka topic whose ingesters are gone for good."""
     Pause: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.PauseRequest, _coordinator_pb2.PauseResponse]
     """Stops automatic balancing. Failover, pins, drains and Rebalance go on."""
     Resume: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.ResumeRequest, _coordinator_pb2.ResumeResponse]
@@ -85,6 +87,8 @@ class CoordinatorServiceAsyncStub(CoordinatorServiceStub):
     """Lets a drained node take its share again."""
     ForgetNode: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ForgetNodeRequest, _coordinator_pb2.ForgetNodeResponse]  # type: ignore[assignment]
     """Removes a node that is down for good from the status, with the pins that name it."""
+    ForgetTopic: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ForgetTopicRequest, _coordinator_pb2.ForgetTopicResponse]  # type: ignore[assignment]
+    """Lets periods close without a Kafka topic whose ingesters are gone for good."""
     Pause: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.PauseRequest, _coordinator_pb2.PauseResponse]  # type: ignore[assignment]
     """Stops automatic balancing. Failover, pins, drains and Rebalance go on."""
     Resume: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.ResumeRequest, _coordinator_pb2.ResumeResponse]  # type: ignore[assignment]
@@ -162,6 +166,14 @@ class CoordinatorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_coordinator_pb2.ForgetNodeResponse, _abc.Awaitable[_coordinator_pb2.ForgetNodeResponse]]:
         """Removes a node that is down for good from the status, with the pins that name it."""
+
+    @_abc_1.abstractmethod
+    def ForgetTopic(
+        self,
+        request: _coordinator_pb2.ForgetTopicRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_coordinator_pb2.ForgetTopicResponse, _abc.Awaitable[_coordinator_pb2.ForgetTopicResponse]]:
+        """Lets periods close without a Kafka topic whose ingesters are gone for good."""
 
     @_abc_1.abstractmethod
     def Pause(

@@ -1,0 +1,1 @@
+"""Feeds boards from Kafka topics. See docs/kafka.md."""

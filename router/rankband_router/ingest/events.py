@@ -1,0 +1,129 @@
+"""Turns a topic's records into writes. Every record gives one, so that its home settles its position."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import msgspec
+from confluent_kafka import Message
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError
+
+from rankband.v1.leaderboard_pb2 import Submission
+from rankband_core import limits
+from rankband_core.errors import Failure, Reason, invalid
+from rankband_core.formats import Action, Write, refusal
+from rankband_core.keys import SLOTS
+from rankband_core.names import partition_source
+from rankband_router.ingest.broker import Partition, Topic
+from rankband_router.ingest.letters import origin_of
+from rankband_router.submissions import Packer
+
+# In protobuf this would be a board's name of 123 bytes, or a field that no submission has.
+_JSON = re.compile(rb"\s*\{")
+_MOMENTS_MAX = 10_000
+
+
+def _no_float(text: str) -> Any:
+    raise ValueError(f"{text[:40]} is not an integer; give scores in the board's smallest unit")
+
+
+_decode_json = msgspec.json.Decoder(float_hook=_no_float).decode
+
+
+def parse(value: bytes | None) -> Submission:
+    """A record's value: a submission in protobuf, or in protobuf's JSON."""
+    if not value:
+        raise invalid("event", "is empty")
+    if len(value) > limits.KAFKA_EVENT_BYTES_MAX:
+        raise invalid("event", f"is longer than {limits.KAFKA_EVENT_BYTES_MAX:,} bytes")
+    try:
+        if _JSON.match(value):
+            return json_format.ParseDict(_decode_json(value), Submission())
+        return Submission.FromString(value)
+    except DecodeError:
+        raise invalid("event", "is neither a JSON object nor a protobuf Submission") from None
+    except (json_format.ParseError, msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise invalid("event", str(error).partition("\n")[0][:300]) from None
+
+
+class Event(NamedTuple):
+    lane: "Lane"
+    submission: Submission | Failure
+    position: int
+    time_us: int  # for a submission that has none
+    origin: tuple[str, int] | None
+
+
+class Lane:
+    """What one consumer has read of one partition."""
+
+    def __init__(self, topic: str, source: str) -> None:
+        self.topic = topic
+        self.source = source
+        self.caller = f"kafka:{topic}"
+        self.last = [0] * SLOTS  # the position that was last sent for each slot
+        self._moments: defaultdict[int, int] = defaultdict(int)
+
+    def stamp_us(self, time_ms: int) -> int:
+        """Kafka counts milliseconds. Spreading the records of one keeps their order, for ties and for `set`."""
+        if len(self._moments) > _MOMENTS_MAX and time_ms not in self._moments:
+            self._moments.clear()
+        earlier = self._moments[time_ms]
+        self._moments[time_ms] = earlier + 1
+        return time_ms * 1000 + (earlier if earlier < 1000 else 999)
+
+
+class Events:
+    def __init__(self, topics: Mapping[str, Topic]) -> None:
+        self._topics = topics
+        self._lanes: dict[Partition, Lane] = {}
+
+    def read(self, records: Sequence[Message], now_us: int) -> list[Event]:
+        events, lanes = [], self._lanes
+        record: Any
+        for record in records:
+            partition = record.topic(), record.partition()
+            if (lane := lanes.get(partition)) is None:
+                source = partition_source(self._topics[partition[0]].id, partition[1])
+                lane = lanes[partition] = Lane(partition[0], source)
+            time_ms, headers, origin = record.timestamp()[1], record.headers(), None
+            time_us = lane.stamp_us(time_ms) if time_ms > 0 else now_us
+            submission: Submission | Failure
+            try:
+                if headers and (letter := origin_of(headers)):
+                    origin, time_us = letter
+                submission = parse(record.value())
+            except Failure as failure:
+                submission = failure.with_traceback(None)
+            events.append(Event(lane, submission, record.offset() + 1, time_us, origin))
+        return events
+
+
+def pack(events: Sequence[Event], packer: Packer) -> tuple[list[Write], dict[int, Failure]]:
+    """A write for each event, and by index why those that are refusals are."""
+    writes: list[Write] = []
+    failures = {}
+    for lane, submission, position, time_us, origin in events:
+        try:
+            if isinstance(submission, Failure):
+                raise submission
+            write = packer.pack(submission, time_us)
+        except Failure as failure:
+            if failure.reason is Reason.NOT_READY:
+                raise
+            failures[len(writes)] = failure.with_traceback(None)
+            player = b"" if isinstance(submission, Failure) else submission.player.encode()[: limits.PLAYER_BYTES_MAX]
+            write = refusal(Write(Action.REFUSE, player, "", (), b"", b"", False), failure.reason)
+        write.source, write.position, write.origin, write.caller = lane.source, position, origin, lane.caller
+        writes.append(write)
+    return writes, failures
+
+
+def chain(events: Sequence[Event], writes: Sequence[Write]) -> None:
+    """Has each write name the one before it, so that many batches can be in flight and none overtakes."""
+    for event, write in zip(events, writes, strict=True):
+        last, slot = event.lane.last, crc32(write.player) % SLOTS
+        write.after, last[slot] = last[slot], write.position
