@@ -9,6 +9,7 @@ _ADVICE = {
     "NOT_READY": "Check `rankband status`, then try again.",
     "OUTCOME_UNKNOWN": "Check `rankband status`, then try again.",
     "OVERLOADED": "Try again in a moment.",
+    "RATE_LIMITED": "Slow down, or raise the service's rate limit.",
     "BOARD_NOT_FOUND": "See `rankband board list`, or make it with `rankband board create`.",
     "BOARD_EXISTS": "Choose another name, or see it with `rankband board show`.",
     "NODE_NOT_FOUND": "See the nodes with `rankband status`.",

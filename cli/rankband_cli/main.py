@@ -12,12 +12,14 @@ from rankband_cli.commands import (
     backup,
     board,
     coordinator,
+    ingest,
     labels,
     periods,
     ranks,
     scores,
     serve,
     status,
+    token,
     transfer,
     up,
 )
@@ -38,6 +40,8 @@ app.add_typer(transfer.app)
 app.add_typer(status.app)
 app.add_typer(coordinator.app, name="coordinator")
 app.add_typer(backup.app)
+app.add_typer(ingest.app, name="ingest")
+app.add_typer(token.app, name="token")
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["--help", "-h"]})

@@ -11,6 +11,7 @@ from rankband.labels import LabelCalls
 from rankband.messages import listed
 from rankband.periods import PeriodCalls
 from rankband.reads import ReadCalls
+from rankband.security import File, Token, check_plaintext, chosen_credentials, chosen_token
 from rankband.transport import AsyncTransport, BlockingTransport, Transport, finish
 from rankband.watching import WatchCalls
 from rankband.writes import WriteCalls
@@ -27,8 +28,11 @@ class AsyncClient(ReadCalls, WatchCalls, LabelCalls, PeriodCalls, WriteCalls):
     """Rankband for asyncio. Share one between the tasks of a loop.
 
     `address` is "host:port", or several in a list or between commas; the default is RANKBAND_ADDRESS, then
-    127.0.0.1:7420. The default `token` is RANKBAND_TOKEN. `credentials` turn on TLS. `timeout_s` covers a call
-    with all of its retries. Without `wait_for_service`, calls fail at once until some router has been reached.
+    127.0.0.1:7420. `timeout_s` covers a call with all of its retries. Without `wait_for_service`, calls fail at once
+    until some router has been reached.
+
+    `token` is text, or a function that gives the current one; the default is RANKBAND_TOKEN. `tls`, `ca_file` or
+    `credentials` turn on TLS. Without it, a token leaves this machine only with `allow_plaintext`.
     """
 
     _transport_type: type[Transport] = AsyncTransport
@@ -37,17 +41,21 @@ class AsyncClient(ReadCalls, WatchCalls, LabelCalls, PeriodCalls, WriteCalls):
         self,
         address: str | Sequence[str] | None = None,
         *,
-        token: str | None = None,
+        token: Token | None = None,
+        tls: bool | None = None,
+        ca_file: File | None = None,
+        allow_plaintext: bool | None = None,
         credentials: grpc.ChannelCredentials | None = None,
         timeout_s: float = DEFAULT_TIMEOUT_S,
         wait_for_service: bool = True,
     ) -> None:
         if address is None:
             address = os.environ.get("RANKBAND_ADDRESS") or DEFAULT_ADDRESS
-        token = (os.environ.get("RANKBAND_TOKEN", "") if token is None else token).strip()
-        if not (token.isascii() and token.isprintable()):
-            raise ValueError("the token has characters that no token has: copy it again")
-        super().__init__(self._transport_type(token, credentials), _addresses(address), timeout_s, wait_for_service)
+        addresses, token = _addresses(address), chosen_token(token)
+        credentials = credentials or chosen_credentials(tls, ca_file)
+        if token and not credentials:
+            check_plaintext(addresses, allow_plaintext)
+        super().__init__(self._transport_type(token, credentials), addresses, timeout_s, wait_for_service)
 
     async def close(self) -> None:
         """Close the connections. Calls in flight are cancelled."""
@@ -112,13 +120,23 @@ class Client:
         self,
         address: str | Sequence[str] | None = None,
         *,
-        token: str | None = None,
+        token: Token | None = None,
+        tls: bool | None = None,
+        ca_file: File | None = None,
+        allow_plaintext: bool | None = None,
         credentials: grpc.ChannelCredentials | None = None,
         timeout_s: float = DEFAULT_TIMEOUT_S,
         wait_for_service: bool = True,
     ) -> None:
         self._calls = _NeverSuspending(
-            address, token=token, credentials=credentials, timeout_s=timeout_s, wait_for_service=wait_for_service
+            address,
+            token=token,
+            tls=tls,
+            ca_file=ca_file,
+            allow_plaintext=allow_plaintext,
+            credentials=credentials,
+            timeout_s=timeout_s,
+            wait_for_service=wait_for_service,
         )
 
     close = _blocking(AsyncClient.close)

@@ -19,7 +19,7 @@ _CODES = {code.value[0]: code for code in StatusCode}
 # gRPC tells a call that never left from one that was cut off only by these words.
 _NEVER_SENT = ("failed to connect to all addresses", "errors resolving", "DNS resolution failed")
 _UNSURE_CODES = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED, StatusCode.INTERNAL)
-_NOTHING_DONE = (UNREACHABLE, NOT_SENT, "NOT_READY", "OVERLOADED")
+_NOTHING_DONE = (UNREACHABLE, NOT_SENT, "NOT_READY", "OVERLOADED", "RATE_LIMITED")
 
 
 class RankbandError(Exception):

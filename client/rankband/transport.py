@@ -15,6 +15,8 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import Message
 
+from rankband.security import Token, bearer
+
 T = TypeVar("T")
 
 _OPTIONS = (
@@ -60,8 +62,9 @@ class Transport:
 
     _channel_api: Any
 
-    def __init__(self, token: str | None, credentials: grpc.ChannelCredentials | None) -> None:
-        self._metadata = (("authorization", f"Bearer {token}"),) if token else None
+    def __init__(self, token: Token, credentials: grpc.ChannelCredentials | None) -> None:
+        self._renew = token if callable(token) else None
+        self._metadata = None if callable(token) else bearer(token)
         self._credentials = credentials
         self._lock = threading.Lock()
         self._channels: dict[str, Any] = {}
@@ -84,7 +87,7 @@ class Transport:
 
     def _start(self, address: str, method: Method, request: Message, timeout_s: float | None) -> Any:
         send = self._callables.get((address, method)) or self._bind(address, method)
-        return send(request, timeout=timeout_s, metadata=self._metadata)
+        return send(request, timeout=timeout_s, metadata=bearer(self._renew()) if self._renew else self._metadata)
 
     def _bind(self, address: str, method: Method) -> Any:
         with self._lock:

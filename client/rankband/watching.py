@@ -46,11 +46,12 @@ class WatchCalls(Caller):
         last: pb.Page | None = None
         outage = Attempts(math.inf)
         while True:
+            opened = False
             try:
                 opening_s = None if last is None else _REOPENING_S
                 async with aclosing(self.stream(request, pb.WatchEntriesResponse, opening_s=opening_s)) as replies:
                     async for reply in replies:
-                        outage = Attempts(math.inf)
+                        opened, outage = True, Attempts(math.inf)
                         if reply.page == last:
                             continue
                         last, began_s = copy(reply.page), time.monotonic()
@@ -58,6 +59,8 @@ class WatchCalls(Caller):
                         if time.monotonic() - began_s > _BEHIND_S:
                             break  # gRPC has buffered old pages meanwhile. A new stream starts with the latest.
             except RankbandError as error:
+                if opened and error.reason == "UNAUTHENTICATED":
+                    continue  # The token has expired, and its function may have a new one.
                 if last is None or not error.retryable:
                     raise
                 # One failure may be a router handing over to the next, which is no outage.

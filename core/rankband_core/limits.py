@@ -14,6 +14,7 @@ SUBMISSIONS_MAX = 10_000
 RANK_QUERIES_MAX = 1_000
 # The largest page, with details, stays under the 4 MiB that gRPC clients accept by default.
 PAGE_SIZE_MAX = 2_000
+PAGE_SIZE_DEFAULT = 10
 NEIGHBOURS_MAX = 500
 FRIENDS_MAX = 10_000
 # For each router.
@@ -21,6 +22,23 @@ WATCHERS_MAX = 20_000
 WATCHED_VIEWS_MAX = 5_000
 WATCHED_ENTRIES_MAX = 200_000
 CACHE_MAX_S = 3_600
+# For each process. Players and the public are refused at half of these, which keeps room for game servers.
+CALLS_IN_FLIGHT_MAX = 10_000
+BYTES_IN_FLIGHT_MAX = 256 << 20
+HEALTH_WATCHERS_MAX = 1_000
+
+# With auth on. A token travels in a header, and gRPC may drop headers of over 8 KiB in all.
+TOKEN_BYTES_MAX = 7_000
+PUBLIC_TOP = 100
+PLAYER_NEIGHBOURS_MAX = 50
+PLAYER_FRIENDS_MAX = 1_000
+PLAYER_STREAMS_MAX = 16
+PUBLIC_STREAMS_MAX = 10_000
+# Calls a second, for each router. So many items of a batch count as one call more.
+ITEMS_A_CALL = 10
+RATE = 50_000
+PLAYER_RATE = 100
+PUBLIC_RATE = 10_000
 
 BOARDS_MAX = 10_000
 LADDERS_MAX = 100_000
@@ -34,7 +52,7 @@ DURATION_MAX_S = 10_000 * 366 * 86_400
 # Eight bytes each, so 16 MiB a slot and 4 GiB a cluster: two hours at 70,000 writes a second.
 SLOT_EVENT_IDS_MAX = 2 << 20
 SLOT_SOURCES_MAX = 100_000
-# For each slot and partition, at nine bytes each. More than an ingester ever has uncommitted.
+# For each slot and partition, at nine bytes each. More than an ingester ever has in flight.
 SOURCE_REFUSALS_MAX = 20_000
 KAFKA_EVENT_BYTES_MAX = 64 << 10
 

@@ -1,8 +1,10 @@
 """Serves `Service`s over gRPC, with health and reflection."""
 
 import asyncio
+import math
 import os
 import socket
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
@@ -17,7 +19,10 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from rankband_core import limits
-from rankband_core.errors import DOMAIN, STATUS, Misconfigured, as_failure, invalid
+from rankband_core.auth.caller import CALLER, LOCAL, Caller, Scope
+from rankband_core.auth.gate import Gate
+from rankband_core.auth.settings import OPEN_DOOR, Door
+from rankband_core.errors import DOMAIN, STATUS, Failure, Misconfigured, Reason, as_failure, invalid
 from rankband_core.services import Handler, Service
 from rankband_core.stopping import InFlight
 
@@ -42,24 +47,35 @@ _OPTIONS = (
 class Listener:
     """A port that is held from the start, so that a taken one fails early and a free one can be advertised."""
 
-    def __init__(self, host: str, port: int, request_bytes_max: int = limits.REQUEST_BYTES_MAX) -> None:
+    def __init__(
+        self, host: str, port: int, request_bytes_max: int = limits.REQUEST_BYTES_MAX, door: Door = OPEN_DOOR
+    ) -> None:
+        door.check(host)
         free_port(host, port)  # gRPC would not say why it failed
         self._server = _new_server([*_OPTIONS, ("grpc.max_receive_message_length", request_bytes_max)])
         try:
-            self.port = self._server.add_insecure_port(f"{host}:{port}")
+            if door.cert_file and door.key_file:
+                credentials = grpc.ssl_server_credentials([(door.key_file.read_bytes(), door.cert_file.read_bytes())])
+                self.port = self._server.add_secure_port(f"{host}:{port}", credentials)
+            else:
+                self.port = self._server.add_insecure_port(f"{host}:{port}")
         except RuntimeError:
             raise Misconfigured(f"cannot listen on {host}:{port}: choose another port") from None
         self.address = f"{host}:{self.port}"
+        self._door = door
 
     @asynccontextmanager
     async def serving(
-        self, services: Sequence[Service], is_serving: IsServing, grace_s: float = GRACE_S
+        self, services: Sequence[Service], is_serving: IsServing, grace_s: float = GRACE_S, gate: Gate | None = None
     ) -> AsyncIterator[None]:
         """On the way out it takes no more calls, and gives those that it has `grace_s` to finish."""
         server, names = self._server, [service.descriptor.full_name for service in services]
-        calls = InFlight()
+        assert gate or self._door.lacks or not services, "a port that claims to have auth needs a gate"
+        calls, gate = InFlight(), gate or Gate()
         for name, service in zip(names, services, strict=True):
-            handlers = {method.name: _rpc_handler(method, handler, calls) for method, handler in service.methods()}
+            handlers = {
+                method.name: _rpc_handler(method, handler, calls, gate) for method, handler in service.methods()
+            }
             server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
         health = _Health(names, is_serving)
         health_pb2_grpc.add_HealthServicer_to_server(health, server)
@@ -99,8 +115,24 @@ def _new_server(options: Sequence[tuple[str, int]]) -> grpc.aio.Server:
     return grpc.aio.server(options=options)
 
 
-def _rpc_handler(method: MethodDescriptor, handler: Handler, calls: InFlight) -> "grpc.RpcMethodHandler[Any, Any]":
+def _rpc_handler(
+    method: MethodDescriptor, handler: Handler, calls: InFlight, gate: Gate
+) -> "grpc.RpcMethodHandler[Any, Any]":
     decode, finite = GetMessageClass(method.input_type).FromString, not method.name.startswith("Watch")
+    identify, handler = gate.identifier(method), gate.guard(method, handler)
+
+    async def admit(context: Any) -> Caller:
+        caller = LOCAL
+        if identify:
+            caller = await identify(dict(context.invocation_metadata()).get("authorization", ""))
+            CALLER.set(caller)
+        weight = 1 if caller.scope >= Scope.SERVICE else 2
+        if (
+            weight * calls.finite > limits.CALLS_IN_FLIGHT_MAX
+            or weight * calls.request_bytes > limits.BYTES_IN_FLIGHT_MAX
+        ):
+            raise Failure(Reason.OVERLOADED, "this server has too many calls in flight; try again")
+        return caller
 
     # Parsed here, because gRPC would answer a malformed request with UNKNOWN and log a traceback.
     def parse(data: bytes) -> Any:
@@ -111,18 +143,22 @@ def _rpc_handler(method: MethodDescriptor, handler: Handler, calls: InFlight) ->
 
     async def unary(data: bytes, context: Any) -> Any:
         calls.finite += 1
+        calls.request_bytes += len(data)
         try:
+            await admit(context)
             return (await handler(parse(data))).SerializeToString()
         except Exception as error:
             await _abort(context, error)
         finally:
             calls.finite -= 1
+            calls.request_bytes -= len(data)
 
     async def stream(given: Any, context: Any) -> None:
         calls.finite += finite
         try:
+            caller = await admit(context)
             request = (parse(data) async for data in given) if method.client_streaming else parse(given)
-            async with aclosing(handler(request)) as replies:
+            async with _while_valid(caller), aclosing(handler(request)) as replies:
                 async for reply in replies:
                     if not await _write(context, reply.SerializeToString()):
                         return
@@ -136,6 +172,19 @@ def _rpc_handler(method: MethodDescriptor, handler: Handler, calls: InFlight) ->
     if method.server_streaming:
         return grpc.unary_stream_rpc_method_handler(stream)
     return grpc.unary_unary_rpc_method_handler(unary)
+
+
+@asynccontextmanager
+async def _while_valid(caller: Caller) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(
+            None if caller.expires_s == math.inf else caller.expires_s - time.time()
+        ) as validity:
+            yield
+    except TimeoutError:
+        if validity.expired():
+            raise Failure(Reason.UNAUTHENTICATED, "the token has expired") from None
+        raise
 
 
 async def _write(context: Any, data: object) -> bool:
@@ -161,6 +210,7 @@ class _Health(health_pb2_grpc.HealthServicer):
 
     def __init__(self, names: Sequence[str], is_serving: IsServing) -> None:
         self.stopping = False
+        self._watchers = 0
         self._names = {"", *names}
         self._is_serving = is_serving
 
@@ -170,6 +220,15 @@ class _Health(health_pb2_grpc.HealthServicer):
         return await self._status(request.service)
 
     async def Watch(self, request: Any, context: Any) -> None:
+        if self._watchers >= limits.HEALTH_WATCHERS_MAX:
+            await _abort(context, Failure(Reason.OVERLOADED, "too many are watching this server's health"))
+        self._watchers += 1
+        try:
+            await self._watch(request, context)
+        finally:
+            self._watchers -= 1
+
+    async def _watch(self, request: Any, context: Any) -> None:
         last = None
         while True:
             stopping, status = self.stopping, await self._status(request.service)

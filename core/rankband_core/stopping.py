@@ -14,6 +14,7 @@ _QUIET_S = 1.0
 class InFlight:
     def __init__(self) -> None:
         self.finite = 0  # running handlers, other than those of the methods named Watch...
+        self.request_bytes = 0  # of the unary ones
 
     async def stop(self, server: grpc.aio.Server, services: Sequence[Service], grace_s: float) -> None:
         for service in services:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from rankband.v1 import admin_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import formats, limits
+from rankband_core.auth.caller import current_caller
 from rankband_core.boards import CHANGEABLE, Board, completed
 from rankband_core.catalog import IMPORTS_SHELF, edit_board
 from rankband_core.context import Context
@@ -53,7 +54,7 @@ class Admin:
         size = at_most(request.page_size, "page_size", _BOARDS_PAGE_MAX) or _BOARDS_PAGE_MAX
         [after] = decode_token(request.page_token, tuple[str]) if request.page_token else [""]
         self._view.require_founded()
-        names = sorted(name for name in self._view.boards if name > after)
+        names = sorted(name for name in self._view.boards if name > after and current_caller().may_use(name))
         return api.ListBoardsResponse(
             boards=[self._view.boards[name].definition for name in names[:size]],
             next_page_token=encode_token((names[size - 1],)) if len(names) > size else "",

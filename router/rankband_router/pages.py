@@ -18,7 +18,6 @@ from rankband_router.places import Places
 from rankband_router.tokens import decode_token, encode_token
 from rankband_router.walk import Walk
 
-PAGE_SIZE_DEFAULT = 10
 _NEIGHBOURS_DEFAULT = 2
 # Top pages that are remembered for when their band is down.
 _TOPS_MAX = 1_000
@@ -62,7 +61,7 @@ class Pages:
 
     async def list_entries(self, request: api.ListEntriesRequest) -> api.ListEntriesResponse:
         target = await self._targets.find(request.ladder)
-        size = at_most(request.page_size, "page_size", limits.PAGE_SIZE_MAX) or PAGE_SIZE_DEFAULT
+        size = at_most(request.page_size, "page_size", limits.PAGE_SIZE_MAX) or limits.PAGE_SIZE_DEFAULT
         start, backward = b"", False
         if request.page_token:
             if request.from_rank:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
+from rankband_core.auth.caller import current_caller
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.keys import END
@@ -75,12 +76,12 @@ class Ranks:
         if profile.stale and not profile.records:
             raise home_not_ready()
         await self._view.catch_up(profile.revision)
-        boards = self._view.boards_by_id
+        boards, caller = self._view.boards_by_id, current_caller()
         ordered = sorted(
             (order, name)
             for name in profile.records
             if not self._view.dropped(name) and (only is None or only.id == board_of(name))
-            if (order := (boards[board_of(name)].name, *ladder_parts(name)[1:])) > after
+            if (order := (boards[board_of(name)].name, *ladder_parts(name)[1:])) > after and caller.may_use(order[0])
         )
         reply, questions = api.ListPlayerEntriesResponse(), []
         if len(ordered) > size:

@@ -10,7 +10,7 @@ from rankband_core import limits
 from rankband_core.errors import Failure, Reason, as_failure, invalid
 from rankband_core.targets import Target, Targets
 from rankband_router.fields import at_most, player_id
-from rankband_router.pages import PAGE_SIZE_DEFAULT, Pages, neighbours
+from rankband_router.pages import Pages, neighbours
 from rankband_router.ranks import Ranks
 
 _POLL_S = 0.25
@@ -163,7 +163,7 @@ def _query(request: api.WatchEntriesRequest, target: Target) -> _Query:
     elif request.HasField("above") or request.HasField("below"):
         raise invalid("player", "is needed with `above` or `below`")
     else:
-        above, size = 0, at_most(request.page_size, "page_size", limits.PAGE_SIZE_MAX) or PAGE_SIZE_DEFAULT
+        above, size = 0, at_most(request.page_size, "page_size", limits.PAGE_SIZE_MAX) or limits.PAGE_SIZE_DEFAULT
     ladder = target.message
     period = ladder.period if request.ladder.period else ""
     return _Query(

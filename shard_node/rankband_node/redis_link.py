@@ -100,8 +100,10 @@ async def connect(url: str, password: str = "", tls: ssl.SSLContext | None = Non
     """Takes redis://, rediss:// and unix:// URLs. `tls` is for rediss://, and defaults to the system's authorities."""
     try:
         where = parse_url(url)
-    except ValueError as error:
-        raise Misconfigured(f"--redis: {error}") from None
+    except ValueError:  # Its text can hold a piece of the password.
+        raise Misconfigured("--redis: give redis://HOST:PORT, rediss://HOST:PORT or unix:///PATH") from None
+    if tls and not url.startswith("rediss:"):
+        raise Misconfigured("certificates for Redis were given, so --redis must start with rediss://")
     loop = asyncio.get_running_loop()
     host, port = str(where.get("host", "localhost")), where.get("port", 6379)
     name = where.get("path") or f"{host}:{port}"
@@ -129,4 +131,5 @@ async def _greet(link: Link, user: str | None, password: str | None, database: i
     for reply in await link.send([*commands, (b"PING",)], list):
         if isinstance(reply, hiredis.ReplyError):
             kind = Unreachable if str(reply).startswith("LOADING") else Misconfigured
-            raise kind(f"Redis refused this node: {reply}")
+            # A Redis with no AUTH command repeats its arguments.
+            raise kind(f"Redis refused this node: {str(reply).partition(', with args')[0]}")

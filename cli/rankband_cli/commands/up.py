@@ -1,11 +1,12 @@
 """`rankband up`: all of Rankband on this machine."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rankband_cli.failures import CommandError
+from rankband_cli.running import addresses
 from rankband_cli.running.options import (
     DEFAULT_LEASE_S,
     DEFAULT_PORT,
@@ -17,6 +18,10 @@ from rankband_cli.running.options import (
     choose_http_port,
     settings,
 )
+from rankband_cli.running.security import secured
+
+if TYPE_CHECKING:
+    from rankband_core.auth.settings import Security
 
 app = typer.Typer()
 
@@ -24,10 +29,15 @@ SHARDS_MAX = 64
 
 
 @app.command()
+@secured(peers=False)
 def up(
+    security: "Security",
     data: Annotated[Path, typer.Option(metavar="DIR", help="Where the data is kept.")] = Path("rankband-data"),
+    host: Annotated[
+        str, typer.Option("--host", metavar="HOST", help="Where to listen. Off loopback it needs auth and TLS.")
+    ] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="The gRPC port, on loopback. 0 picks a free one.")
+        int, typer.Option(min=0, max=65535, metavar="N", help="The gRPC port. 0 picks a free one.")
     ] = DEFAULT_PORT,
     http_port: HttpPort = None,
     shards: Annotated[
@@ -54,6 +64,22 @@ def up(
 
     if store and not cluster:
         raise CommandError("--store needs --cluster. Without it, the store is in the data folder.")
+    if addresses.split(host, "--host", 0)[0] != host:
+        raise CommandError("--host takes no port. Give that as --port.")
+    security.api_door.check(host)
     http_port = choose_http_port(http_port, port)
-    plan = Plan(data, port, http_port, shards, demo, cluster, store, recover, settings(lease, retry_window), log_level)
+    plan = Plan(
+        data,
+        port,
+        http_port,
+        shards,
+        demo,
+        cluster,
+        store,
+        recover,
+        settings(lease, retry_window),
+        log_level,
+        host,
+        security,
+    )
     run_process(lambda _: up(plan), "up", log_level)

@@ -1,18 +1,22 @@
 """The cluster form: each role as a process of its own, with a real etcd. This process only watches over them."""
 
 import os
+import secrets
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 
 from rankband_cli.failures import CommandError
 from rankband_cli.local.children import Child, supervised
-from rankband_cli.local.etcd import etcd_command
+from rankband_cli.local.etcd import private_etcd_command
 from rankband_cli.local.folder import DataFolder, store_url
 from rankband_cli.local.plan import HOST, Plan
 from rankband_cli.local.readiness import is_healthy, is_whole
+from rankband_cli.local.redis import socket_folder
 from rankband_cli.running.contexts import clustered
+from rankband_cli.running.security import variables
 from rankband_core import catalog
 from rankband_core.context import Context
 from rankband_core.errors import Unreachable
@@ -21,7 +25,7 @@ from rankband_core.shardmap.etcd import EtcdRegistry, EtcdSettings
 from rankband_core.store import Store
 
 # Settings of `rankband serve` that would be meant for some other cluster.
-_NOT_INHERITED = ("RANKBAND_ETCD", "RANKBAND_REDIS", "RANKBAND_ADVERTISE", "RANKBAND_RECOVER")
+_NOT_INHERITED = ("RANKBAND_ETCD", "RANKBAND_REDIS", "RANKBAND_ADVERTISE", "RANKBAND_RECOVER", "RANKBAND_HEALTH")
 
 
 @asynccontextmanager
@@ -29,9 +33,10 @@ async def cluster(
     plan: Plan, folder: DataFolder, store: Store, redis_urls: Mapping[str, str]
 ) -> AsyncIterator[tuple[Context, str, str]]:
     """Gives a context and the router's address and URL, once it is serving."""
+    plan = replace(plan, security=replace(plan.security, cluster_secret=secrets.token_hex(32)))
     async with AsyncExitStack() as stack:
         etcd = await stack.enter_async_context(_etcd(folder))
-        context = await stack.enter_async_context(clustered(etcd, store, plan.settings))
+        context = await stack.enter_async_context(clustered(etcd, store, plan.settings, plan.security))
         # The folder's lock shows that nobody else uses its own store. Of any other, only the operator can say so.
         recover = ["--recover"] if plan.recover or not plan.store else []
         await _check_map(context, bool(recover))
@@ -49,33 +54,31 @@ async def cluster(
             leader.command = [word for word in leader.command if word != "--recover"]
 
         # Last, so that whoever waits for the port or for health finds the cluster whole.
-        port = free_port(HOST, plan.port)
-        while (http_port := free_port(HOST, plan.http_port, "--http-port")) == port:
-            port = free_port(HOST, plan.port)
-        address = f"{HOST}:{port}"
-        router = partial(start, "router", "router", port, f"--http-host={HOST}", f"--http-port={http_port}")
-        await stack.enter_async_context(supervised([router], partial(is_healthy, address)))
-        yield context, address, f"http://{HOST}:{http_port}"
+        host, ports = plan.host, [0]
+        while len(set(ports)) < 3:
+            ports = [free_port(host, plan.port), free_port(host, plan.http_port, "--http-port"), free_port(HOST)]
+        port, http_port, health = ports[0], ports[1], f"{HOST}:{ports[2]}"
+        flags = (f"--http-host={host}", f"--http-port={http_port}", f"--health-listen={health}")
+        router = partial(start, "router", "router", port, *flags)
+        await stack.enter_async_context(supervised([router], partial(is_healthy, health)))
+        yield context, f"{host}:{port}", f"{'https' if plan.security.tls_cert_file else 'http'}://{host}:{http_port}"
 
 
 @asynccontextmanager
 async def _etcd(folder: DataFolder) -> AsyncIterator[EtcdSettings]:
-    ports: set[int] = set()
-    while len(ports) < 2:
-        ports.add(free_port(HOST))
-    port, peer_port = ports
-    settings = EtcdSettings((f"{HOST}:{port}",))
+    with socket_folder() as private:
+        command, endpoint = private_etcd_command(folder.etcd, private)
+        settings = EtcdSettings((endpoint,))
 
-    async def answers() -> bool:
-        try:
-            await (await EtcdRegistry.open(settings)).close()
-        except Unreachable:
-            return False
-        return True
+        async def answers() -> bool:
+            try:
+                await (await EtcdRegistry.open(settings)).close()
+            except Unreachable:
+                return False
+            return True
 
-    start = partial(Child, "etcd", etcd_command(folder.etcd, port, peer_port), folder.lock, folder.log_file("etcd"))
-    async with supervised([start], answers):
-        yield settings
+        async with supervised([partial(Child, "etcd", command, folder.lock, folder.log_file("etcd"))], answers):
+            yield settings
 
 
 async def _check_map(context: Context, recover: bool) -> None:
@@ -93,7 +96,7 @@ def _role(plan: Plan, folder: DataFolder, etcd: EtcdSettings, role: str, name: s
     command = [
         *(sys.executable, "-P", "-m", "rankband_cli", "serve", role),
         f"--name={name}",
-        f"--listen={HOST}:{port}",
+        f"--listen={plan.host if role == 'router' else HOST}:{port}",
         f"--etcd={etcd.endpoints[0]}",
         f"--store={plan.store or store_url(folder.path)}",
         f"--lease={plan.settings.lease_s}",
@@ -101,5 +104,10 @@ def _role(plan: Plan, folder: DataFolder, etcd: EtcdSettings, role: str, name: s
         f"--log-level={plan.log_level}",
         *flags,
     ]
-    environment = {variable: value for variable, value in os.environ.items() if not variable.startswith(_NOT_INHERITED)}
+    # The other roles are on loopback, where the router's certificate would not name them.
+    security = plan.security if role == "router" else replace(plan.security, tls_cert_file=None, tls_key_file=None)
+    inherited = {variable: value for variable, value in os.environ.items() if not variable.startswith(_NOT_INHERITED)}
+    environment = {
+        variable: value for variable, value in (inherited | variables(security)).items() if value is not None
+    }
     return Child(name, command, folder.lock, environment=environment)

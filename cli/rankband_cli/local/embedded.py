@@ -6,11 +6,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from rankband_cli.local.folder import DataFolder
-from rankband_cli.local.plan import HOST, Plan
+from rankband_cli.local.plan import Plan
 from rankband_cli.local.readiness import is_whole
 from rankband_cli.running.contexts import following
 from rankband_cli.running.process import background
 from rankband_coordinator.coordinator import Coordinator
+from rankband_core.auth.gate import Gate
 from rankband_core.context import Context
 from rankband_core.peers import DirectTransport
 from rankband_core.serving import Listener
@@ -31,7 +32,8 @@ async def embedded(
 ) -> AsyncIterator[tuple[Context, str, str]]:
     """Gives the context, the address and the HTTP port's URL, once it is serving."""
     async with AsyncExitStack() as stack:
-        listener, http = Listener(HOST, plan.port), HttpListener(HOST, plan.http_port)
+        door = plan.security.api_door
+        listener, http = Listener(plan.host, plan.port, door=door), HttpListener(plan.host, plan.http_port, door)
         registry = await EmbeddedRegistry.open(folder.embedded_map)
         stack.push_async_callback(registry.close)
         transport = DirectTransport()
@@ -39,17 +41,17 @@ async def embedded(
 
         nodes = [Node(context, name, name, partial(connect, url)) for name, url in redis_urls.items()]
         coordinator = Coordinator(context, _COORDINATOR, _COORDINATOR, plan.shards, recover_after_s=0)
-        router = Router(context)
+        router, gate = Router(context), Gate(plan.security, context.view)
         transport.receivers = {_COORDINATOR: coordinator.receive} | {node.name: node.receive for node in nodes}
         # They stop in reverse, so the coordinator does not take the nodes' going for a failure.
-        for work in (*(node.run for node in nodes), coordinator.run, router.run):
+        for work in (gate.follow_keys, *(node.run for node in nodes), coordinator.run, router.run):
             await stack.enter_async_context(background(work()))
 
         async def is_serving() -> bool:
             return router.ready and await is_whole(context, plan.nodes)
 
-        await stack.enter_async_context(listener.serving(router.services, is_serving))
-        await stack.enter_async_context(http.serving(router.services))
+        await stack.enter_async_context(listener.serving(router.services, is_serving, gate=gate))
+        await stack.enter_async_context(http.serving(router.services, gate))
         while not await is_serving():
             await asyncio.sleep(_POLL_S)
         yield context, listener.address, http.url

@@ -1,9 +1,10 @@
-"""The command line of an etcd member on loopback."""
+"""The command line of an etcd member on this machine."""
 
 import os
 import platform
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 
 def etcd_command(
@@ -11,6 +12,7 @@ def etcd_command(
 ) -> list[str]:
     """`peer_ports` lists every member's peer port, this one's too, when there are several."""
     client_url = f"{scheme}://127.0.0.1:{client_port}"
+    peer_host = "unix://127.0.0.1" if scheme == "unix" else "http://127.0.0.1"
     members = {f"member-{number}": port for number, port in enumerate(peer_ports or [peer_port], 1)}
     return [
         # etcd takes settings from ETCD_* variables too, and those are meant for some other etcd.
@@ -22,9 +24,16 @@ def etcd_command(
         f"--data-dir={data}",
         f"--listen-client-urls={client_url}",
         f"--advertise-client-urls={client_url}",
-        f"--listen-peer-urls=http://127.0.0.1:{peer_port}",
-        f"--initial-advertise-peer-urls=http://127.0.0.1:{peer_port}",
-        f"--initial-cluster={','.join(f'{name}=http://127.0.0.1:{port}' for name, port in members.items())}",
+        f"--listen-peer-urls={peer_host}:{peer_port}",
+        f"--initial-advertise-peer-urls={peer_host}:{peer_port}",
+        f"--initial-cluster={','.join(f'{name}={peer_host}:{port}' for name, port in members.items())}",
         "--logger=zap",
         "--log-level=warn",
     ]
+
+
+def private_etcd_command(data: Path, sockets: Path) -> tuple[list[str], str]:
+    """The command and the endpoint of an etcd with no TCP port, to which any web page or local user could write."""
+    # etcd names a socket after the URL's host and port, in its working folder.
+    in_folder = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(sockets)]
+    return [*in_folder, *etcd_command(data, 2379, 2380, scheme="unix")], f"unix:{quote(str(sockets))}/127.0.0.1:2379"

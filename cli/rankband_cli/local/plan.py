@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from rankband_core.auth.settings import Security
 from rankband_core.context import Settings
 
 HOST = "127.0.0.1"
@@ -20,6 +21,8 @@ class Plan:
     recover: bool
     settings: Settings
     log_level: str
+    host: str  # of gRPC and HTTP; all else is on `HOST`
+    security: Security
 
     @property
     def nodes(self) -> list[str]:

@@ -19,7 +19,7 @@ _TEMPORARY_BYTES_MAX = 64
 @asynccontextmanager
 async def redis_servers(program: str, folder: DataFolder, nodes: Sequence[str]) -> AsyncIterator[dict[str, str]]:
     """Gives each node's URL."""
-    with _socket_folder() as private:
+    with socket_folder() as private:
         sockets = {node: private / f"{node}.sock" for node in nodes}
 
         def start(node: str) -> Child:
@@ -37,7 +37,7 @@ async def redis_servers(program: str, folder: DataFolder, nodes: Sequence[str]) 
 
 
 @contextmanager
-def _socket_folder() -> Iterator[Path]:
+def socket_folder() -> Iterator[Path]:
     """Not in the data folder, which may be deep. A shell removes it once this process lets go, even by dying."""
     fits = len(os.fsencode(tempfile.gettempdir())) <= _TEMPORARY_BYTES_MAX
     path = tempfile.mkdtemp(prefix="rankband-", dir=None if fits else "/tmp")

@@ -3,19 +3,20 @@
 import asyncio
 import sys
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 
-from rankband import AsyncClient
-from rankband.v1.coordinator_pb2 import ForgetNodeRequest, ForgetNodeResponse
+from rankband.v1.coordinator_pb2 import ForgetNodeRequest
 from rankband_cli.local.demo import show_demo
 from rankband_cli.local.folder import DataFolder, locked, store_url
-from rankband_cli.local.plan import HOST, Plan
+from rankband_cli.local.plan import Plan
 from rankband_cli.local.programs import find_etcd, find_redis
 from rankband_cli.local.redis import redis_servers
 from rankband_cli.output import counted, print_line
 from rankband_cli.running.process import forever
 from rankband_core import catalog
-from rankband_core.context import Context
+from rankband_core.context import Context, persist
 from rankband_core.errors import Unreachable
+from rankband_core.forwarding import coordinator_service
 from rankband_core.serving import free_port
 from rankband_core.shardmap.entries import NODES, NodeEntry
 from rankband_core.store import Store
@@ -30,8 +31,8 @@ async def up(plan: Plan) -> None:
         find_etcd()
     async with AsyncExitStack() as stack:
         folder = await stack.enter_async_context(locked(plan.data))
-        free_port(HOST, plan.port)
-        free_port(HOST, plan.http_port, "--http-port")
+        free_port(plan.host, plan.port)
+        free_port(plan.host, plan.http_port, "--http-port")
         folder.check_store(given=bool(plan.store))
         store = await open_store(plan.store or store_url(folder.path))
         stack.push_async_callback(store.close)
@@ -45,7 +46,7 @@ async def up(plan: Plan) -> None:
             from rankband_cli.local.embedded import embedded as form
         context, address, url = await stack.enter_async_context(form(plan, folder, store, redis_urls))
         stack.push_async_callback(_keep_cuts, context)
-        await _forget_other_nodes(plan, context, address)
+        await _forget_other_nodes(plan, context)
         shards = counted(plan.shards, "shard")
         where = plan.store.partition("?")[0] if plan.store else plan.data
         print_line(f"Rankband is serving on {address}, with {shards} and its data in {where}. Ctrl-C stops it.")
@@ -65,16 +66,17 @@ async def _remove_stale_maps(plan: Plan, folder: DataFolder, store: Store) -> No
         folder.remove_etcd()
 
 
-async def _forget_other_nodes(plan: Plan, context: Context, address: str) -> None:
+async def _forget_other_nodes(plan: Plan, context: Context) -> None:
     """After a run with more shards, they would show as down for ever, and keep their pins."""
     view = context.view
     pinned = {pin.node for ladder in view.ladders.values() for pin in ladder.pins}
-    async with AsyncClient(address) as client:
-        for node in sorted((pinned | view.nodes.keys()) - {*plan.nodes, *view.life_of}):
-            # Only a node that the map knows can be forgotten, and a rebuilt map has no more than its pins.
-            if node not in view.nodes:
-                await view.swap({NODES + node: NodeEntry()})
-            await client.call(ForgetNodeRequest(node=node), ForgetNodeResponse)
+    # Not through the port, which may need a token.
+    forget = coordinator_service(context).handlers["ForgetNode"]
+    for node in sorted((pinned | view.nodes.keys()) - {*plan.nodes, *view.life_of}):
+        # Only a node that the map knows can be forgotten, and a rebuilt map has no more than its pins.
+        if node not in view.nodes:
+            await view.swap({NODES + node: NodeEntry()})
+        await persist(partial(forget, ForgetNodeRequest(node=node)), f"forget {node}")
 
 
 async def _keep_cuts(context: Context) -> None:

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TypeVar
 
 from rankband_cli.running.process import background
+from rankband_core.auth.settings import NO_SECURITY, Security
 from rankband_core.clock import SystemClock
 from rankband_core.context import Context, Settings
 from rankband_core.errors import Unreachable
@@ -38,12 +39,14 @@ async def following(
 
 
 @asynccontextmanager
-async def clustered(etcd: EtcdSettings, store: Store, settings: Settings) -> AsyncIterator[Context]:
+async def clustered(
+    etcd: EtcdSettings, store: Store, settings: Settings, security: Security = NO_SECURITY
+) -> AsyncIterator[Context]:
     """The context of one process of a cluster: the map is in etcd, and peers are called over gRPC."""
     async with AsyncExitStack() as stack:
         registry = await patiently(lambda: EtcdRegistry.open(etcd))
         stack.push_async_callback(registry.close)
-        transport = GrpcTransport()
+        transport = GrpcTransport(security)
         stack.push_async_callback(transport.close)
         context = await stack.enter_async_context(following(registry, store, transport, settings))
         view = context.view

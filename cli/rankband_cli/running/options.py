@@ -1,6 +1,6 @@
 """The options that `up` and `serve` share."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -39,6 +39,11 @@ LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
     typer.Option(envvar="RANKBAND_LOG_LEVEL", case_sensitive=False, help="The least that is logged."),
 ]
+
+
+def setting(name: str, metavar: str | None, text: str, **rules: Any) -> Any:
+    variable = "RANKBAND_" + name.upper().replace("-", "_")
+    return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=text, **rules)
 
 
 def settings(lease_s: int, retry_window: str) -> "Settings":

@@ -5,14 +5,19 @@ import logging
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rankband_cli.output import print_line
 from rankband_cli.running import addresses
 from rankband_cli.running.contexts import clustered, patiently
 from rankband_cli.running.process import background, forever
+from rankband_core.auth.gate import Gate
+from rankband_core.auth.settings import HEALTH_DOOR, Security
+from rankband_core.client_tls import client_context
 from rankband_core.context import Context, Settings, persist
 from rankband_core.peers import Cutoff
 from rankband_core.services import Service
@@ -21,6 +26,9 @@ from rankband_core.shardmap.etcd import EtcdSettings
 from rankband_core.store.opening import open_store
 from rankband_core.wire.frames import MESSAGE_BYTES_MAX
 from rankband_core.wire.receiving import peer_service
+
+if TYPE_CHECKING:
+    from rankband_router.ingest.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 _REDIS_CHECK_S = 3.0
@@ -41,16 +49,21 @@ class Setup:
     settings: Settings
     redis: str = field(repr=False)
     redis_password: str = field(repr=False)
+    redis_tls_files: tuple[Path | None, Path | None, Path | None]  # authorities, certificate, key
+    security: Security
+    health: tuple[str, int] | None
     drain_timeout_s: float
     recover: bool
     expected_nodes: int
+    kafka: "KafkaSettings | None"
 
 
 async def router(setup: Setup, signals: list[int]) -> None:
     from rankband_router.http.server import HttpListener
     from rankband_router.router import Router
 
-    listener, http = Listener(setup.host, setup.port), HttpListener(setup.http_host, setup.http_port)
+    door = setup.security.door_of("router")
+    listener, http = Listener(setup.host, setup.port, door=door), HttpListener(setup.http_host, setup.http_port, door)
     async with _context(setup) as context:
         role = Router(context)
 
@@ -60,8 +73,8 @@ async def router(setup: Setup, signals: list[int]) -> None:
 
         async with (
             background(role.run()),
-            _serving(setup, listener, role.services, is_serving, GRACE_S, http.url),
-            http.serving(role.services),
+            _serving(setup, context, listener, role.services, is_serving, GRACE_S, http.url) as gate,
+            http.serving(role.services, gate),
         ):
             await forever()
 
@@ -71,8 +84,9 @@ async def node(setup: Setup, signals: list[int]) -> None:
     from rankband_node.redis_link import connect
     from rankband_node.sorted_sets import SortedSets
 
-    listener, address = _peer_listener(setup)
-    connect_redis = partial(connect, setup.redis, setup.redis_password)
+    listener, address = _peer_listener(setup, "node")
+    redis_tls = client_context("Redis", *setup.redis_tls_files) if any(setup.redis_tls_files) else None
+    connect_redis = partial(connect, setup.redis, setup.redis_password, redis_tls)
     # The node checks its Redis too, but only once there is a cluster to join, and it never gives up on an address.
     with closing(await patiently(connect_redis)) as link:
         memory = SortedSets(link, setup.name, "").memory()
@@ -83,7 +97,7 @@ async def node(setup: Setup, signals: list[int]) -> None:
         async def is_serving() -> bool:
             return role.alive and not signals
 
-        async with _serving(setup, listener, [peer_service(role.receive)], is_serving), background(role.run()):
+        async with _serving(setup, context, listener, [peer_service(role.receive)], is_serving), background(role.run()):
             try:
                 await forever()
             finally:
@@ -94,7 +108,7 @@ async def node(setup: Setup, signals: list[int]) -> None:
 async def coordinator(setup: Setup, signals: list[int]) -> None:
     from rankband_coordinator.coordinator import Coordinator
 
-    listener, address = _peer_listener(setup)
+    listener, address = _peer_listener(setup, "coordinator")
     async with _context(setup) as context:
         recover_after_s = setup.settings.lease_s if setup.recover else None
         role = Coordinator(context, setup.name, address, setup.expected_nodes, recover_after_s)
@@ -103,15 +117,30 @@ async def coordinator(setup: Setup, signals: list[int]) -> None:
             return context.view.founded and context.view.leader is not None
 
         services = [*role.services, peer_service(role.receive)]
-        async with _serving(setup, listener, services, is_serving), background(role.run()):
+        async with _serving(setup, context, listener, services, is_serving), background(role.run()):
             await forever()
 
 
-ROLES = {"router": router, "node": node, "coordinator": coordinator}
+async def ingest(setup: Setup, signals: list[int]) -> None:
+    from rankband_router.ingest.ingester import Ingester
+
+    assert setup.kafka
+    listener = Listener(setup.host, setup.port, door=HEALTH_DOOR)
+    async with _context(setup) as context:
+        role = Ingester(context, setup.kafka)
+
+        async def is_serving() -> bool:
+            return role.ready
+
+        async with _serving(setup, context, listener, [], is_serving), background(role.run()):
+            await forever()
 
 
-def _peer_listener(setup: Setup) -> tuple[Listener, str]:
-    listener = Listener(setup.host, setup.port, MESSAGE_BYTES_MAX)
+ROLES = {"router": router, "node": node, "coordinator": coordinator, "ingest": ingest}
+
+
+def _peer_listener(setup: Setup, role: str) -> tuple[Listener, str]:
+    listener = Listener(setup.host, setup.port, MESSAGE_BYTES_MAX, setup.security.door_of(role))
     return listener, addresses.advertised(setup.advertise, setup.host, listener.port)
 
 
@@ -119,7 +148,7 @@ def _peer_listener(setup: Setup) -> tuple[Listener, str]:
 async def _context(setup: Setup) -> AsyncIterator[Context]:
     store = await patiently(lambda: open_store(setup.store))
     try:
-        async with clustered(setup.etcd, store, setup.settings) as context:
+        async with clustered(setup.etcd, store, setup.settings, setup.security) as context:
             yield context
     finally:
         await store.close()
@@ -128,12 +157,13 @@ async def _context(setup: Setup) -> AsyncIterator[Context]:
 @asynccontextmanager
 async def _serving(
     setup: Setup,
+    context: Context,
     listener: Listener,
     services: Sequence[Service],
     is_serving: IsServing,
     grace_s: float = 0,
     http_url: str = "",
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Gate]:
     """Peers' streams never end by themselves, so only a router has a use for grace."""
 
     async def announce() -> None:
@@ -147,8 +177,14 @@ async def _serving(
         print_line(f"{setup.name} is serving on {listener.address}" + (http_url and f" and {http_url}"))
         sys.stdout.flush()
 
-    async with listener.serving(services, is_serving, grace_s), background(announce()):
-        yield
+    gate = Gate(setup.security, context.view)
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(background(gate.follow_keys()))
+        await stack.enter_async_context(listener.serving(services, is_serving, grace_s, gate))
+        if setup.health:
+            await stack.enter_async_context(Listener(*setup.health, door=HEALTH_DOOR).serving([], is_serving, 0))
+        await stack.enter_async_context(background(announce()))
+        yield gate
 
 
 async def _drain(leave: Callable[[], Awaitable[None]], name: str, timeout_s: float) -> None:

@@ -1,5 +1,6 @@
 """Reads existing Redis sorted sets, and changes nothing in them."""
 
+import os
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -24,7 +25,12 @@ def read_sorted_sets(
     if key.count("*") > 1 or segment.count("*") > key.count("*") or ("*" in key and segment and "*" not in segment):
         raise CommandError("give one * in --key and, with --segment, one there: --key 'lb:*' --segment 'region:*'")
     try:
-        with redis.Redis.from_url(url, socket_timeout=_TIMEOUT_S, socket_connect_timeout=_TIMEOUT_S) as server:
+        with redis.Redis.from_url(
+            url,
+            password=os.environ.get("RANKBAND_IMPORT_PASSWORD"),
+            socket_timeout=_TIMEOUT_S,
+            socket_connect_timeout=_TIMEOUT_S,
+        ) as server:
             segments = _segments(server, key, segment)
             for name, name_segment in sorted(segments.items()):
                 for members in _scan(server, name):

@@ -9,6 +9,8 @@ from typing import Any
 import grpc
 from msgspec import Raw
 
+from rankband_core.auth.peers import PeerTrust, distrust
+from rankband_core.auth.settings import NO_SECURITY, Security
 from rankband_core.calls import Envelope
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.wire import frames
@@ -36,7 +38,8 @@ _OPTIONS = (
 
 
 class GrpcTransport:
-    def __init__(self) -> None:
+    def __init__(self, security: Security = NO_SECURITY) -> None:
+        self._trust = PeerTrust(security)
         self._links: dict[str, _Link] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._closed = False
@@ -59,7 +62,8 @@ class GrpcTransport:
     def _open(self, address: str) -> "_Link":
         if self._closed:
             raise Refused("this process is stopping")
-        link = self._links[address] = _Link(address)
+        self._trust.check_address(address)
+        link = self._links[address] = _Link(address, self._trust)
         self._tasks.add(link.task)
         link.task.add_done_callback(self._tasks.discard)
         return link
@@ -68,8 +72,10 @@ class GrpcTransport:
 class _Link:
     """Connects when there is something to send. A new channel each time also looks the peer's name up afresh."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, trust: PeerTrust) -> None:
         self._address = address
+        self._trust = trust
+        self._reported = False
         self._outbox = Outbox()
         self._waiting: dict[int, asyncio.Future[Raw]] = {}
         self._numbers = itertools.count()
@@ -101,10 +107,10 @@ class _Link:
     async def _run(self) -> None:
         while not self._closed:
             await self._outbox.wait()
-            async with grpc.aio.insecure_channel(self._address, _OPTIONS) as channel:
+            async with self._trust.channel(self._address, _OPTIONS) as channel:
                 trouble = f"cannot connect to {self._address}"
                 try:
-                    stream = peer_pb2_grpc.PeerServiceStub(channel).Exchange()
+                    stream = peer_pb2_grpc.PeerServiceStub(channel).Exchange(metadata=self._trust.metadata)
                     async with asyncio.timeout(CONNECT_TIMEOUT_S):
                         await _read(stream)
                     trouble, self._backoff_s = f"the connection to {self._address} broke", _BACKOFF_FIRST_S
@@ -113,6 +119,10 @@ class _Link:
                         await self._read_replies(stream)
                 except Exception as error:  # Whatever ends a stream, its callers learn the same from it.
                     log.debug("%s: %r", trouble, error)
+                    if advice := distrust(error):
+                        trouble = f"{trouble}: {advice}"
+                        log.log(logging.DEBUG if self._reported else logging.WARNING, "%s", trouble)
+                        self._reported = True
                 self._refusal = trouble
                 self._fail_all(trouble)
             if not self._closed:

@@ -15,7 +15,10 @@ from starlette.responses import Response
 from starlette.routing import Route as Path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from rankband_core.errors import STATUS, as_failure
+from rankband.security import is_loopback
+from rankband_core.auth.caller import CALLER
+from rankband_core.auth.gate import Gate
+from rankband_core.errors import STATUS, Reason, as_failure
 from rankband_core.services import Service
 from rankband_router.http import headers, openapi, queries
 from rankband_router.http.routes import ROUTES, Body, Call, Route, body_of, find_board
@@ -33,6 +36,9 @@ _STATUS = {
     StatusCode.UNAVAILABLE: 503,
 }
 _ALWAYS = {"x-content-type-options": "nosniff"}
+# A token is no cookie: a page has none but its own, so every origin may ask.
+_WITH_AUTH = headers.ANY_ORIGIN | {"vary": "Authorization"}
+_ADVICE = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
 _PREFLIGHT = {
     "access-control-allow-methods": "GET, HEAD",
     "access-control-allow-headers": "Authorization, If-None-Match",
@@ -40,8 +46,12 @@ _PREFLIGHT = {
 }
 
 
-def application(services: Sequence[Service], on_loopback: bool) -> Starlette:
-    handlers = {method.input_type.full_name: handler for service in services for method, handler in service.methods()}
+def application(services: Sequence[Service], gate: Gate) -> Starlette:
+    handlers = {
+        method.input_type.full_name: gate.guard(method, handler)
+        for service in services
+        for method, handler in service.methods()
+    }
 
     def call(request: Message) -> Any:
         """The one way from HTTP to the data."""
@@ -52,10 +62,11 @@ def application(services: Sequence[Service], on_loopback: bool) -> Starlette:
     async def describe(request: Request) -> Response:
         return _reply(request, description, {"cache-control": headers.PRIVATE})
 
-    paths = [Path(route.path, partial(_answer, call, route), methods=["GET", "OPTIONS"]) for route in ROUTES]
+    paths = [Path(route.path, partial(_answer, gate, call, route), methods=["GET", "OPTIONS"]) for route in ROUTES]
     app = Starlette(
         routes=[*paths, Path("/openapi.json", describe)],
-        middleware=[Middleware(_LoopbackOnly)] if on_loopback else [],
+        # Without auth the port is on loopback. With it, a page can read only what its own token allows.
+        middleware=[] if gate.identify else [Middleware(_LoopbackOnly)],
         exception_handlers={HTTPException: _no_route},
     )
     # A redirect would be built from the Host header.
@@ -63,22 +74,31 @@ def application(services: Sequence[Service], on_loopback: bool) -> Starlette:
     return app
 
 
-async def _answer(call: Call, route: Route, request: Request) -> Response:
-    board = None
+async def _answer(gate: Gate, call: Call, route: Route, request: Request) -> Response:
+    board, shared, access = None, route.shared, _WITH_AUTH if gate.identify else {}
     try:
+        if gate.identify:
+            if request.method == "OPTIONS":
+                return _preflight(access)
+            authorization = request.headers.get("authorization", "")
+            CALLER.set(await gate.identify(authorization))
+            # What a token reads, such as a page past the public top, must stay out of shared caches.
+            shared = shared and not authorization
         if name := request.path_params.get("board"):
             board = await find_board(call, name)
+            access = access or headers.cross_origin(board)
         if request.method == "OPTIONS":
-            allowed = headers.cross_origin(board)
-            return Response(
-                None, 204, _ALWAYS | {"cache-control": headers.NEVER_KEPT} | (allowed and allowed | _PREFLIGHT)
-            )
+            return _preflight(access)
         body = await route.read(call, board, queries.parse(request.scope["query_string"], route.query))
     except Exception as error:
         failure = as_failure(error)
-        return _error(_STATUS[STATUS[failure.reason]], failure.reason, str(failure), headers.cross_origin(board))
-    kept = {"cache-control": headers.cache_control(board, route.shared, body.exact)}
-    return _reply(request, body, kept | headers.cross_origin(board))
+        status = 429 if failure.reason is Reason.RATE_LIMITED else _STATUS[STATUS[failure.reason]]
+        return _error(status, failure.reason, str(failure), access)
+    return _reply(request, body, {"cache-control": headers.cache_control(board, shared, body.exact)} | access)
+
+
+def _preflight(access: dict[str, str]) -> Response:
+    return Response(None, 204, _ALWAYS | {"cache-control": headers.NEVER_KEPT} | (access and access | _PREFLIGHT))
 
 
 def _reply(request: Request, body: Body, more: dict[str, str]) -> Response:
@@ -89,7 +109,7 @@ def _reply(request: Request, body: Body, more: dict[str, str]) -> Response:
 
 
 def _error(status: int, reason: str, message: str, more: dict[str, str]) -> Response:
-    sent = {**_ALWAYS, **more, "cache-control": headers.NEVER_KEPT} | ({"retry-after": "1"} if status == 503 else {})
+    sent = {**_ALWAYS, **more, "cache-control": headers.NEVER_KEPT} | _ADVICE.get(status, {})
     return Response(body_of({"error": {"reason": reason, "message": message}}).data, status, sent, "application/json")
 
 
@@ -108,7 +128,7 @@ class _LoopbackOnly:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A browser always sends a Host.
-        if headers.is_loopback(Headers(scope=scope).get("host", "localhost")):
+        if is_loopback(Headers(scope=scope).get("host", "localhost")):
             return await self._app(scope, receive, send)
         message = "on loopback, the Host header must be localhost or a loopback address; have a proxy send that"
         return await _error(403, "HOST_NOT_ALLOWED", message, {})(scope, receive, send)

@@ -1,15 +1,12 @@
 """Who may read a reply, and who may keep it."""
 
-import ipaddress
-import re
-
 from rankband.v1 import types_pb2 as pb
 
 NEVER_KEPT = "no-store"
 # A browser may keep it, and asks each time whether it still holds.
 PRIVATE = "private, no-cache"
 _STALE_IF_ERROR_S = 86_400
-_HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9.-]+)(:\d+)?")
+ANY_ORIGIN = {"access-control-allow-origin": "*", "access-control-expose-headers": "ETag"}
 
 
 def cache_control(board: pb.Board | None, shared: bool, exact: bool) -> str:
@@ -24,20 +21,10 @@ def cache_control(board: pb.Board | None, shared: bool, exact: bool) -> str:
 def cross_origin(board: pb.Board | None) -> dict[str, str]:
     """The same for every origin, and sent unasked, so a cache needs one copy."""
     if board and board.public:
-        return {"access-control-allow-origin": "*", "access-control-expose-headers": "ETag"}
+        return ANY_ORIGIN
     return {}
 
 
 def matches(if_none_match: str, etag: str) -> bool:
     """A proxy that compresses makes a tag weak, and it still counts."""
     return any(tag.strip().removeprefix("W/") in (etag, "*") for tag in if_none_match.split(","))
-
-
-def is_loopback(host: str) -> bool:
-    """Whether a Host header is one that no web page could have made point at this machine."""
-    if not (found := _HOST.fullmatch(host.lower())):
-        return False
-    try:
-        return ipaddress.ip_address(found[1].strip("[]")).is_loopback
-    except ValueError:
-        return found[1] == "localhost"

@@ -1,13 +1,14 @@
 """Serves the web application with uvicorn, on the loop that serves gRPC."""
 
 import asyncio
-import ipaddress
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from rankband_core.auth.gate import Gate
+from rankband_core.auth.settings import OPEN_DOOR, Door
 from rankband_core.services import Service
 from rankband_core.serving import GRACE_S, listening_socket
 from rankband_router.http.app import application
@@ -21,16 +22,18 @@ _KEEP_ALIVE_S = 75
 class HttpListener:
     """A port that is held from the start, as `Listener` holds gRPC's."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, door: Door = OPEN_DOOR) -> None:
+        door.check(host)
+        self._door = door
         self._socket = listening_socket(host, port, "--http-port")
-        address, port, *_ = self._socket.getsockname()
-        self._on_loopback = ipaddress.ip_address(address).is_loopback
-        self.url = f"http://{host}:{port}"
+        self.url = f"{'https' if door.cert_file else 'http'}://{host}:{self._socket.getsockname()[1]}"
 
     @asynccontextmanager
-    async def serving(self, services: Sequence[Service]) -> AsyncIterator[None]:
+    async def serving(self, services: Sequence[Service], gate: Gate) -> AsyncIterator[None]:
         config = uvicorn.Config(
-            application(services, self._on_loopback),
+            application(services, gate),
+            ssl_certfile=self._door.cert_file,
+            ssl_keyfile=self._door.key_file,
             http=_BoundedProtocol,
             ws="none",
             lifespan="off",
