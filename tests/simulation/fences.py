@@ -112,6 +112,13 @@ FENCES = {
     "generation of a report": Fence(
         "rankband_coordinator.assignment:filled", "settled >= generation", "settled", stories.slow_refill, "exact_ranks"
     ),
+    "home of a refill": Fence(
+        _CHORES + "_refill",
+        " or self._home.slots[slot.number] is not slot",
+        "",
+        stories.slots_leave_during_a_refill,
+        "exact_ranks",
+    ),
     "epoch of a report": Fence(
         "rankband_coordinator.assignment:settled_revision",
         " and report.settled.get(slot) == tenure.epoch",
@@ -130,7 +137,13 @@ FENCES = {
         "exact_scores",
     ),
     "event id": Fence(_DECIDE, "slot.event_ids.has(mark, bucket)", "False", stories.retry_after_a_crash, "once"),
-    "source position": Fence(_DECIDE, "write.position <= decided", "False", stories.retry_after_a_crash, "once"),
+    "source position": Fence(
+        "rankband_node.sources:Sources.decide",
+        "if position <= decided",
+        "if False",
+        stories.retry_after_a_crash,
+        "once",
+    ),
     "record of a write": Fence(
         "rankband_node.decide:_Batch._value",
         "self._values[table].get(player)",

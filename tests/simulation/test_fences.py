@@ -8,6 +8,7 @@ from tests.simulation.run import simulate
 @pytest.mark.parametrize("name", FENCES)
 def test_a_checker_notices_a_fence_that_is_off(name):
     fence = FENCES[name]
+    assert simulate(0, fence.story).findings == {}
     with switched_off(fence):
         # The story makes the race. More than one seed, as the scores that it draws may happen to hide the harm.
         assert any(fence.checker in simulate(seed, fence.story).findings for seed in range(5))

@@ -6,18 +6,12 @@ import pytest
 
 from tests.simulation.faults import Faults
 from tests.simulation.run import simulate
-from tests.simulation.stories import STORIES
 from tests.simulation.workload import Workload
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(60))
 def test_random_faults_break_no_promise(seed):
     assert simulate(seed).findings == {}, f"replay it with: make simulate SEED={seed}"
-
-
-@pytest.mark.parametrize("name", STORIES)
-def test_a_story_breaks_no_promise(name):
-    assert simulate(0, STORIES[name]).findings == {}
 
 
 def test_a_seed_replays_in_any_process_whatever_ran_before(request):
@@ -37,7 +31,7 @@ async def _idle(*_):
 
 
 def test_a_run_with_too_little_traffic_fails(monkeypatch):
-    for name in ("writer", "source"):
+    for name in ("writer", "write_once", "source"):
         monkeypatch.setattr(Workload, name, _idle)
     monkeypatch.setattr(Faults, "run", _idle)
     assert list(simulate(0).findings) == ["traffic"]
