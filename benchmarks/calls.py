@@ -60,8 +60,8 @@ def filled_rankband(crowd: Crowd, *flags: str) -> Iterator[tuple[Up, Client, Sys
             up.stop()
 
 
-def rebalance(address: str) -> None:
-    run_cli("coordinator", "rebalance", RANKBAND_ADDRESS=address).check_returncode()
+def rebalance(address: str, **variables: str) -> None:
+    run_cli("coordinator", "rebalance", RANKBAND_ADDRESS=address, **variables).check_returncode()
 
 
 @contextmanager

@@ -18,6 +18,12 @@ OVERTAKEN = "OVERTAKEN"
 _CODES = {code.value[0]: code for code in StatusCode}
 # gRPC tells a call that never left from one that was cut off only by these words.
 _NEVER_SENT = ("failed to connect to all addresses", "errors resolving", "DNS resolution failed")
+_TLS_CAUSES = {
+    "CERTIFICATE_VERIFY_FAILED": "its certificate is not trusted: set RANKBAND_CA_FILE",
+    "Hostname Verification": "its certificate is for another name",
+    "WRONG_VERSION_NUMBER": "it does not use TLS",
+    "Socket closed": "it hung up: if it uses TLS, set RANKBAND_TLS=1 or RANKBAND_CA_FILE",
+}
 _UNSURE_CODES = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED, StatusCode.INTERNAL)
 _NOTHING_DONE = (UNREACHABLE, NOT_SENT, "NOT_READY", "OVERLOADED", "RATE_LIMITED")
 
@@ -84,6 +90,7 @@ def from_rpc(error: grpc.RpcError, address: str) -> RankbandError:
     if code is StatusCode.UNAVAILABLE:
         if details.startswith(_NEVER_SENT):
             cause = details.rpartition(": ")[2] if details.startswith(_NEVER_SENT[0]) else "the name does not resolve"
+            cause = next((plain for words, plain in _TLS_CAUSES.items() if words in details), cause)
             return RankbandError(code, UNREACHABLE, f"cannot connect to {address} ({cause})")
         return RankbandError(code, CONNECTION_LOST, f"the connection to {address} was lost ({details})")
     if code is StatusCode.DEADLINE_EXCEEDED:

@@ -33,7 +33,7 @@ async def show_demo(address: str) -> None:
             print_line()
             print_page(await client.top(BOARD, 10), board, as_json=False)
             player = await _explain_rank(client)
-    except (RankbandError, CommandError) as error:
+    except (RankbandError, CommandError, ValueError) as error:
         print_note(f"rankband: the demo stopped, but the service is running: {explain(error)}")
     else:
         _suggest(address, player)

@@ -1,0 +1,166 @@
+"""Every method and every HTTP route against every kind of token, so that nothing ships open."""
+
+import importlib
+import pkgutil
+
+import grpc
+import pytest
+from google.protobuf.message_factory import GetMessageClass
+
+import rankband.v1
+from rankband_core.auth.rules import RULES
+from rankband_core.wire.v1 import peer_pb2
+from rankband_router.http.routes import ROUTES
+from tests.harness.tokens import token
+
+pytestmark = pytest.mark.xdist_group("auth")
+
+TOKENS = {
+    "none": "",
+    "forged": token("admin", key="another key " * 4),
+    "expired": token("admin", lifetime_s=-1),
+    "player": token("player", "p1"),
+    "another player": token("player", "p2"),
+    "player of another board": token("player", "p1", boards=["other"]),
+    "service": token("service"),
+    "server": token("server"),
+    "server of these boards": token("server", boards=["open", "shut"]),
+    "server of another board": token("server", boards=["other"]),
+    "admin": token("admin"),
+}
+ADMINS = {"admin"}
+UNLIMITED_WRITERS = ADMINS | {"server"}
+WRITERS = UNLIMITED_WRITERS | {"server of these boards"}
+UNLIMITED_READERS = UNLIMITED_WRITERS | {"service"}
+READERS = WRITERS | {"service"}
+OWNER = READERS | {"player"}
+PLAYERS = OWNER | {"another player"}
+EVERYONE = PLAYERS | {"none"}
+
+OPEN, SHUT = {"ladder": {"board": "open"}}, {"ladder": {"board": "shut"}}
+MINE = SHUT | {"player": "p1"}
+SCORE = {"board": "shut", "player": "p1", "score": 0}
+TOP = [(EVERYONE, OPEN), (READERS, SHUT), (EVERYONE, OPEN | {"page_size": 100}), (READERS, OPEN | {"page_size": 101})]
+# Tried with an empty request.
+ADMIN_ONLY = """
+    CreateBoard UpdateBoard DeleteBoard CloseSeason ReadBackup
+    GetStatus ListBands Split Unpin Rebalance Drain Undrain ForgetNode Pause Resume Verify
+    ForgetTopic
+"""
+# For each method, who may send each of some requests.
+EXPECTED = {name: [(ADMINS, {})] for name in ADMIN_ONLY.split()} | {
+    "ListEntries": [
+        *TOP,
+        (EVERYONE, OPEN | {"from_rank": 91}),
+        (READERS, OPEN | {"from_rank": 92}),
+        (READERS, OPEN | {"page_token": "any"}),
+    ],
+    "WatchEntries": [*TOP, (OWNER, MINE), (OWNER, MINE | OPEN), (READERS, MINE | {"below": 51})],
+    "GetBoard": [(EVERYONE, {"name": "open"}), (PLAYERS, {"name": "shut"})],
+    "ListPeriods": [(EVERYONE, {"board": "open"}), (PLAYERS, {"board": "shut"})],
+    "GetRank": [(OWNER, MINE), (OWNER, MINE | OPEN)],
+    "GetRanks": [
+        (OWNER, SHUT | {"queries": [{"player": "p1"}, OPEN | {"player": "p1"}]}),
+        (READERS, SHUT | {"queries": [{"player": "p1"}, {"player": "p2"}]}),
+        (READERS, SHUT | {"queries": [{"score": 5}]}),
+        (UNLIMITED_READERS | {"player"}, SHUT | {"queries": [{"player": "p1"}, MINE | {"ladder": {"board": "other"}}]}),
+        (OWNER, {"ladder": {"board": "other"}, "queries": [MINE]}),
+    ],
+    "ListAround": [(OWNER, MINE | {"above": 50, "below": 50}), (READERS, MINE | {"above": 51})],
+    "ListFriends": [(OWNER, MINE | {"friends": ["p2"]}), (READERS, MINE | {"friends": ["p2"] * 1001})],
+    "ListPlayerEntries": [
+        (OWNER, {"player": "p1", "board": "shut"}),
+        (OWNER | {"player of another board", "server of another board"}, {"player": "p1"}),
+    ],
+    "ListBoards": [(READERS | {"server of another board"}, {})],
+    "GetRankForScore": [(READERS, OPEN)],
+    "StreamStandings": [(READERS, OPEN)],
+    "GetDisplayNames": [(UNLIMITED_READERS, {"players": ["p1"]})],
+    "SubmitScore": [(WRITERS, {"submission": SCORE})],
+    "SubmitScores": [
+        (WRITERS, {"submissions": [SCORE]}),
+        (UNLIMITED_WRITERS, {"submissions": [SCORE, SCORE | {"board": "other"}], "only": {"board": "shut"}}),
+    ],
+    "DeleteScore": [(WRITERS, SHUT | {"player": "nobody"})],
+    "UpdateMetadata": [(WRITERS, MINE)],
+    "SetDisplayNames": [(UNLIMITED_WRITERS, {})],
+    "BeginImport": [(WRITERS, {"board": "shut", "import_id": "x"})],
+    "Exchange": [(set(), {})],
+}
+EXPECTED_OF_ROUTES = {
+    "/v1/boards/{board}/top": [(EVERYONE, "open", ""), (READERS, "shut", ""), (READERS, "open", "from_rank=101")],
+    "/v1/boards/{board}/rank": [(OWNER, "open", "player=p1"), (OWNER, "shut", "player=p1")],
+    "/v1/boards/{board}/around": [(OWNER, "open", "player=p1")],
+    "/v1/boards/{board}/friends": [(OWNER, "open", "player=p1&friend=p2")],
+    "/v1/boards/{board}/rank-for-score": [(READERS, "open", "score=5")],
+    "/v1/boards/{board}/periods": [(EVERYONE, "open", ""), (PLAYERS, "shut", "")],
+    "/v1/boards/{board}": [(EVERYONE, "open", ""), (PLAYERS, "shut", "")],
+    "/v1/boards": [(READERS | {"server of another board"}, "", "")],
+    "/v1/profile": [(OWNER | {"player of another board", "server of another board"}, "", "player=p1")],
+}
+
+_NAMES = [module.name for module in pkgutil.iter_modules(rankband.v1.__path__) if module.name.endswith("_pb2")]
+_FILES = [peer_pb2, *(importlib.import_module(f"rankband.v1.{name}") for name in _NAMES)]
+METHODS = [method for file in _FILES for found in file.DESCRIPTOR.services_by_name.values() for method in found.methods]
+_ROLES = {"PeerService": ["node", "coordinator"], "CoordinatorService": ["router", "coordinator"]}
+_NO_PROXY = [("grpc.enable_http_proxy", 0)]
+
+
+@pytest.fixture(scope="module")
+def channels(secured):
+    credentials = grpc.ssl_channel_credentials(secured.ca.read_bytes())
+    opened = {"router": grpc.secure_channel(secured.address, credentials, _NO_PROXY)}
+    for role in ("node", "coordinator"):
+        [address] = secured.addresses_of(f"serve {role}")
+        opened[role] = grpc.insecure_channel(address, _NO_PROXY)
+    yield opened
+    for channel in opened.values():
+        channel.close()
+
+
+def _outcome(channel, method, fields, kind):
+    request = GetMessageClass(method.input_type)(**fields).SerializeToString()
+    metadata = [("authorization", f"Bearer {TOKENS[kind]}")] if TOKENS[kind] else []
+    # On the wire, every kind of call is a stream of one or more messages.
+    send = channel.stream_stream(f"/{method.containing_service.full_name}/{method.name}")
+    call = send(iter([request]), metadata=metadata, timeout=60)
+    try:
+        next(call)
+    except grpc.RpcError as error:
+        # These come from a handler, which the request has thus reached.
+        reached = ("INVALID_ARGUMENT", "NOT_FOUND", "FAILED_PRECONDITION")
+        return "let in" if error.code().name in reached else error.code().name
+    finally:
+        call.cancel()
+    return "let in"
+
+
+def _expected(allowed, let_in, unknown, denied):
+    """With nobody allowed, a token counts for nothing."""
+    refusals = {kind: unknown if kind in ("none", "forged", "expired") or not allowed else denied for kind in TOKENS}
+    return refusals | dict.fromkeys(allowed, let_in)
+
+
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
+def test_a_method_lets_in_only_those_it_is_for(channels, method):
+    assert method.name in EXPECTED, (
+        f"Say who may call {method.full_name}. If admins alone, add its name to ADMIN_ONLY in {__file__}. Otherwise "
+        "give it a rule in core/rankband_core/auth/rules.py, and requests in EXPECTED. List it in docs/security.md."
+    )
+    for role in _ROLES.get(method.containing_service.name, ["router"]):
+        for allowed, fields in EXPECTED[method.name]:
+            found = {kind: _outcome(channels[role], method, fields, kind) for kind in TOKENS}
+            assert found == _expected(allowed, "let in", "UNAUTHENTICATED", "PERMISSION_DENIED"), (role, fields)
+
+
+@pytest.mark.parametrize("path", [route.path for route in ROUTES])
+def test_a_route_lets_in_only_those_it_is_for(secured, path):
+    assert path in EXPECTED_OF_ROUTES, f"Say who may read {path}: add it to EXPECTED_OF_ROUTES in {__file__}."
+    for allowed, board, query in EXPECTED_OF_ROUTES[path]:
+        target = f"{path.format(board=board)}?{query}"
+        found = {kind: secured.get(given, target).status for kind, given in TOKENS.items()}
+        assert found == _expected(allowed, 200, 401, 403), target
+
+
+def test_every_rule_is_for_a_method_that_exists():
+    assert RULES.keys() <= {method.full_name for method in METHODS}
