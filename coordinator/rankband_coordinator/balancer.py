@@ -24,6 +24,8 @@ STEPS_LISTED_MAX = 1_000
 _ROUNDS_MAX = 3
 _RETRY_S = 0.2
 _AT_ONCE_S = 0.01
+# A turn looks at every ladder, so with many it comes less often, and takes about 1% of a core.
+_LADDERS_PER_S = 3_000
 
 
 @dataclass
@@ -54,6 +56,10 @@ class Balancer:
         self._outdated = False
         self._wake = asyncio.Event()
         self._said = ""
+
+    @property
+    def _turn_s(self) -> float:
+        return max(EVERY_S, len(self._view.ladders) / _LADDERS_PER_S)
 
     def wake(self) -> None:
         self._wake.set()
@@ -87,12 +93,13 @@ class Balancer:
         return plan
 
     async def run(self) -> None:
+        pause_s = EVERY_S
         with self._view.listening(self._notice):
             while True:
                 woken, self._outdated = self._wake.is_set(), False
                 self._wake.clear()
-                await self._census.take(0 if woken else EVERY_S / 2)
-                pause_s = EVERY_S
+                await self._census.take(0 if woken or pause_s < EVERY_S else EVERY_S / 2)
+                pause_s = self._turn_s
                 try:
                     pause_s = await self._turn()
                 except Stopped:
@@ -103,8 +110,6 @@ class Balancer:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause_s):
                         await self._wake.wait()
-                if pause_s < EVERY_S:
-                    self._wake.set()
 
     def _notice(self, keys: list[str]) -> None:
         if any(key.startswith((entries.LIVES, entries.NODES, entries.CLUSTER)) for key in keys):
@@ -128,12 +133,12 @@ class Balancer:
         self.stuck, self.no_room = "", next((skip.message for skip in duties.skips if skip.reason == "NO_ROOM"), "")
         if picture.unsettled:
             self._say(f"waits, as {picture.unsettled} (UNSETTLED)")
-            return _RETRY_S if self._asked else EVERY_S / 5
+            return _RETRY_S if self._asked else self._turn_s / 5
         if self._asked:
             await self._as_asked(next(iter(self._asked.values())))
             return _AT_ONCE_S
         await self._by_itself(picture, duties.skips)
-        return EVERY_S
+        return self._turn_s
 
     async def _as_asked(self, asked: Rebalance) -> None:
         await self._sampler.refresh()

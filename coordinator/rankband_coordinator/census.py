@@ -2,16 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Hashable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import exp, inf
 from typing import TypeVar
+
+from msgspec import Struct
 
 from rankband_coordinator.cutting import CUTTABLE_KEYS
 from rankband_coordinator.plans import Picture, Piece, Shape, Weight
 from rankband_core.calls import AskUsage, Probe, Sounding, Usage
 from rankband_core.context import Context
 from rankband_core.histograms import Histograms
+from rankband_core.keys import SLOTS
 from rankband_core.limits import EXACT_TOP
 from rankband_core.names import board_of
 from rankband_core.reports import ask_all
@@ -27,26 +29,33 @@ _MEMORY_S = 15
 _KEY_BYTES_MAX = 300
 
 
-@dataclass(slots=True)
-class Meter:
-    """The recent rate of a counter, which starts over with each `run`."""
+class Meter(Struct, gc=False):
+    """The recent rate of a counter, which starts over with each `run`. It need be read only when it has moved."""
 
-    run: int
+    run: int = -1
     count: int = 0
-    _events: float = 0
-    _seconds: float = 0
+    events: float = 0  # fading, as of read_s
+    read_s: float = 0
+    began_s: float = 0
 
-    @property
-    def per_s(self) -> float:
-        return self._events / max(self._seconds, 1)
+    def per_s(self, now_s: float) -> float:
+        if not self.events:
+            return 0
+        return self.events * _fade(now_s - self.read_s) / max(_MEMORY_S * (1 - _fade(now_s - self.began_s)), 0.5)
 
-    def read(self, count: int, run: int, elapsed_s: float) -> None:
+    def read(self, count: int, run: int, since_s: float, now_s: float) -> None:
+        """The counter has moved only since `since_s`. If that is -inf, the move adds nothing to the rate."""
         if run != self.run or count < self.count:
-            self.run, self.count, self._events, self._seconds = run, 0, 0, 0
-        if elapsed_s < inf:
-            kept = exp(-elapsed_s / _MEMORY_S)
-            self._events, self._seconds = kept * self._events + count - self.count, kept * self._seconds + elapsed_s
-        self.count = count
+            self.run, self.count, self.events, self.began_s = run, 0, 0, since_s if since_s > -inf else now_s
+        # The events are taken to be even over the interval, so the earlier ones have faded a little.
+        interval_s = max(now_s - since_s, 0.001)
+        kept = _MEMORY_S * (1 - _fade(interval_s)) / interval_s
+        self.events = self.events * _fade(now_s - self.read_s) + (count - self.count) * kept
+        self.count, self.read_s = count, now_s
+
+
+def _fade(elapsed_s: float) -> float:
+    return exp(-elapsed_s / _MEMORY_S)
 
 
 class Census:
@@ -57,7 +66,8 @@ class Census:
         self._histograms = histograms
         self._usages: dict[str, Usage] = {}  # by life
         self._bands: dict[tuple[str, bytes], tuple[Meter, Meter]] = {}  # reads and writes
-        self._slots: dict[int, Meter] = {}
+        self._traffic: set[tuple[str, bytes, int, int]] = set()
+        self._slots = [Meter() for _ in range(SLOTS)]
         self._turn = asyncio.Lock()
 
     @property
@@ -71,22 +81,31 @@ class Census:
             if self.taken_s > oldest_s:
                 return
             now_s = clock.elapsed_s()
-            usages, elapsed_s, bands = await ask_all(self._context, AskUsage()), now_s - self.taken_s, {}
-            for usage in usages.values():
-                async for part in _sliced(usage.band_traffic, _SLICE):
-                    for name, start, reads, writes in part:
-                        run = view.ladder_revision(name)
-                        meters = bands[name, start] = self._bands.get((name, start)) or (Meter(run), Meter(run))
-                        meters[0].read(reads, run, elapsed_s)
-                        meters[1].read(writes, run, elapsed_s)
-                for slot, traffic in usage.slot_traffic.items() if view.slots else ():
-                    self._slots.setdefault(slot, Meter(0)).read(traffic, view.slots[slot].epoch, elapsed_s)
-            self._usages, self._bands, self.taken_s = usages, bands, now_s
+            usages = await ask_all(self._context, AskUsage())
+            # Most bands of a large cluster are idle, and sets pass over those in C.
+            traffic = {row for usage in usages.values() for row in usage.band_traffic}
+            await asyncio.sleep(0)
+            moved, gone = sorted(traffic - self._traffic), self._traffic - traffic
+            # What a node counted before it was last heard from is no rate.
+            unheard = {
+                row[0] for life, usage in usages.items() if life not in self._usages for row in usage.band_traffic
+            }
+            async for part in _sliced(moved, _SLICE):
+                for name, start, *counts in part:
+                    meters = self._bands.setdefault((name, start), (Meter(), Meter()))
+                    for meter, count in zip(meters, counts, strict=True):
+                        meter.read(count, view.ladder_revision(name), -inf if name in unheard else self.taken_s, now_s)
+            for band in {row[:2] for row in gone} - {row[:2] for row in moved}:
+                self._bands.pop(band, None)
+            for usage in usages.values() if view.slots else ():
+                for slot, count in usage.slot_traffic.items():
+                    self._slots[slot].read(count, view.slots[slot].epoch, self.taken_s, now_s)
+            self._usages, self._traffic, self.taken_s = usages, traffic, now_s
 
     def rates(self, ladder: str, start: bytes) -> tuple[float, float]:
         """A band's reads and writes each second."""
         meters = self._bands.get((ladder, start))
-        return (meters[0].per_s, meters[1].per_s) if meters else (0, 0)
+        return (meters[0].per_s(self.taken_s), meters[1].per_s(self.taken_s)) if meters else (0, 0)
 
     def large_ladders(self) -> list[str]:
         usages = self._usages.values()
@@ -121,7 +140,9 @@ class Census:
             if usage is None or tenure.heir or slot not in usage.slot_values:
                 picture.unsettled = "slots are on their way to a node"
             elif not board_id:
-                picture.slots[tenure.node][slot] = Weight(usage.slot_values[slot], self._slots[slot].per_s)
+                picture.slots[tenure.node][slot] = Weight(
+                    usage.slot_values[slot], self._slots[slot].per_s(self.taken_s)
+                )
         cut: list[tuple[str, Ladder]] = []
         async for names in _sliced(list(view.ladders), _SLICE):
             for name in names:

@@ -13,7 +13,7 @@ from rankband_core.context import Context
 from rankband_core.shardmap.entries import LADDERS, SLOTS_KEY, Ladder, Move
 from rankband_core.soundings import sound
 
-_LADDERS_AT_ONCE = 32
+_LADDERS_AT_ONCE = 64
 # A slot's players wait while it moves.
 _SLOTS_AT_ONCE = 8
 _ATTEMPTS_MAX = 3
@@ -57,6 +57,8 @@ class Runner:
                         changes[name] = ladder
                     elif not pending[name]:
                         del pending[name]
+                if len(pending) > _LADDERS_AT_ONCE and 2 * len(changes) < _LADDERS_AT_ONCE and view.moving:
+                    changes = {}  # The nodes have enough to do, so these can wait to share one swap with more.
                 for name, ladder in changes.items():
                     # A node gives a move up when the other end does not take its keys.
                     if attempts[name, ladder.move] >= _ATTEMPTS_MAX:

@@ -5,6 +5,9 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
+from redis import Redis
+
 from rankband import submission
 from rankband.v1 import coordinator_pb2 as pb
 from tests.harness.up import wait_for
@@ -30,6 +33,11 @@ def call(client, method, **fields):
 def finish(client, method, **fields):
     """Repeats a call until it is done."""
     return wait_for(lambda: getattr(reply := call(client, method, **fields), "progress", reply).done and reply, 120)
+
+
+def redis_of(up, node):
+    """A connection to the Redis of an `Up`'s node, given by number."""
+    return Redis(unix_socket_path=psutil.Process(up.redis_pids()[node - 1]).net_connections("unix")[0].laddr)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ import pytest
 
 from rankband import RankbandError, ladder, submission
 from rankband.v1 import coordinator_pb2 as pb
-from tests.coordinator.boards import PLAYERS, call, finish
+from tests.coordinator.boards import PLAYERS, call, finish, redis_of
 from tests.harness.bands import bands, split, status, wait_serving
 from tests.harness.up import run_cli, wait_for
 
@@ -108,6 +108,31 @@ def test_bad_requests_are_refused(own, method, fields, reason):
     with pytest.raises(RankbandError) as refusal:
         call(own.client, method, **fields)
     assert refusal.value.reason == reason
+
+
+def test_bands_show_their_rates(own):
+    own.client.create_board("rates")
+    split(own.client, "rates", 0, "node-1")
+    own.client.submit_many(submission("rates", f"p{n}", 1) for n in range(500))
+    top, rest = wait_for(lambda: (listed := bands(own.client, "rates"))[0].writes_per_s and listed)
+    assert top.writes_per_s > 1 and rest.writes_per_s == 0
+
+
+def test_a_move_to_a_full_redis_fails_clearly_and_loses_nothing(own):
+    client = own.client
+    client.create_board("tight")
+    client.submit_many(submission("tight", f"p{n}", n) for n in range(100))
+    node = 2 if bands(client, "tight")[0].node == "node-1" else 1
+    with redis_of(own, node) as redis:
+        redis.config_set("maxmemory", 100_000)
+        try:
+            with pytest.raises(RankbandError, match="may be full"):
+                split(client, "tight", 50, f"node-{node}")
+            assert any("% full" in warning for warning in status(client).warnings)
+            assert len(list(client.entries("tight"))) == 100
+        finally:
+            redis.config_set("maxmemory", 0)
+    wait_for(lambda: layout(client, "tight")[0] == (f"node-{node}", 49))
 
 
 def test_status_lists_the_nodes(own):

@@ -4,16 +4,14 @@ import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
-from redis import Redis
 
 from rankband import Client, submission
 from rankband.v1 import coordinator_pb2 as pb
 from rankband_core import formats
 from rankband_core.keys import Layout
 from rankband_core.store.sqlite import SqliteStore
-from tests.coordinator.boards import call, finish, writing
+from tests.coordinator.boards import call, finish, redis_of, writing
 from tests.harness.bands import split, wait_serving
 from tests.harness.up import Up, run_cli
 
@@ -46,8 +44,7 @@ def found(reply):
 
 def plant(up, node, remove, add):
     """Swaps keys in a node's Redis, given by player, behind its back."""
-    path = psutil.Process(up.redis_pids()[node - 1]).net_connections("unix")[0].laddr
-    with Redis(unix_socket_path=path) as redis:
+    with redis_of(up, node) as redis:
         [name] = redis.keys()
         keys = [key for key in redis.zrange(name, 0, -1) if LAYOUT.player(key).decode() in remove]
         with redis.pipeline() as both:
