@@ -12,6 +12,7 @@ from rankband_core.formats import Action, BoardVersion
 from rankband_core.keys import Layout, RandomLayout
 from rankband_core.names import NAME, NAME_RULE
 from rankband_core.periods import WINDOW_NAMES, Calendar
+from rankband_core.score_rules import ScoreRules, check_rules, rules_of
 from rankband_core.seasons import complete_seasons
 from rankband_core.segments import SegmentRules, complete_segments
 
@@ -27,6 +28,7 @@ CHANGEABLE = (
     "exclusive_dimensions",
     "public",
     "cache_s",
+    *ScoreRules._fields,
 )
 _GRACE_DEFAULT_S = 300
 _CACHE_DEFAULT_S = 10
@@ -45,6 +47,7 @@ class Board:
         self.windows = tuple(self.definition.windows)
         self.calendar = Calendar(self.definition)
         self.segments = SegmentRules(self.definition)
+        self.rules = rules_of(self.definition)
         # Good for scores and records. Keys need the ladder's own layout.
         self.columns = Layout([column.order == pb.ORDER_DESC for column in self.definition.columns])
 
@@ -77,6 +80,7 @@ def completed(given: pb.Board, now_us: int) -> pb.Board:
     _complete_windows(board)
     complete_seasons(board, now_us)
     complete_segments(board)
+    check_rules(board)
     return board
 
 

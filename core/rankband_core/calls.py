@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 from msgspec import Struct
 
 from rankband_core.errors import Reason
-from rankband_core.formats import Effect, Write
+from rankband_core.formats import Effect, Held, Write
 
 R = TypeVar("R")
 
@@ -24,8 +24,19 @@ class Envelope(Struct):
 # Router to home.
 
 
+class Ruling(Struct, tag=True):
+    """A score was held, approved or rejected, or its player is hidden."""
+
+    effects: list[Effect] = []  # on the ladders that it fed, seen or unseen
+    hidden: bool = False
+    held: Held | None = None
+    duplicate: bool = False
+    missed: list[str] = []  # periods that closed while it was held
+
+
 class Duplicate(Struct, tag=True):
     effects: list[Effect]  # the records as they are, unchanged
+    ruling: Ruling | None = None
 
 
 class Declined(Struct, tag=True):
@@ -35,7 +46,7 @@ class Declined(Struct, tag=True):
 
 
 # None: the slot is not served here, and nothing was done.
-Outcome = list[Effect] | Duplicate | Declined | None
+Outcome = list[Effect] | Duplicate | Ruling | Declined | None
 
 
 class Submit(Call[list[Outcome]]):
@@ -62,6 +73,22 @@ class Profile(Struct, array_like=True):
 
 class LookupProfile(Call[Profile]):
     player: bytes
+
+
+class Scanned(Struct, array_like=True):
+    rows: list[tuple[int, bytes, bytes]]  # the table's index, a player and their value, in that order
+    more: bool
+
+
+class Scan(Call[Scanned]):
+    """Lists tables of few players. Refused unless the node serves all of these slots."""
+
+    slots: list[int]
+    tables: list[str]
+    start: bytes  # the least player of the first table
+    count: int
+    player: bytes = b""  # this one alone
+    containing: bytes = b""  # only values with these bytes in them
 
 
 # Home to band, and band to band.

@@ -38,6 +38,22 @@ class Action(IntEnum):
     RENAME = 6  # the display name is in `metadata`, and there is no board
     ANNOTATE = 7  # replaces a record's metadata
     REFUSE = 8  # a topic's record that failed its checks; the reason is in `metadata`, and there is no board
+    HOLD = 20  # a submission that went to quarantine
+    APPROVE = 21  # journaled as the submission itself, with the `held_id` in its evidence
+    REJECT = 22
+    HIDE = 23  # the reason is in `metadata`, and there is no board
+    UNHIDE = 24
+
+
+class Evidence(Struct, array_like=True, gc=False):
+    """Comes with each write that a home's referee must see: one that may be held, or a moderator's."""
+
+    now_us: int  # by the router's clock
+    sent_us: int | None = None  # when it arrived, or was published; None for a bulk load
+    suspect: str = ""
+    device: bytes = b""  # keyed hashes
+    address: bytes = b""
+    held_id: str = ""  # of the score that is approved or rejected
 
 
 class Write(Struct, array_like=True, gc=False):
@@ -57,11 +73,30 @@ class Write(Struct, array_like=True, gc=False):
     caller: str = ""
     after: int = 0  # a position of the same source and slot that must be decided first
     origin: tuple[str, int] | None = None  # of a dead letter sent again: the source and position that were refused
+    evidence: Evidence | None = None
 
 
 def refusal(write: Write, reason: Reason) -> Write:
     """What stands in for a topic's record that cannot count, so that its home settles its position."""
     return replace(write, action=Action.REFUSE, board="", ladders=(), event_id=b"", metadata=reason.encode())
+
+
+class Held(Struct, array_like=True, gc=False):
+    """A score in quarantine. A player's value in that table is a list of these."""
+
+    id: str
+    rule: str
+    reason: str
+    held_us: int
+    write: Write
+
+
+class Hiding(Struct, array_like=True):
+    """When a player was hidden, by whom and why."""
+
+    time_us: int
+    caller: str
+    reason: str
 
 
 # A table, and the player's value in it before and after.

@@ -40,6 +40,18 @@ RATE = 50_000
 PLAYER_RATE = 100
 PUBLIC_RATE = 10_000
 
+REASON_BYTES_MAX = 256
+DEVICE_BYTES_MAX = 256
+HOURLY_DEVICES_MAX = 32
+VERIFY_KEYS_MAX = 4
+# A board's quarantine: for each player, and for each slot, which makes 512 MiB in all.
+PLAYER_HELD_MAX = 100
+PLAYER_HELD_BYTES_MAX = 64 << 10
+SLOT_HELD_BYTES_MAX = 2 << 20
+# Of a hidden player's ladders, those that nobody else is in.
+HIDDEN_LADDERS_MAX = 1_000
+MODERATION_PAGE_MAX = 1_000
+
 BOARDS_MAX = 10_000
 LADDERS_MAX = 100_000
 PINS_MAX = 100

@@ -17,6 +17,10 @@ BOARD_ID_LENGTH = 12
 HEADS = ":heads"
 # Each player's display name.
 DISPLAY_NAMES = ":names"
+# The players who are hidden.
+HIDDEN = ":hidden"
+_HIDDEN_RECORDS, _PACES = ":hidden:", ":pace:"
+HOUR_US = 3_600 * 10**6
 
 
 def ladder_name(board_id: str, period: str = "", segment: str = "") -> str:
@@ -34,6 +38,35 @@ def period_parts(name: str) -> tuple[str, str]:
 def membership_table(board_id: str, dimension: str) -> str:
     """Which segment of an exclusive dimension each player is in."""
     return f"{board_id}:in:{dimension}"
+
+
+def held_table(board_id: str) -> str:
+    """The board's quarantine."""
+    return f"{board_id}:held"
+
+
+def signed_table(board_id: str) -> str:
+    """The time of each player's latest signed event."""
+    return f"{board_id}:signed"
+
+
+def pace_table(board_id: str, hour: int) -> str:
+    """The counters of the hourly rules, for the players who last submitted in this hour since 1970."""
+    return f"{board_id}{_PACES}{hour}"
+
+
+def pace_hour(table: str) -> int | None:
+    return int(table.rpartition(":")[2]) if table.startswith(_PACES, BOARD_ID_LENGTH) else None
+
+
+def hidden_table(ladder: str) -> str:
+    """The records that hidden players would have in a ladder."""
+    return ladder[:BOARD_ID_LENGTH] + _HIDDEN_RECORDS + ladder[BOARD_ID_LENGTH + 1 :]
+
+
+def shown_ladder(table: str) -> str:
+    """The ladder that a table of hidden records is for, or "" for any other table."""
+    return table.replace(_HIDDEN_RECORDS, "/", 1) if table.startswith(_HIDDEN_RECORDS, BOARD_ID_LENGTH) else ""
 
 
 def partition_source(topic_id: str, partition: int) -> str:

@@ -15,6 +15,7 @@ from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.formats import BoardVersion
 from rankband_core.names import BOARD_ID_LENGTH, NAME, NAME_RULE, period_name
 from rankband_core.periods import Calendar
+from rankband_core.score_rules import NUMBER_RULES
 from rankband_core.seasons import check_recut, end_season, fix_past_seasons
 from rankband_core.segments import dimension_of
 from rankband_core.shardmap.entries import PERIODS
@@ -69,7 +70,7 @@ class Admin:
             if "season_days" in paths and "seasons" not in paths and request.board.season_days != board.season_days:
                 fix_past_seasons(board, now_us)
             request.update_mask.MergeMessage(request.board, board, True, True)
-            for path in {"grace_s", "segments_max"}.intersection(paths):
+            for path in {"grace_s", "segments_max", *NUMBER_RULES}.intersection(paths):
                 # A merge would take "not given" for 0, rather than the default.
                 if not request.board.HasField(path):  # type: ignore[arg-type]
                     board.ClearField(path)  # type: ignore[arg-type]

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import ExitStack
 
-from rankband.v1 import admin_pb2, backup_pb2, leaderboard_pb2
+from rankband.v1 import admin_pb2, backup_pb2, leaderboard_pb2, moderation_pb2
 from rankband_core.catalog import join
 from rankband_core.context import Context, persist
 from rankband_core.forwarding import coordinator_service
@@ -17,6 +17,7 @@ from rankband_router.finals import Finals
 from rankband_router.friends import Friends
 from rankband_router.homes import Homes
 from rankband_router.labels import Labels
+from rankband_router.moderation import Moderation
 from rankband_router.pages import Pages
 from rankband_router.periods import Periods
 from rankband_router.places import Places
@@ -49,7 +50,10 @@ class Router:
         )._replace(end_watches=watches.close)
         self.admin = service(admin_pb2.DESCRIPTOR.services_by_name["AdminService"], Admin(context, targets))
         self.backup = service(backup_pb2.DESCRIPTOR.services_by_name["BackupService"], Backups(context))
-        self.services = [self.leaderboard, self.admin, self.backup, coordinator_service(context)]
+        self.moderation = service(
+            moderation_pb2.DESCRIPTOR.services_by_name["ModerationService"], Moderation(context, targets, homes)
+        )
+        self.services = [self.leaderboard, self.admin, self.moderation, self.backup, coordinator_service(context)]
 
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured` if the store is not the cluster's."""

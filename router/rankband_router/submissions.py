@@ -13,8 +13,10 @@ from rankband_core.formats import Action, Write
 from rankband_core.keys import pack_time
 from rankband_core.names import ladder_name
 from rankband_core.periods import ALWAYS_US
+from rankband_core.score_rules import NO_RULES
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.targets import Targets, check_window
+from rankband_router.evidence import IMPORTS, gather
 from rankband_router.feeds import ClusterFull, Room, Span, ladders_fed, span_at, span_of
 from rankband_router.fields import packed_score, player_id, short_text
 
@@ -107,6 +109,9 @@ class Packer:
             position,
             self._caller,
         )
+        if self._has_rules or submission.suspect:
+            sent_us = None if self._replace or self._source.startswith(IMPORTS) else min(stamp_us, self._now_us)
+            write.evidence = gather(board, submission, self._now_us, sent_us, self._replace or self._only is not None)
         # Last, so that a submission that is refused for another reason takes no room.
         if segments or not self._usual:
             self._choose_ladders(write, tuple(segments[:]))
@@ -125,6 +130,7 @@ class Packer:
             check_window(board, windows[0])
             board.segments.fed([only.segment] if only.segment else [])
         self._action = Action.REPLACE if self._replace else board.action
+        self._has_rules = board.rules is not NO_RULES
         # A source belongs to its board, so that one created anew can take the same file again.
         self._board_source = self._source and f"{board.id}:{self._source}"
         self._board, self._board_name, self._windows = board, name, windows

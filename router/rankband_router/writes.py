@@ -6,7 +6,7 @@ from itertools import takewhile
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.auth.caller import current_caller
-from rankband_core.calls import Declined, Duplicate, Outcome
+from rankband_core.calls import Declined, Duplicate, Outcome, Ruling
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Action, Effect, Write
@@ -18,6 +18,7 @@ from rankband_router.fields import at_most, error_message, player_id, short_text
 from rankband_router.homes import Homes
 from rankband_router.patience import home_not_ready
 from rankband_router.places import Places
+from rankband_router.rulings import write_ruling
 from rankband_router.standings import Fed, add_standings
 from rankband_router.submissions import Packer, Stamps
 
@@ -96,7 +97,7 @@ class Writes:
             return api.DeleteScoreResponse(
                 deleted=sum(1 for table, before, _ in outcome if before and is_ladder(table))
             )
-        declined = outcome or _NO_HOME
+        declined = outcome if isinstance(outcome, Declined) else _NO_HOME
         raise Failure(declined.reason, declined.message)
 
     async def _send(self, packer: Packer, writes: list[Write]) -> list[Outcome]:
@@ -123,8 +124,17 @@ class Writes:
             result = new_result()
             if isinstance(outcome, list):
                 effects = outcome
-            elif isinstance(outcome, Duplicate):
+            elif isinstance(outcome, Duplicate) and not outcome.ruling:
                 effects, result.duplicate = outcome.effects, True
+            elif isinstance(outcome, Duplicate | Ruling):
+                ruling = outcome if isinstance(outcome, Ruling) else outcome.ruling
+                assert ruling and isinstance(write, Write)
+                if board := boards.get(write.board):
+                    skipped = _skipped(write, ruling.effects) if ruling.effects else []
+                    write_ruling(result, board, ruling, [*packer.missed.get(id(write), ()), *skipped])
+                else:
+                    _fail(result, _NO_BOARD)
+                continue
             else:
                 _fail(result, _explained(outcome or _NO_HOME, packer.missed.get(id(write), ())))
                 continue

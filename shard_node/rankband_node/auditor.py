@@ -21,6 +21,7 @@ from rankband_core.shardmap.lease import LifeEnded
 from rankband_core.soundings import sound
 from rankband_node.home import Home
 from rankband_node.recovery import recover
+from rankband_node.referee import lapsed
 from rankband_node.slot import Slot
 
 # No more of the store's copy is held at once, beyond one slot.
@@ -101,7 +102,7 @@ class Auditor:
             reported: set[bytes] = set()
             for name in {**mine, **theirs} if self._holds(slot) else ():
                 one, other = mine.get(name, {}), theirs.get(name, {})
-                if one == other or self._view.dropped(name):
+                if one == other or self._view.dropped(name) or lapsed(name, self._view, self._context.clock.now_us()):
                     continue
                 for player in sorted({player for player, _ in one.items() ^ other.items()} - reported):
                     heads = slot.heads.get(player, b""), copy.heads.get(player, b"")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from zlib import crc32
 
 from xxhash import xxh3_64_digest
@@ -11,15 +12,17 @@ from rankband_core.boards import Board
 from rankband_core.calls import Declined, Duplicate, Outcome
 from rankband_core.errors import Reason
 from rankband_core.formats import Action, Change, Effect, Pass, Write
-from rankband_core.names import DISPLAY_NAMES, membership_table, period_of
+from rankband_core.names import DISPLAY_NAMES, HIDDEN, membership_table, period_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.event_ids import BUCKETS
 from rankband_node.memberships import place
 from rankband_node.operators import combine
+from rankband_node.referee import Decision, Referee, repeated
 from rankband_node.slot import Slot
 from rankband_node.sources import TOO_MANY_IDS, Sources
 
 _DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
+_BOARDLESS = (Action.RENAME, Action.HIDE, Action.UNHIDE)
 _NOT_RANKED = Declined(Reason.PLAYER_NOT_RANKED, "player: has no score in this ladder, so no metadata")
 _NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
 _OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
@@ -47,6 +50,8 @@ class _Batch:
 
     def __init__(self, view: ShardMap) -> None:
         self.changes: list[Change] = []
+        self._view = view
+        self._hiding = False  # whether the batch has hidden or restored anyone
         self._boards = view.boards_by_id
         self._shut = view.periods
         self._values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
@@ -56,7 +61,7 @@ class _Batch:
     def decide(self, slot: Slot, write: Write) -> Outcome:
         player = write.player
         board = self._boards.get(write.board)
-        if board is None and write.action is not _RENAME:
+        if board is None and write.action not in _BOARDLESS:
             return _NO_BOARD
 
         mark, bucket = b"", 0
@@ -69,15 +74,28 @@ class _Batch:
             if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:
                 return TOO_MANY_IDS
 
-        effects = self._effects(slot, board, write) if board else self._renaming(slot, write)
-        if isinstance(effects, Declined):
-            return effects
+        outcome: Outcome
+        if write.evidence or ((player in slot.tables.get(HIDDEN, ()) or self._hiding) and board):
+            if isinstance(decision := self._refereed(slot, board, write), Declined):
+                return decision
+            write, effects, outcome = decision
+        else:
+            outcome = self._effects(slot, board, write) if board else self._renaming(slot, write)
+            if isinstance(outcome, Declined):
+                return outcome
+            effects = outcome
         for table, _, after in effects:
             self._values[table][player] = after
         if mark:
             self._marks.add(mark)
         self.changes.append(Change(write, effects, slot.heads.get(player, b""), mark, bucket))
-        return effects
+        return outcome
+
+    def _refereed(self, slot: Slot, board: Board | None, write: Write) -> Decision | Declined:
+        self._hiding |= board is None
+        value = partial(self._value, slot, player=write.player)
+        referee = Referee(self._view, slot, value, lambda: {**slot.tables, **self._values})
+        return referee.decide(board, write, self._effects, lambda *given: _Batch(self._view)._effects(*given))
 
     def _effects(self, slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
         ladders = self._open(write.ladders) if self._shut else write.ladders
@@ -147,5 +165,7 @@ class _Batch:
         ]
 
     def duplicate(self, slot: Slot, write: Write) -> Duplicate:
+        if ruling := repeated(write, partial(self._value, slot, player=write.player)):
+            return Duplicate([], ruling)
         records = [(ladder, self._value(slot, ladder, write.player)) for ladder in write.ladders]
         return Duplicate([(ladder, record, record) for ladder, record in records if record])

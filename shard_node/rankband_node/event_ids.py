@@ -13,7 +13,7 @@ class EventIds:
     def __init__(self, generations: list[Generation], window_us: int) -> None:
         self.generations = generations  # newest first
         self.count = sum(generation.count for generation in generations)
-        self._window_us = window_us
+        self.window_us = window_us
 
     def has(self, mark: bytes, bucket: int) -> bool:
         for generation in self.generations:  # noqa: SIM110 - any() costs more than the search
@@ -22,7 +22,7 @@ class EventIds:
         return False
 
     def add(self, mark: bytes, bucket: int, now_us: int) -> None:
-        if not self.generations or now_us - self.generations[0].first_us >= self._window_us:
+        if not self.generations or now_us - self.generations[0].first_us >= self.window_us:
             self.forget_old(now_us)
             self.generations.insert(0, Generation(now_us, now_us, 0, [b""] * BUCKETS))
         newest = self.generations[0]
@@ -33,5 +33,5 @@ class EventIds:
         self.count += 1
 
     def forget_old(self, now_us: int) -> None:
-        while self.generations and now_us - self.generations[-1].last_us > self._window_us:
+        while self.generations and now_us - self.generations[-1].last_us > self.window_us:
             self.count -= self.generations.pop().count

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from zlib import crc32
 
@@ -15,12 +15,14 @@ from rankband_core.shardmap.entries import SLOTS_KEY, Life, Tenure
 from rankband_core.shardmap.lease import Lease
 from rankband_node.courier import Courier
 from rankband_node.recovery import Recovered, recover
+from rankband_node.referee import lapsed
 from rankband_node.slot import Slot
 from rankband_node.snapshots import Snapshots
 from rankband_node.writer import Writer
 
 _SETTLED_AT_ONCE = 8
 _FORGET_EVERY_S = 10
+_SWEEP_EVERY_S = 600
 
 
 class Home:
@@ -40,7 +42,7 @@ class Home:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for work in (self.courier.run, self.snapshots.run, self.writer.run, self._tend, self._forget):
+            for work in (self.courier.run, self.snapshots.run, self.writer.run, self._tend, self._forget, self._sweep):
                 tasks.create_task(work())
 
     def lookup(self, asks: Sequence[tuple[str, bytes]]) -> Found:
@@ -125,3 +127,12 @@ class Home:
             await asyncio.sleep(_FORGET_EVERY_S)
             for slot in self.serving:
                 slot.event_ids.forget_old(self._context.clock.now_us())
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_EVERY_S)
+            for slot in self.serving:
+                is_lapsed = partial(lapsed, view=self._context.view, now_us=self._context.clock.now_us())
+                for table in list(filter(is_lapsed, slot.tables)):
+                    del slot.tables[table]
+                await asyncio.sleep(0)

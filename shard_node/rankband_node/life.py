@@ -15,6 +15,7 @@ from rankband_node.bands import Bands
 from rankband_node.chores import Chores
 from rankband_node.home import Home
 from rankband_node.mover import Mover
+from rankband_node.scanning import scan
 from rankband_node.sorted_sets import SortedSets
 
 _TABLES_AT_ONCE = 20_000
@@ -55,6 +56,8 @@ class RunningLife:
                 return None
             case calls.LookupProfile():
                 return self._home.profile(call.player)
+            case calls.Scan() if self.lease.holds():
+                return scan(call, self._home.slots)
             case calls.AskReport():
                 return self._report()
             case calls.AskUsage():

@@ -59,6 +59,10 @@ class Submission(_message.Message):
     METADATA_FIELD_NUMBER: _builtins.int
     SEGMENTS_FIELD_NUMBER: _builtins.int
     POSITION_FIELD_NUMBER: _builtins.int
+    SUSPECT_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
     board: _builtins.str
     """The board's name."""
     player: _builtins.str
@@ -73,6 +77,14 @@ class Submission(_message.Message):
     """Up to 1 KiB, kept with the score that counts."""
     position: _builtins.int
     """Its position in the request's `source`, from 1. Needed with a source, and refused without one."""
+    suspect: _builtins.str
+    """Holds the score in quarantine, for this reason of up to 256 bytes."""
+    device: _builtins.str
+    """The player's device, in up to 256 bytes, for a board that limits devices. Only a hash is kept."""
+    address: _builtins.str
+    """The player's network address, with no port, for a board that limits addresses. Only a hash is kept."""
+    signature: _builtins.bytes
+    """For a board with `verify_keys`: Ed25519, over the bytes that docs/anti-cheat.md gives."""
     @_builtins.property
     def subscores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The other columns. Give all of them, or none for zeros."""
@@ -93,16 +105,50 @@ class Submission(_message.Message):
         metadata: _builtins.str = ...,
         segments: _abc.Iterable[_builtins.str] | None = ...,
         position: _builtins.int = ...,
+        suspect: _builtins.str = ...,
+        device: _builtins.str = ...,
+        address: _builtins.str = ...,
+        signature: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "time_us", b"time_us"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "board", b"board", "event_id", b"event_id", "metadata", b"metadata", "player", b"player", "position", b"position", "score", b"score", "segments", b"segments", "subscores", b"subscores", "time_us", b"time_us"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "address", b"address", "board", b"board", "device", b"device", "event_id", b"event_id", "metadata", b"metadata", "player", b"player", "position", b"position", "score", b"score", "segments", b"segments", "signature", b"signature", "subscores", b"subscores", "suspect", b"suspect", "time_us", b"time_us"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__time_us: _TypeAlias = _typing.Literal["time_us"]  # noqa: Y015
     _WhichOneofArgType__time_us: _TypeAlias = _typing.Literal["_time_us", b"_time_us"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__time_us) -> _WhichOneofReturnType__time_us | None: ...
 
 Global___Submission: _TypeAlias = Submission  # noqa: Y015
+
+@_typing.final
+class Hold(_message.Message):
+    """Why a score is in quarantine."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    RULE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Names it for approval or rejection."""
+    rule: _builtins.str
+    """The field of the board that it broke, such as "max_gain"; or "suspect", or "replay"."""
+    reason: _builtins.str
+    """The cause, for people. For "suspect" it is the submitter's own text."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        rule: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "reason", b"reason", "rule", b"rule"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Hold: _TypeAlias = Hold  # noqa: Y015
 
 @_typing.final
 class Standing(_message.Message):
@@ -186,12 +232,16 @@ class SubmitResult(_message.Message):
     DUPLICATE_FIELD_NUMBER: _builtins.int
     STANDINGS_FIELD_NUMBER: _builtins.int
     MISSED_PERIODS_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    HIDDEN_FIELD_NUMBER: _builtins.int
     score: _builtins.int
-    """The player's score now, in the first ladder fed. Absent only for a duplicate whose score was deleted since."""
+    """The player's score now, in the first ladder fed. Absent if held, and for a duplicate whose score is gone."""
     changed: _builtins.bool
     """Whether the player's score or place changed in any ladder."""
     duplicate: _builtins.bool
-    """Whether it had been counted before."""
+    """Whether it had been taken before."""
+    hidden: _builtins.bool
+    """The player is hidden: the score counted toward `score`, but shows nowhere, and there are no standings."""
     @_builtins.property
     def error(self) -> _types_pb2.Error:
         """Set, in a batch, if the item failed."""
@@ -208,6 +258,10 @@ class SubmitResult(_message.Message):
     def missed_periods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The periods that had closed, and so were not fed."""
 
+    @_builtins.property
+    def held(self) -> Global___Hold:
+        """Set if the score is in quarantine, and so in no ladder. A retry of a held score has this and `duplicate`."""
+
     def __init__(
         self,
         *,
@@ -218,10 +272,12 @@ class SubmitResult(_message.Message):
         duplicate: _builtins.bool = ...,
         standings: _abc.Iterable[Global___Standing] | None = ...,
         missed_periods: _abc.Iterable[_builtins.str] | None = ...,
+        held: Global___Hold | None = ...,
+        hidden: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "error", b"error", "score", b"score"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "error", b"error", "held", b"held", "score", b"score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "changed", b"changed", "duplicate", b"duplicate", "error", b"error", "missed_periods", b"missed_periods", "score", b"score", "standings", b"standings", "subscores", b"subscores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "changed", b"changed", "duplicate", b"duplicate", "error", b"error", "held", b"held", "hidden", b"hidden", "missed_periods", b"missed_periods", "score", b"score", "standings", b"standings", "subscores", b"subscores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
     _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015

@@ -261,6 +261,15 @@ class Board(_message.Message):
     NO_GLOBAL_FIELD_NUMBER: _builtins.int
     PUBLIC_FIELD_NUMBER: _builtins.int
     CACHE_S_FIELD_NUMBER: _builtins.int
+    MIN_SCORE_FIELD_NUMBER: _builtins.int
+    MAX_SCORE_FIELD_NUMBER: _builtins.int
+    MAX_GAIN_FIELD_NUMBER: _builtins.int
+    MAX_HOURLY_GAIN_FIELD_NUMBER: _builtins.int
+    GAIN_FROM_FIELD_NUMBER: _builtins.int
+    MAX_HOURLY_SUBMISSIONS_FIELD_NUMBER: _builtins.int
+    MAX_HOURLY_DEVICES_FIELD_NUMBER: _builtins.int
+    MAX_HOURLY_ADDRESSES_FIELD_NUMBER: _builtins.int
+    VERIFY_KEYS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """1 to 64 letters, digits, '_', '.' or '-', starting with a letter or digit."""
     operator: Global___Operator.ValueType
@@ -285,6 +294,22 @@ class Board(_message.Message):
     """Over HTTP, let any web page read the board and shared caches keep its top. The default is off."""
     cache_s: _builtins.int
     """How long a cache may serve a public board's top, in seconds: 1 to 3,600. The default is 10."""
+    min_score: _builtins.int
+    """Hold a score below this. On an ADD board it bounds the total. Rules judge the first column, in its smallest unit."""
+    max_score: _builtins.int
+    """Hold a score above this, whichever end ranks first."""
+    max_gain: _builtins.int
+    """Hold a score that improves the player's by more than this."""
+    max_hourly_gain: _builtins.int
+    """Hold a score that takes the player's gains in an hour past this."""
+    gain_from: _builtins.int
+    """On a BEST or SET board, what a first score gains from. The default is 0; if lower is better, it gains nothing."""
+    max_hourly_submissions: _builtins.int
+    """Hold a player's submissions past this many in an hour."""
+    max_hourly_devices: _builtins.int
+    """Hold a score from one more device than this in an hour: 1 to 32."""
+    max_hourly_addresses: _builtins.int
+    """Hold a score from one more address than this in an hour: 1 to 32."""
     @_builtins.property
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
         """The score and up to three subscores. The default is one descending column. Fixed at creation."""
@@ -304,6 +329,10 @@ class Board(_message.Message):
     @_builtins.property
     def exclusive_dimensions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Dimensions, such as "region", in which a player has one segment at a time and takes their open scores along."""
+
+    @_builtins.property
+    def verify_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Up to 4 Ed25519 public keys of 32 bytes. With any, a submission that none of them signed is refused."""
 
     def __init__(
         self,
@@ -325,17 +354,58 @@ class Board(_message.Message):
         no_global: _builtins.bool = ...,
         public: _builtins.bool = ...,
         cache_s: _builtins.int = ...,
+        min_score: _builtins.int | None = ...,
+        max_score: _builtins.int | None = ...,
+        max_gain: _builtins.int | None = ...,
+        max_hourly_gain: _builtins.int | None = ...,
+        gain_from: _builtins.int | None = ...,
+        max_hourly_submissions: _builtins.int | None = ...,
+        max_hourly_devices: _builtins.int | None = ...,
+        max_hourly_addresses: _builtins.int | None = ...,
+        verify_keys: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s", "_segments_max", b"_segments_max", "grace_s", b"grace_s", "segments_max", b"segments_max"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_segments_max", b"_segments_max", "gain_from", b"gain_from", "grace_s", b"grace_s", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "segments_max", b"segments_max"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s", "_segments_max", b"_segments_max", "cache_s", b"cache_s", "columns", b"columns", "description", b"description", "exclusive_dimensions", b"exclusive_dimensions", "grace_s", b"grace_s", "name", b"name", "no_global", b"no_global", "operator", b"operator", "public", b"public", "retention_s", b"retention_s", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "ties", b"ties", "timezone", b"timezone", "windows", b"windows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_segments_max", b"_segments_max", "cache_s", b"cache_s", "columns", b"columns", "description", b"description", "exclusive_dimensions", b"exclusive_dimensions", "gain_from", b"gain_from", "grace_s", b"grace_s", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "name", b"name", "no_global", b"no_global", "operator", b"operator", "public", b"public", "retention_s", b"retention_s", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "ties", b"ties", "timezone", b"timezone", "verify_keys", b"verify_keys", "windows", b"windows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__gain_from: _TypeAlias = _typing.Literal["gain_from"]  # noqa: Y015
+    _WhichOneofArgType__gain_from: _TypeAlias = _typing.Literal["_gain_from", b"_gain_from"]  # noqa: Y015
     _WhichOneofReturnType__grace_s: _TypeAlias = _typing.Literal["grace_s"]  # noqa: Y015
     _WhichOneofArgType__grace_s: _TypeAlias = _typing.Literal["_grace_s", b"_grace_s"]  # noqa: Y015
+    _WhichOneofReturnType__max_gain: _TypeAlias = _typing.Literal["max_gain"]  # noqa: Y015
+    _WhichOneofArgType__max_gain: _TypeAlias = _typing.Literal["_max_gain", b"_max_gain"]  # noqa: Y015
+    _WhichOneofReturnType__max_hourly_addresses: _TypeAlias = _typing.Literal["max_hourly_addresses"]  # noqa: Y015
+    _WhichOneofArgType__max_hourly_addresses: _TypeAlias = _typing.Literal["_max_hourly_addresses", b"_max_hourly_addresses"]  # noqa: Y015
+    _WhichOneofReturnType__max_hourly_devices: _TypeAlias = _typing.Literal["max_hourly_devices"]  # noqa: Y015
+    _WhichOneofArgType__max_hourly_devices: _TypeAlias = _typing.Literal["_max_hourly_devices", b"_max_hourly_devices"]  # noqa: Y015
+    _WhichOneofReturnType__max_hourly_gain: _TypeAlias = _typing.Literal["max_hourly_gain"]  # noqa: Y015
+    _WhichOneofArgType__max_hourly_gain: _TypeAlias = _typing.Literal["_max_hourly_gain", b"_max_hourly_gain"]  # noqa: Y015
+    _WhichOneofReturnType__max_hourly_submissions: _TypeAlias = _typing.Literal["max_hourly_submissions"]  # noqa: Y015
+    _WhichOneofArgType__max_hourly_submissions: _TypeAlias = _typing.Literal["_max_hourly_submissions", b"_max_hourly_submissions"]  # noqa: Y015
+    _WhichOneofReturnType__max_score: _TypeAlias = _typing.Literal["max_score"]  # noqa: Y015
+    _WhichOneofArgType__max_score: _TypeAlias = _typing.Literal["_max_score", b"_max_score"]  # noqa: Y015
+    _WhichOneofReturnType__min_score: _TypeAlias = _typing.Literal["min_score"]  # noqa: Y015
+    _WhichOneofArgType__min_score: _TypeAlias = _typing.Literal["_min_score", b"_min_score"]  # noqa: Y015
     _WhichOneofReturnType__segments_max: _TypeAlias = _typing.Literal["segments_max"]  # noqa: Y015
     _WhichOneofArgType__segments_max: _TypeAlias = _typing.Literal["_segments_max", b"_segments_max"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__gain_from) -> _WhichOneofReturnType__gain_from | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__grace_s) -> _WhichOneofReturnType__grace_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_gain) -> _WhichOneofReturnType__max_gain | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_hourly_addresses) -> _WhichOneofReturnType__max_hourly_addresses | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_hourly_devices) -> _WhichOneofReturnType__max_hourly_devices | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_hourly_gain) -> _WhichOneofReturnType__max_hourly_gain | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_hourly_submissions) -> _WhichOneofReturnType__max_hourly_submissions | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_score) -> _WhichOneofReturnType__max_score | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_score) -> _WhichOneofReturnType__min_score | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__segments_max) -> _WhichOneofReturnType__segments_max | None: ...
 

@@ -16,7 +16,7 @@ from functools import partial
 from confluent_kafka import Message
 
 from rankband.v1.leaderboard_pb2 import Submission
-from rankband_core.calls import Declined, Duplicate, Outcome
+from rankband_core.calls import Declined, Duplicate, Outcome, Ruling
 from rankband_core.catalog import join
 from rankband_core.context import Context, persist, why_it_ended
 from rankband_core.errors import Failure, Misconfigured, Unreachable
@@ -205,6 +205,8 @@ class Ingester:
                 message = str(failure) if failure and failure.reason is outcome.reason else outcome.message
                 origin = event.origin or (event.lane.source, event.position)
                 dead.append(letters.letter(batch.records[index], origin, event.time_us, outcome.reason, message))
+            elif isinstance(outcome, Ruling) and outcome.held:
+                fate = "duplicate" if outcome.duplicate else "held"
             else:
                 fate = "duplicate" if isinstance(outcome, Duplicate) else "counted"
             decided[event.lane.topic, fate] += 1

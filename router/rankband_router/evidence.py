@@ -1,0 +1,64 @@
+"""What a router tells a home about a submission that may be held. The home, which knows the player, judges it."""
+
+from functools import lru_cache
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from xxhash import xxh3_64_digest
+
+from rankband.signing import signed_bytes
+from rankband.v1 import leaderboard_pb2 as api
+from rankband_core import limits
+from rankband_core.boards import Board
+from rankband_core.errors import Failure, Reason
+from rankband_core.formats import Evidence
+from rankband_router.fields import short_text
+
+# The sources that `rankband import` names.
+IMPORTS = "import/"
+
+
+def gather(board: Board, item: api.Submission, now_us: int, sent_us: int | None, redirected: bool) -> Evidence:
+    """`sent_us` is None for a bulk load. A request that is `redirected` chose a ladder or an operator of its own."""
+    rules = board.rules
+    evidence = Evidence(now_us, sent_us, short_text(item.suspect, "suspect", limits.REASON_BYTES_MAX).decode())
+    if rules.max_hourly_devices:
+        evidence.device = _hashed(board, item.player, item.device, "device")
+    if rules.max_hourly_addresses:
+        evidence.address = _hashed(board, item.player, item.address, "address")
+    # Refused, not held: a forgery would use up the event id and the quarantine of the player whom it names.
+    if rules.verify_keys and (fault := _signature_fault(rules.verify_keys, item, redirected)):
+        raise Failure(Reason.BAD_SIGNATURE, f"signature: {board.name} takes only signed scores, and {fault}")
+    return evidence
+
+
+def _hashed(board: Board, player: str, text: str, field: str) -> bytes:
+    data = short_text(text, field, limits.DEVICE_BYTES_MAX)
+    return data and xxh3_64_digest(player.encode() + data, board.seed)
+
+
+def _signature_fault(keys: tuple[bytes, ...], item: api.Submission, redirected: bool) -> str:
+    if not item.signature:
+        return "this has no signature"
+    if redirected:
+        return "no signature covers a request's `only` or `replace`"
+    if not (item.event_id and item.HasField("time_us")):
+        return "a signed score needs an event id and a time"
+    data = signed_bytes(item)
+    verify = _verifies if len(data) + len(item.signature) <= _CACHED_BYTES_MAX else _verifies.__wrapped__
+    return "" if verify(keys, item.signature, data) else "this signature fits none of its keys"
+
+
+_CACHED_BYTES_MAX = 2048
+
+
+# A request with a bad item is packed twice, and this is by far the dearest step.
+@lru_cache(maxsize=limits.SUBMISSIONS_MAX)
+def _verifies(keys: tuple[bytes, ...], signature: bytes, data: bytes) -> bool:
+    for key in keys:
+        try:
+            Ed25519PublicKey.from_public_bytes(key).verify(signature, data)
+        except InvalidSignature:
+            continue
+        return True
+    return False

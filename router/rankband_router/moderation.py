@@ -1,0 +1,161 @@
+"""ModerationService: the quarantine, and hidden players."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from rankband.v1 import moderation_pb2 as api
+from rankband_core import formats, limits
+from rankband_core.auth.caller import current_caller
+from rankband_core.boards import Board
+from rankband_core.calls import Declined, Duplicate, Ruling, Scan, Scanned
+from rankband_core.context import Context
+from rankband_core.errors import Failure, invalid
+from rankband_core.formats import Action, Effect, Evidence, Held, Hiding, Write
+from rankband_core.keys import SLOTS, pack_time, slot_of
+from rankband_core.names import HIDDEN, held_table, is_ladder
+from rankband_core.soundings import together
+from rankband_core.targets import Targets
+from rankband_router.fields import at_most, player_id, short_text
+from rankband_router.homes import Homes
+from rankband_router.patience import Patience, home_not_ready
+from rankband_router.rulings import held_score, write_ruling
+from rankband_router.tokens import decode_token, encode_token
+
+_PAGE_DEFAULT = 100
+# With one more score, still under the 4 MiB that gRPC clients accept by default.
+_PAGE_BYTES = 3 << 20
+_HELD_ID = re.compile(r"[0-9a-f]{14}")
+
+
+class Moderation:
+    def __init__(self, context: Context, targets: Targets, homes: Homes) -> None:
+        self._context = context
+        self._view = context.view
+        self._targets = targets
+        self._homes = homes
+
+    async def list_held_scores(self, request: api.ListHeldScoresRequest) -> api.ListHeldScoresResponse:
+        size, held_id = _page_size(request.page_size), request.id and _held_id(request.id)
+        # The last score that was listed: its board, its player, when it was held, and its id.
+        after = ("", b"", 0, "")
+        if request.page_token:
+            after = decode_token(request.page_token, tuple[str, bytes, int, str])
+        self._view.require_founded()
+        chosen = [await self._targets.board(request.board)] if request.board else self._view.boards.values()
+        boards = sorted((board for board in chosen if board.name >= after[0]), key=lambda board: board.name)
+        player = player_id(request.player) if request.player else b""
+        slots = [slot_of(player)] if player else [int(held_id[:2], 16)] if held_id else range(SLOTS)
+        start = after[1] if boards and boards[0].name == after[0] else b""
+        tables = [held_table(board.id) for board in boards]
+        # One more, as the first player's scores may all have been listed.
+        found = await self._scan(slots, tables, start, size + 1, player, held_id.encode())
+
+        reply, reply_bytes = api.ListHeldScoresResponse(), 0
+        for index, player, value in found.rows:
+            board = boards[index]
+            for held in sorted(formats.decode(value, list[Held]), key=lambda held: (held.held_us, held.id)):
+                place = (board.name, player, held.held_us, held.id)
+                if place > after and held_id in ("", held.id):
+                    if len(reply.scores) == size or reply_bytes > _PAGE_BYTES:
+                        reply.next_page_token = encode_token(after)
+                        return reply
+                    reply.scores.append(held_score(board, held))
+                    reply_bytes += reply.scores[-1].ByteSize()
+                after = max(after, place)
+        if found.more:
+            reply.next_page_token = encode_token(after)
+        return reply
+
+    async def list_hidden_players(self, request: api.ListHiddenPlayersRequest) -> api.ListHiddenPlayersResponse:
+        [start] = decode_token(request.page_token, tuple[bytes]) if request.page_token else [b""]
+        self._view.require_founded()
+        found = await self._scan(range(SLOTS), [HIDDEN], start, _page_size(request.page_size))
+        reply = api.ListHiddenPlayersResponse()
+        for _, player, value in found.rows:
+            hiding = formats.decode(value, Hiding)
+            reply.players.add(
+                player=player.decode(), reason=hiding.reason, hidden_us=hiding.time_us, caller=hiding.caller
+            )
+        if found.more:
+            reply.next_page_token = encode_token((found.rows[-1][1] + b"\0",))
+        return reply
+
+    async def approve_score(self, request: api.ApproveScoreRequest) -> api.ApproveScoreResponse:
+        board, reply = await self._targets.board(request.board), api.ApproveScoreResponse()
+        write_ruling(reply.result, board, await self._review(Action.APPROVE, board, request.player, request.id))
+        return reply
+
+    async def reject_score(self, request: api.RejectScoreRequest) -> api.RejectScoreResponse:
+        ruling = await self._review(Action.REJECT, await self._targets.board(request.board), request.player, request.id)
+        return api.RejectScoreResponse(duplicate=ruling.duplicate)
+
+    async def hide_player(self, request: api.HidePlayerRequest) -> api.HidePlayerResponse:
+        return api.HidePlayerResponse(**await self._move(Action.HIDE, request))
+
+    async def unhide_player(self, request: api.UnhidePlayerRequest) -> api.UnhidePlayerResponse:
+        return api.UnhidePlayerResponse(**await self._move(Action.UNHIDE, request))
+
+    async def _review(self, action: Action, board: Board, player: str, held_id: str) -> Ruling:
+        # With the held id as its event id, whoever repeats a verdict is told that it is a duplicate.
+        held_id = _held_id(held_id)
+        outcome = await self._write(action, player, board.id, held_id, held_id=held_id)
+        return outcome if isinstance(outcome, Ruling) else Ruling(duplicate=True)
+
+    async def _move(self, action: Action, request: api.HidePlayerRequest | api.UnhidePlayerRequest) -> dict[str, Any]:
+        reason = short_text(request.reason, "reason", limits.REASON_BYTES_MAX)
+        outcome = await self._write(action, request.player, "", request.event_id, reason)
+        if not isinstance(outcome, list):
+            return {"duplicate": True}
+        return {"changed": bool(outcome), "ladders": sum(is_ladder(table) for table, _, _ in outcome)}
+
+    async def _write(
+        self, action: Action, player: str, board_id: str, event_id: str, reason: bytes = b"", held_id: str = ""
+    ) -> list[Effect] | Duplicate | Ruling:
+        now_us = self._context.clock.now_us()
+        write = Write(action, player_id(player), board_id, (), b"", pack_time(now_us), True, metadata=reason)
+        write.caller, write.evidence = current_caller().subject, Evidence(now_us, held_id=held_id)
+        if event_id:
+            # No text holds the first byte, so this is not taken for the retry of any other kind of write.
+            write.event_id = bytes([0xF8, action]) + short_text(event_id, "event_id", limits.EVENT_ID_BYTES_MAX)
+        [outcome] = await self._homes.write([write])
+        if outcome is None:
+            raise home_not_ready()
+        if isinstance(outcome, Declined):
+            raise Failure(outcome.reason, outcome.message)
+        return outcome
+
+    async def _scan(
+        self, slots: Sequence[int], tables: list[str], start: bytes, count: int, player: bytes = b"", text: bytes = b""
+    ) -> Scanned:
+        """The first rows over all of these slots, or an error: a list with a node missing would pass for whole."""
+        patience = Patience(self._context)
+        while True:
+            revision, tenures = self._view.revision, self._view.slots
+            by_home: defaultdict[str, list[int]] = defaultdict(list)
+            for slot in slots:
+                by_home[tenures[slot].life if tenures else ""].append(slot)
+            replies = await together(
+                self._context.peers.attempt(life, Scan(own, tables, start, count, player, text))
+                for life, own in by_home.items()
+            )
+            if len(parts := list(filter(None, replies))) == len(replies):
+                break
+            if not await patience.again(revision):
+                raise home_not_ready()
+        rows = sorted(row for part in parts for row in part.rows)
+        # Past the end of a part that was cut short, rows may be missing.
+        ends = [part.rows[-1] for part in parts if part.more]
+        whole = rows[: rows.index(min(ends)) + 1] if ends else rows
+        return Scanned(whole[:count], more=bool(ends) or len(whole) > count)
+
+
+def _page_size(given: int) -> int:
+    return at_most(given, "page_size", limits.MODERATION_PAGE_MAX) or _PAGE_DEFAULT
+
+
+def _held_id(text: str) -> str:
+    if not _HELD_ID.fullmatch(held_id := text.strip().lower()):
+        raise invalid("id", "must be the 14 hexadecimal digits of a held score")
+    return held_id
