@@ -64,7 +64,7 @@ class Cutoff:
 class Peers:
     def __init__(self, view: ShardMap, transport: Transport) -> None:
         self._view = view
-        self._transport = transport
+        self.transport = transport
         self._cutoffs: defaultdict[str, Cutoff] = defaultdict(Cutoff)
 
     @contextmanager
@@ -79,7 +79,7 @@ class Peers:
         if life is None:
             raise Refused("its node is down")
         envelope = Envelope(self._view.cluster_id, self._view.revision, life_id, call)
-        sending = self._transport.send(life.address, envelope)
+        sending = self.transport.send(life.address, envelope)
         return cast(R, await self._cutoffs[life_id].wait(sending, timeout_s, f"{life.node} did not answer"))
 
     async def attempt(self, life_id: str, call: Call[R], timeout_s: float = CALL_TIMEOUT_S) -> R | None:

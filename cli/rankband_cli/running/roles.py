@@ -11,9 +11,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rankband_cli.metrics.cluster import of_coordinator
+from rankband_cli.metrics.port import serving_metrics
+from rankband_cli.metrics.roles import of_ingester, of_nodes, of_router
 from rankband_cli.output import print_line
 from rankband_cli.running import addresses
 from rankband_cli.running.contexts import clustered, patiently
+from rankband_cli.running.echo import Echo
 from rankband_cli.running.process import background, forever
 from rankband_core.auth.gate import Gate
 from rankband_core.auth.settings import HEALTH_DOOR, Security
@@ -52,6 +56,8 @@ class Setup:
     redis_tls_files: tuple[Path | None, Path | None, Path | None]  # authorities, certificate, key
     security: Security
     health: tuple[str, int] | None
+    metrics: tuple[str, int]
+    connection_age_s: float
     drain_timeout_s: float
     recover: bool
     expected_nodes: int
@@ -63,7 +69,8 @@ async def router(setup: Setup, signals: list[int]) -> None:
     from rankband_router.router import Router
 
     door = setup.security.door_of("router")
-    listener, http = Listener(setup.host, setup.port, door=door), HttpListener(setup.http_host, setup.http_port, door)
+    listener = Listener(setup.host, setup.port, door=door, age_s=setup.connection_age_s)
+    http = HttpListener(setup.http_host, setup.http_port, door)
     async with _context(setup) as context:
         role = Router(context)
 
@@ -72,9 +79,12 @@ async def router(setup: Setup, signals: list[int]) -> None:
             return role.ready and bool(context.view.lives)
 
         async with (
+            serving_metrics(
+                setup.metrics, "router", context, is_serving, [partial(of_router, context, role.histograms)]
+            ),
             background(role.run()),
             _serving(setup, context, listener, role.services, is_serving, GRACE_S, http.url) as gate,
-            http.serving(role.services, gate),
+            http.serving(role.services, gate, context.meters),
         ):
             await forever()
 
@@ -97,7 +107,10 @@ async def node(setup: Setup, signals: list[int]) -> None:
         async def is_serving() -> bool:
             return role.alive and not signals
 
-        async with _serving(setup, context, listener, [peer_service(role.receive)], is_serving), background(role.run()):
+        echo = Echo(context, role.receive, setup.advertise and address)
+        services = [peer_service(echo.receive)]
+        metrics = serving_metrics(setup.metrics, "node", context, is_serving, [partial(of_nodes, context, [role])])
+        async with metrics, _serving(setup, context, listener, services, is_serving), background(echo.then(role.run)):
             try:
                 await forever()
             finally:
@@ -116,8 +129,11 @@ async def coordinator(setup: Setup, signals: list[int]) -> None:
         async def is_serving() -> bool:
             return context.view.founded and context.view.leader is not None
 
-        services = [*role.services, peer_service(role.receive)]
-        async with _serving(setup, context, listener, services, is_serving), background(role.run()):
+        echo = Echo(context, role.receive, setup.advertise and address)
+        services = [*role.services, peer_service(echo.receive)]
+        source = partial(of_coordinator, context, role)
+        metrics = serving_metrics(setup.metrics, "coordinator", context, is_serving, [source])
+        async with metrics, _serving(setup, context, listener, services, is_serving), background(echo.then(role.run)):
             await forever()
 
 
@@ -132,7 +148,9 @@ async def ingest(setup: Setup, signals: list[int]) -> None:
         async def is_serving() -> bool:
             return role.ready
 
-        async with _serving(setup, context, listener, [], is_serving), background(role.run()):
+        source = partial(of_ingester, role, setup.kafka.topics)
+        metrics = serving_metrics(setup.metrics, "ingest", context, is_serving, [source])
+        async with metrics, _serving(setup, context, listener, [], is_serving), background(role.run()):
             await forever()
 
 
@@ -180,7 +198,7 @@ async def _serving(
     gate = Gate(setup.security, context.view)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(background(gate.follow_keys()))
-        await stack.enter_async_context(listener.serving(services, is_serving, grace_s, gate))
+        await stack.enter_async_context(listener.serving(services, is_serving, grace_s, gate, context.meters))
         if setup.health:
             await stack.enter_async_context(Listener(*setup.health, door=HEALTH_DOOR).serving([], is_serving, 0))
         await stack.enter_async_context(background(announce()))
