@@ -18,6 +18,7 @@ _LADDERS_AT_ONCE = 64
 _SLOTS_AT_ONCE = 8
 _ATTEMPTS_MAX = 3
 _POLL_S = 0.2
+_REST_PER_LADDER_S = 0.001
 _SLOT_POLL_S = 0.02
 _SLOT_WAIT_S = 60
 
@@ -63,11 +64,15 @@ class Runner:
                     # A node gives a move up when the other end does not take its keys.
                     if attempts[name, ladder.move] >= _ATTEMPTS_MAX:
                         node = pending[name][0].node
-                        raise Stuck(f"{node} does not take keys of {title(view, name)}, so its Redis may be full")
+                        raise Stuck(
+                            f"{node} does not take keys of {title(view, name)}: it is down, or its Redis is full"
+                        )
                 if changes and await view.swap({LADDERS + name: ladder for name, ladder in changes.items()}):
                     attempts.update((name, ladder.move) for name, ladder in changes.items())
                 elif all(name in pending for name in active):
                     await view.changed(revision, _POLL_S)
+                    # Every step of every move changes the map, and a look at all of them after each would add up.
+                    await asyncio.sleep(_REST_PER_LADDER_S * (len(active) - 1))
         except (Stopped, Stuck):
             await self._cancel(pending)
             raise
