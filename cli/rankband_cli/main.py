@@ -9,11 +9,13 @@ import typer
 
 from rankband_cli.arguments import RootGroup
 from rankband_cli.commands import (
+    audit,
     backup,
     board,
     coordinator,
     ingest,
     labels,
+    moderation,
     periods,
     ranks,
     scores,
@@ -35,7 +37,9 @@ app.add_typer(board.app, name="board")
 app.add_typer(scores.app)
 app.add_typer(ranks.app)
 app.add_typer(labels.app)
+app.add_typer(moderation.app)
 app.add_typer(periods.app)
+app.add_typer(audit.app)
 app.add_typer(transfer.app)
 app.add_typer(status.app)
 app.add_typer(coordinator.app, name="coordinator")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from rankband_cli.output import counted, print_json, print_line, print_table
 
 if TYPE_CHECKING:
-    from rankband import Board, Entry, Ladder, Page, Standing, SubmitResult
+    from rankband import Board, Entry, Ladder, Page, Standing, Submission, SubmitResult
 
 Fields = dict[str, Any]
 
@@ -13,7 +13,7 @@ NOT_EXACT = "NOT EXACT: part of the ladder is loading or out of reach, so ranks 
 
 
 # These import late, as the client takes longer to load than `--help` does to run.
-def score_fields(place: "Entry | Standing | SubmitResult", board: "Board") -> Fields:
+def score_fields(place: "Entry | Standing | Submission | SubmitResult", board: "Board") -> Fields:
     from rankband import plain
 
     return plain.score_fields(place, board)

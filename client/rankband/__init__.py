@@ -4,9 +4,11 @@ from rankband.client import AsyncClient, Client
 from rankband.errors import BatchError, RankbandError, SubmitterError
 from rankband.messages import ladder, season, submission
 from rankband.scores import ScoreError, format_score, parse_score
+from rankband.signing import sign
 from rankband.submitter import AsyncSubmitter, Submitter
 from rankband.times import to_datetime, to_microseconds
 from rankband.v1.leaderboard_pb2 import Page, PlayerEntry, Rank, Standing, Submission, SubmitResult
+from rankband.v1.moderation_pb2 import HeldScore
 from rankband.v1.types_pb2 import Board, Entry, Ladder, Period, Season
 
 __all__ = [
@@ -16,6 +18,7 @@ __all__ = [
     "Board",
     "Client",
     "Entry",
+    "HeldScore",
     "Ladder",
     "Page",
     "Period",
@@ -33,6 +36,7 @@ __all__ = [
     "ladder",
     "parse_score",
     "season",
+    "sign",
     "submission",
     "to_datetime",
     "to_microseconds",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from google.protobuf.field_mask_pb2 import FieldMask
 
@@ -12,8 +12,24 @@ from rankband.messages import Operator, Order, Ties, Window, enum_number, listed
 from rankband.v1 import admin_pb2 as pb
 from rankband.v1.types_pb2 import WINDOW_ALL, WINDOW_SEASON, Board, Column, Season
 
+Limit = int | Literal["off"] | None
 
-class Settings(TypedDict, total=False):
+
+class Rules(TypedDict, total=False):
+    """What a board holds scores back by. Scores and gains are in the smallest unit of its first column."""
+
+    min_score: Limit
+    max_score: Limit
+    max_gain: Limit
+    max_hourly_gain: Limit
+    gain_from: Limit
+    max_hourly_submissions: Limit
+    max_hourly_devices: Limit
+    max_hourly_addresses: Limit
+    verify_keys: Sequence[bytes] | None
+
+
+class Settings(Rules, total=False):
     """What a board may be created with, and have changed later. A list replaces the old one."""
 
     windows: Window | Sequence[Window] | None
@@ -128,7 +144,10 @@ def _changes(
     exclusive: Iterable[str] | None = None,
     public: bool | None = None,
     cache: timedelta | None = None,
+    **rules: Unpack[Rules],
 ) -> dict[str, Any]:
+    if unknown := rules.keys() - Rules.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     if season_length and season_length % timedelta(days=1):
         raise ValueError("a season's length must be whole days")
     if cache is not None and cache < timedelta(seconds=1):
@@ -146,7 +165,12 @@ def _changes(
         "cache_s": None if cache is None else cache // timedelta(seconds=1),
         "exclusive_dimensions": None if exclusive is None else list(listed(exclusive)),
     }
-    return {name: value for name, value in fields.items() if value is not None}
+    # A rule that is off is named, and left unset.
+    return {
+        name: None if value == "off" and name in rules else value
+        for name, value in {**fields, **rules}.items()
+        if value is not None
+    }
 
 
 def _ranking(board: Board) -> tuple[object, ...]:

@@ -7,8 +7,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import grpc
 
+from rankband.audit import AuditCalls
 from rankband.labels import LabelCalls
 from rankband.messages import listed
+from rankband.moderation import ModerationCalls
 from rankband.periods import PeriodCalls
 from rankband.reads import ReadCalls
 from rankband.security import File, Token, check_plaintext, chosen_credentials, chosen_token
@@ -24,7 +26,7 @@ DEFAULT_ADDRESS = "127.0.0.1:7420"
 DEFAULT_TIMEOUT_S = 30.0
 
 
-class AsyncClient(ReadCalls, WatchCalls, LabelCalls, PeriodCalls, WriteCalls):
+class AsyncClient(AuditCalls, ReadCalls, WatchCalls, LabelCalls, ModerationCalls, PeriodCalls, WriteCalls):
     """Rankband for asyncio. Share one between the tasks of a loop.
 
     `address` is "host:port", or several in a list or between commas; the default is RANKBAND_ADDRESS, then
@@ -171,10 +173,25 @@ class Client:
     watch_top = _iterating(AsyncClient.watch_top)
     watch_around = _iterating(AsyncClient.watch_around)
 
+    held_scores = _iterating(AsyncClient.held_scores)
+    approve = _blocking(AsyncClient.approve)
+    reject = _blocking(AsyncClient.reject)
+    hide = _blocking(AsyncClient.hide)
+    unhide = _blocking(AsyncClient.unhide)
+    hidden_players = _iterating(AsyncClient.hidden_players)
+
     set_name = _blocking(AsyncClient.set_name)
     set_names = _blocking(AsyncClient.set_names)
     names = _blocking(AsyncClient.names)
     update_metadata = _blocking(AsyncClient.update_metadata)
+
+    history = _iterating(AsyncClient.history)
+    actions = _iterating(AsyncClient.actions)
+    correct = _blocking(AsyncClient.correct)
+    void = _blocking(AsyncClient.void)
+    disqualify = _blocking(AsyncClient.disqualify)
+    erase = _blocking(AsyncClient.erase)
+    holdings = _blocking(AsyncClient.holdings)
 
     def __enter__(self) -> Self:
         return self

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from os import urandom
 from typing import Any, Literal, TypedDict, Unpack
 
+from rankband.signing import SigningKey, sign
 from rankband.times import Time, to_microseconds
 from rankband.v1 import leaderboard_pb2, types_pb2
 from rankband.v1.leaderboard_pb2 import Submission
@@ -44,6 +45,10 @@ class Event(TypedDict, total=False):
     at: Time | None
     metadata: str | None
     segments: Iterable[str] | None
+    suspect: str | None
+    device: str | None
+    address: str | None
+    signing_key: SigningKey | None
 
 
 def enum_number(kind: str, name: str | None) -> Any:
@@ -97,12 +102,16 @@ def submission(
     metadata: str | None = None,
     segments: Iterable[str] | None = None,
     position: int | None = None,
+    suspect: str | None = None,
+    device: str | None = None,
+    address: str | None = None,
+    signing_key: SigningKey | None = None,
 ) -> Submission:
     """Describe one event. It gets an event id unless it has one or a position, so it counts once if sent twice."""
     if score is None:
         raise TypeError("score must be an integer, not None")  # Protobuf would take it for 0.
     item = Submission(board=board, player=player, score=score)
-    if event_id or not position:
+    if event_id or signing_key or not position:
         item.event_id = event_id or new_event_id()
     # Each field that is named costs time, even if it is empty.
     if position:
@@ -115,4 +124,6 @@ def submission(
         item.metadata = metadata
     if segments:
         item.segments.extend(listed(segments))
-    return item
+    if suspect or device or address:
+        item.suspect, item.device, item.address = suspect or "", device or "", address or ""
+    return sign(item, signing_key) if signing_key else item

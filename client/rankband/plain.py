@@ -8,7 +8,7 @@ from typing import Any
 from rankband.messages import enum_name
 from rankband.scores import format_scores
 from rankband.times import format_time
-from rankband.v1.leaderboard_pb2 import Page, Rank, Standing, SubmitResult
+from rankband.v1.leaderboard_pb2 import Page, Rank, Standing, Submission, SubmitResult
 from rankband.v1.types_pb2 import Board, Entry, Ladder, Period, PeriodState
 
 Fields = dict[str, Any]
@@ -47,7 +47,7 @@ def period_fields(period: Period, board: Board) -> Fields:
     }
 
 
-def score_fields(place: Entry | Standing | SubmitResult, board: Board) -> Fields:
+def score_fields(place: Entry | Standing | Submission | SubmitResult, board: Board) -> Fields:
     score, *subscores = format_scores((place.score, *place.subscores), board.columns)
     return {"score": score, "subscores": subscores} if subscores else {"score": score}
 

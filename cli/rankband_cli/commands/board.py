@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from rankband_cli import board_periods
+from rankband_cli import board_periods, board_rules
 from rankband_cli.failures import CommandError
 from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Yes, confirm, connect
 from rankband_cli.output import print_json, print_line, print_table
@@ -75,6 +75,15 @@ def create(
     segments_max: board_periods.SegmentsMax = None,
     exclusive: board_periods.Exclusive = None,
     no_global: board_periods.NoGlobal = False,
+    min_score: board_rules.Min = None,
+    max_score: board_rules.Max = None,
+    max_gain: board_rules.MaxGain = None,
+    max_hourly_gain: board_rules.HourlyGain = None,
+    gain_from: board_rules.GainFrom = None,
+    max_hourly_submissions: board_rules.Submissions = None,
+    max_hourly_devices: board_rules.Devices = None,
+    max_hourly_addresses: board_rules.Addresses = None,
+    verify_keys: board_rules.VerifyKeys = None,
     public: Public = None,
     cache: Cache = None,
     description: Description = None,
@@ -83,6 +92,8 @@ def create(
 ) -> None:
     """Create a board."""
     orders: list[Any] = order or ["desc"]
+    rules = (min_score, max_score, max_gain, max_hourly_gain, gain_from)
+    rates = (max_hourly_submissions, max_hourly_devices, max_hourly_addresses)
     with connect(address) as client:
         created = client.create_board(
             board,
@@ -94,6 +105,7 @@ def create(
             no_global=no_global,
             seasons=board_periods.merged_seasons([], seasons or [], [], timezone),
             **board_periods.settings(season_length, retention, segments, segments_max, exclusive),
+            **board_rules.settings(decimals[0] if decimals else 0, (*rules, *rates), verify_keys),
             **_changes(windows, grace, description, public, cache),
         )
     _print_board(created, as_json, "Created the board")
@@ -105,7 +117,7 @@ def list_boards(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> No
     with connect(address) as client:
         boards = client.list_boards()
     if as_json:
-        print_json({"boards": [_fields(board) | board_periods.fields(board) for board in boards]})
+        print_json({"boards": [_all_fields(board) for board in boards]})
     elif boards:
         rows = [_readable(_fields(board)) for board in boards]
         print_table([name.upper() for name in rows[0]], [list(row.values()) for row in rows])
@@ -132,22 +144,37 @@ def update(
     segments_max: board_periods.SegmentsMax = None,
     exclusive: board_periods.Exclusive = None,
     dropped: board_periods.DroppedSeasons = None,
+    min_score: board_rules.Min = None,
+    max_score: board_rules.Max = None,
+    max_gain: board_rules.MaxGain = None,
+    max_hourly_gain: board_rules.HourlyGain = None,
+    gain_from: board_rules.GainFrom = None,
+    max_hourly_submissions: board_rules.Submissions = None,
+    max_hourly_devices: board_rules.Devices = None,
+    max_hourly_addresses: board_rules.Addresses = None,
+    verify_keys: board_rules.VerifyKeys = None,
     public: Public = None,
     cache: Cache = None,
     description: Description = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Change a board's windows, grace, seasons, retention, segments, HTTP settings or description.
+    """Change a board's windows, grace, seasons, retention, segments, rules, HTTP settings or description.
 
     The rest is fixed at creation. The windows and segments given replace the old ones; seasons are added, or changed
     by name.
     """
     changes = _changes(windows, grace, description, public, cache)
     changes |= board_periods.settings(season_length, retention, segments, segments_max, exclusive)
-    if not (changes or seasons or dropped):
+    rules = (min_score, max_score, max_gain, max_hourly_gain, gain_from)
+    rates = (max_hourly_submissions, max_hourly_devices, max_hourly_addresses)
+    new_rules = verify_keys or any(text is not None for text in (*rules, *rates))
+    if not (changes or seasons or dropped or new_rules):
         raise CommandError("nothing to change. Give --window, --grace, --description or another option of --help.")
     with connect(address) as client:
+        if new_rules:
+            decimals = client.get_board(board).columns[0].decimals
+            changes |= board_rules.settings(decimals, (*rules, *rates), verify_keys)
         if seasons or dropped:
             old = client.get_board(board)
             changes["seasons"] = board_periods.merged_seasons(old.seasons, seasons or [], dropped or [], old.timezone)
@@ -186,6 +213,10 @@ def _fields(board: "Board") -> dict[str, Any]:
     return board_fields(board)
 
 
+def _all_fields(board: "Board") -> dict[str, Any]:
+    return _fields(board) | board_periods.fields(board) | board_rules.fields(board)
+
+
 def _readable(fields: dict[str, Any]) -> dict[str, str]:
     columns = [f"{c['order']} (0.{'0' * c['decimals']})" if c["decimals"] else c["order"] for c in fields["columns"]]
     texts = fields | {
@@ -200,9 +231,9 @@ def _readable(fields: dict[str, Any]) -> dict[str, str]:
 
 def _print_board(board: "Board", as_json: bool, title: str) -> None:
     if as_json:
-        print_json(_fields(board) | board_periods.fields(board))
+        print_json(_all_fields(board))
         return
-    texts = _readable(_fields(board)) | board_periods.readable(board)
+    texts = _readable(_fields(board)) | board_periods.readable(board) | board_rules.readable(board)
     print_line(f"{title} {texts.pop('name')}")
     for name, text in texts.items():
         if text:

@@ -1,9 +1,11 @@
 """`rankband submit` and `delete`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rankband_cli import board_rules
 from rankband_cli.failures import CommandError, explain
 from rankband_cli.options import (
     DEFAULT_ADDRESS,
@@ -55,6 +57,12 @@ def submit(
     metadata: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Kept with the score, such as a replay id.")
     ] = None,
+    suspect: Annotated[str | None, typer.Option(metavar="REASON", help="Hold the score in quarantine.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="The player's device.")] = None,
+    player_address: Annotated[str | None, typer.Option(metavar="IP", help="The player's network address.")] = None,
+    signing_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Sign it with this Ed25519 private key, in PEM.")
+    ] = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
@@ -62,6 +70,8 @@ def submit(
     from rankband import RankbandError, ScoreError
     from rankband.scores import parse_scores
 
+    if suspect == "":
+        raise CommandError("--suspect is empty, so the score would count. Give a reason, or leave it out.")
     with connect(address) as client:
         definition = client.get_board(board)
         try:
@@ -78,6 +88,10 @@ def submit(
                 at=None if at is None else parse_time(at, definition.timezone),
                 metadata=metadata,
                 segments=segments,
+                suspect=suspect,
+                device=device,
+                address=player_address,
+                signing_key=board_rules.signing_key(signing_key) if signing_key else None,
                 with_rank=True,
             )
         except RankbandError as error:
@@ -130,6 +144,10 @@ def _result_fields(player: str, result: "SubmitResult", ladders: list[Fields], b
     if result.HasField("score"):
         fields |= ladders[0] if ladders else score_fields(result, board)
     fields |= {"changed": result.changed, "duplicate": result.duplicate}
+    if result.HasField("held"):
+        fields["held"] = {"id": result.held.id, "rule": result.held.rule, "reason": result.held.reason}
+    if result.hidden:
+        fields["hidden"] = True
     if len(ladders) > 1:
         fields["ladders"] = ladders
     if result.missed_periods:
@@ -139,10 +157,15 @@ def _result_fields(player: str, result: "SubmitResult", ladders: list[Fields], b
 
 def _print_result(board: str, fields: Fields, ladders: list[Fields]) -> None:
     player = fields["player"]
-    if fields["duplicate"]:
-        print_line("This event was counted before, so nothing changed.")
+    if held := fields.get("held"):
+        print_line(f"{'Still held' if fields['duplicate'] else 'Held'} in quarantine, not counted: {held['reason']}")
+        print_line(f"To count it: rankband quarantine approve {held['id']}")
+    elif fields["duplicate"]:
+        print_line("This event was taken before, so nothing changed.")
     elif not fields["changed"]:
         print_line("The score was taken, and changed nothing.")
+    if fields.get("hidden") and fields["score"]:
+        print_line(f"{player} is hidden, so their {score_text(fields)} in {board} shows nowhere.")
     for place in ladders:
         title = ladder_title(board, place.get("period"), place.get("segment"))
         if place["rank"] is None:

@@ -81,16 +81,29 @@ class Import:
             self._send(spool, import_id, tally)
         if self.as_json:
             counts = {"rows": spool.count, "imported": tally.imported, "duplicates": tally.duplicates}
-            faults = {"refused": tally.refused.count, "late": tally.late.count}
-            print_json({**counts, "changed": tally.changed, **faults, "problems": _objects(tally.refused, tally.late)})
+            faults = {"refused": tally.refused.count, "held": tally.held.count, "late": tally.late.count}
+            print_json(
+                {
+                    **counts,
+                    "changed": tally.changed,
+                    **faults,
+                    "problems": _objects(tally.refused, tally.held, tally.late),
+                }
+            )
         else:
             for line in (*notes, self._summary(spool.count, tally, import_id is not None)):
                 print_line(line)
             _print_problems(tally.refused)
+            _print_problems(tally.held)
             _print_problems(tally.late)
         if tally.refused.count:
             advice = " Import corrected rows from a file of their own: an edited file would count in full."
             raise CommandError(f"not every row was imported: {_first(tally.refused)}.{advice * bool(import_id)}")
+        if tally.held.count:
+            raise CommandError(
+                f"not every row has counted, as some are in quarantine: {_first(tally.held)}. "
+                f"See `rankband quarantine list {self.board.name}`."
+            )
         if tally.late.count:
             raise CommandError(
                 f"some rows fed only the periods that were still open: {_first(tally.late)}. "

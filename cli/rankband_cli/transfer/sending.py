@@ -31,21 +31,24 @@ class Target:
 
 @dataclass
 class Tally:
-    """What became of the rows. Each is imported, a duplicate or refused; a late one is imported too."""
+    """What became of the rows. Each is imported, a duplicate, held or refused; a late one is imported too."""
 
     imported: int = 0
     changed: int = 0
     duplicates: int = 0
     refused: Problems = field(default_factory=Problems)
+    held: Problems = field(default_factory=Problems)
     late: Problems = field(default_factory=Problems)
 
     @property
     def settled(self) -> int:
-        return self.imported + self.duplicates + self.refused.count
+        return self.imported + self.duplicates + self.refused.count + self.held.count
 
     def record(self, rows: Sequence[Row], results: Sequence[SubmitResult]) -> None:
         for row, result in zip(rows, results, strict=True):
-            if result.duplicate:
+            if result.HasField("held"):
+                self.held.add(row[1], f"{shown(row[2])} is held: {result.held.reason}")
+            elif result.duplicate:
                 self.duplicates += 1
             elif result.HasField("error"):
                 error = from_item(result.error)

@@ -1,0 +1,208 @@
+"""`rankband quarantine`, `hide`, `unhide` and `hidden`."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rankband_cli.failures import CommandError
+from rankband_cli.options import DEFAULT_ADDRESS, Address, Json, Player, Yes, confirm, connect
+from rankband_cli.output import counted, print_json, print_line, print_table
+from rankband_cli.places import Fields, score_fields, score_text
+from rankband_cli.times import format_time
+
+if TYPE_CHECKING:
+    from rankband import Board, Client, HeldScore
+
+app = typer.Typer()
+quarantine = typer.Typer(help="List, approve and reject the scores that are held.")
+app.add_typer(quarantine, name="quarantine")
+
+Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="From `rankband quarantine list`.")]
+OfBoard = Annotated[str | None, typer.Option("--board", metavar="BOARD", help="Those of this board.")]
+OfPlayer = Annotated[str | None, typer.Option("--player", metavar="PLAYER", help="Those of this player.")]
+Count = Annotated[int, typer.Option("-n", min=1, max=1_000, metavar="N", help="How many to show.")]
+Page = Annotated[str, typer.Option("--page", metavar="TOKEN", help="Go on from an earlier page.")]
+Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Kept for the record.")]
+
+
+@quarantine.command("list")
+def list_held(
+    named: Annotated[str | None, typer.Argument(metavar="[BOARD]", help="The same as --board.")] = None,
+    board: OfBoard = None,
+    player: OfPlayer = None,
+    count: Count = 100,
+    page: Page = "",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """List the scores that are held, and why."""
+    from rankband.v1.moderation_pb2 import ListHeldScoresRequest, ListHeldScoresResponse
+
+    request = ListHeldScoresRequest(board=board or named, player=player, page_size=count, page_token=page)
+    with connect(address) as client:
+        reply, definition = client.call(request, ListHeldScoresResponse), cache(client.get_board)
+        held = [_held_fields(one, definition(one.submission.board)) for one in reply.scores]
+    if as_json:
+        print_json({"held": held, "next": reply.next_page_token or None})
+        return
+    rows = [[one["id"], one["board"], one["player"], score_text(one), one["time"], one["reason"]] for one in held]
+    _print_page(["ID", "BOARD", "PLAYER", "SCORE", "TIME", "REASON"], rows, reply.next_page_token, "No score is held.")
+
+
+@quarantine.command()
+def approve(
+    ids: Ids = None,
+    board: OfBoard = None,
+    player: OfPlayer = None,
+    yes: Yes = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Count held scores, at their original times.
+
+    Give their ids, or --board or --player for all of theirs.
+    """
+    with connect(address) as client:
+
+        def verdict(one: Fields) -> Fields:
+            result = client.approve(one["board"], one["player"], one["id"])
+            return {"changed": result.changed, "hidden": result.hidden, "missed_periods": list(result.missed_periods)}
+
+        _review(_chosen(client, "approve", ids, board, player, yes), verdict, "approved", as_json)
+
+
+@quarantine.command()
+def reject(
+    ids: Ids = None,
+    board: OfBoard = None,
+    player: OfPlayer = None,
+    yes: Yes = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Discard held scores.
+
+    Give their ids, or --board or --player for all of theirs.
+    """
+    with connect(address) as client:
+
+        def verdict(one: Fields) -> Fields:
+            client.reject(one["board"], one["player"], one["id"])
+            return {}
+
+        _review(_chosen(client, "reject", ids, board, player, yes), verdict, "rejected", as_json)
+
+
+@app.command()
+def hide(player: Player, reason: Why = "", address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
+    """Take a player off all open rankings, and keep their scores."""
+    with connect(address) as client:
+        reply = client.hide(player, reason=reason)
+    if as_json:
+        print_json({"player": player, "hidden": True, "changed": reply.changed, "ladders": reply.ladders})
+    elif reply.changed:
+        print_line(f"Hid {player} from {counted(reply.ladders, 'ladder')}. `rankband unhide` brings them back.")
+    else:
+        print_line(f"{player} is hidden already.")
+
+
+@app.command()
+def unhide(player: Player, reason: Why = "", address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
+    """Bring a hidden player back, with their scores."""
+    with connect(address) as client:
+        reply = client.unhide(player, reason=reason)
+    if as_json:
+        print_json({"player": player, "hidden": False, "changed": reply.changed, "ladders": reply.ladders})
+    elif reply.changed:
+        print_line(f"Restored {player} to {counted(reply.ladders, 'open ladder')}.")
+    else:
+        print_line(f"{player} is not hidden.")
+
+
+@app.command()
+def hidden(count: Count = 100, page: Page = "", address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
+    """List the hidden players."""
+    from rankband.v1.moderation_pb2 import ListHiddenPlayersRequest, ListHiddenPlayersResponse
+
+    with connect(address) as client:
+        reply = client.call(ListHiddenPlayersRequest(page_size=count, page_token=page), ListHiddenPlayersResponse)
+    players = [
+        {"player": one.player, "since": format_time(one.hidden_us, "UTC"), "by": one.caller, "reason": one.reason}
+        for one in reply.players
+    ]
+    if as_json:
+        print_json({"players": players, "next": reply.next_page_token or None})
+    else:
+        rows = [list(one.values()) for one in players]
+        _print_page(["PLAYER", "SINCE", "BY", "REASON"], rows, reply.next_page_token, "No player is hidden.")
+
+
+def _print_page(headers: list[str], rows: list[list[str]], token: str, nothing: str) -> None:
+    if rows:
+        print_table(headers, rows, right={"SCORE"})
+    if token or not rows:
+        print_line(f"For more, add --page {token}" if token else nothing)
+
+
+def _held_fields(held: "HeldScore", board: "Board") -> Fields:
+    item = held.submission
+    return {
+        "id": held.hold.id,
+        "board": item.board,
+        "player": item.player,
+        **score_fields(item, board),
+        "time": format_time(item.time_us, board.timezone),
+        "event_id": item.event_id,
+        "segments": list(item.segments),
+        "metadata": item.metadata,
+        "rule": held.hold.rule,
+        "reason": held.hold.reason,
+        "held_at": format_time(held.held_us, board.timezone),
+        "caller": held.caller,
+    }
+
+
+def _chosen(
+    client: "Client", verb: str, ids: list[str] | None, board: str | None, player: str | None, yes: bool
+) -> list[Fields]:
+    if "" in (board, player, *(ids or ())) or not (ids or board or player):
+        # An unset shell variable must not widen the choice.
+        raise CommandError(f"say what to {verb}: ids from `rankband quarantine list`, or a --board or --player.")
+    held: list[HeldScore] = []
+    for held_id in dict.fromkeys(ids or [""]):
+        found = list(client.held_scores(board or "", player or "", id=held_id))
+        if held_id and not found:
+            raise CommandError(f"no score is held as {held_id}; it may be approved or rejected. Nothing was changed.")
+        held += found
+    if held and not ids:
+        confirm(f"{verb} {counted(len(held), 'held score')}", yes)
+    definition = cache(client.get_board)
+    return [_held_fields(one, definition(one.submission.board)) for one in held]
+
+
+def _review(held: list[Fields], verdict: Callable[[Fields], Fields], done: str, as_json: bool) -> None:
+    from rankband import RankbandError
+
+    reviewed, failed = [], []
+    for one in held:
+        title = f"{score_text(one)} for {one['player']} in {one['board']}"
+        try:
+            reviewed.append(fields := one | verdict(one))
+        except RankbandError as error:
+            # One score's fault holds up no other.
+            if error.reason not in ("PERIOD_CLOSED", "SCORE_NOT_HELD", "SCORE_OVERFLOW"):
+                raise
+            failed.append(one | {"error": error.message.removeprefix("id: ")})
+            continue
+        if not as_json:
+            missed = ", ".join(fields.get("missed_periods", ()))
+            print_line(f"{done.capitalize()} {title}." + f" Too late for {missed}, which had closed." * bool(missed))
+    if as_json:
+        print_json({done: reviewed, "failed": failed})
+    elif not held:
+        print_line("No such score is held.")
+    if failed:
+        first = failed[0]
+        raise CommandError(f"{counted(len(failed), 'score')} could not be {done}. {first['id']}: {first['error']}.")

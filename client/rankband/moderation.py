@@ -1,0 +1,58 @@
+"""Calls on the quarantine, and on hidden players."""
+
+from collections.abc import AsyncGenerator
+
+from rankband.caller import Caller
+from rankband.messages import new_event_id
+from rankband.v1 import moderation_pb2 as pb
+from rankband.v1.leaderboard_pb2 import SubmitResult
+
+_PAGE_SIZE = 1_000
+
+
+class ModerationCalls(Caller):
+    async def held_scores(
+        self, board: str = "", player: str = "", *, id: str = "", timeout_s: float | None = None
+    ) -> AsyncGenerator[pb.HeldScore, None]:
+        """Yield the scores in quarantine, by board and player, and each player's oldest first."""
+        request = pb.ListHeldScoresRequest(board=board, player=player, id=id, page_size=_PAGE_SIZE)
+        while True:
+            reply = await self.call(request, pb.ListHeldScoresResponse, timeout_s=timeout_s)
+            for score in reply.scores:
+                yield score
+            if not reply.next_page_token:
+                return
+            request.page_token = reply.next_page_token
+
+    async def approve(self, board: str, player: str, id: str, *, timeout_s: float | None = None) -> SubmitResult:
+        """Apply a held score once, at its original time. `missed_periods` names those that closed meanwhile."""
+        request = pb.ApproveScoreRequest(board=board, player=player, id=id)
+        return (await self.call(request, pb.ApproveScoreResponse, timeout_s=timeout_s)).result
+
+    async def reject(
+        self, board: str, player: str, id: str, *, timeout_s: float | None = None
+    ) -> pb.RejectScoreResponse:
+        """Discard a held score."""
+        request = pb.RejectScoreRequest(board=board, player=player, id=id)
+        return await self.call(request, pb.RejectScoreResponse, timeout_s=timeout_s)
+
+    async def hide(self, player: str, *, reason: str = "", timeout_s: float | None = None) -> pb.HidePlayerResponse:
+        """Take a player off the open ladders of all boards. Their scores go on counting, unseen."""
+        request = pb.HidePlayerRequest(player=player, reason=reason, event_id=new_event_id())
+        return await self.call(request, pb.HidePlayerResponse, timeout_s=timeout_s)
+
+    async def unhide(self, player: str, *, reason: str = "", timeout_s: float | None = None) -> pb.UnhidePlayerResponse:
+        """Put a hidden player back in the ladders that are still open."""
+        request = pb.UnhidePlayerRequest(player=player, reason=reason, event_id=new_event_id())
+        return await self.call(request, pb.UnhidePlayerResponse, timeout_s=timeout_s)
+
+    async def hidden_players(self, *, timeout_s: float | None = None) -> AsyncGenerator[pb.HiddenPlayer, None]:
+        """Yield the hidden players, by id."""
+        request = pb.ListHiddenPlayersRequest(page_size=_PAGE_SIZE)
+        while True:
+            reply = await self.call(request, pb.ListHiddenPlayersResponse, timeout_s=timeout_s)
+            for player in reply.players:
+                yield player
+            if not reply.next_page_token:
+                return
+            request.page_token = reply.next_page_token
