@@ -37,6 +37,10 @@ class Coordinator:
         self._expected_nodes = expected_nodes
         self._recover_after_s = recover_after_s
 
+    @property
+    def leading(self) -> bool:
+        return self._leader is not None
+
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured`, in an exception group, if it cannot run as it is set up."""
         view = self._view

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from rankband_core.clock import Clock
 from rankband_core.errors import Unreachable
+from rankband_core.meters import Meters
 from rankband_core.peers import Peers
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.store import Store
@@ -22,6 +23,7 @@ _BACKOFF_MAX_S = 1.0
 class Settings:
     lease_s: int = 5
     retry_window_s: int = 3600
+    journal_retention_s: int = 30 * 86_400
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Context:
     view: ShardMap
     peers: Peers
     settings: Settings
+    meters: Meters = field(default_factory=Meters)
 
     def new_id(self, digits: int = 16) -> str:
         return f"{self.clock.random_bits(4 * digits):0{digits}x}"

@@ -23,12 +23,14 @@ from rankband_core.auth.caller import CALLER, LOCAL, Caller, Scope
 from rankband_core.auth.gate import Gate
 from rankband_core.auth.settings import OPEN_DOOR, Door
 from rankband_core.errors import DOMAIN, STATUS, Failure, Misconfigured, Reason, as_failure, invalid
+from rankband_core.meters import Meters
 from rankband_core.services import Handler, Service
 from rankband_core.stopping import InFlight
 
 IsServing = Callable[[], Awaitable[bool]]
 GRACE_S = 10.0
 _HEALTH_POLL_S = 0.2
+_AGE_MAX_S = 20 * 86_400  # as gRPC takes 32 bits of milliseconds
 # A status travels in headers, twice and escaped, and clients drop headers of over 8 KiB.
 _MESSAGE_BYTES_MAX = 1024
 _OPTIONS = (
@@ -48,11 +50,18 @@ class Listener:
     """A port that is held from the start, so that a taken one fails early and a free one can be advertised."""
 
     def __init__(
-        self, host: str, port: int, request_bytes_max: int = limits.REQUEST_BYTES_MAX, door: Door = OPEN_DOOR
+        self,
+        host: str,
+        port: int,
+        request_bytes_max: int = limits.REQUEST_BYTES_MAX,
+        door: Door = OPEN_DOOR,
+        age_s: float = 0,
     ) -> None:
         door.check(host)
         free_port(host, port)  # gRPC would not say why it failed
-        self._server = _new_server([*_OPTIONS, ("grpc.max_receive_message_length", request_bytes_max)])
+        # A client looks for new servers only when it loses a connection. Its calls and watches go on to their ends.
+        aging = [("grpc.max_connection_age_ms", int(min(age_s, _AGE_MAX_S) * 1000))] if age_s else []
+        self._server = _new_server([*_OPTIONS, *aging, ("grpc.max_receive_message_length", request_bytes_max)])
         try:
             if door.cert_file and door.key_file:
                 credentials = grpc.ssl_server_credentials([(door.key_file.read_bytes(), door.cert_file.read_bytes())])
@@ -66,15 +75,20 @@ class Listener:
 
     @asynccontextmanager
     async def serving(
-        self, services: Sequence[Service], is_serving: IsServing, grace_s: float = GRACE_S, gate: Gate | None = None
+        self,
+        services: Sequence[Service],
+        is_serving: IsServing,
+        grace_s: float = GRACE_S,
+        gate: Gate | None = None,
+        meters: Meters | None = None,
     ) -> AsyncIterator[None]:
         """On the way out it takes no more calls, and gives those that it has `grace_s` to finish."""
         server, names = self._server, [service.descriptor.full_name for service in services]
         assert gate or self._door.lacks or not services, "a port that claims to have auth needs a gate"
-        calls, gate = InFlight(), gate or Gate()
+        calls, gate, meters = InFlight(), gate or Gate(), meters or Meters()
         for name, service in zip(names, services, strict=True):
             handlers = {
-                method.name: _rpc_handler(method, handler, calls, gate) for method, handler in service.methods()
+                method.name: _rpc_handler(method, handler, calls, gate, meters) for method, handler in service.methods()
             }
             server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
         health = _Health(names, is_serving)
@@ -116,10 +130,16 @@ def _new_server(options: Sequence[tuple[str, int]]) -> grpc.aio.Server:
 
 
 def _rpc_handler(
-    method: MethodDescriptor, handler: Handler, calls: InFlight, gate: Gate
+    method: MethodDescriptor, handler: Handler, calls: InFlight, gate: Gate, meters: Meters
 ) -> "grpc.RpcMethodHandler[Any, Any]":
     decode, finite = GetMessageClass(method.input_type).FromString, not method.name.startswith("Watch")
     identify, handler = gate.identifier(method), gate.guard(method, handler)
+    labels = ("grpc", method.name)
+
+    async def fail(context: Any, error: Exception) -> None:
+        failure = as_failure(error)
+        meters.failures[*labels, failure.reason] += 1
+        await _abort(context, failure)
 
     async def admit(context: Any) -> Caller:
         caller = LOCAL
@@ -144,12 +164,14 @@ def _rpc_handler(
     async def unary(data: bytes, context: Any) -> Any:
         calls.finite += 1
         calls.request_bytes += len(data)
+        began_s = time.perf_counter()
         try:
             await admit(context)
             return (await handler(parse(data))).SerializeToString()
         except Exception as error:
-            await _abort(context, error)
+            await fail(context, error)
         finally:
+            meters.call_s[labels].observe(time.perf_counter() - began_s)
             calls.finite -= 1
             calls.request_bytes -= len(data)
 
@@ -163,7 +185,7 @@ def _rpc_handler(
                     if not await _write(context, reply.SerializeToString()):
                         return
         except Exception as error:
-            await _abort(context, error)
+            await fail(context, error)
         finally:
             calls.finite -= finite
 

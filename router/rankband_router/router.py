@@ -3,14 +3,18 @@
 import asyncio
 from contextlib import ExitStack
 
-from rankband.v1 import admin_pb2, backup_pb2, leaderboard_pb2, moderation_pb2
+from rankband.v1 import admin_pb2, audit_pb2, backup_pb2, leaderboard_pb2, moderation_pb2
 from rankband_core.catalog import join
 from rankband_core.context import Context, persist
 from rankband_core.forwarding import coordinator_service
 from rankband_core.histograms import Histograms
 from rankband_core.services import service
+from rankband_core.shardmap.entries import ERASURE
 from rankband_core.targets import Targets
 from rankband_router.admin import Admin
+from rankband_router.audit.actions import ActionLog
+from rankband_router.audit.history import History
+from rankband_router.audit.remedies import Remedies
 from rankband_router.backup import Backups
 from rankband_router.bands import Bands
 from rankband_router.finals import Finals
@@ -32,11 +36,12 @@ class Router:
         self._context = context
         finals = Finals(context)
         targets, homes, bands = Targets(context), Homes(context, finals), Bands(context, finals)
-        self._histograms = Histograms(context)
-        places = Places(context, bands, self._histograms)
+        self.histograms = Histograms(context)
+        places = Places(context, bands, self.histograms)
         pages = Pages(context, targets, homes, bands, places)
         ranks = Ranks(context, targets, homes, places)
         watches = Watches(targets, pages, ranks)
+        self._caches = (finals.forget, pages.forget)
         self._to_close = (homes, bands, pages, watches)
         self.leaderboard = service(
             leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"],
@@ -53,19 +58,28 @@ class Router:
         self.moderation = service(
             moderation_pb2.DESCRIPTOR.services_by_name["ModerationService"], Moderation(context, targets, homes)
         )
-        self.services = [self.leaderboard, self.admin, self.moderation, self.backup, coordinator_service(context)]
+        log = ActionLog(context)
+        parts = History(context), Remedies(context, targets, homes), log
+        self.audit = service(audit_pb2.DESCRIPTOR.services_by_name["AuditService"], *parts)
+        logged = map(log.recording, (self.admin, self.audit))
+        self.services = [self.leaderboard, *logged, self.moderation, self.backup, coordinator_service(context)]
 
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured` if the store is not the cluster's."""
         view = self._context.view
         with ExitStack() as stack:
+            stack.enter_context(view.listening(self._forget_erased))
             for part in self._to_close:
                 stack.callback(part.close)
             while True:
                 await persist(lambda: join(self._context), "read the store")
                 self.ready, cluster_id = True, view.cluster_id
                 async with asyncio.TaskGroup() as tasks:
-                    copying = tasks.create_task(self._histograms.follow())
+                    copying = tasks.create_task(self.histograms.follow())
                     await view.until(lambda joined=cluster_id: view.cluster_id != joined)  # type: ignore[misc]
                     copying.cancel()
                 self.ready = False
+
+    def _forget_erased(self, keys: list[str]) -> None:
+        for forget in self._caches if ERASURE in keys else ():
+            forget()

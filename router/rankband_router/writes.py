@@ -29,6 +29,7 @@ _NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
 class Writes:
     def __init__(self, context: Context, targets: Targets, homes: Homes, places: Places) -> None:
         self._view = context.view
+        self._failed = context.meters.scores_failed
         self._targets = targets
         self._homes = homes
         self._places = places
@@ -133,14 +134,14 @@ class Writes:
                     skipped = _skipped(write, ruling.effects) if ruling.effects else []
                     write_ruling(result, board, ruling, [*packer.missed.get(id(write), ()), *skipped])
                 else:
-                    _fail(result, _NO_BOARD)
+                    self._fail(result, _NO_BOARD)
                 continue
             else:
-                _fail(result, _explained(outcome or _NO_HOME, packer.missed.get(id(write), ())))
+                self._fail(result, _explained(outcome or _NO_HOME, packer.missed.get(id(write), ())))
                 continue
             assert isinstance(write, Write)
             if (board := boards.get(write.board)) is None:
-                _fail(result, _NO_BOARD)
+                self._fail(result, _NO_BOARD)
                 continue
             layout, duplicate = board.columns, effects is not outcome
             if board.segments.exclusive:
@@ -159,6 +160,10 @@ class Writes:
         if fed:
             await add_standings(fed, self._target_of, self._places)
 
+    def _fail(self, result: api.SubmitResult, declined: Declined) -> None:
+        self._failed[declined.reason] += 1
+        result.error.CopyFrom(error_message(declined.reason, declined.message))
+
     def _target_of(self, name: str) -> Target | None:
         board = self._view.boards_by_id.get(board_of(name))
         return self._targets.named(board, name) if board else None
@@ -174,7 +179,3 @@ def _explained(declined: Declined, missed: tuple[str, ...]) -> Declined:
     if declined.reason is Reason.PERIOD_CLOSED and missed:
         return Declined(declined.reason, f"time_us: is too late for {', '.join(missed)}; the board's grace has passed")
     return declined
-
-
-def _fail(result: api.SubmitResult, declined: Declined) -> None:
-    result.error.CopyFrom(error_message(declined.reason, declined.message))

@@ -62,11 +62,13 @@ class Mover:
         freeze = self._bands.frozen[name] = Freeze(move.start, end)
         if await self._copy(name, revision, move, end):
             freeze.silent = True
+            self._context.meters.move_steps += 1
             outcome = _after(ladder, move, end)
         else:
             # Keys may have reached the target, so only a change of the entry may thaw them. The coordinator can
             # plan the move again.
             outcome = replace(ladder, move=None)
+            self._context.meters.move_steps_failed += 1
         while current():
             try:
                 await view.swap({LADDERS + name: outcome})
@@ -83,6 +85,7 @@ class Mover:
                 await self._context.peers.call(move.life, Copy(name, revision, keys))
             except (Refused, Unreachable):
                 return False
+            self._context.meters.moved_keys += len(keys)
             if len(keys) < chunk_keys:
                 return True
             start = keys[-1] + b"\0"

@@ -40,6 +40,7 @@ class Node:
         """Until cancelled. Raises `Misconfigured`, in an exception group, if it cannot run as it is set up."""
         while True:
             cause = await why_it_ended(self._live, LifeEnded, Unreachable)
+            self._context.meters.lives_ended += 1
             log.warning("%s starts a new life, because %s", self.name, cause)
             await asyncio.sleep(_BETWEEN_LIVES_S)
 

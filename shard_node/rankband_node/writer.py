@@ -8,7 +8,7 @@ from rankband_core import formats
 from rankband_core.calls import Declined, Outcome
 from rankband_core.context import Context, persist
 from rankband_core.errors import Failure, Reason, Unreachable
-from rankband_core.formats import Entry, Write, refusal
+from rankband_core.formats import Change, Entry, Erasure, Write, refusal
 from rankband_core.names import is_partition, pointer
 from rankband_core.shardmap.lease import Lease
 from rankband_node.courier import Courier
@@ -106,17 +106,38 @@ class Writer:
             if writes[0].source and is_partition(writes[0].source):
                 return await self._commit([refusal(writes[0], _TOO_LARGE.reason)])
             return [_TOO_LARGE]
+        clock, meters = self._context.clock, self._context.meters
         if changes or passes:
+            began_s = clock.elapsed_s()
             await persist(lambda: self._append(data), "append to the journal")
+            meters.append_s.observe(clock.elapsed_s() - began_s)
+            meters.journal_bytes += len(data)
+        meters.batch_writes.observe(len(writes))
         # If the lease held after the append, any later home of these slots will find the entry.
         await self._lease.held()
         if changes or passes:
-            self.position = courier.queued_position = self.position + 1
-            apply(entry, pointer(self._journal, self.position), self._slots)
-            note_keys(changes, cache(view.layout), courier.queue)
-            courier.send()
-            self._on_append(len(data))
+            self._apply(entry, len(data))
         return outcomes
+
+    async def commit_apart(self, changes: Sequence[Change] = (), erasures: Sequence[Erasure] = ()) -> None:
+        """Commits what was decided elsewhere, as an entry of its own. Hold `between_batches` from deciding on.
+
+        Only a task that ends with the life may call it: cancelled half way, it would leave a position undecided.
+        """
+        entry = Entry(self._context.clock.now_us(), self._courier.confirmed_position, [*changes], [], [*erasures])
+        data = formats.encode(entry)
+        if len(data) > _WRITE_BYTES_MAX:
+            raise Failure(_TOO_LARGE.reason, "player: has too many records for one change")
+        await persist(lambda: self._append(data), "append to the journal")
+        await self._lease.held()
+        self._apply(entry, len(data))
+
+    def _apply(self, entry: Entry, size: int) -> None:
+        self.position = self._courier.queued_position = self.position + 1
+        apply(entry, pointer(self._journal, self.position), self._slots)
+        note_keys(entry.changes, cache(self._context.view.layout), self._courier.queue)
+        self._courier.send()
+        self._on_append(size)
 
     async def _append(self, data: bytes) -> None:
         try:

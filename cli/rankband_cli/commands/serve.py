@@ -17,11 +17,16 @@ from rankband_cli.running.options import (
     DEFAULT_LEASE_S,
     DEFAULT_PORT,
     DEFAULT_RETRY_WINDOW,
+    DEFAULT_JOURNAL_RETENTION,
+    JournalRetention,
     HttpPort,
     Lease,
+    LogFormat,
     LogLevel,
+    MetricsListen,
     RetryWindow,
     choose_http_port,
+    choose_metrics,
     setting,
     settings,
 )
@@ -55,6 +60,10 @@ def serve(
     http_port: HttpPort = None,
     health_listen: Annotated[
         str | None, setting("health-listen", "HOST[:PORT]", "Also serve gRPC health here, alone and without TLS.")
+    ] = None,
+    metrics_listen: MetricsListen = None,
+    connection_age: Annotated[
+        str | None, setting("connection-age", "DURATION", "Router: have clients reconnect, and so find new routers.")
     ] = None,
     advertise: Annotated[
         str | None, setting("advertise", "HOST[:PORT]", "Where other roles reach it, if not where it listens.")
@@ -94,7 +103,9 @@ def serve(
     kafka_config: KafkaConfig = None,
     lease: Lease = DEFAULT_LEASE_S,
     retry_window: RetryWindow = DEFAULT_RETRY_WINDOW,
+    journal_retention: JournalRetention = DEFAULT_JOURNAL_RETENTION,
     log_level: LogLevel = "info",
+    log_format: LogFormat = "text",
 ) -> None:
     """Run one role of a cluster: router, node, coordinator or ingest."""
     from rankband_core.names import NAME, NAME_RULE
@@ -128,15 +139,17 @@ def serve(
             key_file=etcd_key_file,
         ),
         store=store,
-        settings=settings(lease, retry_window),
+        settings=settings(lease, retry_window, journal_retention),
         redis=redis,
         redis_password=(role == "node" and read_secret(redis_password_file, "RANKBAND_REDIS_PASSWORD")) or "",
         redis_tls_files=(redis_ca_file, redis_cert_file, redis_key_file),
         security=security,
         health=addresses.split(health_listen, "--health-listen", _HEALTH_PORT) if health_listen else None,
+        metrics=choose_metrics(metrics_listen, port),
+        connection_age_s=parse_duration(connection_age).total_seconds() if connection_age else 0,
         drain_timeout_s=parse_duration(drain_timeout).total_seconds(),
         recover=recover,
         expected_nodes=expect_nodes,
         kafka=kafka_settings(kafka, kafka_topics, kafka_group, kafka_config) if role == "ingest" else None,
     )
-    run_process(partial(ROLES[role], setup), setup.name, log_level)
+    run_process(partial(ROLES[role], setup), setup.name, log_level, log_format)

@@ -11,11 +11,16 @@ from rankband_cli.running.options import (
     DEFAULT_LEASE_S,
     DEFAULT_PORT,
     DEFAULT_RETRY_WINDOW,
+    DEFAULT_JOURNAL_RETENTION,
+    JournalRetention,
     HttpPort,
     Lease,
+    LogFormat,
     LogLevel,
+    MetricsListen,
     RetryWindow,
     choose_http_port,
+    choose_metrics,
     settings,
 )
 from rankband_cli.running.security import secured
@@ -40,6 +45,7 @@ def up(
         int, typer.Option(min=0, max=65535, metavar="N", help="The gRPC port. 0 picks a free one.")
     ] = DEFAULT_PORT,
     http_port: HttpPort = None,
+    metrics_listen: MetricsListen = None,
     shards: Annotated[
         int, typer.Option(min=1, max=SHARDS_MAX, metavar="N", help="Shard nodes, each with its own Redis.")
     ] = 3,
@@ -55,7 +61,9 @@ def up(
     ] = False,
     lease: Lease = DEFAULT_LEASE_S,
     retry_window: RetryWindow = DEFAULT_RETRY_WINDOW,
+    journal_retention: JournalRetention = DEFAULT_JOURNAL_RETENTION,
     log_level: LogLevel = "warning",
+    log_format: LogFormat = "text",
 ) -> None:
     """Run Rankband on this machine, until Ctrl-C."""
     from rankband_cli.local.plan import Plan
@@ -77,9 +85,11 @@ def up(
         cluster,
         store,
         recover,
-        settings(lease, retry_window),
+        settings(lease, retry_window, journal_retention),
         log_level,
         host,
         security,
+        choose_metrics(metrics_listen, port),
+        log_format,
     )
-    run_process(lambda _: up(plan), "up", log_level)
+    run_process(lambda _: up(plan), "up", log_level, log_format)

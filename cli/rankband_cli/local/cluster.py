@@ -92,6 +92,8 @@ async def _check_map(context: Context, recover: bool) -> None:
 
 
 def _role(plan: Plan, folder: DataFolder, etcd: EtcdSettings, role: str, name: str, port: int, *flags: str) -> Child:
+    metrics_host, first_port = plan.metrics
+    metrics_port = first_port and first_port + ["router", "coordinator", *plan.nodes].index(name)
     # -P: a module in the user's working folder must not take the place of one of ours.
     command = [
         *(sys.executable, "-P", "-m", "rankband_cli", "serve", role),
@@ -101,7 +103,10 @@ def _role(plan: Plan, folder: DataFolder, etcd: EtcdSettings, role: str, name: s
         f"--store={plan.store or store_url(folder.path)}",
         f"--lease={plan.settings.lease_s}",
         f"--retry-window={plan.settings.retry_window_s}",
+        f"--journal-retention={plan.settings.journal_retention_s}",
         f"--log-level={plan.log_level}",
+        f"--log-format={plan.log_format}",
+        f"--metrics-listen={metrics_host}:{metrics_port}",
         *flags,
     ]
     # The other roles are on loopback, where the router's certificate would not name them.

@@ -8,6 +8,10 @@ from functools import partial
 from rankband_cli.local.folder import DataFolder
 from rankband_cli.local.plan import Plan
 from rankband_cli.local.readiness import is_whole
+from rankband_cli.metrics.cluster import of_coordinator
+from rankband_cli.metrics.families import Source
+from rankband_cli.metrics.port import serving_metrics
+from rankband_cli.metrics.roles import of_nodes, of_router
 from rankband_cli.running.contexts import following
 from rankband_cli.running.process import background
 from rankband_coordinator.coordinator import Coordinator
@@ -50,8 +54,14 @@ async def embedded(
         async def is_serving() -> bool:
             return router.ready and await is_whole(context, plan.nodes)
 
-        await stack.enter_async_context(listener.serving(router.services, is_serving, gate=gate))
-        await stack.enter_async_context(http.serving(router.services, gate))
+        sources: list[Source] = [
+            partial(of_router, context, router.histograms),
+            partial(of_nodes, context, nodes),
+            partial(of_coordinator, context, coordinator),
+        ]
+        await stack.enter_async_context(serving_metrics(plan.metrics, "up", context, is_serving, sources))
+        await stack.enter_async_context(listener.serving(router.services, is_serving, gate=gate, meters=context.meters))
+        await stack.enter_async_context(http.serving(router.services, gate, context.meters))
         while not await is_serving():
             await asyncio.sleep(_POLL_S)
         yield context, listener.address, http.url

@@ -23,6 +23,8 @@ class Plan:
     log_level: str
     host: str  # of gRPC and HTTP; all else is on `HOST`
     security: Security
+    metrics: tuple[str, int]
+    log_format: str
 
     @property
     def nodes(self) -> list[str]:

@@ -33,6 +33,7 @@ async def up(plan: Plan) -> None:
         folder = await stack.enter_async_context(locked(plan.data))
         free_port(plan.host, plan.port)
         free_port(plan.host, plan.http_port, "--http-port")
+        free_port(*plan.metrics, "--metrics-listen")
         folder.check_store(given=bool(plan.store))
         store = await open_store(plan.store or store_url(folder.path))
         stack.push_async_callback(store.close)
@@ -51,6 +52,8 @@ async def up(plan: Plan) -> None:
         where = plan.store.partition("?")[0] if plan.store else plan.data
         print_line(f"Rankband is serving on {address}, with {shards} and its data in {where}. Ctrl-C stops it.")
         print_line(f"Read it over HTTP at {url}/v1/boards")
+        if plan.metrics[1]:
+            print_line(f"Its metrics are at http://{plan.metrics[0]}:{plan.metrics[1]}/metrics")
         sys.stdout.flush()
         if plan.demo:
             await show_demo(address)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from rankband_cli.failures import CommandError
+from rankband_cli.running import addresses
 from rankband_cli.times import parse_duration
 
 if TYPE_CHECKING:
@@ -12,8 +13,10 @@ if TYPE_CHECKING:
 
 DEFAULT_PORT = 7420
 DEFAULT_HTTP_PORT = 7421
+DEFAULT_METRICS_PORT = 7424
 DEFAULT_LEASE_S = 5
 DEFAULT_RETRY_WINDOW = "1h"
+DEFAULT_JOURNAL_RETENTION = "30d"
 
 HttpPort = Annotated[
     int | None,
@@ -35,9 +38,25 @@ RetryWindow = Annotated[
     str,
     typer.Option(envvar="RANKBAND_RETRY_WINDOW", metavar="DURATION", help="How long an event id is remembered."),
 ]
+JournalRetention = Annotated[
+    str,
+    typer.Option(envvar="RANKBAND_JOURNAL_RETENTION", metavar="DURATION", help="How long history is kept."),
+]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
     typer.Option(envvar="RANKBAND_LOG_LEVEL", case_sensitive=False, help="The least that is logged."),
+]
+LogFormat = Annotated[
+    Literal["text", "json"],
+    typer.Option(envvar="RANKBAND_LOG_FORMAT", case_sensitive=False, help="With json, each line is one object."),
+]
+MetricsListen = Annotated[
+    str | None,
+    typer.Option(
+        envvar="RANKBAND_METRICS_LISTEN",
+        metavar="HOST[:PORT]",
+        help="Where Prometheus scrapes, with no token. The default is 127.0.0.1, on 7424 beside gRPC's 7420.",
+    ),
 ]
 
 
@@ -46,13 +65,22 @@ def setting(name: str, metavar: str | None, text: str, **rules: Any) -> Any:
     return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=text, **rules)
 
 
-def settings(lease_s: int, retry_window: str) -> "Settings":
+def settings(lease_s: int, retry_window: str, journal_retention: str) -> "Settings":
     from rankband_core.context import Settings
 
     retry_window_s = int(parse_duration(retry_window).total_seconds())
     if retry_window_s < 1:
         raise CommandError("--retry-window must be at least 1s.")
-    return Settings(lease_s, retry_window_s)
+    journal_retention_s = int(parse_duration(journal_retention).total_seconds())
+    if journal_retention_s < 1:
+        raise CommandError("--journal-retention must be at least 1s.")
+    return Settings(lease_s, retry_window_s, journal_retention_s)
+
+
+def choose_metrics(given: str | None, port: int) -> tuple[str, int]:
+    if given:
+        return addresses.split(given, "--metrics-listen", DEFAULT_METRICS_PORT)
+    return "127.0.0.1", DEFAULT_METRICS_PORT if port == DEFAULT_PORT else 0
 
 
 def choose_http_port(given: int | None, port: int) -> int:

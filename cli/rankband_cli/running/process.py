@@ -1,4 +1,4 @@
-"""A server's process: its loop, its log, and how it stops.
+"""A server's process: its loop, and how it stops.
 
 A signal cancels the main task, so a process stops by leaving its `async with` blocks, last first. A second signal
 cuts short whichever of them is waiting.
@@ -6,7 +6,6 @@ cuts short whichever of them is waiting.
 
 import asyncio
 import gc
-import logging
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
@@ -15,18 +14,19 @@ from typing import Any
 import uvloop
 
 from rankband_cli.failures import CommandError
-from rankband_cli.output import printable
+from rankband_cli.running.logs import start_log
 from rankband_core import gil
 from rankband_core.errors import Unreachable
 
 # Longer than a role takes to give up its lease.
 _CANCEL_AGAIN_S = 2.0
-_PACKAGES = ("rankband_core", "rankband_router", "rankband_node", "rankband_coordinator", "rankband_cli")
 
 
-def run_process(main: Callable[[list[int]], Coroutine[Any, Any, None]], name: str, log_level: str) -> None:
+def run_process(
+    main: Callable[[list[int]], Coroutine[Any, Any, None]], name: str, log_level: str, log_format: str
+) -> None:
     """Runs until a signal or a failure. `main` is given a list that gains each signal as it comes."""
-    _start_log(name, log_level)
+    start_log(name, log_level, log_format)
     gil.share_promptly()
     # A node holds millions of objects and makes few cycles, so the default would scan them for nothing.
     gc.freeze()
@@ -72,18 +72,3 @@ async def _until_signalled(main: Callable[[list[int]], Coroutine[Any, Any, None]
 
 def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
-class _Formatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
-
-
-def _start_log(name: str, level: str) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(f"%(asctime)s %(levelname)s {name}: %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
-    logging.basicConfig(level=logging.ERROR, handlers=[handler])
-    for package in _PACKAGES:
-        logging.getLogger(package).setLevel(level.upper())
-    # The driver logs a traceback for each failure that the store then reports in one line.
-    logging.getLogger("cassandra").setLevel(logging.INFO if level == "debug" else logging.CRITICAL)

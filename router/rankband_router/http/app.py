@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 from google.protobuf.message import Message
@@ -19,6 +20,7 @@ from rankband.security import is_loopback
 from rankband_core.auth.caller import CALLER
 from rankband_core.auth.gate import Gate
 from rankband_core.errors import STATUS, Reason, as_failure
+from rankband_core.meters import Meters
 from rankband_core.services import Service
 from rankband_router.http import headers, openapi, queries
 from rankband_router.http.routes import ROUTES, Body, Call, Route, body_of, find_board
@@ -46,7 +48,7 @@ _PREFLIGHT = {
 }
 
 
-def application(services: Sequence[Service], gate: Gate) -> Starlette:
+def application(services: Sequence[Service], gate: Gate, meters: Meters) -> Starlette:
     handlers = {
         method.input_type.full_name: gate.guard(method, handler)
         for service in services
@@ -62,7 +64,9 @@ def application(services: Sequence[Service], gate: Gate) -> Starlette:
     async def describe(request: Request) -> Response:
         return _reply(request, description, {"cache-control": headers.PRIVATE})
 
-    paths = [Path(route.path, partial(_answer, gate, call, route), methods=["GET", "OPTIONS"]) for route in ROUTES]
+    paths = [
+        Path(route.path, partial(_answer, gate, meters, call, route), methods=["GET", "OPTIONS"]) for route in ROUTES
+    ]
     app = Starlette(
         routes=[*paths, Path("/openapi.json", describe)],
         # Without auth the port is on loopback. With it, a page can read only what its own token allows.
@@ -74,8 +78,9 @@ def application(services: Sequence[Service], gate: Gate) -> Starlette:
     return app
 
 
-async def _answer(gate: Gate, call: Call, route: Route, request: Request) -> Response:
+async def _answer(gate: Gate, meters: Meters, call: Call, route: Route, request: Request) -> Response:
     board, shared, access = None, route.shared, _WITH_AUTH if gate.identify else {}
+    began_s = perf_counter()
     try:
         if gate.identify:
             if request.method == "OPTIONS":
@@ -92,8 +97,11 @@ async def _answer(gate: Gate, call: Call, route: Route, request: Request) -> Res
         body = await route.read(call, board, queries.parse(request.scope["query_string"], route.query))
     except Exception as error:
         failure = as_failure(error)
+        meters.failures["http", route.path, failure.reason] += 1
         status = 429 if failure.reason is Reason.RATE_LIMITED else _STATUS[STATUS[failure.reason]]
         return _error(status, failure.reason, str(failure), access)
+    finally:
+        meters.call_s["http", route.path].observe(perf_counter() - began_s)
     return _reply(request, body, {"cache-control": headers.cache_control(board, shared, body.exact)} | access)
 
 

@@ -1,79 +1,22 @@
-"""Serves the web application with uvicorn, on the loop that serves gRPC."""
+"""The router's HTTP port."""
 
-import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
-
-import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 
 from rankband_core.auth.gate import Gate
 from rankband_core.auth.settings import OPEN_DOOR, Door
+from rankband_core.meters import Meters
 from rankband_core.services import Service
-from rankband_core.serving import GRACE_S, listening_socket
+from rankband_core.serving import GRACE_S
+from rankband_core.web import WebListener
 from rankband_router.http.app import application
 
 _CONNECTIONS_MAX = 10_000
-_REQUEST_BYTES_MAX = 64 << 10
-# Longer than a proxy keeps an idle connection, so that it never reuses one that is being closed.
-_KEEP_ALIVE_S = 75
 
 
-class HttpListener:
-    """A port that is held from the start, as `Listener` holds gRPC's."""
-
+class HttpListener(WebListener):
     def __init__(self, host: str, port: int, door: Door = OPEN_DOOR) -> None:
-        door.check(host)
-        self._door = door
-        self._socket = listening_socket(host, port, "--http-port")
-        self.url = f"{'https' if door.cert_file else 'http'}://{host}:{self._socket.getsockname()[1]}"
+        super().__init__(host, port, door, "--http-port")
 
-    @asynccontextmanager
-    async def serving(self, services: Sequence[Service], gate: Gate) -> AsyncIterator[None]:
-        config = uvicorn.Config(
-            application(services, gate),
-            ssl_certfile=self._door.cert_file,
-            ssl_keyfile=self._door.key_file,
-            http=_BoundedProtocol,
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            limit_concurrency=_CONNECTIONS_MAX,
-            timeout_keep_alive=_KEEP_ALIVE_S,
-            timeout_graceful_shutdown=int(GRACE_S),
-        )
-        server = _Server(config)
-        with self._socket:
-            running = asyncio.create_task(server.serve([self._socket]))
-            try:
-                yield
-            finally:
-                server.should_exit = True
-                await running
-
-
-class _BoundedProtocol(HttpToolsProtocol):
-    """httptools nearly halves the cost of a request, but under it uvicorn takes headers and bodies of any size."""
-
-    _request_bytes = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._request_bytes += len(data)
-        if self._request_bytes > _REQUEST_BYTES_MAX:
-            self.send_400_response(f"A request may have at most {_REQUEST_BYTES_MAX:,} bytes.")
-        else:
-            super().data_received(data)
-
-    def on_message_complete(self) -> None:
-        self._request_bytes = 0
-        super().on_message_complete()
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """They are the process's: uvicorn would end it before gRPC had drained."""
-        yield
+    def serving(self, services: Sequence[Service], gate: Gate, meters: Meters) -> AbstractAsyncContextManager[None]:
+        return self.running(application(services, gate, meters), _CONNECTIONS_MAX, int(GRACE_S))

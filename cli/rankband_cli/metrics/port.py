@@ -1,0 +1,91 @@
+"""The metrics port. It is served on the roles' own loop, so a scrape reads their state with no lock."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from prometheus_client import ProcessCollector, make_asgi_app
+from prometheus_client.core import Metric
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from rankband.security import is_loopback
+from rankband_cli.metrics.families import Source, counter, gauge, histogram
+from rankband_core.auth.settings import HEALTH_DOOR
+from rankband_core.context import Context
+from rankband_core.serving import IsServing
+from rankband_core.web import WebListener
+
+log = logging.getLogger(__name__)
+_CONNECTIONS_MAX = 64
+# A scrape of the leader asks every node, and the port needs no token.
+_REUSE_S = 0.5
+
+
+@asynccontextmanager
+async def serving_metrics(
+    address: tuple[str, int], role: str, context: Context, is_serving: IsServing, sources: Sequence[Source]
+) -> AsyncIterator[None]:
+    listener = WebListener(*address, HEALTH_DOOR, "--metrics-listen")
+    log.info("its metrics are at %s/metrics", listener.address)
+    scrapes = _Scrapes(role, context, is_serving, sources, is_loopback(address[0]))
+    async with listener.running(scrapes.application(), _CONNECTIONS_MAX, grace_s=1):
+        yield
+
+
+class _Scrapes:
+    def __init__(
+        self, role: str, context: Context, is_serving: IsServing, sources: Sequence[Source], loopback: bool
+    ) -> None:
+        self._info = gauge("info", "Always 1.", {(role, version("rankband")): 1}, "role", "version")
+        self._context = context
+        self._is_serving = is_serving
+        self._sources = sources
+        self._loopback = loopback
+        self._process = ProcessCollector(registry=None)
+        self._gathering = asyncio.Lock()
+        self._latest: list[Metric] = []
+        self._fresh_until_s = 0.0
+
+    def collect(self) -> list[Metric]:
+        return self._latest
+
+    def application(self) -> ASGIApp:
+        expose = make_asgi_app(self)
+
+        async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+            # As on the HTTP port: a web page can point its own host name at 127.0.0.1.
+            if self._loopback and not is_loopback(Headers(scope=scope).get("host", "localhost")):
+                reply: ASGIApp = PlainTextResponse("On loopback, the Host header must be a loopback address.\n", 403)
+            elif scope["path"] == "/metrics":
+                await self._refresh()
+                reply = expose
+            elif scope["path"] == "/live":
+                reply = PlainTextResponse("The loop turns.\n")
+            else:
+                reply = PlainTextResponse("This port serves /metrics and /live.\n", 404)
+            await reply(scope, receive, send)
+
+        return answer
+
+    async def _refresh(self) -> None:
+        clock = self._context.clock
+        async with self._gathering:
+            if clock.elapsed_s() >= self._fresh_until_s:
+                # Together, as each may wait for a node that does not answer.
+                found = await asyncio.gather(self._of_process(), *(source() for source in self._sources))
+                self._latest = [family for families in found for family in families]
+                self._fresh_until_s = clock.elapsed_s() + _REUSE_S
+
+    async def _of_process(self) -> list[Metric]:
+        meters, labels = self._context.meters, ("protocol", "method")
+        return [
+            self._info,
+            gauge("serving", "1 while its health says SERVING.", await self._is_serving()),
+            histogram("call_seconds", "Time to answer a call that is not a stream.", meters.call_s, *labels),
+            counter("call_failures", "Calls that ended in an error.", meters.failures, *labels, "reason"),
+            *self._process.collect(),
+        ]
