@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18rankband/v1/backup.proto\x12\x0brankband.v1\"\x13\n\x11ReadBackupRequest\"#\n\x12ReadBackupResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x32`\n\rBackupService\x12O\n\nReadBackup\x12\x1e.rankband.v1.ReadBackupRequest\x1a\x1f.rankband.v1.ReadBackupResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18rankband/v1/backup.proto\x12\x0brankband.v1\"\x13\n\x11ReadBackupRequest\"#\n\x12ReadBackupResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x32`\n\rBackupService\x12O\n\nReadBackup\x12\x1e.rankband.v1.ReadBackupRequest\x1a\x1f.rankband.v1.ReadBackupResponse0\x01\x42Z\n\x17\x63om.example.rankband.v1P\x01Z/example.com/rankband/gen/rankband/v1;rankbandv1\xaa\x02\x0bRankband.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'rankband.v1.backup_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\027com.example.rankband.v1P\001Z/example.com/rankband/gen/rankband/v1;rankbandv1\252\002\013Rankband.V1'
   _globals['_READBACKUPREQUEST']._serialized_start=41
   _globals['_READBACKUPREQUEST']._serialized_end=60
   _globals['_READBACKUPRESPONSE']._serialized_start=62
