@@ -36,7 +36,9 @@ class Janitor:
         view, revision = self._view, self._view.revision
         for name in [name for name, entry in view.board_entries.items() if entry.pending]:
             await catalog.settle_board(self._context, name)
-        gone = [LADDERS + name for name in view.ladders if view.dropped(name)]
+        # A period's ladders go together.
+        dropped = [names for period, names in view.ladders_of.items() if view.dropped(f"{period}/")]
+        gone = [LADDERS + name for names in dropped for name in names]
         gone += [PERIODS + name for name in view.periods if name[:BOARD_ID_LENGTH] not in view.boards_by_id]
         if await view.swap_each(dict.fromkeys(gone)):
             self._swept_revision = revision

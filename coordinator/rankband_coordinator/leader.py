@@ -15,6 +15,7 @@ from rankband_coordinator.failover import Failover
 from rankband_coordinator.foresight import Foresight
 from rankband_coordinator.janitor import Janitor
 from rankband_coordinator.node_calls import NodeCalls
+from rankband_coordinator.retention import Retention
 from rankband_coordinator.sampler import Sampler
 from rankband_coordinator.verifier import Verifier
 from rankband_core.calls import Forward
@@ -38,6 +39,7 @@ class Leader:
             "close periods": Closing(context).run,
             "prepare the next periods": Foresight(context).run,
             "tidy up": Janitor(context).run,
+            "drop old journal entries": partial(_contained, Retention(context).run),
             "sample histograms": partial(_contained, sampler.run),
             "balance": partial(_contained, balancer.run),
             "verify": partial(_contained, verifier.run),

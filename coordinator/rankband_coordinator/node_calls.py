@@ -19,7 +19,9 @@ from rankband_core.shardmap.view import ShardMap
 from rankband_core.status import cluster_status
 
 _FOLLOW_S = 1.0
-_POLL_FIRST_S = 0.15
+_POLL_S = 0.2
+# The status looks at every ladder.
+_POLL_PER_BAND_S = 0.001
 
 
 async def follow(work: Awaitable[object]) -> None:
@@ -90,7 +92,6 @@ class NodeCalls:
 
     async def _watch_drain(self, name: str, progress: api.Progress) -> None:
         """Done only once the slots are served again, so that the node can be stopped at once."""
-        pause_s = _POLL_FIRST_S
         while True:
             status = await cluster_status(self._context)
             node = next((node for node in status.nodes if node.id == name), api.NodeStatus())
@@ -99,8 +100,7 @@ class NodeCalls:
             if served and not (node.slots or node.bands):
                 progress.done = True
                 return
-            await asyncio.sleep(pause_s)
-            pause_s *= 2
+            await asyncio.sleep(_POLL_S + _POLL_PER_BAND_S * node.bands)
 
     async def _set_draining(self, name: str, draining: bool) -> None:
         view = self._view

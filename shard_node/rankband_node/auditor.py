@@ -15,7 +15,7 @@ from msgspec import DecodeError
 from rankband_core.calls import Audit, Fault, Probe, Sounding
 from rankband_core.context import Context
 from rankband_core.errors import Misconfigured, Refused
-from rankband_core.names import HEADS, pointer
+from rankband_core.names import ERASING, HEADS, pointer
 from rankband_core.shardmap.entries import Band
 from rankband_core.shardmap.lease import LifeEnded
 from rankband_core.soundings import sound
@@ -99,7 +99,8 @@ class Auditor:
             await asyncio.sleep(0)
             copy = stored.pop(slot.number)
             mine, theirs = {**slot.tables, HEADS: slot.heads}, {**copy.tables, HEADS: copy.heads}
-            reported: set[bytes] = set()
+            # An erasure ends with no change of the player's head.
+            reported = {*mine.get(ERASING, ()), *theirs.get(ERASING, ())}
             for name in {**mine, **theirs} if self._holds(slot) else ():
                 one, other = mine.get(name, {}), theirs.get(name, {})
                 if one == other or self._view.dropped(name) or lapsed(name, self._view, self._context.clock.now_us()):

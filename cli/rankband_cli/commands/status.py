@@ -7,10 +7,12 @@ import typer
 from rankband_cli.failures import CommandError
 from rankband_cli.options import DEFAULT_ADDRESS, Address, Json, connect
 from rankband_cli.output import counted, print_json, print_line, print_table
+from rankband_cli.times import format_duration
 
 if TYPE_CHECKING:
     from google.protobuf.message import Message
 
+    from rankband import Client
     from rankband.v1.coordinator_pb2 import GetStatusResponse
 
 app = typer.Typer()
@@ -23,6 +25,7 @@ def status(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
 
     with connect(address) as client:
         reply = client.call(api.GetStatusRequest(), api.GetStatusResponse)
+        journal = _journal(client)
     nodes = [
         _fields(node) | {"state": api.NodeState.Name(node.state).removeprefix("NODE_STATE_").lower()}
         for node in reply.nodes
@@ -30,11 +33,22 @@ def status(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     if as_json:
         lists = {"nodes": nodes, "problems": list(reply.problems), "warnings": list(reply.warnings)}
         lists["ingests"] = [_fields(one) | {"first_held": list(one.first_held)} for one in reply.ingests]
-        print_json(_fields(reply) | lists | {"leader": reply.leader or None})
+        print_json(_fields(reply) | lists | {"leader": reply.leader or None, "journal": journal})
     else:
-        _print_status(reply, nodes)
+        _print_status(reply, nodes, journal)
     if not reply.serving:
         raise CommandError(f"not everything is serving: {'; '.join(reply.problems)}. If this lasts, see the logs.")
+
+
+def _journal(client: "Client") -> dict[str, int] | None:
+    """None from a coordinator, or while the store is down: the rest is wanted most just then."""
+    from rankband import RankbandError
+    from rankband.v1 import audit_pb2 as api
+
+    try:
+        return _fields(client.call(api.GetJournalRequest(), api.GetJournalResponse, timeout_s=3))
+    except RankbandError:
+        return None
 
 
 def _fields(message: "Message") -> dict[str, Any]:
@@ -42,13 +56,18 @@ def _fields(message: "Message") -> dict[str, Any]:
     return {field.name: getattr(message, field.name) for field in message.DESCRIPTOR.fields}
 
 
-def _print_status(reply: "GetStatusResponse", nodes: list[dict[str, Any]]) -> None:
+def _print_status(reply: "GetStatusResponse", nodes: list[dict[str, Any]], journal: dict[str, int] | None) -> None:
+    from rich.filesize import decimal
+
     headers = ["NODE", "STATE", "SLOTS", "BANDS", "KEYS", "PROCESS", "REDIS", "DELIVERY LAG", "SNAPSHOT LAG"]
     print_table(headers, map(_row, nodes), right=headers[2:])
     print_line()
     print_line(
         f"{counted(reply.boards, 'board')}, {counted(reply.ladders, 'ladder')}. Leader: {reply.leader or 'none'}."
     )
+    if journal:
+        kept = format_duration(journal["retention_s"])
+        print_line(f"The journal takes about {decimal(journal['size_bytes'])}, and is kept for {kept}.")
     if reply.paused:
         print_line("Balancing is paused.")
     if reply.ladders_moving:
