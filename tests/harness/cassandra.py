@@ -2,14 +2,11 @@
 
 import itertools
 import json
-import subprocess
-from pathlib import Path
 from urllib.parse import urlencode
 
+from tests.harness.jvm import jars, java
 from tests.harness.server_process import ServerProcess, free_ports, make_certificate
 
-ROOT = Path(__file__).parents[2]
-JARS = ROOT / ".cache" / "cassandra"
 USER = PASSWORD = "cassandra"
 
 _EXPORTS = """java.base/jdk.internal.misc java.base/java.lang.ref java.management.rmi/com.sun.jmx.remote.internal.rmi
@@ -25,9 +22,9 @@ _LOGBACK = """<configuration>
 
 
 class Cassandra(ServerProcess):
-    def __init__(self, folder):
-        if not (agent := next(JARS.glob("jamm-*.jar"), None)):
-            raise RuntimeError("Cassandra is not installed: run make test-servers")
+    def __init__(self, folder, tuned=False):
+        """`tuned` gives the JVM its optimizing compiler, as a deployed one has. Without, it leaves tests the cores."""
+        [agent] = jars("cassandra").glob("jamm-*.jar")
         self.port, storage_port = free_ports(2)
         self.certificate = make_certificate(folder)
         self._keyspaces = (f"test_{number}" for number in itertools.count(1))
@@ -36,7 +33,7 @@ class Cassandra(ServerProcess):
         (folder / "server.pem").write_text(self.certificate.key.read_text() + self.certificate.cert.read_text())
         (folder / "logback.xml").write_text(_LOGBACK)
         (folder / "cassandra.yaml").write_text(json.dumps(_config(folder, self.port, storage_port)))
-        super().__init__(_command(folder, agent), folder / "cassandra.log")
+        super().__init__(_command(folder, agent, tuned), folder / "cassandra.log")
 
     def start(self):
         first = not self.log.exists()
@@ -49,6 +46,10 @@ class Cassandra(ServerProcess):
         query = {"replication": 1, "user": USER, "password_file": self._password_file} | settings
         given = urlencode({name: value for name, value in query.items() if value is not None})
         return f"cassandra://127.0.0.1:{self.port}/{keyspace or next(self._keyspaces)}?{given}"
+
+    def url_through(self, proxy, url=None):
+        """The same store as `url`, by way of a proxy."""
+        return (url or self.url()).replace(f":{self.port}/", f":{proxy.port}/")
 
 
 def _config(folder, port, storage_port):
@@ -74,12 +75,10 @@ def _config(folder, port, storage_port):
     }
 
 
-def _command(folder, agent):
+def _command(folder, agent, tuned):
     return [
-        subprocess.check_output([ROOT / "scripts" / "find-java-17"], text=True).strip(),
-        "-Xmx1g",
-        "-XX:+UseSerialGC",
-        "-XX:TieredStopAtLevel=1",  # starts sooner, and leaves the cores to the tests
+        *java("cassandra", "1g"),
+        *["-XX:TieredStopAtLevel=4"] * tuned,
         f"-javaagent:{agent}",
         "-Djdk.attach.allowAttachSelf=true",
         "-Dio.netty.tryReflectionSetAccessible=true",
@@ -93,6 +92,5 @@ def _command(folder, agent):
         "-Dcassandra.superuser_setup_delay_ms=0",
         "-Dcassandra.auth_bcrypt_gensalt_log2_rounds=4",
         f"-Dlogback.configurationFile={folder / 'logback.xml'}",
-        *("-cp", f"{JARS}/*"),
         "org.apache.cassandra.service.CassandraDaemon",
     ]
