@@ -161,4 +161,5 @@ class Closing:
         entry = self._view.periods.get(period)
         if entry is None or entry.state in ("closing", "copied"):
             return False
-        return edition not in [kept.id for kept in entry.editions]
+        draft = entry.draft if entry.state == "closed" else None
+        return edition not in [kept.id for kept in (*entry.editions, draft) if kept]

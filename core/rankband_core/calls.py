@@ -91,6 +91,41 @@ class Scan(Call[Scanned]):
     containing: bytes = b""  # only values with these bytes in them
 
 
+class Holdings(Struct):
+    head: bytes
+    values: dict[str, bytes]  # by table
+    erased: bytes  # the time of the player's last erasure, if any
+
+
+class Inspect(Call[Holdings]):
+    """All that a home holds on a player."""
+
+    player: bytes
+
+
+class Voided(Struct):
+    effects: list[Effect]
+    repeated: bool  # it had been voided before
+    closed: list[str]  # periods that keep it
+
+
+class Void(Call[Voided]):
+    write: Write
+    dry_run: bool
+
+
+class Note(Call[None]):
+    """Adds a write with no effects to a player's history."""
+
+    write: Write
+
+
+class Erase(Call[bool]):
+    """Begins an erasure, or joins the one under way. False if it is not finished within a few seconds."""
+
+    write: Write
+
+
 # Home to band, and band to band.
 
 
@@ -174,6 +209,12 @@ class Report(Struct):
 
 class AskReport(Call[Report]):
     pass
+
+
+class Resnapshot(Call[None]):
+    """Snapshots the slots whose snapshots need this position of the journal, or an earlier one."""
+
+    position: int
 
 
 class Usage(Struct):

@@ -9,7 +9,7 @@ player are tables too (see `names`), so one kind of change covers them all in re
 from enum import IntEnum
 from typing import TypeVar
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, field, msgpack
 from msgspec.structs import replace
 
 from rankband_core.errors import Misconfigured, Reason
@@ -25,6 +25,8 @@ BOARDS_SHELF = "boards"
 LADDERS_SHELF = "ladders/"
 # + board id. Each state that a period has reached since it closed, so a late writer can undo nothing.
 PERIODS_SHELF = "periods/"
+# By slot: the header of a snapshot that an erasure relied on to cut the journals. No earlier one has a whole tail.
+FLOORS_SHELF = "floors"
 # The topics that hold periods open until they are read.
 INGESTS_SHELF = "ingests"
 
@@ -38,6 +40,11 @@ class Action(IntEnum):
     RENAME = 6  # the display name is in `metadata`, and there is no board
     ANNOTATE = 7  # replaces a record's metadata
     REFUSE = 8  # a topic's record that failed its checks; the reason is in `metadata`, and there is no board
+    # An admin's, each with its reason in `metadata`.
+    CORRECT = 10  # replaces a record's score
+    VOID = 11  # `event_id` is that of the event that it undoes
+    DISQUALIFY = 12  # a note, with no effects: `ladders` names the closed period, and `position` its new revision
+    ERASE = 13
     HOLD = 20  # a submission that went to quarantine
     APPROVE = 21  # journaled as the submission itself, with the `held_id` in its evidence
     REJECT = 22
@@ -123,6 +130,15 @@ class Pass(Struct, array_like=True, gc=False):
     origin: tuple[str, int] | None = None  # a refusal that it settles
 
 
+class Erasure(Struct, array_like=True, gc=False):
+    """The beginning or the end of an erasure. It names the player only by a hash."""
+
+    slot: int
+    key: bytes  # the slot's secret
+    digest: bytes
+    time: bytes  # events up to it are refused; b"" at the end
+
+
 class Entry(Struct, array_like=True, gc=False):
     """One batch in a journal."""
 
@@ -130,6 +146,7 @@ class Entry(Struct, array_like=True, gc=False):
     confirmed: int  # the keys of every entry up to this position are confirmed
     changes: list[Change]
     passes: list[Pass] = []
+    erasures: list[Erasure] = []
 
 
 class Generation(Struct, array_like=True):
@@ -149,6 +166,13 @@ class Refusals(Struct, array_like=True):
     forgotten: int = 0  # those up to here made room for later ones
 
 
+class Erased(Struct, array_like=True):
+    """What a slot keeps of the players that it has erased."""
+
+    key: bytes = b""
+    times: dict[bytes, bytes] = {}  # by a player's digest
+
+
 class Snapshot(Struct, array_like=True):
     """A slot's whole state at one instant."""
 
@@ -157,6 +181,7 @@ class Snapshot(Struct, array_like=True):
     sources: dict[str, int] = {}  # the highest position decided
     unconfirmed: dict[str, list[bytes]] = {}  # keys, by ladder
     refusals: dict[str, Refusals] = {}  # by source
+    erased: Erased = field(default_factory=Erased)
 
 
 class BoardVersion(Struct, frozen=True):

@@ -40,7 +40,6 @@ RATE = 50_000
 PLAYER_RATE = 100
 PUBLIC_RATE = 10_000
 
-REASON_BYTES_MAX = 256
 DEVICE_BYTES_MAX = 256
 HOURLY_DEVICES_MAX = 32
 VERIFY_KEYS_MAX = 4
@@ -67,6 +66,12 @@ SLOT_SOURCES_MAX = 100_000
 # For each slot and partition, at nine bytes each. More than an ingester ever has in flight.
 SOURCE_REFUSALS_MAX = 20_000
 KAFKA_EVENT_BYTES_MAX = 64 << 10
+
+REASON_BYTES_MAX = 1024
+HISTORY_PAGE_MAX = 1_000
+# The journal entries that one page of history reads, and that one void does.
+HISTORY_ENTRIES_MAX = 2_000
+VOID_ENTRIES_MAX = 100_000
 
 # Years 1 to 9999 less a margin, so that every time has a date in every zone.
 TIME_MIN_US = -62_130_000_000 * 10**6

@@ -17,6 +17,8 @@ BOARD_ID_LENGTH = 12
 HEADS = ":heads"
 # Each player's display name.
 DISPLAY_NAMES = ":names"
+# The players whose erasure is not finished.
+ERASING = ":erasing"
 # The players who are hidden.
 HIDDEN = ":hidden"
 _HIDDEN_RECORDS, _PACES = ":hidden:", ":pace:"
@@ -99,3 +101,7 @@ def ladder_parts(ladder: str) -> tuple[str, str, str]:
 def pointer(journal: str, position: int) -> bytes:
     """Names a journal entry in 13 bytes. A journal has its life's id, which is 16 hexadecimal digits."""
     return bytes.fromhex(journal) + position.to_bytes(5)
+
+
+def pointer_parts(pointer: bytes) -> tuple[str, int]:
+    return pointer[:8].hex(), int.from_bytes(pointer[8:])

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 
 from rankband_core import gil
 from rankband_core.errors import Misconfigured, Unreachable
+from rankband_core.sqlite_scrub import Scrubber
 
 # How long another process may hold the write lock.
 LOCK_TIMEOUT_S = 10.0
@@ -45,6 +46,8 @@ class SqliteFile:
         # Callers wait for their writes, which bounds this queue. None ends it.
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._closed = False
+        self._writing = threading.Lock()
+        self._scrubber = Scrubber(path, writer, self._writing)
         self._idle_readers: list[sqlite3.Connection] = []
         self._readers = ThreadPoolExecutor(READERS, "sqlite-read")
         self._loop = asyncio.get_running_loop()
@@ -75,6 +78,14 @@ class SqliteFile:
         """The first rows of a query whose last column is a blob: few enough to hold in memory."""
         return await self._read(sql, values, paged=True)
 
+    async def scrub(self, text: bytes) -> None:
+        """Afterwards, only live rows hold this text, in the file and in its log."""
+        self._check_open()
+        try:
+            await asyncio.to_thread(self._scrubber.scrub, text)
+        except (OSError, sqlite3.Error) as error:
+            raise Unreachable(f"cannot clear {self._path} of deleted data: {error}") from error
+
     async def close(self) -> None:
         if not self._closed:
             self._closed = True
@@ -84,8 +95,9 @@ class SqliteFile:
     def _finish(self) -> None:
         self._readers.shutdown()
         self._thread.join()
-        for connection in (*self._idle_readers, self._writer):
-            connection.close()
+        with self._scrubber.closing():
+            for connection in (*self._idle_readers, self._writer):
+                connection.close()
 
     def _check_open(self) -> None:
         if self._closed:
@@ -115,7 +127,8 @@ class SqliteFile:
             queued = [self._writes.get()]
             while not self._writes.empty():
                 queued.append(self._writes.get())
-            self._write_group([write for write in queued if write])
+            with self._writing:
+                self._write_group([write for write in queued if write])
             if queued[-1] is None:
                 return
 
@@ -183,6 +196,8 @@ def _prepare(path: Path, schema: Schema) -> sqlite3.Connection:
     try:
         for pragma in ("page_size=16384", "synchronous=FULL", "fullfsync=ON", f"journal_size_limit={64 << 20}"):
             connection.execute(f"PRAGMA {pragma}")
+        # Always, since a player who is erased today was in the snapshots that were deleted yesterday.
+        connection.execute("PRAGMA secure_delete=ON")
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             _create_or_check(connection, path, schema)

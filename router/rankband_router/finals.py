@@ -8,13 +8,17 @@ from collections import OrderedDict, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from hashlib import sha256
 from itertools import islice
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
+from rankband.checksum import checksum_line
 from rankband_core import finals, formats
 from rankband_core.boards import Board
 from rankband_core.context import Context
-from rankband_core.errors import Failure, Reason, Unreachable
+from rankband_core.errors import Failure, Reason, Unreachable, invalid
 from rankband_core.finals import BLOCK_ROWS, PAGE_FENCES, Kind, Manifest, Row
 from rankband_core.keys import END, Layout
 from rankband_core.names import board_of, is_ladder, period_of
@@ -38,15 +42,20 @@ class _Cache:
         self._items: OrderedDict[tuple[str, str], tuple[Any, int]] = OrderedDict()
         self._bytes = 0
 
+    def clear(self) -> None:
+        self._items, self._bytes = OrderedDict(), 0
+
     async def get(self, address: tuple[str, str], decode: Callable[[bytes], R]) -> R | None:
         if address not in self._items:
-            shelf, name = address
+            (shelf, name), items = address, self._items
             try:
                 data = (await self._store.fetch(shelf, [name])).get(name)
             except Unreachable as error:
                 raise Failure(Reason.NOT_READY, f"past periods are in the store, which failed: {error}") from None
             if data is None:
                 return None
+            if items is not self._items:  # cleared meanwhile, so this may hold an erased player
+                return decode(data)
             if address not in self._items:
                 self._items[address] = decode(data), len(data) + _ITEM_OVERHEAD_BYTES
                 self._bytes += self._items[address][1]
@@ -103,7 +112,7 @@ class FinalLadder:
                 _, key, count = ask
                 at = bisect_left(block.keys, key)
                 if at == len(block.keys):
-                    before = number * BLOCK_ROWS + block.size
+                    before = await self._before_next(number, block, key)
                 elif len(key) == self._layout.score_end and block.keys[at].startswith(key):
                     before = block.rows[at][0] - 1
                 else:
@@ -111,6 +120,25 @@ class FinalLadder:
                 keys = block.keys[at : at + count] if count >= 0 else block.keys[max(at + count, 0) : at][::-1]
                 spots[ask] = Spot(before, total, True, keys, edge)
         return [spots[ask] for ask in asks]
+
+    async def _before_next(self, number: int, block: Block, key: bytes) -> int:
+        """For a key past a block's last row. If the rows after that were erased, a tie may go on in a later block."""
+        end = number * BLOCK_ROWS + block.size
+        if len(key) == self._layout.score_end and block.size == BLOCK_ROWS and block.offsets[-1:] != [BLOCK_ROWS - 1]:
+            async for _, later in self.blocks_from(end, 1):
+                if later.rows:
+                    return later.rows[0][0] - 1 if later.keys[0].startswith(key) else end
+        return end
+
+    async def checksum(self) -> str:
+        """Of the rows that are there. An erasure clears the stored one, as it could not afford to read them all."""
+        if self.manifest.checksum:
+            return self.manifest.checksum
+        checksum, layout = sha256(), self._layout
+        async for _, block in self.blocks_from(0, _ITEMS_AT_ONCE):
+            for rank, player, record in block.rows:
+                checksum.update(checksum_line(rank, layout.score(record), layout.subscores(record), player))
+        return checksum.hexdigest()
 
     async def key_at(self, offset: int) -> bytes:
         async for number, block in self.blocks_from(offset, 1):
@@ -156,22 +184,27 @@ class Finals:
     def __init__(self, context: Context) -> None:
         self._view = context.view
         self._cache = _Cache(context.store)
+        self.forget = self._cache.clear
 
     def has(self, table: str) -> bool:
         """Whether a table is a ladder that has left its homes and bands."""
         return is_ladder(table) and period_of(table) in self._view.periods and self._view.dropped(table)
 
-    async def open(self, name: str) -> FinalLadder:
+    async def open(self, name: str, revision: int = 0) -> FinalLadder:
+        """Revision 0 is the latest."""
         entry, board = self._view.periods.get(period_of(name)), self._view.boards_by_id.get(board_of(name))
         if board is None or entry is None or entry.state != "closed":
             raise _gone()
-        edition = entry.editions[-1]
+        if revision > len(entry.editions):
+            raise invalid("revision", f"these standings have none above {len(entry.editions)}")
+        revision = revision or len(entry.editions)
+        edition = entry.editions[revision - 1]
         manifest = await self._cache.get(
             finals.address(edition, name, "manifest"), partial(formats.decode, kind=Manifest)
         )
         if manifest is None and self._view.periods.get(period_of(name)) != entry:
             raise _gone()
-        return FinalLadder(self._cache, edition, board, name, manifest or finals.EMPTY)
+        return FinalLadder(self._cache, edition, board, name, replace(manifest or finals.EMPTY, revision=revision))
 
     def beside(
         self,

@@ -46,6 +46,7 @@ class _Query(NamedTuple):
 
 class Pages:
     def __init__(self, context: Context, targets: Targets, homes: Homes, bands: Bands, places: Places) -> None:
+        self._view = context.view
         self._targets = targets
         self._homes = homes
         self._bands = bands
@@ -53,6 +54,9 @@ class Pages:
         self._batcher: Batcher[tuple[_Query, Target], asyncio.Task[api.ListEntriesResponse]] = Batcher(self._share)
         self._reading: dict[asyncio.Task[api.ListEntriesResponse], None] = {}
         self._tops: dict[_Query, api.Page] = {}
+
+    def forget(self) -> None:
+        self._tops.clear()
 
     def close(self) -> None:
         self._batcher.close()
@@ -167,20 +171,31 @@ class Pages:
         """Writes neighbouring keys into a page. With no keys, its tokens lead on from `start`."""
         layout, before, add = target.layout, max(before, 0), page.entries.add
         ranks = list(range(before + 1, before + 1 + len(keys)))
-        if target.board.shared_ties and keys:
+        through = before + len(keys)
+        if keys and self._view.dropped(target.name):
+            # Final standings have a gap wherever a player was erased, so their ranks cannot be counted on.
+            first, through, *ranks = await self._final_ranks(target, [keys[0], keys[-1], *map(target.place, keys)])
+            before = first - 1
+        elif target.board.shared_ties and keys:
             await self._share_ranks(page, target, keys, ranks, exact)
         for key, rank in zip(keys, ranks, strict=True):
             entry = add(player=layout.player(key).decode(), score=layout.score(key), rank=rank)
             if layout.score_end > 8:
                 entry.subscores.extend(layout.subscores(key))
-        page.total = max(total if page.exact else self._places.total(target.name, total), before + len(keys))
+        page.total = max(total if page.exact else self._places.total(target.name, total), through)
         page.ladder.CopyFrom(target.message)
         if target.period_end_us is not None:
             page.period_end_us = target.period_end_us
         if before:
             page.previous_page_token = encode_token(_Token(target.name, keys[0] if keys else start, True))
-        if before + len(keys) < total or not page.exact:
+        if through < total or not page.exact:
             page.next_page_token = encode_token(_Token(target.name, keys[-1] + b"\0" if keys else start, False))
+
+    async def _final_ranks(self, target: Target, keys: list[bytes]) -> list[int]:
+        places = await self._places.of([(target.name, key, 0) for key in keys], api.PRECISION_EXACT)
+        if None in places:
+            raise bands_not_ready()
+        return [place.rank for place in places if place]
 
     async def _share_ranks(
         self, page: api.Page, target: Target, keys: list[bytes], ranks: list[int], exact: bool

@@ -59,17 +59,15 @@ class Periods:
         if not await self._is_stored(target.board, request.ladder, target.name):
             yield api.StreamStandingsResponse(ladder=target.message, checksum=EMPTY.checksum)
             return
-        ladder = await self._finals.open(target.name)
-        manifest, layout = ladder.manifest, target.layout
-        if request.revision not in (0, manifest.revision):
-            raise invalid("revision", f"these standings have none above {manifest.revision}")
+        ladder = await self._finals.open(target.name, request.revision)
+        manifest, layout, checksum = ladder.manifest, target.layout, await ladder.checksum()
         position = at_most(request.after_position, "after_position", manifest.count)
 
         def begin() -> api.StreamStandingsResponse:
             return api.StreamStandingsResponse(
                 ladder=target.message,
                 total=manifest.count,
-                checksum=manifest.checksum,
+                checksum=checksum,
                 revision=manifest.revision,
                 position=position,
             )

@@ -14,16 +14,17 @@ from rankband_core.errors import Reason
 from rankband_core.formats import Action, Change, Effect, Pass, Write
 from rankband_core.names import DISPLAY_NAMES, HIDDEN, membership_table, period_of
 from rankband_core.shardmap.view import ShardMap
+from rankband_node import erasures
 from rankband_node.event_ids import BUCKETS
 from rankband_node.memberships import place
-from rankband_node.operators import combine
+from rankband_node.operators import combine, edit
 from rankband_node.referee import Decision, Referee, repeated
 from rankband_node.slot import Slot
 from rankband_node.sources import TOO_MANY_IDS, Sources
 
 _DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
 _BOARDLESS = (Action.RENAME, Action.HIDE, Action.UNHIDE)
-_NOT_RANKED = Declined(Reason.PLAYER_NOT_RANKED, "player: has no score in this ladder, so no metadata")
+_NOT_RANKED = Declined(Reason.PLAYER_NOT_RANKED, "player: has no score in this ladder")
 _NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
 _OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
 _CLOSED = Declined(Reason.PERIOD_CLOSED, "time_us: every period that it falls in has closed")
@@ -43,6 +44,13 @@ def decide(
         else:
             outcomes.append(sources.decide(slot, write) if write.source else batch.decide(slot, write))
     return outcomes, batch.changes, sources.passes
+
+
+def effects_of(slot: Slot, board: Board, write: Write, view: ShardMap) -> list[Effect] | Declined:
+    """What a write that has counted does to this slot, as if no period had closed since."""
+    batch = _Batch(view)
+    batch._shut = {}
+    return batch._effects(slot, board, write)
 
 
 class _Batch:
@@ -73,6 +81,8 @@ class _Batch:
                 return self.duplicate(slot, write)
             if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:
                 return TOO_MANY_IDS
+        if write.time <= slot.erased_until and (refusal := erasures.refusal(write, slot.erased, slot.tables)):
+            return refusal
 
         outcome: Outcome
         if write.evidence or ((player in slot.tables.get(HIDDEN, ()) or self._hiding) and board):
@@ -106,11 +116,9 @@ class _Batch:
             return _JUST_CLOSED
         if not ladders:
             return _CLOSED
-        if write.action is _ANNOTATE:
+        if write.action >= _ANNOTATE:
             before = self._value(slot, ladders[0], write.player)
-            return (
-                [(ladders[0], before, before[: board.columns.latest_end] + write.metadata)] if before else _NOT_RANKED
-            )
+            return [(ladders[0], before, edit(board.columns, before, write))] if before else _NOT_RANKED
         try:
             if board.segments.exclusive:
                 return self._effects_with_moves(slot, board, write, ladders)

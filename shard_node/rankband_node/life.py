@@ -13,6 +13,7 @@ from rankband_core.shardmap.lease import Lease, LifeEnded
 from rankband_node.auditor import Auditor
 from rankband_node.bands import Bands
 from rankband_node.chores import Chores
+from rankband_node.errands import Errands
 from rankband_node.home import Home
 from rankband_node.mover import Mover
 from rankband_node.scanning import scan
@@ -30,13 +31,14 @@ class RunningLife:
         self._sets = sets
         self._home = Home(context, life, lease)
         self._chores = Chores(context, self._home)
+        self._errands = Errands(context, self._home, lease)
         self._bands = Bands(context.view, life.id, lease, sets)
         self._mover = Mover(context, life.id, self._bands, sets)
 
     async def run(self) -> None:
         with self._view.listening(self._bands.notice):
             async with asyncio.TaskGroup() as tasks:
-                for part in (self._home, self._chores, self._mover):
+                for part in (self._home, self._chores, self._errands, self._mover):
                     tasks.create_task(part.run())
                 await self._view.until(lambda: self.life.id not in self._view.lives)
                 raise LifeEnded("its lease ran out")
@@ -58,6 +60,8 @@ class RunningLife:
                 return self._home.profile(call.player)
             case calls.Scan() if self.lease.holds():
                 return scan(call, self._home.slots)
+            case calls.Inspect() | calls.Void() | calls.Note() | calls.Erase() | calls.Resnapshot():
+                return await self._errands.answer(call)
             case calls.AskReport():
                 return self._report()
             case calls.AskUsage():

@@ -42,3 +42,10 @@ def combine(layout: Layout, old: bytes, write: Write) -> bytes:
     if action is _SET and (time < latest or (time == latest and score < write.score)):
         return old
     return write.score + time + newest + write.metadata
+
+
+def edit(layout: Layout, old: bytes, write: Write) -> bytes:
+    """A record with its score corrected, or its metadata replaced. Its times stay."""
+    if write.action is Action.CORRECT:
+        return write.score + old[layout.score_end :]
+    return old[: layout.latest_end] + write.metadata

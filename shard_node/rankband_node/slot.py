@@ -7,7 +7,7 @@ from zlib import crc32
 from rankband_core.formats import Change, Entry, Refusals, Snapshot
 from rankband_core.keys import Layout
 from rankband_core.names import HEADS
-from rankband_node import refusals
+from rankband_node import erasures, refusals
 from rankband_node.event_ids import EventIds
 
 # By ladder: whether each key should be present.
@@ -28,6 +28,9 @@ class Slot:
         self.event_ids = EventIds(snapshot.generations, retry_window_s * 10**6)
         self.sources = snapshot.sources
         self.refusals = snapshot.refusals
+        self.erased = snapshot.erased
+        self.erased_until = erasures.horizon(self.erased, self.tables)
+        self.unscrubbed = False  # an erasure has ended, and the store may still have a snapshot with the id
         self.snapshot_position = -1
         self.traffic = 0
 
@@ -37,9 +40,8 @@ class Slot:
 
     def snapshot(self, unconfirmed: dict[str, list[bytes]]) -> Snapshot:
         """Shares this slot's containers, so encode it before anything else runs."""
-        return Snapshot(
-            {**self.tables, HEADS: self.heads}, self.event_ids.generations, self.sources, unconfirmed, self.refusals
-        )
+        tables = {**self.tables, HEADS: self.heads}
+        return Snapshot(tables, self.event_ids.generations, self.sources, unconfirmed, self.refusals, self.erased)
 
     def drop(self, dropped: Callable[[str], bool]) -> None:
         for values in (self.tables, self.sources):
@@ -76,6 +78,11 @@ def apply(entry: Entry, pointer: bytes, slots: Sequence[Slot | None]) -> None:
             slot.sources[one.source] = max(one.position, slot.sources.get(one.source, 0))
             if one.origin:
                 refusals.remove(slot.refusals.get(one.origin[0]), one.origin[1])
+    for erasure in entry.erasures:
+        if slot := slots[erasure.slot]:
+            erasures.apply(erasure, slot.erased, slot.tables, slot.heads)
+            slot.erased_until = erasures.horizon(slot.erased, slot.tables)
+            slot.unscrubbed |= not erasure.time
 
 
 def note_keys(changes: Iterable[Change], layout_of: Callable[[str], Layout | None], states: KeyStates) -> None:

@@ -7,6 +7,7 @@ from rankband_core.errors import Unreachable
 from rankband_core.store.buckets import bucket_of
 
 _PAGE_ROWS = 8
+_SWAPPED = 1 << 60
 
 
 class Replicas:
@@ -67,6 +68,15 @@ class SimulatedStore:
             if len(page) < _PAGE_ROWS:
                 return
 
+    async def read_entry(self, journal, position):
+        return await self._ask(lambda: self._replicas.get(("journal", journal), position))
+
+    async def swap_entry(self, journal, position, old, new):
+        await self._swap(("journal", journal), position, old, new)
+
+    async def last_position(self, journal):
+        return max(dict(await self._ask(lambda: self._replicas.rows(("journal", journal)))), default=0)
+
     async def journals(self):
         return {name: rows[0][0] for name, rows in (await self._ask(lambda: self._replicas.tables("journal"))).items()}
 
@@ -95,8 +105,11 @@ class SimulatedStore:
     async def fetch(self, shelf, names):
         return dict(await self._ask(lambda: self._replicas.rows(("shelf", shelf), set(names).__contains__)))
 
-    async def read_shelf(self, shelf):
-        for row in await self._ask(lambda: self._replicas.rows(("shelf", shelf))):
+    async def swap_item(self, shelf, name, old, new):
+        await self._swap(("shelf", shelf), name, old, new)
+
+    async def read_shelf(self, shelf, prefix=""):
+        for row in await self._ask(lambda: self._replicas.rows(("shelf", shelf), lambda name: name.startswith(prefix))):
             yield row
 
     async def shelves(self):
@@ -105,8 +118,22 @@ class SimulatedStore:
     async def drop_shelf(self, shelf):
         await self._ask(lambda: self._replicas.drop(("shelf", shelf), lambda _: True))
 
+    async def scrub(self, text):
+        pass
+
     async def close(self):
         self._closed = True
+
+    def _swap(self, table, key, old, new):
+        replicas = self._replicas
+
+        def swap():
+            # No repeat of an append may beat it.
+            stamp = next(replicas.stamps) + (_SWAPPED if table[0] == "journal" else 0)
+            if replicas.get(table, key) == old:
+                replicas.put(table, {key: new}, stamp)
+
+        return self._ask(swap)
 
     def _put(self, table, values):
         put, stamp = self._replicas.put, next(self._replicas.stamps)

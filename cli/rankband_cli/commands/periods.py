@@ -61,6 +61,7 @@ def standings(
     tiers: Annotated[
         str | None, typer.Option(metavar="LIST", help="Label each row with the first that it is in: 500,1%,10%.")
     ] = None,
+    revision: Annotated[int, typer.Option(min=0, max=2**31, metavar="N", help="An earlier one. 0 is the latest.")] = 0,
     names: Annotated[bool, typer.Option("--names", help="Add display names to the table or the JSON.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, as `export` does, with a tier column.")] = False,
     address: Address = DEFAULT_ADDRESS,
@@ -73,7 +74,8 @@ def standings(
         raise CommandError("the CSV has no column for --names. Use --json.")
     wanted = [] if tiers is None else parse_tiers(tiers)
     with connect(address) as client:
-        definition, runs = client.get_board(board), client.standings(board, period, segment=segment, names=names)
+        definition = client.get_board(board)
+        runs = client.standings(board, period, segment=segment, revision=revision, names=names)
         first = next(runs)
         last_ranks = {tier.label: tier.last_rank(first.total) for tier in wanted}
         (_print_json if as_json else _print_csv if as_csv else _print_table)(

@@ -14,12 +14,12 @@ from rankband_cli.failures import CommandError
 from rankband_cli.running import addresses
 from rankband_cli.running.kafka import KafkaBrokers, KafkaConfig, KafkaGroup, KafkaTopics, kafka_settings
 from rankband_cli.running.options import (
+    DEFAULT_JOURNAL_RETENTION,
     DEFAULT_LEASE_S,
     DEFAULT_PORT,
     DEFAULT_RETRY_WINDOW,
-    DEFAULT_JOURNAL_RETENTION,
-    JournalRetention,
     HttpPort,
+    JournalRetention,
     Lease,
     LogFormat,
     LogLevel,

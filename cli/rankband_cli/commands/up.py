@@ -8,12 +8,12 @@ import typer
 from rankband_cli.failures import CommandError
 from rankband_cli.running import addresses
 from rankband_cli.running.options import (
+    DEFAULT_JOURNAL_RETENTION,
     DEFAULT_LEASE_S,
     DEFAULT_PORT,
     DEFAULT_RETRY_WINDOW,
-    DEFAULT_JOURNAL_RETENTION,
-    JournalRetention,
     HttpPort,
+    JournalRetention,
     Lease,
     LogFormat,
     LogLevel,

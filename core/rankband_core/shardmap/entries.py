@@ -12,6 +12,7 @@ from rankband_core.formats import VERSION, BoardVersion
 from rankband_core.keys import END
 
 CLUSTER = "cluster"  # Cluster
+ERASURE = "erasure"  # means nothing: written when a player has been cut out of the store, so that caches let go
 LEADER = "leader"  # Life, under the leading coordinator's lease
 SLOTS_KEY = "slots"  # a Tenure for each slot
 TICK = "tick"  # means nothing: written to move the revision on
@@ -72,6 +73,8 @@ class PeriodEntry(Struct, frozen=True, omit_defaults=True):
     state: Literal["closing", "copied", "closed", "expired"]
     editions: tuple[Edition, ...] = ()  # revision 1 first
     closed_us: int = 0
+    draft: Edition | None = None  # a closed period's next revision, while it is written
+    drafted: bool = False  # it is whole, and takes effect once the store knows
 
 
 class Ingest(Struct, frozen=True, omit_defaults=True):

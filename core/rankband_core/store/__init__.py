@@ -10,6 +10,8 @@ from typing import NamedTuple, Protocol
 # Journals are kept and dropped in buckets of this many entries. An entry is at most about 1 MiB.
 BUCKET_ENTRIES = 64
 BLOCK_BYTES_MAX = 1 << 20
+# A prefix and this come after every name that starts with the prefix.
+LAST_CHARACTER = "\U0010ffff"
 
 
 class Header(NamedTuple):
@@ -27,6 +29,14 @@ class Store(Protocol):
 
     def read_journal(self, journal: str, start: int) -> AsyncIterator[tuple[int, bytes]]:
         """Yields (position, entry) from `start` up to the first position that is missing, in bounded memory."""
+
+    async def read_entry(self, journal: str, position: int) -> bytes | None: ...
+
+    async def swap_entry(self, journal: str, position: int, old: bytes, new: bytes) -> None:
+        """Replaces an entry only if it is still `old`; read it again to know. A late `append` does not undo it."""
+
+    async def last_position(self, journal: str) -> int:
+        """That of the last entry, or 0 if none is kept."""
 
     async def journals(self) -> dict[str, int]:
         """Every journal that has entries, with the first position that is still kept."""
@@ -54,12 +64,18 @@ class Store(Protocol):
     async def fetch(self, shelf: str, names: Sequence[str]) -> dict[str, bytes]:
         """Those of the named items that exist."""
 
-    def read_shelf(self, shelf: str) -> AsyncIterator[tuple[str, bytes]]:
-        """Yields every item, by name, in bounded memory."""
+    async def swap_item(self, shelf: str, name: str, old: bytes, new: bytes) -> None:
+        """Replaces an item only if it is still `old`; read it again to know."""
+
+    def read_shelf(self, shelf: str, prefix: str = "") -> AsyncIterator[tuple[str, bytes]]:
+        """Yields every item whose name starts so, by name, in bounded memory."""
 
     async def shelves(self) -> list[str]:
         """Every shelf that has items."""
 
     async def drop_shelf(self, shelf: str) -> None: ...
+
+    async def scrub(self, text: bytes) -> None:
+        """Clears the files of deleted values that held this text, as far as this kind of store can."""
 
     async def close(self) -> None: ...

@@ -9,8 +9,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 
 from msgspec import Struct
 
+from rankband_core import formats
 from rankband_core.errors import Misconfigured, Unreachable
-from rankband_core.formats import CLAIM_SHELF, LADDERS_SHELF, PERIODS_SHELF
+from rankband_core.formats import CLAIM_SHELF, FLOORS_SHELF, LADDERS_SHELF, PERIODS_SHELF
 from rankband_core.keys import SLOTS
 from rankband_core.store import BLOCK_BYTES_MAX, BUCKET_ENTRIES, Header, Store
 
@@ -119,6 +120,10 @@ class _Copy:
         # The slot may have left and come back to the same journal, whose tail would then skip another home's writes.
         if latest.epoch != header.epoch:
             return True
+        # An erasure may have cut changes out of this one's tail.
+        for floor in (await self._store.fetch(FLOORS_SHELF, [str(slot)])).values():
+            if header < formats.decode(floor, Header):
+                return True
         # The later snapshot lets the store drop this one's tail.
         copied = self._positions.get(header.journal)
         return copied is None or header.journal not in kept or copied.start > header.position + 1

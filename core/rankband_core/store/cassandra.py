@@ -4,6 +4,7 @@ Cassandra keeps whichever write has the higher timestamp, and the clocks of two 
 rests on a clock alone:
 
 - A snapshot's name is never used twice, so its rows are written at timestamp 1 and deleted at 2, for good.
+- An entry is appended at timestamp 1, so a swap beats it, however late the append is repeated.
 - A journal's row takes each bucket number as its own timestamp, which keeps the greatest (or, reversed, the least).
 - A shelf remembers its last timestamp, and every write to it takes a higher one.
 """
@@ -13,7 +14,7 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from rankband_core.store import BLOCK_BYTES_MAX, BUCKET_ENTRIES, Header
+from rankband_core.store import BLOCK_BYTES_MAX, BUCKET_ENTRIES, LAST_CHARACTER, Header
 from rankband_core.store.buckets import bucket_of, first_position
 from rankband_core.store.cassandra_schema import connect
 from rankband_core.store.cassandra_session import Session
@@ -27,7 +28,11 @@ _EARLIER = "USING TIMESTAMP 2 WHERE slot = ? AND (epoch, position, journal) < (?
 _SNAPSHOT = "slot = ? AND epoch = ? AND position = ? AND journal = ?"
 
 _STATEMENTS = {
-    "append": "INSERT INTO journal_entries (journal, bucket, position, entry) VALUES (?, ?, ?, ?)",
+    "append": "INSERT INTO journal_entries (journal, bucket, position, entry) VALUES (?, ?, ?, ?) USING TIMESTAMP 1",
+    "entry": "SELECT entry FROM journal_entries WHERE journal = ? AND bucket = ? AND position = ?",
+    "swap_entry": "UPDATE journal_entries SET entry = ? WHERE journal = ? AND bucket = ? AND position = ? IF entry = ?",
+    "last_entry": "SELECT position FROM journal_entries WHERE journal = ? AND bucket = ? "
+    "ORDER BY position DESC LIMIT 1",
     "entries": "SELECT position, entry FROM journal_entries WHERE journal = ? AND bucket = ? AND position >= ?",
     "drop_bucket": "DELETE FROM journal_entries WHERE journal = ? AND bucket = ?",
     "journals": "SELECT journal, first, last, kept, swept FROM journals",
@@ -49,7 +54,8 @@ _STATEMENTS = {
     "put_item": "UPDATE items USING TIMESTAMP ? SET item = ? WHERE shelf = ? AND name = ?",
     "drop_item": "DELETE FROM items USING TIMESTAMP ? WHERE shelf = ? AND name = ?",
     "named_items": "SELECT name, item FROM items WHERE shelf = ? AND name IN ?",
-    "items": "SELECT name, item FROM items WHERE shelf = ?",
+    "items": "SELECT name, item FROM items WHERE shelf = ? AND name >= ? AND name < ?",
+    "swap_item": "UPDATE items SET item = ? WHERE shelf = ? AND name = ? IF item = ?",
     "shelves": "SELECT DISTINCT shelf FROM items",
     "drop_shelf": "DELETE FROM items USING TIMESTAMP ? WHERE shelf = ?",
 }
@@ -98,6 +104,21 @@ class CassandraStore:
                 start += 1
             if start != first_position(bucket) + BUCKET_ENTRIES:
                 return
+
+    async def read_entry(self, journal: str, position: int) -> bytes | None:
+        rows = await self._run("entry", journal, bucket_of(position), position)
+        return rows[0][0] if rows else None
+
+    async def swap_entry(self, journal: str, position: int, old: bytes, new: bytes) -> None:
+        await self._run("swap_entry", new, journal, bucket_of(position), position, old)
+
+    async def last_position(self, journal: str) -> int:
+        for _, last, *_ in await self._run("journal", journal):
+            # A bucket is marked before its first entry is written.
+            for bucket in (last, last - 1):
+                if rows := await self._run("last_entry", journal, bucket):
+                    return int(rows[0][0])
+        return 0
 
     async def journals(self) -> dict[str, int]:
         return {
@@ -158,8 +179,11 @@ class CassandraStore:
             found.update(await self._run("named_items", shelf, names[start : start + PAGE_ROWS]))
         return found
 
-    async def read_shelf(self, shelf: str) -> AsyncIterator[tuple[str, bytes]]:
-        async for name, item in self._session.rows(self._cql["items"], shelf):
+    async def swap_item(self, shelf: str, name: str, old: bytes, new: bytes) -> None:
+        await self._run("swap_item", new, shelf, name, old)
+
+    async def read_shelf(self, shelf: str, prefix: str = "") -> AsyncIterator[tuple[str, bytes]]:
+        async for name, item in self._session.rows(self._cql["items"], shelf, prefix, prefix + LAST_CHARACTER):
             yield name, item
 
     async def shelves(self) -> list[str]:
@@ -167,6 +191,9 @@ class CassandraStore:
 
     async def drop_shelf(self, shelf: str) -> None:
         await self._run("drop_shelf", await self._next_stamp(shelf), shelf)
+
+    async def scrub(self, text: bytes) -> None:
+        """Only compaction drops the bytes."""
 
     async def close(self) -> None:
         await self._session.close()

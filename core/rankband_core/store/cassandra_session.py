@@ -33,6 +33,7 @@ def make_cluster(settings: CassandraSettings) -> Any:
     profile = ExecutionProfile(
         TokenAwarePolicy(DCAwareRoundRobinPolicy(options.datacenter)),
         consistency_level=ConsistencyLevel.LOCAL_QUORUM,
+        serial_consistency_level=ConsistencyLevel.LOCAL_SERIAL,
         request_timeout=REQUEST_TIMEOUT_S,
         row_factory=tuple_factory,
     )

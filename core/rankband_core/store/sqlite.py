@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Self
 
 from rankband_core.sqlite_file import Schema, SqliteFile, Statement
-from rankband_core.store import Header
+from rankband_core.store import LAST_CHARACTER, Header
 from rankband_core.store.buckets import bucket_of, first_position
 
-_EARLIER = "slot = new.slot AND (epoch, position, journal) < (new.epoch, new.position, new.journal)"
+# Than the latest, not than the new one: a snapshot that arrives late may hold a player who has been erased since.
+_EARLIER = """slot = new.slot AND (epoch, position, journal) < (SELECT epoch, position, journal FROM headers
+    WHERE slot = new.slot ORDER BY epoch DESC, position DESC, journal DESC LIMIT 1)"""
 
 # Tables with large values keep their rowid, so that looking up a key reads a small index.
 SCHEMA = Schema(
@@ -50,7 +52,7 @@ class SqliteStore:
         return cls(await SqliteFile.open(Path(path), SCHEMA))
 
     async def append(self, journal: str, position: int, entry: bytes) -> None:
-        await self._file.write(("REPLACE INTO entries VALUES (?, ?, ?)", (journal, position, entry)))
+        await self._file.write(("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", (journal, position, entry)))
 
     async def read_journal(self, journal: str, start: int) -> AsyncIterator[tuple[int, bytes]]:
         query = "SELECT position, entry FROM entries WHERE journal = ? AND position >= ? ORDER BY position"
@@ -60,6 +62,17 @@ class SqliteStore:
                     return
                 yield position, entry
                 start += 1
+
+    async def read_entry(self, journal: str, position: int) -> bytes | None:
+        rows = await self._file.read("SELECT entry FROM entries WHERE journal = ? AND position = ?", journal, position)
+        return rows[0][0] if rows else None
+
+    async def swap_entry(self, journal: str, position: int, old: bytes, new: bytes) -> None:
+        query = "UPDATE entries SET entry = ? WHERE journal = ? AND position = ? AND entry = ?"
+        await self._file.write((query, (new, journal, position, old)))
+
+    async def last_position(self, journal: str) -> int:
+        return (await self._file.read("SELECT max(position) FROM entries WHERE journal = ?", journal))[0][0] or 0
 
     async def journals(self) -> dict[str, int]:
         query = "SELECT name, (SELECT min(position) FROM entries WHERE journal = name) FROM found WHERE name NOT NULL"
@@ -113,13 +126,17 @@ class SqliteStore:
             found.update(await self._file.read(query, shelf, *some))
         return found
 
-    async def read_shelf(self, shelf: str) -> AsyncIterator[tuple[str, bytes]]:
-        query = "SELECT name, item FROM items WHERE shelf = ? AND name {} ? ORDER BY name"
-        page = await self._file.read_page(query.format(">="), shelf, "")
+    async def swap_item(self, shelf: str, name: str, old: bytes, new: bytes) -> None:
+        query = "UPDATE items SET item = ? WHERE shelf = ? AND name = ? AND item = ?"
+        await self._file.write((query, (new, shelf, name, old)))
+
+    async def read_shelf(self, shelf: str, prefix: str = "") -> AsyncIterator[tuple[str, bytes]]:
+        query = "SELECT name, item FROM items WHERE shelf = ? AND name {} ? AND name < ? ORDER BY name"
+        page = await self._file.read_page(query.format(">="), shelf, prefix, prefix + LAST_CHARACTER)
         while page:
             for name, item in page:
                 yield name, item
-            page = await self._file.read_page(query.format(">"), shelf, page[-1][0])
+            page = await self._file.read_page(query.format(">"), shelf, page[-1][0], prefix + LAST_CHARACTER)
 
     async def shelves(self) -> list[str]:
         rows = await self._file.read(f"{_distinct('shelf', 'items')} SELECT name FROM found WHERE name NOT NULL")
@@ -127,6 +144,9 @@ class SqliteStore:
 
     async def drop_shelf(self, shelf: str) -> None:
         await self._file.write(("DELETE FROM items WHERE shelf = ?", (shelf,)))
+
+    async def scrub(self, text: bytes) -> None:
+        await self._file.scrub(text)
 
     async def close(self) -> None:
         await self._file.close()

@@ -19,7 +19,7 @@ from rankband.v1.leaderboard_pb2 import Submission
 from rankband_core.calls import Declined, Duplicate, Outcome, Ruling
 from rankband_core.catalog import join
 from rankband_core.context import Context, persist, why_it_ended
-from rankband_core.errors import Failure, Misconfigured, Unreachable
+from rankband_core.errors import Failure, Misconfigured, Reason, Unreachable
 from rankband_core.formats import Write
 from rankband_core.names import NAME
 from rankband_core.shardmap.entries import BOARDS
@@ -200,7 +200,9 @@ class Ingester:
     def _letters(self, batch: _Batch, outcomes: list[Outcome]) -> list[letters.Outgoing]:
         dead, decided = [], self.decided
         for index, (event, outcome) in enumerate(zip(batch.events, outcomes, strict=True)):
-            if isinstance(outcome, Declined):
+            if isinstance(outcome, Declined) and outcome.reason is Reason.PLAYER_ERASED:
+                fate = "erased"  # A dead letter would be one more copy of the id.
+            elif isinstance(outcome, Declined):
                 fate, failure = outcome.reason.value, batch.failures.get(index)
                 message = str(failure) if failure and failure.reason is outcome.reason else outcome.message
                 origin = event.origin or (event.lane.source, event.position)

@@ -1,0 +1,217 @@
+"""`rankband history`, `actions`, `correct`, `void`, `disqualify`, `erase` and `player export`."""
+
+import json
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from rankband_cli.failures import CommandError
+from rankband_cli.options import (
+    DEFAULT_ADDRESS,
+    Address,
+    BoardName,
+    Json,
+    Period,
+    Player,
+    Segment,
+    Window,
+    Yes,
+    confirm,
+    connect,
+)
+from rankband_cli.output import print_json, print_line, print_note, print_table
+
+app = typer.Typer()
+player_app = typer.Typer(help="What is held on a player.")
+app.add_typer(player_app, name="player")
+
+_OnlyBoard = Annotated[str | None, typer.Option("--board", metavar="BOARD", help="Only this board.")]
+_Count = Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many to show.")]
+_Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept in the player's history.")]
+_PAGE_SIZE_MAX = 1_000
+
+
+@app.command()
+def history(
+    player: Player,
+    board: _OnlyBoard = None,
+    count: _Count = 50,
+    page: Annotated[str, typer.Option(metavar="TOKEN", help="Go on from an earlier call.")] = "",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Show a player's submissions and what admins did to them, the latest first."""
+    from rankband.v1 import audit_pb2 as api
+    from rankband_cli.audit_fields import change_fields, effect_cells, value_text
+
+    changes: list[dict[str, Any]] = []
+    with connect(address) as client:
+        while True:
+            size = min(count - len(changes), _PAGE_SIZE_MAX)
+            request = api.ListHistoryRequest(player=player, board=board, page_size=size, page_token=page)
+            reply = client.call(request, api.ListHistoryResponse)
+            changes += map(change_fields, reply.changes)
+            if not (page := reply.next_page_token) or len(changes) == count:
+                break
+    if as_json:
+        print_json({"player": player, "changes": changes, "next": page or None, "truncated": reply.truncated})
+        return
+    rows = []
+    for change in changes:
+        what = [change.get(name, "-") for name in ("time", "caller", "action", "board", "event_id")]
+        nothing = [f"{change['period']} revision {change['revision']}" if "period" in change else "-", "-", "-"]
+        first, *others = list(map(effect_cells, change["effects"])) or [nothing]
+        rows.append([*what, value_text(change.get("sent")), *first, change.get("reason", "")])
+        rows += [[*[""] * 6, *cells, ""] for cells in others]
+    if rows:
+        print_table(["TIME", "WHO", "ACTION", "BOARD", "EVENT", "SENT", "WHERE", "BEFORE", "AFTER", "REASON"], rows)
+    elif not reply.truncated:
+        print_line(f"{player} has no history{f' on {board}' if board else ''}.")
+    if page:
+        print_note(f"For earlier changes, add --page {page}")
+    elif reply.truncated:
+        print_note("Earlier changes are past the journal's retention.")
+
+
+@app.command()
+def actions(
+    board: _OnlyBoard = None, count: _Count = 50, address: Address = DEFAULT_ADDRESS, as_json: Json = False
+) -> None:
+    """Show board edits, season closes, disqualifications and erasures, the latest first."""
+    from rankband_cli.audit_fields import action_fields
+
+    with connect(address) as client:
+        found = list(map(action_fields, islice(client.actions(board=board, page_size=_PAGE_SIZE_MAX), count)))
+    if as_json:
+        print_json({"actions": found})
+        return
+    rows = [
+        [*(action.get(name, "-") for name in ("time", "caller", "action", "board", "period")), _outcome(action)]
+        for action in found
+    ]
+    print_table(["TIME", "WHO", "ACTION", "BOARD", "PERIOD", "OUTCOME"], rows)
+
+
+def _outcome(action: dict[str, Any]) -> str:
+    before, after = action["before"], action["after"]
+    if not action["finished"]:
+        return "not known"
+    if "revision" in action:
+        return f"revision {action['revision']}"
+    if action["action"] != "UpdateBoard":
+        return "done"
+    pairs = ((name, json.dumps(before.get(name)), json.dumps(after.get(name))) for name in {**before, **after})
+    return "; ".join(f"{name}: {old} to {new}" for name, old, new in pairs) or "no change"
+
+
+@app.command()
+def correct(
+    board: BoardName,
+    player: Player,
+    scores: Annotated[list[str], typer.Argument(metavar="SCORE [SUBSCORE]...", help="The right score.")],
+    reason: _Reason,
+    window: Window = None,
+    period: Period = None,
+    segment: Segment = None,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Replace a player's score in one open ladder."""
+    from rankband import ScoreError
+    from rankband.scores import parse_scores
+    from rankband_cli.audit_fields import effect_cells, effect_fields
+
+    with connect(address) as client:
+        try:
+            score, *subscores = parse_scores(scores, client.get_board(board).columns)
+        except ScoreError as error:
+            raise CommandError(f"{error}. See `rankband board show {board}`.") from None
+        effect = client.correct(
+            board, player, score, subscores=subscores, reason=reason, window=window, period=period, segment=segment
+        )
+    if as_json:
+        print_json({"player": player, **effect_fields(effect)})
+    else:
+        where, before, after = effect_cells(effect_fields(effect))
+        print_line(f"Corrected {player} from {before} to {after} in {board} ({where}).")
+
+
+@app.command()
+def void(
+    board: BoardName,
+    player: Player,
+    event_id: Annotated[str, typer.Option(metavar="ID", help="The event's id, as `rankband history` shows it.")],
+    reason: _Reason = "",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    yes: Yes = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Recompute a player's open ladders as if an event had never come."""
+    from rankband_cli.audit_fields import effect_cells, effect_fields
+
+    with connect(address) as client:
+        client.get_board(board)  # Do not ask about a board that is not there.
+        confirm(f"void the event {event_id!r} of {player!r} on {board}", yes or dry_run)
+        reply = client.void(board, player, event_id, reason=reason, dry_run=dry_run)
+    effects, closed = list(map(effect_fields, reply.effects)), list(reply.closed_periods)
+    if as_json:
+        facts = {"dry_run": dry_run, "repeated": reply.repeated, "effects": effects, "closed_periods": closed}
+        print_json({"player": player, "event_id": event_id, **facts})
+        return
+    if effects:
+        print_table(["WHERE", "BEFORE", "AFTER"], map(effect_cells, effects))
+    if reply.repeated:
+        print_line("This event was voided before, so nothing changed.")
+    elif dry_run:
+        print_line("A dry run: nothing was changed." if effects else "Voiding this event would change no score.")
+    else:
+        print_line(f"Voided {event_id}." if effects else f"Voided {event_id}, which changed no score.")
+    if closed:
+        print_line(f"It still counts in what has closed: {', '.join(closed)}. See `rankband disqualify`.")
+
+
+@app.command()
+def disqualify(
+    board: BoardName,
+    player: Player,
+    period: Annotated[str, typer.Option(metavar="NAME", help="A closed period.")],
+    reason: _Reason = "",
+    yes: Yes = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Publish a new revision of a closed period's standings, without a player."""
+    with connect(address) as client:
+        client.get_board(board)
+        confirm(f"disqualify {player!r} from {period} of {board}", yes)
+        reply = client.disqualify(board, period, player, reason=reason)
+    if as_json:
+        print_json({"player": player, "period": period, "revision": reply.revision, "repeated": reply.repeated})
+    else:
+        done = f"{player} was disqualified before" if reply.repeated else f"Disqualified {player}"
+        print_line(f"{done}. {period} of {board} is at revision {reply.revision}.")
+
+
+@app.command()
+def erase(player: Player, yes: Yes = False, address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
+    """Remove all that is held on a player, for good."""
+    confirm(f"erase {player!r} from every board, closed period and journal", yes)
+    with connect(address) as client:
+        client.erase(player)
+    if as_json:
+        print_json({"player": player, "erased": True})
+    else:
+        print_line(f"Erased {player}. Backups that began before now still hold them.")
+
+
+@player_app.command()
+def export(player: Player, address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
+    """Print all that is held on a player, as one JSON object."""
+    from rankband_cli.audit_fields import change_fields, holding_fields
+
+    with connect(address) as client:
+        held = list(map(holding_fields, client.holdings(player)))
+        changes = list(map(change_fields, client.history(player, page_size=_PAGE_SIZE_MAX)))
+    print_json({"player": player, "held": held, "history": changes})

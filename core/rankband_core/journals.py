@@ -1,0 +1,91 @@
+"""Reads the journals as an audit log: each change points to the entry with its player's previous one."""
+
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from msgspec import Raw, Struct, msgpack
+
+from rankband_core import formats
+from rankband_core.formats import Change
+from rankband_core.names import pointer_parts
+from rankband_core.store import Store
+
+ACTIONS_SHELF = "actions/"  # + days since 1970: what admins did to boards and periods
+DAY_US = 86_400 * 10**6
+_RETENTION_SHELF = _RETENTION = "retention"
+_change_decoder = msgpack.Decoder(Change)
+
+
+class Link(NamedTuple):
+    """One entry of a player's chain."""
+
+    pointer: bytes
+    time_us: int
+    changes: list[Change]  # the player's, in order
+
+    @property
+    def previous(self) -> bytes:
+        return self.changes[0].previous
+
+
+class Kept(Struct, array_like=True):
+    """The retention that the coordinator keeps to."""
+
+    retention_s: int
+    horizon_us: int  # no entry later than this has been dropped
+
+
+class _Outline(Struct, array_like=True):
+    """The start of an `Entry`. Most of its changes are other players', and cost less left as they are."""
+
+    time_us: int
+    confirmed: int
+    changes: list[Raw]
+
+
+class _Dated(Struct, array_like=True):
+    time_us: int
+
+
+def time_of(entry: bytes) -> int:
+    return formats.decode(entry, _Dated).time_us
+
+
+def _own(raw: Raw, player: bytes) -> Change | None:
+    change = _change_decoder.decode(raw) if player in bytes(raw) else None
+    return change if change and change.write.player == player else None
+
+
+def without(entry: bytes, player: bytes) -> bytes:
+    """An entry with a player's changes cut out, and every other byte as it was."""
+    if player not in entry:
+        return entry
+    fields: list[object] = [*formats.decode(entry, list[Raw])]
+    fields[2] = [raw for raw in formats.decode(entry, _Outline).changes if not _own(raw, player)]
+    return formats.encode(fields)
+
+
+async def chain(store: Store, player: bytes, pointer: bytes) -> AsyncIterator[Link]:
+    """Newest first. If the last link has a `previous`, the rest was dropped or cut."""
+    while pointer and (entry := await store.read_entry(*pointer_parts(pointer))):
+        outline = formats.decode(entry, _Outline)
+        link = Link(pointer, outline.time_us, [change for raw in outline.changes if (change := _own(raw, player))])
+        if not link.changes:
+            return
+        yield link
+        pointer = link.previous
+
+
+async def kept(store: Store) -> Kept | None:
+    found = await store.fetch(_RETENTION_SHELF, [_RETENTION])
+    return formats.decode(found[_RETENTION], Kept) if found else None
+
+
+async def keep(store: Store, retention: Kept) -> None:
+    await store.shelve(_RETENTION_SHELF, {_RETENTION: formats.encode(retention)})
+
+
+async def action_shelves(store: Store) -> dict[int, str]:
+    """By day."""
+    shelves = [shelf for shelf in await store.shelves() if shelf.startswith(ACTIONS_SHELF)]
+    return {int(shelf.removeprefix(ACTIONS_SHELF)): shelf for shelf in shelves}

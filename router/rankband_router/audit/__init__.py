@@ -1,0 +1,1 @@
+"""AuditService: history, the remedies of an admin, and the log of what admins did."""

@@ -1,0 +1,92 @@
+"""Turns stored changes and values into AuditService's messages. A table that it does not know is still shown."""
+
+from contextlib import suppress
+from typing import Any
+
+from msgspec import DecodeError, json
+
+from rankband.v1 import audit_pb2 as api
+from rankband.v1 import types_pb2 as pb
+from rankband_core import formats
+from rankband_core.boards import Board
+from rankband_core.formats import VERSION, Action, Change, Effect
+from rankband_core.keys import unpack_time
+from rankband_core.names import DISPLAY_NAMES, is_ladder, ladder_parts, membership_table, shown_ladder
+
+_SUBMISSIONS = (Action.BEST, Action.SET, Action.ADD)
+_WITH_REASON = (Action.CORRECT, Action.VOID, Action.DISQUALIFY, Action.HIDE, Action.UNHIDE)
+
+
+def tell_change(change: Change, time_us: int, board: Board | None) -> api.Change:
+    write = change.write
+    action = "submit" if write.action in _SUBMISSIONS else write.action.name.lower()
+    if write.evidence and write.evidence.held_id and write.action is not Action.REJECT:
+        action = "approve"
+    told = api.Change(
+        time_us=time_us,
+        action=action,
+        caller=write.caller,
+        # Calls other than a submission put a byte that no text holds before their ids.
+        event_id=write.event_id.decode(errors="ignore"),
+        effects=[tell_effect(effect, board) for effect in change.effects],
+    )
+    if write.action in _WITH_REASON:
+        told.reason = write.metadata.decode()
+    if write.action is Action.DISQUALIFY:
+        told.period, told.revision = ladder_parts(write.ladders[0])[1], write.position
+    else:
+        told.source, told.position = write.source.partition(":")[2], write.position
+    if board:
+        told.board = board.name
+        told.columns.extend(board.definition.columns)
+        if write.score:
+            metadata = b"" if told.reason else write.metadata
+            told.sent.CopyFrom(_record(write.score + 2 * write.time + metadata, board))
+    return told
+
+
+def tell_effect(effect: Effect, board: Board | None) -> api.Effect:
+    table, before, after = effect
+    ladder = table if is_ladder(table) else shown_ladder(table)
+    if not (ladder and board):
+        fact = table.partition(":")[2] or table
+        return api.Effect(fact=fact, fact_before=_fact(table, before, board), fact_after=_fact(table, after, board))
+    _, period, segment = ladder_parts(ladder)
+    return api.Effect(
+        ladder=pb.Ladder(board=board.name, period=period or "all", segment=segment),
+        before=_record(before, board) if before else None,
+        after=_record(after, board) if after else None,
+        fact="" if ladder == table else "hidden",
+        columns=board.definition.columns,
+    )
+
+
+def _record(record: bytes, board: Board) -> api.Record:
+    layout = board.columns
+    return api.Record(
+        score=layout.score(record),
+        subscores=layout.subscores(record),
+        time_us=layout.reached_us(record),
+        metadata=layout.metadata(record).decode(),
+    )
+
+
+def _fact(table: str, value: bytes, board: Board | None) -> str:
+    if table == DISPLAY_NAMES:
+        return value.decode()
+    if board and table.startswith(membership_table(board.id, "")):
+        return value[8:].decode()
+    if value and value[0] == VERSION:
+        with suppress(DecodeError):
+            return json.encode(_legible(formats.decode(value, Any))).decode()  # type: ignore[arg-type]
+    return str(unpack_time(value)) if len(value) == 8 else str(_legible(value))
+
+
+def _legible(value: object) -> object:
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value.decode()
+        return "0x" + value.hex()
+    if isinstance(value, dict):
+        return {str(_legible(key)): _legible(item) for key, item in value.items()}
+    return [_legible(item) for item in value] if isinstance(value, list) else value
