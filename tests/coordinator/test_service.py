@@ -126,7 +126,7 @@ def test_a_move_to_a_full_redis_fails_clearly_and_loses_nothing(own):
     with redis_of(own, node) as redis:
         redis.config_set("maxmemory", 100_000)
         try:
-            with pytest.raises(RankbandError, match="may be full"):
+            with pytest.raises(RankbandError, match="Redis is full"):
                 split(client, "tight", 50, f"node-{node}")
             assert any("% full" in warning for warning in status(client).warnings)
             assert len(list(client.entries("tight"))) == 100
