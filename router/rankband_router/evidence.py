@@ -16,6 +16,7 @@ from rankband_router.fields import short_text
 
 # The sources that `rankband import` names.
 IMPORTS = "import/"
+_CACHED_BYTES_MAX = 2048
 
 
 def gather(board: Board, item: api.Submission, now_us: int, sent_us: int | None, redirected: bool) -> Evidence:
@@ -47,9 +48,6 @@ def _signature_fault(keys: tuple[bytes, ...], item: api.Submission, redirected: 
     data = signed_bytes(item)
     verify = _verifies if len(data) + len(item.signature) <= _CACHED_BYTES_MAX else _verifies.__wrapped__
     return "" if verify(keys, item.signature, data) else "this signature fits none of its keys"
-
-
-_CACHED_BYTES_MAX = 2048
 
 
 # A request with a bad item is packed twice, and this is by far the dearest step.

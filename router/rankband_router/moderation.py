@@ -38,10 +38,10 @@ class Moderation:
 
     async def list_held_scores(self, request: api.ListHeldScoresRequest) -> api.ListHeldScoresResponse:
         size, held_id = _page_size(request.page_size), request.id and _held_id(request.id)
-        # The last score that was listed: its board, its player, when it was held, and its id.
-        after = ("", b"", 0, "")
+        # The last score that was listed: its board, its player, and when it was held.
+        after = ("", b"", 0)
         if request.page_token:
-            after = decode_token(request.page_token, tuple[str, bytes, int, str])
+            after = decode_token(request.page_token, tuple[str, bytes, int])
         self._view.require_founded()
         chosen = [await self._targets.board(request.board)] if request.board else self._view.boards.values()
         boards = sorted((board for board in chosen if board.name >= after[0]), key=lambda board: board.name)
@@ -55,8 +55,8 @@ class Moderation:
         reply, reply_bytes = api.ListHeldScoresResponse(), 0
         for index, player, value in found.rows:
             board = boards[index]
-            for held in sorted(formats.decode(value, list[Held]), key=lambda held: (held.held_us, held.id)):
-                place = (board.name, player, held.held_us, held.id)
+            for held in formats.decode(value, list[Held]):
+                place = (board.name, player, held.held_us)
                 if place > after and held_id in ("", held.id):
                     if len(reply.scores) == size or reply_bytes > _PAGE_BYTES:
                         reply.next_page_token = encode_token(after)

@@ -85,13 +85,13 @@ class _Batch:
             return refusal
 
         outcome: Outcome
-        if write.evidence or ((player in slot.tables.get(HIDDEN, ()) or self._hiding) and board):
+        if write.evidence or (((HIDDEN in slot.tables and player in slot.tables[HIDDEN]) or self._hiding) and board):
             if isinstance(decision := self._refereed(slot, board, write), Declined):
                 return decision
             write, effects, outcome = decision
         else:
             outcome = self._effects(slot, board, write) if board else self._renaming(slot, write)
-            if isinstance(outcome, Declined):
+            if not isinstance(outcome, list):
                 return outcome
             effects = outcome
         for table, _, after in effects:

@@ -115,8 +115,10 @@ class Referee:
         before = self._value(table)
         # The slot comes first, so that an id alone can be found without asking every node.
         held_id = f"{self._slot.number:02x}{xxh3_64_hexdigest(before + formats.encode(write), board.seed)[:12]}"
-        held = Held(held_id, *breach, evidence.now_us, replace(write, evidence=None))
-        scores = [*_held_list(before), held]
+        scores = _held_list(before)
+        # The times rise, so that a page token can name a place in the list.
+        held_us = max(evidence.now_us, scores[-1].held_us + 1) if scores else evidence.now_us
+        scores.append(held := Held(held_id, *breach, held_us, replace(write, evidence=None)))
         after = formats.encode(scores)
         # The second half of the room is for players with nothing held, so those who fill the first shut nobody out.
         room = limits.SLOT_HELD_BYTES_MAX // (2 if before else 1)

@@ -45,6 +45,7 @@ TOP = [(EVERYONE, OPEN), (READERS, SHUT), (EVERYONE, OPEN | {"page_size": 100}),
 ADMIN_ONLY = """
     CreateBoard UpdateBoard DeleteBoard CloseSeason ReadBackup
     GetStatus ListBands Split Unpin Rebalance Drain Undrain ForgetNode Pause Resume Verify
+    ListHeldScores ApproveScore RejectScore HidePlayer UnhidePlayer ListHiddenPlayers
     ForgetTopic
 """
 # For each method, who may send each of some requests.

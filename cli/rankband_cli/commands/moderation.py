@@ -40,7 +40,7 @@ def list_held(
     """List the scores that are held, and why."""
     from rankband.v1.moderation_pb2 import ListHeldScoresRequest, ListHeldScoresResponse
 
-    request = ListHeldScoresRequest(board=board or named, player=player, page_size=count, page_token=page)
+    request = ListHeldScoresRequest(board=board or named or "", player=player or "", page_size=count, page_token=page)
     with connect(address) as client:
         reply, definition = client.call(request, ListHeldScoresResponse), cache(client.get_board)
         held = [_held_fields(one, definition(one.submission.board)) for one in reply.scores]

@@ -78,7 +78,7 @@ class Submission(_message.Message):
     position: _builtins.int
     """Its position in the request's `source`, from 1. Needed with a source, and refused without one."""
     suspect: _builtins.str
-    """Holds the score in quarantine, for this reason of up to 256 bytes."""
+    """Holds the score in quarantine, for this reason of up to 1 KiB."""
     device: _builtins.str
     """The player's device, in up to 256 bytes, for a board that limits devices. Only a hash is kept."""
     address: _builtins.str

@@ -241,7 +241,7 @@ class HidePlayerRequest(_message.Message):
     player: _builtins.str
     """Whom to hide. They need no score."""
     reason: _builtins.str
-    """Up to 256 bytes, for the list and the history."""
+    """Up to 1 KiB, for the list and the history."""
     event_id: _builtins.str
     """Up to 128 bytes. Makes a retry safe: it cannot undo an UnhidePlayer that came in between."""
     def __init__(
@@ -301,7 +301,7 @@ class UnhidePlayerRequest(_message.Message):
     player: _builtins.str
     """Whom to restore."""
     reason: _builtins.str
-    """Up to 256 bytes, for the history."""
+    """Up to 1 KiB, for the history."""
     event_id: _builtins.str
     """Up to 128 bytes. Makes a retry safe: it cannot undo a HidePlayer that came in between."""
     def __init__(
