@@ -20,6 +20,8 @@ def main(seeds: int = 100, first: int = 0, seed: int | None = None):
         failed += bool(result.findings)
         for name, finding in result.findings.items():
             print(f"seed {number} fails {name}: {finding}", flush=True)
+        if (done := number - first + 1) % 50 == 0 and seed is None:
+            print(f"{done:,} seeds run, {failed:,} failed", flush=True)
     print(", ".join(f"{what}: {totals[what]:,}" for what in _TOTALS))
     print(f"{len(chosen) - failed:,} of {len(chosen):,} seeds clean, in {time.process_time() - began_s:.1f} s of CPU")
     if seed is not None:

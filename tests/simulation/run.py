@@ -74,6 +74,7 @@ class Run:
             await self._read_all()
             await self.workload.fill(BOARD)
             await self.cluster.view.until(self._at_rest)
+            await asyncio.sleep(0.3)  # for the routers to hear
             before = await self._read_all()
         await self.cluster.restore()
         async with asyncio.timeout(CONVERGENCE_S):
@@ -82,7 +83,8 @@ class Run:
     def _at_rest(self):
         view = self.cluster.view
         closing = view.closing or any(DAYS[0] in name for name in view.ladders)
-        return not (closing or view.moving or view.loading or any(tenure.heir for tenure in view.slots))
+        editing = any(entry.pending for entry in view.board_entries.values())
+        return not (closing or editing or view.moving or view.loading or any(tenure.heir for tenure in view.slots))
 
     async def _read_all(self):
         callers = self.callers
