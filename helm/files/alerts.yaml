@@ -1,0 +1,96 @@
+# Each cluster is one job. docs/monitoring.md says what to do about each alert.
+groups:
+  - name: rankband
+    rules:
+      - alert: RankbandNotServing
+        expr: max by (job) (rankband_cluster_serving) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Some slots or bands are not served. Run rankband status."}
+
+      - alert: RankbandNoLeader
+        expr: count by (job) (rankband_info) unless max by (job) (rankband_coordinator_leading) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "No coordinator leads, so nothing fails over."}
+
+      - alert: RankbandProcessDown
+        expr: up == 0 and on (job) count by (job) (last_over_time(rankband_info[1d]))
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A process cannot be scraped."}
+
+      - alert: RankbandAllDown
+        expr: count by (job) (last_over_time(rankband_info[1d])) unless count by (job) (rankband_info)
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No process of the cluster can be scraped."}
+
+      - alert: RankbandWritesRefused
+        expr: rankband_node_refusing_writes == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "A node refuses writes. Run rankband status."}
+
+      - alert: RankbandCallsFailing
+        expr: |
+          sum by (job) (
+            rate(rankband_call_failures_total{reason=~"NOT_READY|OVERLOADED|OUTCOME_UNKNOWN|INTERNAL"}[5m])
+            and ignoring (reason) rankband_call_seconds_count # which leaves out streams
+          ) / sum by (job) (rate(rankband_call_seconds_count[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Over 1% of calls fail through no fault of their callers."}
+
+      - alert: RankbandCallsSlow
+        expr: |
+          histogram_quantile(0.99, sum by (job, method, le) (rate(rankband_call_seconds_bucket{method=~"SubmitScore|GetRank|ListEntries|ListAround"}[5m]))) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Over 1% of a method's calls take more than 250 ms."}
+
+      - alert: RankbandNodeDown
+        expr: sum by (job) (rankband_cluster_nodes{state=~"down|unreachable"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "A node is down, and the others carry its share."}
+
+      - alert: RankbandNodeFlapping
+        expr: increase(rankband_lives_ended_total[30m]) > 2.5
+        labels: {severity: warning}
+        annotations: {summary: "A node keeps losing its lease or its Redis."}
+
+      - alert: RankbandDeliveryLag
+        expr: rankband_node_delivery_lag_seconds > 5
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "Writes wait for a band to confirm their keys."}
+
+      - alert: RankbandSnapshotLag
+        expr: rankband_node_snapshot_lag_bytes > 256 * 1024 * 1024
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Snapshots are behind the journal, so a failover would be slow."}
+
+      - alert: RankbandRedisFilling
+        expr: rankband_node_redis_bytes / (rankband_node_redis_max_bytes > 0) > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "A Redis is over 80% of its maxmemory."}
+
+      - alert: RankbandHistogramsOld
+        expr: max by (job) (rankband_histogram_age_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Approximate ranks take the exact path, as a histogram is over a minute old."}
+
+      - alert: RankbandIngestBehind
+        expr: rankband_topic_behind_seconds > 300 or rankband_topic_has_ingester == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Events wait in Kafka, and periods cannot close."}
+
+      - alert: RankbandDeadLetters
+        expr: sum by (job, topic) (increase(rankband_ingest_records_total{fate="dead_letter"}[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Events were refused, and went to the dead-letter topic."}
