@@ -1,8 +1,8 @@
 PYTHON ?= python3
-export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.cache/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: test-deploy simulate run test test-kafka check bench stubs pins redis test-servers
+.PHONY: api-baseline examples chaos test-deploy simulate run test test-kafka check bench stubs pins redis test-servers
 
 run: .venv/installed redis
 	$(BIN)/rankband up --demo
@@ -11,9 +11,24 @@ test: .venv/installed test-servers
 	$(BIN)/pytest -n 2 --dist loadgroup --ignore tests/deploy
 
 # Debian puts nginx in /usr/sbin, which only root has on PATH.
-test-deploy: .venv/installed redis
+test-deploy: .venv/installed test-servers examples
+	@scripts/need-helm
+	@scripts/need-promtool
 	@PATH="$$PATH:/usr/sbin" scripts/need-program nginx-light nginx nginx
 	$(BIN)/pytest tests/deploy
+
+examples: .venv/installed examples/typescript/node_modules/.package-lock.json
+	@command -v go >/dev/null || { echo "The Go example needs Go 1.21 or later on PATH."; exit 1; }
+	cd examples/go && ../../$(BIN)/buf generate && go build -buildvcs=false -o ../../.cache/bin/example-go .
+	cd examples/typescript && ../../$(BIN)/buf generate && npm run -s build
+
+examples/typescript/node_modules/.package-lock.json: examples/typescript/package-lock.json
+	@command -v npm >/dev/null || { echo "The TypeScript example needs Node.js 20 or later on PATH."; exit 1; }
+	cd examples/typescript && npm ci --silent --ignore-scripts --no-audit --no-fund
+
+# The public API that `make check` keeps callers safe against. Renew it with each release.
+api-baseline: .venv/installed
+	$(BIN)/buf build --path protos/rankband/v1 --exclude-source-info -o protos/baseline.binpb
 
 test-kafka: .venv/installed test-servers
 	$(BIN)/pytest tests/kafka
@@ -24,6 +39,7 @@ check: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
+	$(BIN)/buf breaking --against protos/baseline.binpb
 	rm -rf .cache/stubs && scripts/generate-stubs .cache/stubs
 	cd .cache/stubs && for stub in $$(find . -type f); do \
 		cmp $$stub ../../$$stub || { echo "Stale stubs: run make stubs"; exit 1; }; done
@@ -38,6 +54,10 @@ bench: .venv/installed redis .cache/load .cache/kafka/installed
 # SEEDS=N runs that many, from FIRST. SEED=N replays one, and prints its trace.
 simulate: .venv/installed
 	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FIRST),--first $(FIRST)) $(if $(SEED),--seed $(SEED))
+
+# LENGTH=N gives N seconds of faults, and SEED=N repeats a run's faults. Linux only.
+chaos: .venv/installed test-servers
+	$(BIN)/python -m tests.chaos $(if $(LENGTH),--seconds $(LENGTH)) $(if $(SEED),--seed $(SEED))
 
 stubs: .venv/installed
 	scripts/generate-stubs

@@ -20,10 +20,11 @@ class Certificate(NamedTuple):
     key: object
 
 
-def make_certificate(folder, name="server"):
-    """Self-signed for 127.0.0.1 and rankband.test, so it serves as authority, server and client."""
+def make_certificate(folder, name="server", also=()):
+    """Self-signed for 127.0.0.1 and rankband.test, so it serves as authority, server and client. `also`: "DNS:x"."""
     made = Certificate(folder / f"{name}.crt", folder / f"{name}.key")
     command = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -addext subjectAltName=IP:127.0.0.1,DNS:rankband.test"
+    command = ",".join([command, *also])
     files = ["-out", made.cert, "-keyout", made.key]
     subprocess.run([*command.split(), "-subj", f"/O={name}", *files], check=True, capture_output=True)
     return made
