@@ -1,0 +1,13 @@
+# Debian and not Alpine: the Cassandra driver has no musl wheel.
+FROM python:3.11-slim-bookworm AS build
+RUN python -m venv /opt/rankband
+COPY . /source
+# requirements.txt pins the tools of development too, so it only constrains.
+RUN /opt/rankband/bin/pip install --no-cache-dir --constraint /source/requirements.txt /source
+
+FROM python:3.11-slim-bookworm
+COPY --from=build /opt/rankband /opt/rankband
+ENV PATH=/opt/rankband/bin:$PATH
+USER 65532:65532
+ENTRYPOINT ["rankband"]
+CMD ["--help"]
