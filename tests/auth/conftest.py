@@ -13,7 +13,7 @@ import pytest
 from rankband import Client, submission
 from tests.harness.server_process import make_certificate
 from tests.harness.tokens import SECRET, token
-from tests.harness.up import Up, run_cli
+from tests.harness.up import Up, health, run_cli
 
 
 class Reply(NamedTuple):
@@ -47,6 +47,11 @@ class Secured(Up):
         [pid] = self.child_pids(*words)
         listening = [link for link in psutil.Process(pid).net_connections() if link.status == psutil.CONN_LISTEN]
         return [f"127.0.0.1:{link.laddr.port}" for link in listening]
+
+    def peer_address(self, role):
+        """Its other port is for metrics."""
+        [address] = [address for address in self.addresses_of(f"serve {role}") if health(address) == "SERVING"]
+        return address
 
 
 @pytest.fixture(scope="session")

@@ -47,6 +47,7 @@ ADMIN_ONLY = """
     GetStatus ListBands Split Unpin Rebalance Drain Undrain ForgetNode Pause Resume Verify
     ListHeldScores ApproveScore RejectScore HidePlayer UnhidePlayer ListHiddenPlayers
     ForgetTopic
+    ListHistory ListActions GetJournal CorrectScore VoidEvent DisqualifyPlayer ErasePlayer ExportPlayer
 """
 # For each method, who may send each of some requests.
 EXPECTED = {name: [(ADMINS, {})] for name in ADMIN_ONLY.split()} | {
@@ -112,8 +113,7 @@ def channels(secured):
     credentials = grpc.ssl_channel_credentials(secured.ca.read_bytes())
     opened = {"router": grpc.secure_channel(secured.address, credentials, _NO_PROXY)}
     for role in ("node", "coordinator"):
-        [address] = secured.addresses_of(f"serve {role}")
-        opened[role] = grpc.insecure_channel(address, _NO_PROXY)
+        opened[role] = grpc.insecure_channel(secured.peer_address(role), _NO_PROXY)
     yield opened
     for channel in opened.values():
         channel.close()
