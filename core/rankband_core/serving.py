@@ -56,12 +56,15 @@ class Listener:
         request_bytes_max: int = limits.REQUEST_BYTES_MAX,
         door: Door = OPEN_DOOR,
         age_s: float = 0,
+        busy: bool = False,
     ) -> None:
+        """A `busy` port takes many small calls."""
         door.check(host)
         free_port(host, port)  # gRPC would not say why it failed
         # A client looks for new servers only when it loses a connection. Its calls and watches go on to their ends.
         aging = [("grpc.max_connection_age_ms", int(min(age_s, _AGE_MAX_S) * 1000))] if age_s else []
-        self._server = _new_server([*_OPTIONS, *aging, ("grpc.max_receive_message_length", request_bytes_max)])
+        options = [*_OPTIONS, *aging, ("grpc.max_receive_message_length", request_bytes_max)]
+        self._server = _new_server(options, native=busy and not (aging or door.cert_file))
         try:
             if door.cert_file and door.key_file:
                 credentials = grpc.ssl_server_credentials([(door.key_file.read_bytes(), door.cert_file.read_bytes())])
@@ -90,7 +93,9 @@ class Listener:
             handlers = {
                 method.name: _rpc_handler(method, handler, calls, gate, meters) for method, handler in service.methods()
             }
-            server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
+            unary = {method: handler for method, handler in handlers.items() if handler.unary_unary}
+            server.add_registered_method_handlers(name, unary)
+            server.add_generic_rpc_handlers([_LeftToGrpcio(name, handlers)])
         health = _Health(names, is_serving)
         health_pb2_grpc.add_HealthServicer_to_server(health, server)
         health_name = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
@@ -125,8 +130,23 @@ def listening_socket(host: str, port: int, option: str) -> socket.socket:
         ) from None
 
 
-def _new_server(options: Sequence[tuple[str, int]]) -> grpc.aio.Server:
+def _new_server(options: Sequence[tuple[str, int]], native: bool) -> grpc.aio.Server:
+    """pygrpc-native takes in several times the calls that grpcio does, but has no TLS and no connection age."""
+    if native and os.environ.get("RANKBAND_GRPC_SERVER") != "grpcio":
+        import pygrpc_native.aio
+
+        return pygrpc_native.aio.server(options=options)
     return grpc.aio.server(options=options)
+
+
+class _LeftToGrpcio(grpc.GenericRpcHandler):
+    """The native server passes these on to a grpcio behind it. It would hold a thread for each stuck watcher."""
+
+    def __init__(self, name: str, handlers: "dict[str, grpc.RpcMethodHandler[Any, Any]]") -> None:
+        self._handlers = {f"/{name}/{method}": handler for method, handler in handlers.items()}
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
+        return self._handlers.get(handler_call_details.method)
 
 
 def _rpc_handler(

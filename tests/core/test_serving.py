@@ -25,9 +25,9 @@ def services(unary=None, stream=None):
     return [Service(ADMIN, dict.fromkeys(ADMIN.methods_by_name, unary)), Service(BACKUP, {"ReadBackup": stream})]
 
 
-@pytest.fixture
-async def listener():
-    return Listener("127.0.0.1", 0)
+@pytest.fixture(params=["grpcio", "native"])
+async def listener(request):
+    return Listener("127.0.0.1", 0, busy=request.param == "native")
 
 
 @pytest.fixture

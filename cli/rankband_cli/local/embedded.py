@@ -37,7 +37,8 @@ async def embedded(
     """Gives the context, the address and the HTTP port's URL, once it is serving."""
     async with AsyncExitStack() as stack:
         door = plan.security.api_door
-        listener, http = Listener(plan.host, plan.port, door=door), HttpListener(plan.host, plan.http_port, door)
+        listener = Listener(plan.host, plan.port, door=door, busy=True)
+        http = HttpListener(plan.host, plan.http_port, door)
         registry = await EmbeddedRegistry.open(folder.embedded_map)
         stack.push_async_callback(registry.close)
         transport = DirectTransport()
