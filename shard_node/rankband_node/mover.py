@@ -5,6 +5,7 @@ revision of the ladder's entry; any change of that entry ends the step, and `Ban
 """
 
 import asyncio
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,12 +13,20 @@ from rankband_core.calls import Copy, Probe
 from rankband_core.context import Context
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.shardmap.entries import LADDERS, Ladder, Move
+from rankband_core.shardmap.registry import SWAP_KEYS_MAX
 from rankband_node.bands import Bands, Freeze
 from rankband_node.sorted_sets import SortedSets
 
 STEP_KEYS = 2_000
-_LADDERS_AT_ONCE = 16
+_FULL_STEPS_AT_ONCE = 8
 _RETRY_S = 0.2
+
+
+class _Step(NamedTuple):
+    name: str
+    revision: int
+    outcome: Ladder
+    given_away: Freeze | None
 
 
 class Mover:
@@ -29,49 +38,61 @@ class Mover:
         self._sets = sets
 
     async def run(self) -> None:
+        view = self._view
         while True:
-            await self._view.until(self._moves)
+            await view.until(self._moves)
             began_s = self._context.clock.elapsed_s()
-            async with asyncio.TaskGroup() as steps:
-                for name in self._moves()[:_LADDERS_AT_ONCE]:
-                    steps.create_task(self._step(name))
+            async with asyncio.TaskGroup() as tasks:
+                copies = [tasks.create_task(self._begin(name)) for name in self._moves()]
+            await self._finish([step for copy in copies if (step := copy.result())])
             # Resting as long as it worked lets the writes that waited through, and leaves callers half the machine.
             await asyncio.sleep(min(self._context.clock.elapsed_s() - began_s, _RETRY_S))
 
     def _moves(self) -> list[str]:
-        return [
-            name
-            for name, ladder in self._view.moving.items()
-            if ladder.move and ladder.serves(self._life, ladder.move.start, ladder.move.end)
-        ]
+        """The ladders to take a step in: a few large ones or many small, as all share one change of the map."""
+        names, keys = [], 0
+        for name in filter(self._is_leaving, self._view.moving):
+            names.append(name)
+            keys += min(self._sets.sizes.get(name, 0), STEP_KEYS)
+            if len(names) == SWAP_KEYS_MAX or keys >= _FULL_STEPS_AT_ONCE * STEP_KEYS:
+                break
+        return names
 
-    async def _step(self, name: str) -> None:
-        view = self._view
-        ladder, layout, revision = view.ladders.get(name), view.layout(name), view.ladder_revision(name)
-        if not (ladder and layout and name in self._moves() and (move := ladder.move)):
-            await view.changed(view.revision, _RETRY_S)
-            return
+    def _is_leaving(self, name: str) -> bool:
+        ladder = self._view.moving.get(name)
+        if ladder is None or ladder.move is None or self._view.dropped(name):
+            return False
+        return ladder.serves(self._life, ladder.move.start, ladder.move.end)
 
-        def current() -> bool:
-            return view.ladder_revision(name) == revision
-
+    async def _begin(self, name: str) -> _Step | None:
+        """Freezes a range and copies it."""
+        view, meters = self._view, self._context.meters
+        if not self._is_leaving(name):
+            return None
+        ladder, layout, revision = view.ladders[name], view.layout(name), view.ladder_revision(name)
+        move = ladder.move
+        assert layout and move
         [sounding] = await self._sets.sound([Probe(name, move.start, move.end, offsets=[STEP_KEYS])])
-        if not current():
-            return
+        if view.ladder_revision(name) != revision:
+            return None
         end = min(layout.cut_after(edge), move.end) if (edge := sounding.offsets[0]) else move.end
         freeze = self._bands.frozen[name] = Freeze(move.start, end)
         if await self._copy(name, revision, move, end):
-            freeze.silent = True
-            self._context.meters.move_steps += 1
-            outcome = _after(ladder, move, end)
-        else:
-            # Keys may have reached the target, so only a change of the entry may thaw them. The coordinator can
-            # plan the move again.
-            outcome = replace(ladder, move=None)
-            self._context.meters.move_steps_failed += 1
-        while current():
+            meters.move_steps += 1
+            return _Step(name, revision, _after(ladder, move, end), freeze)
+        # Keys may have reached the target, so only a change of the entry may thaw them. The coordinator can plan the
+        # move again.
+        meters.move_steps_failed += 1
+        return _Step(name, revision, replace(ladder, move=None), None)
+
+    async def _finish(self, steps: list[_Step]) -> None:
+        view = self._view
+        for step in steps:
+            if freeze := step.given_away:
+                freeze.silent = True
+        while steps := [step for step in steps if view.ladder_revision(step.name) == step.revision]:
             try:
-                await view.swap({LADDERS + name: outcome})
+                await view.swap({LADDERS + step.name: step.outcome for step in steps})
             except Unreachable:
                 await asyncio.sleep(_RETRY_S)
 

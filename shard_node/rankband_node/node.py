@@ -86,7 +86,7 @@ class Node:
     async def _serve(self, lease: Lease, link: Link) -> None:
         life = Life(self._context.new_id(), self.name, self._address)
         sets = SortedSets(link, self.name, life.id)
-        await sets.memory()
+        await sets.refuse_eviction()
         if self.name in self._view.life_of or not await self._view.swap({LIVES + self.name: life}, lease=lease.id):
             raise LifeEnded("another process has its name")
         await sets.remove_earlier_lives()

@@ -31,12 +31,19 @@ class SortedSets:
         self._written: set[str] = set()  # as of the commands sent so far
 
     async def memory(self) -> tuple[int, int]:
-        """Bytes used, and allowed (0: no limit). Refuses a Redis that may evict."""
-        [text] = await self._link.send([(b"INFO", b"memory")], _checked)
-        facts = dict(line.split(":", 1) for line in text.decode().splitlines() if ":" in line)
+        """Bytes used, and allowed (0: no limit)."""
+        facts = await self._memory_facts()
+        return int(facts["used_memory"]), int(facts["maxmemory"])
+
+    async def refuse_eviction(self) -> None:
+        """If eviction is turned on later, the first set that it takes ends the life, and the next one stops here."""
+        facts = await self._memory_facts()
         if int(facts["maxmemory"]) and facts["maxmemory_policy"].startswith("allkeys"):
             raise Misconfigured("this node's Redis may evict keys: set its maxmemory-policy to noeviction")
-        return int(facts["used_memory"]), int(facts["maxmemory"])
+
+    async def _memory_facts(self) -> dict[str, str]:
+        [text] = await self._link.send([(b"INFO", b"memory")], _checked)
+        return dict(line.split(":", 1) for line in text.decode().splitlines() if ":" in line)
 
     async def remove_earlier_lives(self) -> None:
         cursor, pattern = b"0", f"{self._node_prefix}*".encode()

@@ -88,7 +88,7 @@ FENCES = {
         _BANDS + "deliver", "self.frozen.get(part.ladder)", "None", stories.writes_during_a_copy, "exact_ranks"
     ),
     "silence": Fence(
-        "rankband_node.mover:Mover._step",
+        "rankband_node.mover:Mover._finish",
         "freeze.silent = True",
         "pass",
         stories.read_what_was_given_away,

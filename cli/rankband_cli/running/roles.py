@@ -69,7 +69,7 @@ async def router(setup: Setup, signals: list[int]) -> None:
     from rankband_router.router import Router
 
     door = setup.security.door_of("router")
-    listener = Listener(setup.host, setup.port, door=door, age_s=setup.connection_age_s)
+    listener = Listener(setup.host, setup.port, door=door, age_s=setup.connection_age_s, busy=True)
     http = HttpListener(setup.http_host, setup.http_port, door)
     async with _context(setup) as context:
         role = Router(context)
@@ -99,8 +99,8 @@ async def node(setup: Setup, signals: list[int]) -> None:
     connect_redis = partial(connect, setup.redis, setup.redis_password, redis_tls)
     # The node checks its Redis too, but only once there is a cluster to join, and it never gives up on an address.
     with closing(await patiently(connect_redis)) as link:
-        memory = SortedSets(link, setup.name, "").memory()
-        await Cutoff().wait(memory, _REDIS_CHECK_S, "this node's Redis does not answer: check --redis")
+        check = SortedSets(link, setup.name, "").refuse_eviction()
+        await Cutoff().wait(check, _REDIS_CHECK_S, "this node's Redis does not answer: check --redis")
     async with _context(setup) as context:
         role = Node(context, setup.name, address, connect_redis)
 
