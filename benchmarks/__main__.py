@@ -5,7 +5,7 @@ import importlib
 
 from benchmarks.figures import Options
 
-SECTIONS = ["calls", "trust"]
+SECTIONS = ["audit", "calls", "cluster", "trust", "kafka"]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Times Rankband beside baselines, on loopback.")
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; the default is all")

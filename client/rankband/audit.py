@@ -17,7 +17,7 @@ class AuditCalls(Caller):
         self, player: str, *, board: str | None = None, page_size: int = 50, timeout_s: float | None = None
     ) -> AsyncGenerator[pb.Change, None]:
         """Yield a player's changes, the latest first, as far back as the journal is kept."""
-        request = pb.ListHistoryRequest(player=player, board=board, page_size=page_size)
+        request = pb.ListHistoryRequest(player=player, board=board or "", page_size=page_size)
         while True:
             page = await self.call(request, pb.ListHistoryResponse, timeout_s=timeout_s)
             for change in page.changes:
@@ -30,7 +30,7 @@ class AuditCalls(Caller):
         self, *, board: str | None = None, page_size: int = 50, timeout_s: float | None = None
     ) -> AsyncGenerator[pb.Action, None]:
         """Yield board edits, season closes, disqualifications and erasures, the latest first."""
-        request = pb.ListActionsRequest(board=board, page_size=page_size)
+        request = pb.ListActionsRequest(board=board or "", page_size=page_size)
         while True:
             page = await self.call(request, pb.ListActionsResponse, timeout_s=timeout_s)
             for action in page.actions:

@@ -9,7 +9,7 @@
 from functools import partial
 
 from rankband_core import formats
-from rankband_core.context import Context
+from rankband_core.context import Context, persist
 from rankband_core.errors import Refused
 from rankband_core.formats import FLOORS_SHELF, Action, Change, Erasure, Write
 from rankband_core.keys import pack_time
@@ -50,8 +50,8 @@ class Eraser:
         while not await self._view.swap({ERASURE: 0}):
             pass
         await self._snapshot(slot, Erasure(slot.number, slot.erased.key, digest, b""))
-        await store.scrub(player)
-        slot.unscrubbed = False
+        # Nothing past the end may fail: begun again, the erasure would take what the player has sent since.
+        await persist(partial(store.scrub, player), "clear the store's files")
 
     async def scrub(self, slot: Slot) -> None:
         """After a home that died in step 4. The id is not known any more, so all that was deleted goes."""
@@ -79,7 +79,9 @@ class Eraser:
         async with self._home.writer.between_batches:
             self._require(slot)
             # A new position, so that this snapshot is not skipped for one that is still being written.
+            unscrubbed = slot.unscrubbed
             await self._home.writer.commit_apart(erasures=ending)
+            slot.unscrubbed = unscrubbed  # Only an end that a later home replays is left for `scrub`.
         await self._home.snapshots.write([slot])
 
     def _tables(self, slot: Slot, player: bytes) -> list[str]:

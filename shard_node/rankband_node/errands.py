@@ -54,11 +54,12 @@ class Errands:
                 voider = Voider(self._context, self._home, self._writable(write), write)
                 return await _outcome(self._start(partial(voider.void, dry_run)))
             case calls.Note(write):
-                return await _outcome(self._start(partial(self._note, write)))
+                await _outcome(self._start(partial(self._note, write)))
             case calls.Erase(write):
                 return await self._see_erased(write)
             case calls.Resnapshot(position):
-                return await _outcome(self._start(partial(self._resnapshot, position)))
+                await _outcome(self._start(partial(self._resnapshot, position)))
+        return None
 
     def _slot(self, player: bytes) -> Slot:
         if (slot := self._home.slots[slot_of(player)]) is None or not self._lease.holds():
@@ -91,6 +92,7 @@ class Errands:
 
     async def _see_erased(self, write: Write) -> bool:
         slot, player = self._slot(write.player), write.player
+        seen_to_end = False
         # The caller asks again with the same time, so one that ended between two of its calls is not done again.
         while (
             (task := self._erasing.get(player))
@@ -102,8 +104,9 @@ class Errands:
             if not task.done():
                 return False
             await _outcome(task)
-        if slot.unscrubbed:
-            await _outcome(self._start(partial(self._eraser.scrub, slot)))
+            seen_to_end = True
+        if not seen_to_end:
+            await self._context.store.scrub(player)
         return True
 
     async def _resume(self, slot: Slot) -> None:

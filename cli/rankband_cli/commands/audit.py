@@ -49,7 +49,7 @@ def history(
     with connect(address) as client:
         while True:
             size = min(count - len(changes), _PAGE_SIZE_MAX)
-            request = api.ListHistoryRequest(player=player, board=board, page_size=size, page_token=page)
+            request = api.ListHistoryRequest(player=player, board=board or "", page_size=size, page_token=page)
             reply = client.call(request, api.ListHistoryResponse)
             changes += map(change_fields, reply.changes)
             if not (page := reply.next_page_token) or len(changes) == count:

@@ -29,6 +29,8 @@ _LOGGED: dict[str, Callable[[Any], tuple[str, str]]] = {
     "DisqualifyPlayer": lambda request: (request.board, request.period),
     "ErasePlayer": lambda _: ("", ""),
 }
+# These edit no board, and may have taken effect even if they fail as "not ready".
+_LONG = ("DisqualifyPlayer", "ErasePlayer")
 _UNSURE = (Reason.OUTCOME_UNKNOWN, Reason.INTERNAL)
 _PAGE_BYTES = 2 << 20
 _READ_MAX = 20_000
@@ -48,7 +50,7 @@ class ActionLog:
         if not all(NAME.fullmatch(name) for name in (board, period) if name):
             return await handler(request)  # It will say what is wrong.
         context.view.require_founded()
-        now_us, edits = context.clock.now_us(), method != "DisqualifyPlayer"
+        now_us, edits = context.clock.now_us(), method not in _LONG
         action = api.Action(time_us=now_us, method=method, caller=current_caller().subject, board=board, period=period)
         await context.view.sync()
         if edits and (before := context.view.boards.get(board)):

@@ -78,7 +78,7 @@ def _fact(table: str, value: bytes, board: Board | None) -> str:
         return value[8:].decode()
     if value and value[0] == VERSION:
         with suppress(DecodeError):
-            return json.encode(_legible(formats.decode(value, Any))).decode()  # type: ignore[arg-type]
+            return json.encode(_legible(formats.decode(value, Any))).decode()
     return str(unpack_time(value)) if len(value) == 8 else str(_legible(value))
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import random
 import sqlite3
 import stat
 import subprocess
@@ -92,3 +93,20 @@ async def test_another_format_or_kind_of_file_is_refused(tmp_path):
         with pytest.raises(Misconfigured, match=message):
             await SqliteStore.open(tmp_path / name)
     assert (tmp_path / "text").read_text() == "player,score\n" * 100
+
+
+async def test_a_scrub_clears_the_log_and_what_moved_rows_left_in_their_pages(tmp_path, opened):
+    store, chance = await opened(f"sqlite://{tmp_path}/store.db"), random.Random(1)
+    for _ in range(30):
+        items = {str(chance.randrange(400)): b"secret" * chance.randrange(1, 300) for _ in range(60)}
+        await store.shelve("shelf", items | {f"kept{chance.randrange(400)}": b"k" * chance.randrange(2000)})
+    await store.shelve("shelf", dict.fromkeys(map(str, range(400))))
+    kept = [item async for item in store.read_shelf("shelf")]
+
+    def holding():
+        return [path.name for path in tmp_path.iterdir() if b"secret" in path.read_bytes()]
+
+    await store.scrub(b"another")
+    assert holding() == ["store.db"]
+    await store.scrub(b"secret")
+    assert (holding(), [item async for item in store.read_shelf("shelf")]) == ([], kept)

@@ -140,3 +140,23 @@ async def test_a_cancelled_write_harms_no_other(store):
     for number in range(0, 200, 2):
         await store.append(f"j{number}", 1, b"x")
     assert await store.journals() == {f"j{number}": 1 for number in range(200)}
+
+
+async def test_a_swap_changes_only_what_is_still_as_it_was_read(store):
+    await fill(store, "a", range(1, BUCKET_ENTRIES + 2))
+    await store.shelve("shelf", {"item": b"old"})
+    for old, new in ((b"stale", b"lost"), (b"old", b"new"), (b"old", b"late")):
+        await store.swap_item("shelf", "item", old, new)
+        await store.swap_item("shelf", "absent", old, new)
+    for old, new in ((b"stale", b"lost"), (b"2", b"cut"), (b"2", b"late")):
+        await store.swap_entry("a", 2, old, new)
+        await store.swap_entry("b", 2, old, new)
+    await store.append("a", 2, b"2")
+    assert await listed(store.read_shelf("shelf")) == [("item", b"new")]
+    assert [await store.read_entry(*where) for where in (("a", 2), ("a", 3), ("b", 2))] == [b"cut", b"3", None]
+    assert [await store.last_position(journal) for journal in "ab"] == [BUCKET_ENTRIES + 1, 0]
+
+
+async def test_a_shelf_is_read_by_prefix(store):
+    await store.shelve("shelf", dict.fromkeys(["a", "b/", "b/1", "b/星🦊", "b0", "c"], b"x"))
+    assert [name async for name, _ in store.read_shelf("shelf", "b/")] == ["b/", "b/1", "b/星🦊"]

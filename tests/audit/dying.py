@@ -1,0 +1,29 @@
+"""`rankband`, but it dies just after the step of an erasure that DIE_AFTER names."""
+
+import os
+import signal
+
+from rankband_cli.main import main
+from rankband_core.store.sqlite import SqliteStore
+from rankband_node.eraser import Eraser
+from rankband_node.writer import Writer
+
+STEPS = {
+    "change": (Writer, "commit_apart", lambda changes=(), erasures=(): changes),
+    "snapshot": (Eraser, "_snapshot", lambda *_: True),
+    "standings": (SqliteStore, "swap_item", lambda *_: True),
+    "entry": (SqliteStore, "swap_entry", lambda *_: True),
+    "end": (Writer, "commit_apart", lambda changes=(), erasures=(): erasures and not changes),
+}
+
+if __name__ == "__main__":
+    owner, name, is_fatal = STEPS[os.environ["DIE_AFTER"]]
+    original = getattr(owner, name)
+
+    async def dying(self, *args, **kwargs):
+        await original(self, *args, **kwargs)
+        if is_fatal(*args, **kwargs):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    setattr(owner, name, dying)
+    main()

@@ -1,0 +1,119 @@
+"""A player's history, the log of admins' actions, the export, and how long they are kept."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rankband import Client, submission
+from rankband.v1 import audit_pb2 as api
+from rankband_router.tokens import encode_token
+from tests.audit.looking import close, files_with, reason_of
+from tests.harness.up import Up, run_cli, wait_for
+
+HOSTILE = "\x1b[2J\r\n\u202e"
+
+
+def test_history_has_who_when_before_after_and_why(client, new_board, cli, ann):
+    board, other = new_board(decimals=1), new_board()
+    client.submit(board, ann, 50, event_id="first")
+    client.submit(board, ann, 30, event_id="worse")
+    client.submit(other, ann, 1)
+    assert "from 5.0 to 4.5" in cli("correct", board, ann, "4.5", "--reason", "a bug").stdout
+    client.delete_score(board, ann)
+    client.delete_board(other)
+
+    changes = json.loads(cli("history", ann, "--board", board, "--json").stdout)["changes"]
+    sides = [[(one["effects"][0][side] or {}).get("score") for side in ("before", "after")] for one in changes]
+    assert sides == [["4.5", None], ["5.0", "4.5"], ["5.0", "5.0"], [None, "5.0"]]
+    assert [one["action"] for one in changes] == ["delete", "correct", "submit", "submit"]
+    assert (changes[1]["reason"], changes[2]["event_id"], changes[2]["sent"]["score"]) == ("a bug", "worse", "3.0")
+    assert {one["caller"] for one in changes} == {"local"}
+    assert [change.board for change in client.history(ann, board=other)] == [other]
+    assert reason_of(client.correct, board, ann, 1, reason="none left") == "PLAYER_NOT_RANKED"
+    assert reason_of(client.correct, board, ann, 1, reason=" ") == "INVALID_FIELD"
+
+
+def test_pages_of_any_size_give_each_change_once(client, new_board, ann):
+    board = new_board(operator="set")
+    for batch in (range(7), range(7, 8), range(8, 12)):
+        client.submit_many(submission(board, player, score) for score in batch for player in (ann, ann + "x"))
+    for size in (1, 3, 4, 5, 12, 13):
+        assert [change.sent.score for change in client.history(ann, page_size=size)] == list(range(11, -1, -1))
+    token = client.call(api.ListHistoryRequest(player=ann, page_size=1), api.ListHistoryResponse).next_page_token
+
+    @settings(max_examples=30)
+    @given(st.text() | st.just(token) | st.tuples(st.integers(0, 9), st.binary(), st.integers(-9, 9)).map(encode_token))
+    def is_refused(token):
+        request = api.ListHistoryRequest(player=ann + "x", page_token=token or "?")
+        assert reason_of(client.call, request, api.ListHistoryResponse) == "INVALID_FIELD"
+
+    is_refused()
+
+
+def test_the_export_has_every_table_and_hostile_text_stays_text(client, new_board, cli, ann):
+    board, player = new_board(windows=["all", "season"], exclusive=["region"]), ann + HOSTILE
+    client.submit(board, player, 5, event_id=HOSTILE, metadata=HOSTILE, segments=["region:eu"])
+    close(client, board)
+    client.set_name(player, HOSTILE)
+    client.submit(board, player, 99, suspect="too fast")
+    client.hide(player, reason=HOSTILE)
+    shown = cli("history", player).stdout
+    assert shown.count(r"\x1b[2J") >= 3
+    assert not set(shown) & set("\x1b\r\u202e")
+
+    exported = json.loads(cli("player", "export", player).stdout)
+    facts = {one["fact"]: one["value"] for one in exported["held"] if "fact" in one}
+    assert (facts["names"], facts["in:region"], "too fast" in facts["held"]) == (HOSTILE, "region:eu", True)
+    scores = [(one["period"], one.get("rank"), one["metadata"]) for one in exported["held"] if "score" in one]
+    assert scores == [("all", None, HOSTILE)] * 2 + [("S1", 1, HOSTILE)] * 2
+    assert [one["action"] for one in exported["history"]] == ["hide", "hold", "rename", "submit"]
+
+
+def test_what_admins_do_is_logged_and_names_no_player(client, new_board, cli, ann):
+    board = new_board(windows="season")
+    client.submit(board, ann, 1)
+    client.update_board(board, description="new")
+    assert reason_of(client.create_board, board) == "BOARD_EXISTS"
+    close(client, board)
+    client.disqualify(board, "S1", ann, reason=ann)
+    client.delete_board(board)
+    client.erase(ann)
+
+    logged = json.loads(cli("actions", "--board", board, "--json").stdout)["actions"]
+    methods = ["DeleteBoard", "DisqualifyPlayer", "CloseSeason", "UpdateBoard", "CreateBoard"]
+    assert [(one["action"], one["caller"], one["finished"]) for one in logged] == [(m, "local", True) for m in methods]
+    assert (logged[1]["revision"], logged[3]["before"], logged[3]["after"]) == (2, {}, {"description": "new"})
+    assert [action.method for action in client.actions(board=board, page_size=2)] == methods
+    assert next(client.actions()).method == "ErasePlayer"
+    assert ann not in cli("actions").stdout
+
+
+def test_old_entries_go_and_no_score_with_them(tmp_path, ann):
+    def oldest():
+        with closing(sqlite3.connect(up.data / "store.db")) as store:
+            return store.execute("SELECT min(position) FROM entries").fetchone()[0]
+
+    with Up(tmp_path, "--shards", 1, "--journal-retention", "1s") as up, Client(up.address, token="") as client:
+        client.create_board("kills", operator="add")
+        client.submit("kills", "idle", 1, event_id="old")
+        for _ in range(140):
+            client.submit("kills", ann, 1)
+        wait_for(lambda: oldest() == 129)
+        page = client.call(api.ListHistoryRequest(player=ann), api.ListHistoryResponse)
+        assert (len(page.changes), page.truncated) == (13, True)
+        refused = run_cli("void", "kills", "idle", "--event-id", "old", "--yes", RANKBAND_ADDRESS=up.address)
+        assert "retention" in refused.stderr
+        journal = json.loads(run_cli("status", "--json", RANKBAND_ADDRESS=up.address).stdout)["journal"]
+        assert (journal["retention_s"], journal["entries"], journal["size_bytes"] > 13 * 100) == (1, 13, True)
+        assert run_cli("backup", tmp_path / "copy", "--data", up.data).returncode == 0
+
+    restored = Up(tmp_path / "restored", *up.flags)
+    assert run_cli("restore", tmp_path / "copy", "--data", restored.data).returncode == 0
+    with restored as up, Client(up.address, token="") as client:
+        assert [(entry.player, entry.score) for entry in client.entries("kills")] == [(ann, 140), ("idle", 1)]
+        wait_for(lambda: oldest() is None)
+        client.erase(ann)
+        assert files_with(up.data, ann) == []
