@@ -1,15 +1,19 @@
 """Sends requests through the load generator in load/. They are all encoded before its clock starts."""
 
 import json
+import os
+import signal
 import subprocess
 import tempfile
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from google.protobuf.message import Message
 
 GENERATOR = Path(__file__).parent.parent / ".cache" / "load"
+_CONNECTING_S = 0.1
 
 
 class Request(NamedTuple):
@@ -37,15 +41,33 @@ def call(message: Message, token: str = "", label: str = "") -> Request:
 
 
 def replay(
-    port: int, requests: Iterable[Request], in_flight: int, seconds: float, rate: float = 0, authority: str = ""
+    port: int,
+    requests: Iterable[Request],
+    in_flight: int,
+    seconds: float,
+    rate: float = 0,
+    authority: str = "",
+    during: Callable[[], object] | None = None,
 ) -> Run:
+    """With `during`, it sends only for as long as that runs."""
     with tempfile.TemporaryFile() as file:
         for method, message, token, label in requests:
             for field in (method.encode(), token.encode(), message, label.encode()):
                 file.write(len(field).to_bytes(4) + field)
+        size = file.tell()
         file.seek(0)
         flags = [f"-port={port}", f"-in-flight={in_flight}", f"-for={seconds}s", f"-rate={rate}", f"-ca={authority}"]
-        result = json.loads(subprocess.check_output([GENERATOR, *flags], stdin=file))
+        with subprocess.Popen([GENERATOR, *flags], stdin=file, stdout=subprocess.PIPE) as generator:
+            if during:
+                # The two share the file's offset, which shows when it has read its requests.
+                while os.lseek(file.fileno(), 0, os.SEEK_CUR) < size and generator.poll() is None:
+                    time.sleep(0.01)
+                try:
+                    time.sleep(_CONNECTING_S)
+                    during()
+                finally:
+                    generator.send_signal(signal.SIGINT)
+            result = json.load(generator.stdout)
     if result["failed"]:
         raise RuntimeError(f"{result['failed']} of {result['sent']} calls failed, the first with: {result['error']}")
     return Run(result["sent"], result["seconds"], result["p50_ms"], result["p99_ms"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import chain
+from typing import Any
 
 from benchmarks.crowd import Crowd, Update
 from benchmarks.replay import Request, Run, replay
@@ -39,7 +40,7 @@ class Work:
         turns = ([*reads, self.update(system, 1, False)] for _ in range(self._calls(1) // len(reads)))
         return self.run(system, list(chain.from_iterable(turns)), in_flight).rate * len(reads) / (len(reads) + 1)
 
-    def paced(self, system: System, updates_a_second: int, reads_a_second: int, size: int = 20) -> Run:
+    def paced(self, system: System, updates_a_second: int, reads_a_second: int, size: int = 20, **options: Any) -> Run:
         """Matches and single ranks at fixed rates. Each call is timed from when it was due."""
         writes_a_second = updates_a_second / size
         rate, steps, owed = writes_a_second + reads_a_second, [], 0.0
@@ -47,14 +48,14 @@ class Work:
             owed += writes_a_second / rate
             steps.append(self.update(system, size, False) if owed >= 1 else (system.ranks([number]), []))
             owed %= 1
-        return self.run(system, steps, 1024, rate)
+        return self.run(system, steps, 1024, rate, **options)
 
     def update(self, system: System, size: int, with_rank: bool, hot: bool = False) -> Step:
         updates = [(0 if hot else number, gain) for number, gain in self._crowd.updates(size)]
         return system.submit(updates, with_rank), updates
 
-    def run(self, system: System, steps: list[Step], in_flight: int, rate: float = 0) -> Run:
-        run = replay(system.port, (request for request, _ in steps), in_flight, self._seconds, rate)
+    def run(self, system: System, steps: list[Step], in_flight: int, rate: float = 0, **options: Any) -> Run:
+        run = replay(system.port, (request for request, _ in steps), in_flight, self._seconds, rate, **options)
         for _, updates in steps[: run.sent]:
             system.count(updates)
         return run

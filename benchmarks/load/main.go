@@ -2,6 +2,7 @@
 //
 // Standard input is records of four length-prefixed fields: method, bearer token, message, and the label under which
 // the call's time is reported. Requests are sent in order, each at most once, and all that are sent are waited for.
+// An interrupt ends the sending early.
 package main
 
 import (
@@ -13,6 +14,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
 	"slices"
 	"sync"
 	"time"
@@ -98,6 +100,7 @@ func main() {
 	authority := flag.String("ca", "", "a certificate authority's file, for TLS")
 	flag.Parse()
 
+	sending, _ := signal.NotifyContext(context.Background(), os.Interrupt)
 	requests := readRequests(bufio.NewReaderSize(os.Stdin, 1<<20))
 	security := insecure.NewCredentials()
 	if *authority != "" {
@@ -116,7 +119,7 @@ func main() {
 	next := func() (index int, ok bool) {
 		turn.Lock()
 		defer turn.Unlock()
-		if index, ok = sent, sent < len(requests) && time.Since(began) < *limit; ok {
+		if index, ok = sent, sent < len(requests) && time.Since(began) < *limit && sending.Err() == nil; ok {
 			sent++
 		}
 		return index, ok
