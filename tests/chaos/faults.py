@@ -1,0 +1,107 @@
+"""Every fault that can be done to a `LinkedCluster`. Each is a context manager, which is mended as it ends."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import psutil
+import redis
+
+# Writes below this offset still succeed, so a transaction can be cut off in the middle.
+_FILE_BYTES_MAX = 128 << 10
+_SLOW_S = 0.15
+
+
+class Fault(NamedTuple):
+    kind: str
+    victim: str  # no two faults have the same one at once
+    harm: Callable
+    restarts: bool = False  # to mend it starts a process, which needs the other faults to be over
+
+
+def kinds(cluster):
+    """For each kind of fault, its choice of victims."""
+    members = [(f"etcd-{number}", member) for number, member in enumerate(cluster.etcd.members, 1)]
+    redises = [(f"the Redis of {node.name}", node.redis) for node in cluster.nodes]
+    groups = {"a Redis": redises, "an etcd member": members}
+    groups |= {f"a {some[0].role}": _named(some) for some in (cluster.nodes, cluster.routers, cluster.coordinators)}
+    found = {}
+
+    def add(kind, victims, harm, restarts=False):
+        found[kind] = [Fault(kind, name, partial(harm, victim), restarts) for name, victim in victims]
+
+    for group, victims in groups.items():
+        add(f"kill -9 {group}", victims, _killed, restarts=True)
+        add(f"SIGSTOP {group}", victims, _frozen)
+    add("flush a Redis", redises, _flushed)
+    add("fill a Redis", redises, _full)
+    # Links of nodes matter most, so they are drawn twice as often.
+    roles = [*cluster.roles, *cluster.nodes]
+    for far in roles[0].links:
+        for verb in ("cut", "silence", "slow"):
+            add(f"{verb} a link with {far}", [(role.name, role.links[far]) for role in roles], partial(_link, verb))
+    if cluster.cassandra:
+        add("SIGSTOP Cassandra", [("the store", cluster.cassandra)], _frozen)
+    else:
+        add("fill the disk", [("the store", cluster.roles)], _disk_full)
+    return found
+
+
+def _named(roles):
+    return [(role.name, role) for role in roles]
+
+
+@contextlib.contextmanager
+def _killed(process):
+    process.kill()
+    yield
+    if hasattr(process, "role") and "Traceback" in process.output():
+        raise AssertionError(process.output())
+    process.start()
+
+
+@contextlib.contextmanager
+def _frozen(process):
+    process.freeze()
+    try:
+        yield
+    finally:
+        process.thaw()
+
+
+@contextlib.contextmanager
+def _flushed(server):
+    with redis.from_url(server.url) as connection:
+        connection.flushall()
+    yield
+
+
+@contextlib.contextmanager
+def _full(server):
+    with redis.from_url(server.url) as connection:
+        connection.config_set("maxmemory", 1)
+        yield
+        connection.config_set("maxmemory", 0)
+
+
+@contextlib.contextmanager
+def _link(verb, proxies):
+    for proxy in proxies:
+        {"cut": proxy.refuse, "silence": proxy.hold, "slow": partial(proxy.slow, _SLOW_S)}[verb]()
+    yield
+    for proxy in proxies:
+        proxy.restore()
+
+
+@contextlib.contextmanager
+def _disk_full(roles):
+    """By a limit on the size of files, since a small file system would need root. Linux only."""
+    processes = [psutil.Process(role.pid) for role in roles if role.running]
+    limits = psutil.Process().rlimit(psutil.RLIMIT_FSIZE)
+    for process in processes:
+        process.rlimit(psutil.RLIMIT_FSIZE, (_FILE_BYTES_MAX, limits[1]))
+    yield
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.rlimit(psutil.RLIMIT_FSIZE, limits)
