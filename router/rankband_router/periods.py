@@ -9,9 +9,11 @@ from rankband_core.boards import Board
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.finals import BLOCK_ROWS, EMPTY
+from rankband_core.ingests import read_through_us
 from rankband_core.names import period_name, period_of, period_parts
 from rankband_core.periods import WINDOW_NAMES, Period
 from rankband_core.shardmap.entries import LADDERS, PERIODS
+from rankband_core.shardmap.view import ShardMap
 from rankband_core.targets import Targets
 from rankband_router.fields import at_most, write_details, write_score
 from rankband_router.finals import Finals
@@ -101,8 +103,15 @@ class Periods:
             if state == pb.PERIOD_STATE_CLOSED:
                 return False
             if not await patience.again(self._view.revision):
+                if period_of(name) not in self._view.periods and _is_held(self._view, board.calendar.closes_us(period)):
+                    message = f"ladder.period: {ladder.period} waits for events in Kafka; see `rankband status`"
+                    raise Failure(Reason.PERIOD_NOT_FINAL, message)
                 raise Failure(Reason.NOT_READY, f"the standings of {ladder.period} are being stored; try again")
         return True
+
+
+def _is_held(view: ShardMap, closes_us: int) -> bool:
+    return read_through_us(view, closes_us) < closes_us
 
 
 def describe(context: Context, board: Board, period: Period) -> pb.Period:
@@ -124,7 +133,8 @@ def describe(context: Context, board: Board, period: Period) -> pb.Period:
         message.state, message.closes_us = pb.PERIOD_STATE_CLOSED, entry.closed_us
         message.ladders, message.revision = entry.editions[-1].ladders, len(entry.editions)
     elif entry or now_us >= closes_us:
-        message.state = pb.PERIOD_STATE_CLOSING if entry or ladders else pb.PERIOD_STATE_CLOSED
+        held = _is_held(context.view, closes_us)
+        message.state = pb.PERIOD_STATE_CLOSING if entry or ladders or held else pb.PERIOD_STATE_CLOSED
     else:
         message.state = pb.PERIOD_STATE_OPEN
     return message

@@ -71,13 +71,13 @@ class Cluster:
         self.store = store or f"sqlite://{folder}/store.db"
         self.lease_s = lease_s
         self.etcd = Etcd(folder, etcd_members, **etcd)
-        self.nodes, self.routers, self.coordinators = [], [], []
+        self.nodes, self.routers, self.coordinators, self.ingesters = [], [], [], []
         self._counts = (nodes, routers, coordinators)
         self._held = contextlib.ExitStack()
 
     @property
     def roles(self):
-        return [*self.coordinators, *self.nodes, *self.routers]
+        return [*self.coordinators, *self.nodes, *self.routers, *self.ingesters]
 
     @property
     def address(self):
@@ -97,6 +97,9 @@ class Cluster:
 
     def add_coordinator(self, *flags, wait=True):
         return self._add(self.coordinators, "coordinator", flags, wait)
+
+    def add_ingester(self, *flags, wait=True):
+        return self._add(self.ingesters, "ingest", flags, wait)
 
     def variables(self):
         """What every role is given."""

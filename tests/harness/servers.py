@@ -8,6 +8,8 @@ from tests.harness.cassandra import Cassandra
 from tests.harness.etcd import Etcd
 
 uses_cassandra = pytest.mark.xdist_group("cassandra")
+# One group for both, so that a test can use both and neither is started twice.
+uses_kafka = uses_cassandra
 
 
 @pytest.fixture(scope="session")

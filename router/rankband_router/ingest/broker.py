@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -18,9 +18,11 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from rankband_core.errors import Unreachable
-from rankband_router.ingest.settings import KafkaSettings
+from rankband_router.ingest.settings import CONSUMER, KafkaSettings
 
 TIMEOUT_S = 10.0
+_FIRST_TIMEOUT_S = 5.0
+_EVENTS_MAX = 1_000
 _LETTERS_KEPT_MS = 30 * 86_400_000
 
 # A topic's name, and the number of one of its partitions.
@@ -39,7 +41,7 @@ class Broker:
         self._admin = settings.client(AdminClient, {}, {"error_cb": self._note})
 
     async def cluster_id(self) -> str:
-        return str((await self._answer(self._admin.describe_cluster(request_timeout=TIMEOUT_S))).cluster_id)
+        return str((await self._answer(self._admin.describe_cluster(request_timeout=_FIRST_TIMEOUT_S))).cluster_id)
 
     async def topics(self, names: Iterable[str]) -> dict[str, Topic]:
         """Those that exist, as they are now."""
@@ -65,17 +67,6 @@ class Broker:
         """Past the records of open transactions too, as those may yet commit."""
         return await self._offsets(topics, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
-    async def committed(self, group: str, topics: Mapping[str, Topic]) -> dict[Partition, int]:
-        """Where the group would read on from."""
-        starts = await self.starts(topics)
-        asked = [ConsumerGroupTopicPartitions(group, [TopicPartition(*partition) for partition in starts])]
-        answer = await self._answer(self._admin.list_consumer_group_offsets(asked, request_timeout=TIMEOUT_S)[group])
-        return starts | {
-            (one.topic, one.partition): max(one.offset, starts[one.topic, one.partition])
-            for one in answer.topic_partitions
-            if is_for(one, topics[one.topic])
-        }
-
     async def _offsets(self, topics: Mapping[str, Topic], which: OffsetSpec) -> dict[Partition, int]:
         asks = {TopicPartition(name, n): which for name, topic in topics.items() for n in range(topic.partitions)}
         level = IsolationLevel.READ_UNCOMMITTED
@@ -99,6 +90,34 @@ class Broker:
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._cause = error.str()
+
+
+class Commits:
+    """A group's offsets, read by a consumer that never joins it.
+
+    The admin client's `list_consumer_group_offsets` crashes the process if the group's coordinator has just moved.
+    """
+
+    def __init__(self, settings: KafkaSettings, broker: Broker, group: str) -> None:
+        self.group = group
+        self.consumer = settings.client(Consumer, {}, {**CONSUMER, "group.id": group, "enable.auto.commit": False})
+        self._broker = broker
+
+    async def offsets(self, topics: Mapping[str, Topic]) -> dict[Partition, int]:
+        """Where the group would read on from."""
+        starts = await self._broker.starts(topics)
+        asked = [TopicPartition(*partition) for partition in starts]
+        try:
+            committed = await asyncio.to_thread(self.consumer.committed, asked, TIMEOUT_S)
+        except KafkaException as failure:
+            raise Unreachable(f"Kafka gave no offsets of the group {self.group}: {failure.args[0].str()}") from None
+        finally:
+            self.consumer.consume(_EVENTS_MAX, 0)  # Its log and errors would pile up.
+        return starts | {
+            (one.topic, one.partition): max(one.offset, starts[one.topic, one.partition])
+            for one in committed
+            if is_for(one, topics[one.topic])
+        }
 
 
 def is_for(committed: TopicPartition, topic: Topic) -> bool:

@@ -1,52 +1,24 @@
 """Turns a topic's records into writes. Every record gives one, so that its home settles its position."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from zlib import crc32
 
-import msgspec
 from confluent_kafka import Message
-from google.protobuf import json_format
-from google.protobuf.message import DecodeError
 
 from rankband.v1.leaderboard_pb2 import Submission
 from rankband_core import limits
-from rankband_core.errors import Failure, Reason, invalid
+from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Action, Write, refusal
 from rankband_core.keys import SLOTS
 from rankband_core.names import partition_source
 from rankband_router.ingest.broker import Partition, Topic
 from rankband_router.ingest.letters import origin_of
+from rankband_router.ingest.parsing import parse
 from rankband_router.submissions import Packer
 
-# In protobuf this would be a board's name of 123 bytes, or a field that no submission has.
-_JSON = re.compile(rb"\s*\{")
 _MOMENTS_MAX = 10_000
-
-
-def _no_float(text: str) -> Any:
-    raise ValueError(f"{text[:40]} is not an integer; give scores in the board's smallest unit")
-
-
-_decode_json = msgspec.json.Decoder(float_hook=_no_float).decode
-
-
-def parse(value: bytes | None) -> Submission:
-    """A record's value: a submission in protobuf, or in protobuf's JSON."""
-    if not value:
-        raise invalid("event", "is empty")
-    if len(value) > limits.KAFKA_EVENT_BYTES_MAX:
-        raise invalid("event", f"is longer than {limits.KAFKA_EVENT_BYTES_MAX:,} bytes")
-    try:
-        if _JSON.match(value):
-            return json_format.ParseDict(_decode_json(value), Submission())
-        return Submission.FromString(value)
-    except DecodeError:
-        raise invalid("event", "is neither a JSON object nor a protobuf Submission") from None
-    except (json_format.ParseError, msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise invalid("event", str(error).partition("\n")[0][:300]) from None
 
 
 class Event(NamedTuple):

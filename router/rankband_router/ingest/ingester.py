@@ -28,7 +28,7 @@ from rankband_router.feeds import Room
 from rankband_router.finals import Finals
 from rankband_router.homes import Homes
 from rankband_router.ingest import letters
-from rankband_router.ingest.broker import TIMEOUT_S, Broker, Partition, Topic
+from rankband_router.ingest.broker import TIMEOUT_S, Broker, Commits, Partition, Topic
 from rankband_router.ingest.events import Event, Events, chain, pack
 from rankband_router.ingest.progress import Progress
 from rankband_router.ingest.reader import Reader, reading
@@ -91,7 +91,9 @@ class Ingester:
                 cluster_id = self._view.cluster_id
                 # Clusters that shared a group would each get only some partitions. A restored one reads all again.
                 group = self._settings.group or f"rankband-{cluster_id}"
-                self._progress = [Progress(context, broker, group, kafka_id, name) for name in names]
+                self._progress = [
+                    Progress(context, broker, Commits(self._settings, broker, group), kafka_id, name) for name in names
+                ]
                 for progress in self._progress:
                     await persist(progress.register, "register a topic")
                 self.ready = True

@@ -5,14 +5,16 @@ that is idle and read to its end holds nothing back. Every ingester reports for 
 """
 
 import asyncio
+import logging
 from collections.abc import Mapping
 
 from rankband_core import ingests
 from rankband_core.context import Context
 from rankband_core.errors import Unreachable
 from rankband_core.shardmap.entries import INGESTS, Ingest
-from rankband_router.ingest.broker import Broker, Partition, Topic
+from rankband_router.ingest.broker import Broker, Commits, Partition, Topic
 
+log = logging.getLogger(__name__)
 _LOOK_EVERY_S = 1.0
 # Each report moves the map's revision, which wakes every process.
 _REPORT_EVERY_US = 1_900_000
@@ -37,12 +39,13 @@ class Watermark:
 
 
 class Progress:
-    def __init__(self, context: Context, broker: Broker, group: str, kafka_id: str, topic: str) -> None:
+    def __init__(self, context: Context, broker: Broker, commits: Commits, kafka_id: str, topic: str) -> None:
         self.trouble = ""  # of the ingester that this belongs to
         self.lags: dict[Partition, int] = {}
         self._context = context
         self._broker = broker
-        self._group = group
+        self._commits = commits
+        self._group = commits.group
         self._topic = topic
         self._name = f"{topic}@{kafka_id}"
         self._watermarks: dict[str, Watermark] = {}  # of the topic's present id alone
@@ -52,12 +55,15 @@ class Progress:
         await ingests.register(self._context, self._name, Ingest(self._topic, self._group))
 
     async def run(self) -> None:
+        reached = True
         while True:
             try:
-                found = await self._look()
+                found, reached = await self._look(), True
                 trouble = self.trouble if found else "the topic does not exist"
             except Unreachable as error:
-                trouble = str(error)
+                if reached:
+                    log.warning("cannot see how far %s is read, and will keep trying: %s", self._topic, error)
+                trouble, reached = str(error), False
             await self._report(trouble)
             await asyncio.sleep(_LOOK_EVERY_S)
 
@@ -68,7 +74,7 @@ class Progress:
             watermark = self._watermarks.get(topic.id) or Watermark()
             self._watermarks = {topic.id: watermark}
             ends = await self._broker.ends(topics)
-            committed = await self._broker.committed(self._group, topics)
+            committed = await self._commits.offsets(topics)
             watermark.sample(asked_us, ends)
             watermark.advance(committed)
             self._through_us = watermark.through_us

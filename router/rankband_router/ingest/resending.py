@@ -9,10 +9,10 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from rankband_core.errors import Failure, Misconfigured, Unreachable
-from rankband_router.ingest.broker import TIMEOUT_S, Broker, Partition, Topic
+from rankband_router.ingest.broker import TIMEOUT_S, Broker, Commits, Partition, Topic
 from rankband_router.ingest.letters import ORIGIN, REASON, Outgoing, Post, origin_of
 from rankband_router.ingest.reader import BATCH_RECORDS_MAX
-from rankband_router.ingest.settings import CONSUMER, KafkaSettings, dead_letter_topic
+from rankband_router.ingest.settings import KafkaSettings, dead_letter_topic
 
 _POLL_S = 0.1
 _GROUP = "rankband-resend"
@@ -21,19 +21,19 @@ _GROUP = "rankband-resend"
 async def resend(settings: KafkaSettings, topic: str, everything: bool, dry_run: bool) -> Counter[str]:
     """Those that were there when it began and that no earlier run sent, or `everything`. Counts them by reason."""
     broker, name = Broker(settings), dead_letter_topic(topic)
+    await broker.cluster_id()  # Fails sooner, if the address is wrong.
     boxes = await broker.topics([topic, name])
     if (target := boxes.pop(topic, None)) is None:
         raise Misconfigured(f"Kafka has no topic named {topic}: check --kafka-topics")
     if not boxes:
         return Counter()
-    group = f"{settings.group}-resend" if settings.group else _GROUP
-    starts = await (broker.starts(boxes) if everything else broker.committed(group, boxes))
+    commits = Commits(settings, broker, f"{settings.group}-resend" if settings.group else _GROUP)
+    starts = await (broker.starts(boxes) if everything else commits.offsets(boxes))
     spans = {partition: range(starts[partition], end) for partition, end in (await broker.ends(boxes)).items()}
 
     def send() -> Counter[str]:
         post, reasons = Post(settings), Counter[str]()
-        fixed = {**CONSUMER, "group.id": group, "enable.auto.commit": False}
-        with closing(settings.client(Consumer, {}, fixed)) as consumer:
+        with closing(commits.consumer) as consumer:
             for records, done in _batches(consumer, spans):
                 letters = [(record, back) for record in records if (back := _addressed(record, topic, target))]
                 reasons.update(_reason(record) for record, _ in letters)

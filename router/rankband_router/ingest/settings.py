@@ -35,6 +35,8 @@ _DEFAULTS = {
     "reconnect.backoff.max.ms": 2_000,
     "log.thread.name": False,
 }
+# Every failed connection, and every setting that is for another kind of client.
+_QUIET = ("FAIL", "CONFWARN")
 
 
 @dataclass(frozen=True)
@@ -81,5 +83,4 @@ def parse_properties(text: str) -> dict[str, str]:
 
 class _Log:
     def log(self, level: int, message: str, *values: object) -> None:
-        # One file serves consumers and producers, and each would warn of the other's settings.
-        log.log(logging.DEBUG if values[0] == "CONFWARN" else min(level, logging.WARNING), message, *values)
+        log.log(logging.DEBUG if values[0] in _QUIET else min(level, logging.WARNING), message, *values)

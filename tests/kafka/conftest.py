@@ -1,0 +1,24 @@
+"""One broker and one cluster for all of these tests. Each has a topic, a group and ingesters of its own."""
+
+import pytest
+
+from tests.harness.kafka import Kafka
+from tests.kafka.feeding import Feed, ForgetfulCluster
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="package")
+def cluster(tmp_path_factory):
+    with ForgetfulCluster(tmp_path_factory.mktemp("ingest")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def feed(kafka, cluster):
+    with Feed(kafka, cluster) as feed:
+        yield feed

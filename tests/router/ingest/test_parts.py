@@ -1,0 +1,79 @@
+"""The parts of an ingester that need no broker. The rest is in tests/kafka."""
+
+import pytest
+from google.protobuf.json_format import MessageToJson
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rankband import Submission
+from rankband_core.errors import Failure, Misconfigured, Reason
+from rankband_router.ingest.parsing import parse
+from rankband_router.ingest.progress import Watermark
+from rankband_router.ingest.settings import KafkaSettings, parse_properties
+
+SCORES = st.integers(-(2**63), 2**63 - 1)
+SUBMISSIONS = st.builds(
+    Submission,
+    board=st.from_regex(r"[a-z0-9]{1,64}", fullmatch=True),
+    player=st.text(),
+    score=SCORES,
+    subscores=st.lists(SCORES, max_size=3),
+    time_us=st.none() | SCORES,
+    event_id=st.text(),
+    signature=st.binary(),
+    segments=st.lists(st.text(), max_size=2),
+)
+
+
+@given(SUBMISSIONS, st.booleans())
+def test_both_forms_give_the_same_submission(submission, snake_case):
+    assert parse(submission.SerializeToString()) == submission
+    assert parse(MessageToJson(submission, preserving_proto_field_name=snake_case).encode()) == submission
+
+
+@given(st.binary(), st.sampled_from([b"", b"{", b'{"score":', b'{"score":"', b'{"subscores":[', b'{"player":"']))
+def test_any_bytes_are_a_submission_or_invalid(data, start):
+    try:
+        assert isinstance(parse(start + data + b"}"), Submission)
+    except Failure as failure:
+        assert failure.reason is Reason.INVALID_FIELD
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        '"score": 9007199254740993.0',
+        '"score": "9007199254740993.0"',
+        '"score": "1.5"',
+        '"score": 9223372036854775808',
+        '"score": true',
+        '"score": [1]',
+        '"subscores": "12"',
+        '"segments": "eu"',
+        '"player": 7',
+        '"player": "\\ud800"',
+        pytest.param('"score": ' + "[" * 30_000, id="deep"),
+    ],
+)
+def test_json_is_never_rounded_or_guessed_at(fields):
+    with pytest.raises(Failure, match="event: "):
+        parse(f'{{"board": "b", {fields}}}'.encode())
+
+
+def test_the_watermark_follows_a_group_that_is_always_behind():
+    watermark = Watermark()
+    for second in range(1, 5_000):
+        watermark.sample(second, {("t", 0): 10 * second, ("t", 1): 4})
+        watermark.advance({("t", 0): 5 * second, ("t", 1): 4})
+        assert watermark.through_us <= second / 2
+    assert watermark.through_us > 1_000
+    watermark.advance({("t", 0): 10 * second, ("t", 1): 4})
+    assert watermark.through_us == second
+
+
+def test_settings_cannot_undo_the_guarantees_and_errors_quote_no_secret():
+    assert parse_properties("# login\r\n\r\nsasl.password = a=b \r\n") == {"sasl.password": "a=b"}
+    with pytest.raises(Misconfigured, match=r"line 2 is not NAME=VALUE$"):
+        parse_properties("\ns3cret")
+    with pytest.raises(Misconfigured, match=r"remove isolation\.level"):
+        KafkaSettings("127.0.0.1:9092", ("scores",), properties={"isolation.level": "read_uncommitted"})
