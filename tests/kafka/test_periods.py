@@ -53,7 +53,7 @@ def test_a_backlog_lands_in_its_period_after_the_ingester_has_crashed(feed):
     [reported] = json.loads(feed.cluster.cli("status", "--json").stdout)["ingests"]
     assert (reported["topic"], reported["first_held"]) == (feed.topic, [f"{board} S1"])
     assert f"1 period kept open for it, from {board} S1" in feed.cluster.cli("status").stdout
-    with pytest.raises(RankbandError, match="PERIOD_NOT_FINAL.*waits for events in Kafka"):
+    with pytest.raises(RankbandError, match=r"PERIOD_NOT_FINAL.*waits for events in Kafka"):
         next(feed.client.standings(board, "S1"))
 
     ingester.start()

@@ -41,7 +41,7 @@ async def of_router(context: Context, histograms: Histograms) -> list[Metric]:
     return [
         counter("scores_failed", "Scores that were answered with an error.", context.meters.scores_failed, "reason"),
         gauge("histograms", "Ladders whose histogram it holds.", len(histograms.by_ladder)),
-        gauge("histogram_age_seconds", "The age of the oldest of those.", age_s),
+        gauge("histograms_max_age_seconds", "The age of the oldest of those.", age_s),
     ]
 
 
@@ -99,6 +99,6 @@ def _fates(decided: Mapping[tuple[str, str], int], topics: Sequence[str]) -> Ite
     """Zeros too: Prometheus sees no increase in a series's first value, so one dead letter would raise no alert."""
     for topic in topics:
         counts = Counter({fate: count for (name, fate), count in decided.items() if name == topic})
-        for fate in ("counted", "duplicate"):
+        for fate in ("counted", "duplicate", "held", "erased"):
             yield (topic, fate), counts.pop(fate, 0)
         yield (topic, "dead_letter"), counts.total()

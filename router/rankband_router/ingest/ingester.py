@@ -61,7 +61,7 @@ class _Batch:
 class Ingester:
     def __init__(self, context: Context, settings: KafkaSettings) -> None:
         self.ready = False
-        # Records that this process has decided, by topic and "counted", "duplicate" or a dead letter's reason.
+        # Records that this process has decided, by topic and fate. A dead letter's fate is its reason.
         self.decided: Counter[tuple[str, str]] = Counter()
         self._context = context
         self._view = context.view
