@@ -20,6 +20,7 @@ from tests.audit import dying
 from tests.audit.looking import close, files_with, final, ranks, reason_of
 from tests.harness import up as harness
 from tests.harness.cluster import Cluster
+from tests.harness.servers import uses_cassandra
 from tests.harness.up import Up, run_cli, wait_for
 
 
@@ -149,6 +150,25 @@ def test_an_erasure_survives_a_crash_at_each_step_and_a_restore(tmp_path, monkey
     with restored:
         wait_for(lambda: not files_with(restored.data, ann))
         _is_gone(restored, ann)
+
+
+@uses_cassandra
+def test_on_cassandra_no_read_gives_the_id(tmp_path, cassandra_url, ann):
+    with (
+        Up(tmp_path, "--cluster", "--shards", 2, "--store", cassandra_url) as up,
+        Client(up.address, token="") as client,
+    ):
+        client.create_board("cup", windows=["all", "season"], operator="add")
+        players = [f"{ann}-{number}" for number in range(3)]
+        crowd = [submission("cup", f"p{number}", 1, metadata="x" * 1000) for number in range(300)]
+        client.submit_many([*(submission("cup", player, 2) for player in players), *crowd])
+        close(client, "cup")
+        client.disqualify("cup", "S1", "p0")
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(client.erase, players))
+        assert final(client, "cup")[0] == ("p1", 4)
+        assert run_cli("backup", tmp_path / "copy", RANKBAND_ADDRESS=up.address).returncode == 0
+    assert (files_with(tmp_path / "copy", ann), files_with(tmp_path / "copy", "p299")) == ([], ["store.bin"])
 
 
 def test_another_node_finishes_it_and_every_router_lets_go(tmp_path, ann):
