@@ -53,6 +53,21 @@ def test_json_and_the_order_within_a_millisecond(feed):
     ]
 
 
+def test_events_meet_anti_cheat_and_the_audit(feed):
+    events = [
+        Submission(board=feed.board, player="cheat", score=score, suspect=why) for score, why in ((1, ""), (90, "aim"))
+    ]
+    feed.kafka.produce(feed.topic, events, partition=0)
+    ingester = feed.ingester()
+    feed.drain()
+    assert feed.totals() == {"cheat": 1}
+    assert {change.caller for change in feed.client.history("cheat", board=feed.board)} == {f"kafka:{feed.topic}"}
+    [held] = feed.client.held_scores(feed.board)
+    feed.client.approve(feed.board, "cheat", held.id)
+    feed.replay(ingester)
+    assert (feed.totals(), list(feed.client.held_scores(feed.board)), feed.letters()) == ({"cheat": 91}, [], [])
+
+
 def test_a_topic_that_does_not_exist_is_named(feed):
     feed.topic = "no-such-topic"
     ingester = feed.ingester(wait=False)

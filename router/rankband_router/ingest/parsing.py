@@ -35,7 +35,7 @@ def parse(value: bytes | None) -> Submission:
 
 
 def _from_json(data: bytes) -> Submission:
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, value in msgspec.json.decode(data).items():
         if key not in _FIELDS:
             raise ValueError(f'a submission has no field named "{key[:64]}"')
