@@ -79,7 +79,7 @@ groups:
         annotations: {summary: "A Redis is over 80% of its maxmemory."}
 
       - alert: RankbandHistogramsOld
-        expr: max by (job) (rankband_histogram_age_seconds) > 60
+        expr: max by (job) (rankband_histograms_max_age_seconds) > 60
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Approximate ranks take the exact path, as a histogram is over a minute old."}

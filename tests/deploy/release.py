@@ -6,6 +6,8 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from confluent_kafka.admin import AdminClient
+
 from rankband import Client
 from tests.deploy.chart import render, workloads
 from tests.deploy.pods import Pod
@@ -33,6 +35,10 @@ class Release(ExitStack):
     def install(self):
         self.etcd = self.enter_context(etcd_server.Etcd(self._folder, tls=True, auth=True))
         self.topic = self.kafka.new_topic()
+        # On a busy machine a new JVM's first handshake takes longer than an ingester waits as it starts.
+        self.kafka.client(AdminClient, bootstrap_servers=self.kafka.secure_address, **self._sasl()).list_topics(
+            timeout=60
+        )
         names = ["DNS:rankband", *(f"IP:{ip}" for ip in self._router_ips)]
         self.certificate = make_certificate(self._folder, "rankband", names)
         self._workloads = workloads(render(self._values()))
@@ -100,15 +106,16 @@ class Release(ExitStack):
             "etcd-tls": _tls(self.etcd.certificate),
             "etcd-login": {"username": etcd_server.USER, "password": etcd_server.PASSWORD},
             "db-login": {"username": cassandra_server.USER, "password": cassandra_server.PASSWORD},
-            "kafka": {
-                "kafka.properties": f"""
-                    security.protocol=sasl_ssl
-                    ssl.ca.location={self.kafka.certificate.cert}
-                    sasl.mechanism=PLAIN
-                    sasl.username={kafka_server.USER}
-                    sasl.password={kafka_server.PASSWORD}
-                """
-            },
+            "kafka": {"kafka.properties": "".join(f"{name}={value}\n" for name, value in self._sasl().items())},
+        }
+
+    def _sasl(self):
+        return {
+            "security.protocol": "sasl_ssl",
+            "ssl.ca.location": str(self.kafka.certificate.cert),
+            "sasl.mechanism": "PLAIN",
+            "sasl.username": kafka_server.USER,
+            "sasl.password": kafka_server.PASSWORD,
         }
 
 

@@ -10,7 +10,7 @@ import grpc
 import pytest
 
 from rankband import Client, RankbandError, submission
-from rankband.v1.leaderboard_pb2 import GetRankRequest
+from rankband.v1.leaderboard_pb2 import GetRankRequest, Submission
 from rankband.v1.leaderboard_pb2_grpc import LeaderboardServiceStub
 from tests.deploy.chart import CHART, ROOT, succeed
 from tests.deploy.release import Release
@@ -78,7 +78,7 @@ def test_every_pod_is_replaced_under_load_and_no_request_fails(release):
     traffic.client.create_board("fed", operator="add")
     with traffic.running(writes_min=100, readings_min=100), plain_reads(release):
         for pod in release.pods[::-1]:
-            release.kafka.produce(release.topic, [submission("fed", "ann", 1)] * 10)
+            release.kafka.produce(release.topic, [Submission(board="fed", player="ann", score=1)] * 10)
             events += 10
             release.replace(pod)
             traffic.goes_on()
