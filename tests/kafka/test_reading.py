@@ -63,7 +63,7 @@ def test_events_meet_anti_cheat_and_the_audit(feed):
     assert feed.totals() == {"cheat": 1}
     assert {change.caller for change in feed.client.history("cheat", board=feed.board)} == {f"kafka:{feed.topic}"}
     [held] = feed.client.held_scores(feed.board)
-    feed.client.approve(feed.board, "cheat", held.id)
+    feed.client.approve(feed.board, "cheat", held.hold.id)
     feed.replay(ingester)
     assert (feed.totals(), list(feed.client.held_scores(feed.board)), feed.letters()) == ({"cheat": 91}, [], [])
 
