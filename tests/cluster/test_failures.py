@@ -153,14 +153,17 @@ def test_without_the_store_reads_go_on_and_writes_are_retryable(cluster, traffic
             store_link.restore()
 
 
-def test_a_full_redis_refuses_writes_and_loses_none(cluster, traffic):
-    with traffic.running(), redis.from_url(cluster.nodes[0].redis.url) as server:
+def test_a_full_redis_refuses_writes_until_its_node_is_drained_and_loses_none(cluster, traffic):
+    with traffic.running(errors=True), redis.from_url(cluster.nodes[0].redis.url) as server:
         server.config_set("maxmemory", 1)
         try:
             assert refused(traffic, "the Redis of node-1 is full").retryable
             wait_for(lambda: traffic.read().kind == "exact read")
+            finish(traffic.client, "Drain", node="node-1")
+            traffic.goes_on()
         finally:
             server.config_set("maxmemory", 0)
+            call(traffic.client, "Undrain", node="node-1")
 
 
 def test_a_node_that_advertises_a_wrong_address_does_not_join(cluster, traffic):
