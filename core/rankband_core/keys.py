@@ -6,7 +6,8 @@
 A score is eight bytes a column and a time is eight bytes. Both compare as bytes, and the lesser score is the better.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from struct import Struct
 from zlib import crc32
 
 from xxhash import xxh3_64_digest
@@ -15,6 +16,8 @@ SLOTS = 256
 # Above every key: a player id is UTF-8, which has no byte 0xff.
 END = b"\xff" * 41
 _BIAS = 1 << 63
+# Twice as fast as int.from_bytes of a slice.
+_read_word: Callable[..., tuple[int, ...]] = Struct(">Q").unpack_from
 
 
 def slot_of(player: bytes) -> int:
@@ -26,7 +29,7 @@ def pack_time(time_us: int) -> bytes:
 
 
 def unpack_time(data: bytes) -> int:
-    return int.from_bytes(data) - _BIAS
+    return _read_word(data)[0] - _BIAS
 
 
 class Layout:
@@ -52,22 +55,21 @@ class Layout:
 
     def score(self, data: bytes) -> int:
         """The first column of a record, a key or a cut."""
-        return (int.from_bytes(data[:8]) - self._zero) * self._sign
+        return (_read_word(data)[0] - self._zero) * self._sign
 
     def subscores(self, data: bytes) -> list[int]:
-        return [(int.from_bytes(data[at : at + 8]) - zero) * sign for at, zero, sign in self._columns[1:]]
+        return [(_read_word(data, at)[0] - zero) * sign for at, zero, sign in self._columns[1:]]
 
     def add(self, score: bytes, gain: bytes) -> bytes:
         """Raises OverflowError if a column leaves the signed 64-bit range."""
         if self.score_end == 8:
-            return (int.from_bytes(score) + int.from_bytes(gain) - self._zero).to_bytes(8)
+            return (_read_word(score)[0] + _read_word(gain)[0] - self._zero).to_bytes(8)
         return b"".join(
-            (int.from_bytes(score[at : at + 8]) + int.from_bytes(gain[at : at + 8]) - zero).to_bytes(8)
-            for at, zero, _ in self._columns
+            (_read_word(score, at)[0] + _read_word(gain, at)[0] - zero).to_bytes(8) for at, zero, _ in self._columns
         )
 
     def reached_us(self, record: bytes) -> int:
-        return unpack_time(record[self.score_end : self.reached_end])
+        return _read_word(record, self.score_end)[0] - _BIAS
 
     def metadata(self, record: bytes) -> bytes:
         return record[self.latest_end :]

@@ -22,10 +22,11 @@ class Target(NamedTuple):
     layout: Layout
     message: pb.Ladder  # as callers see it, with its period named
     period_end_us: int | None
+    place_end: int | None  # where ties are shared, a key counts only up to its score
 
     def place(self, key: bytes) -> bytes:
         """What a key's rank counts the keys before."""
-        return key[: self.layout.score_end] if self.board.shared_ties else key
+        return key[: self.place_end]
 
 
 class Targets:
@@ -119,4 +120,5 @@ def _target(board: Board, name: str) -> Target:
     period = board.calendar.named(period_name)
     window = period.window if period else pb.WINDOW_SEASON
     message = pb.Ladder(board=board.name, window=window, period=period_name, segment=segment)
-    return Target(board, name, board.layout(name), message, period.known_end_us if period else None)
+    place_end = board.columns.score_end if board.shared_ties else None
+    return Target(board, name, board.layout(name), message, period.known_end_us if period else None, place_end)

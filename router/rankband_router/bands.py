@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from operator import itemgetter
 
 from rankband_core.calls import Probe, Sounding
 from rankband_core.context import Context
@@ -34,7 +35,7 @@ class Bands:
             revision = view.revision
             spots, stale = await self._ask_anywhere(asks)
             found = [spot if isinstance(spot, Spot) and (spot.whole or not exact) else None for spot in spots]
-            if None not in found and not (exact and stale):
+            if all(found) and not (exact and stale):
                 return found, stale
             if not exact and all(
                 kept or (spot is Gap.DOWN and can_do_without(ask))
@@ -77,9 +78,9 @@ class Bands:
         view = self._context.view
         by_ladder: defaultdict[str, list[Ask]] = defaultdict(list)
         # Identical asks share an answer, and Redis finds sorted keys faster.
-        for ask in sorted(set(asks)):
+        for ask in sorted(dict.fromkeys(asks), key=itemgetter(1)):
             by_ladder[ask[0]].append(ask)
-        sure = await self._learn_of(list(by_ladder))
+        sure = by_ladder.keys() <= view.ladders.keys() or await self._learn_of(list(by_ladder))
         spots: dict[Ask, Spot | Gap] = {}
         plans = []
         for name, asked in by_ladder.items():
@@ -95,7 +96,7 @@ class Bands:
         for plan in plans:
             plan.read(answers[at : at + len(plan.probes)], spots)
             at += len(plan.probes)
-        return [spots[ask] for ask in asks], stale
+        return list(map(spots.__getitem__, asks)), stale
 
 
 class _Plan:

@@ -21,7 +21,9 @@ class Friends:
         limit_max = limits.PAGE_SIZE_MAX if request.with_details else limits.FRIENDS_MAX + 1
         limit = at_most(request.limit, "limit", limit_max) or limit_max
         precision = known_precision(request.precision)
-        players = list(dict.fromkeys([player, *(player_id(friend, "friends") for friend in request.friends)]))
+        players = list(dict.fromkeys([player, *map(str.encode, request.friends[:])]))
+        for extreme in (min(players, key=len), max(players, key=len)):
+            player_id(extreme.decode(), "friends")
 
         lookups = [(target.name, friend) for friend in players]
         records, names, stale = await self._homes.lookup_named(lookups, request.with_details)
@@ -32,15 +34,16 @@ class Friends:
         own_key = records[0] and layout.key(records[0], player)
 
         reply = api.ListFriendsResponse()
-        page, asks = reply.page, []
+        page, new_entry, details, asks = reply.page, reply.page.entries.add, request.with_details, []
         last_place, friend_rank = b"", 0
         for position, key in enumerate(sorted(ranked), 1):
-            if (place := target.place(key)) != last_place:
+            if (place := key[: target.place_end]) != last_place:
                 last_place, friend_rank = place, position
             if position <= limit or key == own_key:
-                entry = page.entries.add(player=layout.player(key).decode(), friend_rank=friend_rank)
+                entry = new_entry()
+                entry.player, entry.friend_rank = key[layout.reached_end :].decode(), friend_rank
                 write_score(entry, layout, key)
-                if request.with_details:
+                if details:
                     write_details(entry, layout, ranked[key], names.get(layout.player(key)))
                 asks.append((target.name, place, 0))
         page.exact = not stale

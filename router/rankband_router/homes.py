@@ -11,6 +11,7 @@ from rankband_core.errors import Failure, Reason, Refused, Unreachable
 from rankband_core.formats import Write
 from rankband_core.keys import SLOTS
 from rankband_core.names import DISPLAY_NAMES
+from rankband_core.shardmap.entries import Tenure
 from rankband_core.soundings import together
 from rankband_router.batcher import Answers, Asker, Batcher
 from rankband_router.finals import FinalLadder, Finals
@@ -18,6 +19,7 @@ from rankband_router.patience import WAIT_S, Patience, home_not_ready
 
 T = TypeVar("T")
 R = TypeVar("R")
+_NO_TENURES = (Tenure(0),) * SLOTS
 
 
 class Homes:
@@ -84,10 +86,10 @@ class Homes:
         return results, stale
 
     def _by_home(self, players: Iterable[bytes]) -> dict[str, list[int]]:
-        tenures = self._context.view.slots
+        tenures = self._context.view.slots or _NO_TENURES
         groups: defaultdict[str, list[int]] = defaultdict(list)
-        for index, player in enumerate(players):
-            groups[tenures[crc32(player) % SLOTS].life if tenures else ""].append(index)
+        for index, checksum in enumerate(map(crc32, players)):
+            groups[tenures[checksum % SLOTS].life].append(index)
         return groups
 
     async def _scatter(

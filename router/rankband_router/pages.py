@@ -95,8 +95,9 @@ class Pages:
         key, seen = target.layout.key(record, player), {player}
         up, down = Walk(target, key, above, True, seen), Walk(target, key, below, False, seen)
         stale |= await self._walk([up, down], exact)
-        up.wanted, down.wanted = above + below - len(down.keys), above + below - len(up.keys)
-        stale |= await self._walk([up, down], exact)
+        if len(up.keys) + len(down.keys) < above + below:
+            up.wanted, down.wanted = above + below - len(down.keys), above + below - len(up.keys)
+            stale |= await self._walk([up, down], exact)
         assert up.origin
         reply = api.ListAroundResponse()
         keys = [*reversed(up.keys), key, *down.keys]
@@ -179,7 +180,8 @@ class Pages:
         elif target.board.shared_ties and keys:
             await self._share_ranks(page, target, keys, ranks, exact)
         for key, rank in zip(keys, ranks, strict=True):
-            entry = add(player=layout.player(key).decode(), score=layout.score(key), rank=rank)
+            entry = add()  # Setting fields is faster than passing them.
+            entry.player, entry.score, entry.rank = key[layout.reached_end :].decode(), layout.score(key), rank
             if layout.score_end > 8:
                 entry.subscores.extend(layout.subscores(key))
         page.total = max(total if page.exact else self._places.total(target.name, total), through)

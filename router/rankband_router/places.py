@@ -67,7 +67,7 @@ class Places:
             else None
             for ask, spot in zip(asks, spots, strict=True)
         ]
-        if not exact and held:
+        if not exact and held and not all(spots):
             for n, place, _ in self._estimates(asks, [n for n, spot in enumerate(spots) if spot is None]):
                 places[n] = place
         return places

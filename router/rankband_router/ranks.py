@@ -1,7 +1,5 @@
 """The calls of LeaderboardService that rank given players or scores."""
 
-from typing import NamedTuple
-
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.auth.caller import current_caller
@@ -20,11 +18,9 @@ from rankband_router.tokens import decode_token, encode_token
 _PROFILE_SIZE_DEFAULT = 100
 
 
-class _Question(NamedTuple):
-    answer: api.Rank
-    target: Target
-    player: bytes  # b"" asks about a newcomer
-    record: bytes | None = None  # a newcomer's score; a player's record, if it is known already
+# Where the answer goes; the ladder; the player, or b"" for a newcomer; and a newcomer's score, or the player's record if
+# it is known already. A named tuple would cost a tenth of the whole answer.
+_Question = tuple[api.Rank, Target, bytes, bytes | None]
 
 
 class Ranks:
@@ -36,24 +32,26 @@ class Ranks:
 
     async def get_rank(self, request: api.GetRankRequest) -> api.GetRankResponse:
         reply, target = api.GetRankResponse(), await self._targets.find(request.ladder)
-        await self._answer([_Question(reply.rank, target, player_id(request.player))], request.precision, True)
+        await self._answer([(reply.rank, target, player_id(request.player), None)], request.precision, True)
         _raise_if_failed(reply.rank)
         return reply
 
     async def get_rank_for_score(self, request: api.GetRankForScoreRequest) -> api.GetRankForScoreResponse:
         reply, target = api.GetRankForScoreResponse(), await self._targets.find(request.ladder)
         score = packed_score(target.board, request.score, request.subscores)
-        await self._answer([_Question(reply.rank, target, b"", score)], request.precision, False)
+        await self._answer([(reply.rank, target, b"", score)], request.precision, False)
         _raise_if_failed(reply.rank)
         return reply
 
     async def get_ranks(self, request: api.GetRanksRequest) -> api.GetRanksResponse:
         at_most(len(request.queries), "queries", limits.RANK_QUERIES_MAX)
-        own_ladders = [query.ladder for query in request.queries if query.HasField("ladder")]
+        queries = request.queries[:]
+        own_ladders = [query.ladder for query in queries if query.HasField("ladder")]
         await self._targets.learn_of({ladder.board for ladder in (request.ladder, *own_ladders)})
         reply, questions, usual = api.GetRanksResponse(), [], None
-        for query in request.queries:
-            answer = reply.ranks.add()
+        new_answer = reply.ranks.add
+        for query in queries:
+            answer = new_answer()
             try:
                 if own_ladders and query.HasField("ladder"):
                     target = self._targets.choose(self._targets.known_board(query.ladder.board), query.ladder)
@@ -89,7 +87,7 @@ class Ranks:
         for _, name in ordered[:size]:
             target = self._targets.named(boards[board_of(name)], name)
             answer = reply.entries.add(ladder=target.message).rank
-            questions.append(_Question(answer, target, player, profile.records[name]))
+            questions.append((answer, target, player, profile.records[name]))
         await self._answer(questions, api.PRECISION_UNSPECIFIED, True, profile.stale)
         if profile.name:
             for item in reply.entries:
@@ -113,7 +111,7 @@ class Ranks:
             # A newcomer comes after those who have the score. For a player with no record, only the total is wanted.
             key = record and target.layout.key(record, player) if player else record + END[:9]
             known.append((answer, target, player, record))
-            keys.append((target.name, target.place(key), 0))
+            keys.append((target.name, key[: target.place_end], 0))
         places = await self._places.of(keys, precision) if keys else []
         for (answer, target, player, record), place in zip(known, places, strict=True):
             if place is None:
@@ -126,7 +124,8 @@ class Ranks:
                 fields.write_score(entry, target.layout, record)
                 if details and player:
                     fields.write_details(entry, target.layout, record, names.get(player))
-                total = max(total, place.rank)
+                if total < place.rank:
+                    total = place.rank
                 answer.top_percent = 100 * place.rank / total
                 if bounds := place.estimate:
                     estimate = answer.estimate
@@ -139,10 +138,10 @@ class Ranks:
 
 def _question(answer: api.Rank, target: Target, query: api.RankQuery) -> _Question:
     if not query.HasField("score"):
-        return _Question(answer, target, player_id(query.player))
+        return answer, target, player_id(query.player), None
     if query.player:
         raise invalid("score", "cannot be given with a player")
-    return _Question(answer, target, b"", packed_score(target.board, query.score, query.subscores))
+    return answer, target, b"", packed_score(target.board, query.score, query.subscores)
 
 
 def _fail(answer: api.Rank, failure: Failure) -> None:

@@ -2,7 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.formats import Effect
@@ -11,7 +12,7 @@ from rankband_router.fields import write_score
 from rankband_router.places import Places
 
 
-class Fed(NamedTuple):
+class Fed(Struct, gc=False):
     """A write that was accepted, now or earlier."""
 
     result: api.SubmitResult
@@ -29,6 +30,8 @@ class _Shifts:
 
     def __init__(self, target: Target) -> None:
         self.target = target
+        # Parsing them into each standing is faster than setting them.
+        self.shared_fields = api.Standing(ladder=target.message, period_end_us=target.period_end_us).SerializeToString()
         self.first: dict[bytes, bytes] = {}  # each player's key before the request, if they had one
         self.last: dict[bytes, bytes] = {}
 
@@ -49,8 +52,9 @@ async def add_standings(fed: Sequence[Fed], target_of: Callable[[str], Target | 
     ladders: dict[str, _Shifts] = {}
     asks: list[tuple[str, bytes, int]] = []
     rows = []
-    for result, player, effects, duplicate in fed:
-        for name, before, after in effects:
+    for write in fed:
+        player = write.player
+        for name, before, after in write.effects:
             shifts = ladders.get(name)
             if shifts is None:
                 if (target := target_of(name)) is None:
@@ -60,17 +64,18 @@ async def add_standings(fed: Sequence[Fed], target_of: Callable[[str], Target | 
             old, new = before and target.layout.key(before, player), target.layout.key(after, player)
             shifts.first.setdefault(player, old)
             shifts.last[player] = new
-            place, old_place = target.place(new), b"" if duplicate else target.place(old)
+            place, old_place = new[: target.place_end], b"" if write.duplicate else old[: target.place_end]
             asks.append((name, place, 0))
             if old_place:
                 asks.append((name, old_place, 0))
-            rows.append((result, player, shifts, place, old_place))
+            rows.append((write.result, player, shifts, place, old_place))
     for shifts in ladders.values():
         shifts.seal()
     found = iter(await places.of(asks, api.PRECISION_UNSPECIFIED, optional=True))
     for result, player, shifts, place, old_place in rows:
         target = shifts.target
-        standing = result.standings.add(ladder=target.message, period_end_us=target.period_end_us)
+        standing = result.standings.add()
+        standing.MergeFromString(shifts.shared_fields)
         write_score(standing, target.layout, place)
         now, then = next(found), next(found) if old_place else None
         if now:

@@ -32,13 +32,13 @@ class Walk:
     def take(self, spot: Spot) -> None:
         self.origin = self.origin or spot
         self.whole &= spot.whole
-        player_of, keys, seen = self._target.layout.player, self.keys, self._seen
+        player_start, keys, seen = self._target.layout.reached_end, self.keys, self._seen
         for key in spot.keys:
             if len(keys) >= self.wanted:
                 # This key is the first that is left.
                 self._cursor = key + b"\0" if self._backward else key
                 return
-            if (player := player_of(key)) not in seen:
+            if (player := key[player_start:]) not in seen:
                 seen.add(player)
                 keys.append(key)
         if len(spot.keys) < self._asked:

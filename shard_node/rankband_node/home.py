@@ -46,11 +46,11 @@ class Home:
                 tasks.create_task(work())
 
     def lookup(self, asks: Sequence[tuple[str, bytes]]) -> Found:
-        dropped, slots = cache(self._context.view.dropped), self.slots
+        slots, dropped = self.slots, set(filter(self._context.view.dropped, {table for table, _ in asks}))
         values: list[bytes | None] = []
         for table, player in asks:
             slot = slots[crc32(player) & 255]
-            if slot is None or dropped(table):
+            if slot is None or table in dropped:
                 values.append(None)
             else:
                 slot.traffic += 1
