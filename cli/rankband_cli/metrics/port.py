@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rankband.security import is_loopback
 from rankband_cli.metrics.families import Source, counter, gauge, histogram
+from rankband_cli.running.process import background
 from rankband_core.auth.settings import HEALTH_DOOR
 from rankband_core.context import Context
 from rankband_core.serving import IsServing
@@ -30,9 +31,15 @@ async def serving_metrics(
     address: tuple[str, int], role: str, context: Context, is_serving: IsServing, sources: Sequence[Source]
 ) -> AsyncIterator[None]:
     listener = WebListener(*address, HEALTH_DOOR, "--metrics-listen")
-    log.info("its metrics are at %s/metrics", listener.address)
+
+    async def announce() -> None:
+        # Not sooner, so that a process which cannot start says one line.
+        while not await is_serving():
+            await asyncio.sleep(_REUSE_S)
+        log.info("its metrics are at %s/metrics", listener.address)
+
     scrapes = _Scrapes(role, context, is_serving, sources, is_loopback(address[0]))
-    async with listener.running(scrapes.application(), _CONNECTIONS_MAX, grace_s=1):
+    async with listener.running(scrapes.application(), _CONNECTIONS_MAX, grace_s=1), background(announce()):
         yield
 
 
