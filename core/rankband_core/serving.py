@@ -6,7 +6,7 @@ import os
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import ExitStack, aclosing, asynccontextmanager
 from typing import Any
 
 import grpc
@@ -18,7 +18,7 @@ from google.rpc.status_pb2 import Status
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from rankband_core import limits
+from rankband_core import limits, native_server
 from rankband_core.auth.caller import CALLER, LOCAL, Caller, Scope
 from rankband_core.auth.gate import Gate
 from rankband_core.auth.settings import OPEN_DOOR, Door
@@ -64,7 +64,8 @@ class Listener:
         # A client looks for new servers only when it loses a connection. Its calls and watches go on to their ends.
         aging = [("grpc.max_connection_age_ms", int(min(age_s, _AGE_MAX_S) * 1000))] if age_s else []
         options = [*_OPTIONS, *aging, ("grpc.max_receive_message_length", request_bytes_max)]
-        self._server = _new_server(options, native=busy and not (aging or door.cert_file))
+        self._native = busy and not aging and native_server.suits(door)  # it has no connection age
+        self._server = native_server.create(options) if self._native else grpc.aio.server(options=options)
         try:
             if door.cert_file and door.key_file:
                 credentials = grpc.ssl_server_credentials([(door.key_file.read_bytes(), door.cert_file.read_bytes())])
@@ -100,16 +101,19 @@ class Listener:
         health_pb2_grpc.add_HealthServicer_to_server(health, server)
         health_name = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
         reflection.enable_server_reflection([*names, health_name, reflection.SERVICE_NAME], server)
-        await server.start()
-        try:
-            yield
-        finally:
-            health.stopping = True
+        with ExitStack() as held:
+            await (native_server.start(server, held) if self._native else server.start())
             try:
-                await calls.stop(server, services, grace_s)
-            except asyncio.CancelledError:
-                await server.stop(None)
-                raise
+                yield
+            finally:
+                health.stopping = True
+                for service in services:
+                    service.end_watches()
+                try:
+                    await (calls.stop_native if self._native else calls.stop)(server, grace_s)
+                except asyncio.CancelledError:
+                    await server.stop(None)
+                    raise
 
 
 def free_port(host: str, port: int = 0, option: str = "address or port") -> int:
@@ -128,15 +132,6 @@ def listening_socket(host: str, port: int, option: str) -> socket.socket:
         raise Misconfigured(
             f"cannot listen on {host}:{port} ({cause}): stop what is using it, or choose another {option}"
         ) from None
-
-
-def _new_server(options: Sequence[tuple[str, int]], native: bool) -> grpc.aio.Server:
-    """pygrpc-native takes in several times the calls that grpcio does, but has no TLS and no connection age."""
-    if native and os.environ.get("RANKBAND_GRPC_SERVER") != "grpcio":
-        import pygrpc_native.aio
-
-        return pygrpc_native.aio.server(options=options)
-    return grpc.aio.server(options=options)
 
 
 class _LeftToGrpcio(grpc.GenericRpcHandler):
@@ -162,6 +157,8 @@ def _rpc_handler(
         await _abort(context, failure)
 
     async def admit(context: Any) -> Caller:
+        if calls.refusing:
+            raise Failure(Reason.NOT_READY, "this server is stopping; try again")
         caller = LOCAL
         if identify:
             caller = await identify(dict(context.invocation_metadata()).get("authorization", ""))

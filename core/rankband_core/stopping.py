@@ -1,24 +1,33 @@
 """A graceful stop that waits for calls that will finish, and not for watches, which never do."""
 
 import asyncio
-from collections.abc import Sequence
+from contextlib import suppress
 
 import grpc
 
-from rankband_core.services import Service
-
 # For the last replies to leave.
 _QUIET_S = 1.0
+_POLL_S = 0.02
 
 
 class InFlight:
     def __init__(self) -> None:
         self.finite = 0  # running handlers, other than those of the methods named Watch...
         self.request_bytes = 0  # of the unary ones
+        self.refusing = False
 
-    async def stop(self, server: grpc.aio.Server, services: Sequence[Service], grace_s: float) -> None:
-        for service in services:
-            service.end_watches()
+    async def stop_native(self, server: grpc.aio.Server, grace_s: float) -> None:
+        """Its own stop cannot be cut short, and never ends once interrupted. So the wait comes before it."""
+        self.refusing = True
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(grace_s):
+                    while self.finite:
+                        await asyncio.sleep(_POLL_S)
+        finally:
+            await asyncio.shield(server.stop(_QUIET_S))
+
+    async def stop(self, server: grpc.aio.Server, grace_s: float) -> None:
         async with asyncio.TaskGroup() as tasks:
             stopped = tasks.create_task(server.stop(grace_s))
             # A watcher who has stopped reading cannot even be told to go, and gRPC cannot drop one call alone.

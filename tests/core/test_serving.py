@@ -1,4 +1,5 @@
 import asyncio
+import tempfile
 
 import grpc
 import pytest
@@ -8,7 +9,8 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from rankband import AsyncClient, RankbandError
 from rankband.v1 import admin_pb2, backup_pb2
 from rankband.v1.backup_pb2 import ReadBackupRequest, ReadBackupResponse
-from rankband_core import limits
+from rankband_core import limits, native_server
+from rankband_core.auth.settings import OPEN_DOOR, Door
 from rankband_core.errors import Failure, Misconfigured, Reason
 from rankband_core.services import Service
 from rankband_core.serving import Listener
@@ -119,3 +121,66 @@ async def test_a_stop_finishes_the_calls_that_it_has_and_tells_watchers(listener
         call = asyncio.create_task(caller.get_board("laps"))
         await entered.wait()
     assert (await call).name == "laps"
+
+
+async def test_a_second_signal_cuts_a_stop_short(listener, caller, channel):
+    entered = asyncio.Event()
+
+    async def unary(_):
+        entered.set()
+        await asyncio.Event().wait()
+
+    async def serve():
+        async with listener.serving(services(unary), always, grace_s=3600):
+            await asyncio.Event().wait()
+
+    server = asyncio.create_task(serve())
+    call = asyncio.create_task(caller.get_board("laps", timeout_s=3600))
+    await entered.wait()
+    watch = HealthStub(channel).Watch(HealthCheckRequest())
+    await watch.read()
+    server.cancel()
+    assert (await watch.read()).status == HealthCheckResponse.NOT_SERVING
+    server.cancel()
+    await asyncio.wait([server], timeout=60)
+    call.cancel()
+    assert server.cancelled()
+
+
+async def test_many_streams_on_one_connection_hold_up_no_call(listener, channel):
+    async def unary(_):
+        return admin_pb2.GetBoardResponse()
+
+    async def stream(_):
+        yield ReadBackupResponse(chunk=b"first")
+        await asyncio.Event().wait()
+
+    async with listener.serving(services(unary, stream), always, grace_s=0), asyncio.timeout(60):
+        streams = [channel.unary_stream(f"/{BACKUP.full_name}/ReadBackup")(b"") for _ in range(1100)]
+        assert all(await asyncio.gather(*(each.read() for each in streams)))
+        assert await channel.unary_unary(f"/{ADMIN.full_name}/GetBoard")(b"") == b""
+
+
+async def test_it_serves_from_a_deep_temporary_folder(listener, channel, tmp_path, monkeypatch):
+    deep = tmp_path / ("deep" * 30)
+    deep.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(deep))
+    async with listener.serving(services(), always):
+        assert (await HealthStub(channel).Check(HealthCheckRequest())).status == HealthCheckResponse.SERVING
+        assert tempfile.gettempdir() == str(deep)
+
+
+@pytest.mark.parametrize(
+    ("door", "choice", "native"),
+    [
+        (OPEN_DOOR, "", True),
+        (OPEN_DOOR, "grpcio", False),
+        (Door(""), "", False),
+        (Door("", proxied=True), "", False),
+        (Door("", proxied=True), "native", True),
+        (Door("", "cert.pem", "key.pem"), "native", False),
+    ],
+)
+def test_a_port_with_auth_keeps_to_the_server_that_bounds_requests(door, choice, native, monkeypatch):
+    monkeypatch.setenv("RANKBAND_GRPC_SERVER", choice)
+    assert native_server.suits(door) == native
