@@ -5,14 +5,15 @@ that, since its snapshot comes with an unbroken tail that was written under the 
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 
 from msgspec import Struct
 
 from rankband_core import formats
 from rankband_core.errors import Misconfigured, Unreachable
-from rankband_core.formats import CLAIM_SHELF, FLOORS_SHELF, LADDERS_SHELF, PERIODS_SHELF
+from rankband_core.formats import BOARDS_SHELF, CLAIM_SHELF, FLOORS_SHELF, LADDERS_SHELF, PERIODS_SHELF
 from rankband_core.keys import SLOTS
+from rankband_core.shardmap.entries import PeriodEntry
 from rankband_core.store import BLOCK_BYTES_MAX, BUCKET_ENTRIES, Header, Store
 
 ROUNDS_MAX = 50
@@ -67,13 +68,29 @@ async def copy(store: Store) -> AsyncGenerator[Piece, None]:
     else:
         raise Unreachable("slots kept moving throughout the backup: pause the coordinator and try again")
     # Last, since a board or a ladder is on its shelf before any write mentions it.
-    # A period's ladders leave their shelf after it is listed as closed, and its standings are whole before that. Read
-    # in this order, from fresh lists, the copy has either the ladders or the standings.
+    async for items in _shelves(store):
+        yield items
+
+
+async def _shelves(store: Store) -> AsyncIterator[ShelfItems]:
+    """Each turn lists the shelves afresh, and reads what the store writes before it drops those of an earlier turn.
+
+    A period's standings are whole before it is listed as closed, and only then do its ladders and records go. Its
+    standings go only once it is listed as expired, or its board as deleted.
+    """
+    in_own_turn = (LADDERS_SHELF, PERIODS_SHELF, BOARDS_SHELF)
     for kind in (LADDERS_SHELF, PERIODS_SHELF, ""):
         for shelf in await store.shelves():
-            if shelf.startswith(kind) and (kind or not shelf.startswith((LADDERS_SHELF, PERIODS_SHELF, CLAIM_SHELF))):
+            if shelf.startswith(kind) and (kind or not shelf.startswith((*in_own_turn, CLAIM_SHELF))):
                 async for items in _shelf(store, shelf):
                     yield items
+    for shelf in await store.shelves():
+        if shelf.startswith(PERIODS_SHELF):
+            # Not those that have closed since, whose standings came too late for the copy.
+            async for items in _shelf(store, shelf, lambda item: formats.decode(item, PeriodEntry).state == "expired"):
+                yield items
+    async for items in _shelf(store, BOARDS_SHELF):
+        yield items
 
 
 class _Copy:
@@ -136,10 +153,14 @@ class _Copy:
         return start + step
 
 
-async def _shelf(store: Store, shelf: str) -> AsyncIterator[ShelfItems]:
+async def _shelf(
+    store: Store, shelf: str, wanted: Callable[[bytes], bool] = lambda _: True
+) -> AsyncIterator[ShelfItems]:
     items: dict[str, bytes] = {}
     size = 0
     async for name, item in store.read_shelf(shelf):
+        if not wanted(item):
+            continue
         items[name] = item
         size += len(item)
         if size >= BLOCK_BYTES_MAX or len(items) == ITEMS_A_PIECE:

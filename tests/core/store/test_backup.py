@@ -1,13 +1,18 @@
 """Backups of a store alone, with the races of a live cluster staged at the worst moments."""
 
 import stat
+from itertools import combinations_with_replacement
 
 import pytest
+from msgspec.structs import replace
 
-from rankband_core import catalog
+from rankband_core import catalog, formats
 from rankband_core.errors import Misconfigured, Unreachable
-from rankband_core.formats import CLAIM_SHELF
+from rankband_core.finals import FINALS_SHELF
+from rankband_core.formats import BOARDS_SHELF, CLAIM_SHELF, LADDERS_SHELF, BoardVersion
 from rankband_core.keys import SLOTS
+from rankband_core.names import BOARD_ID_LENGTH
+from rankband_core.shardmap.entries import Edition, PeriodEntry
 from rankband_core.store import BLOCK_BYTES_MAX, Header, backup, backup_folder
 from tests.harness.servers import uses_cassandra
 
@@ -102,6 +107,55 @@ async def test_a_slot_that_leaves_and_comes_back_keeps_the_other_homes_writes(so
     target = await opened(f"sqlite://{tmp_path}/target.db")
     await copy_during(source, target, lambda piece: isinstance(piece, backup.SlotSnapshot), race)
     assert await contents(target) == await contents(source)
+
+
+@pytest.mark.parametrize("ending", ["kept", "expired", "deleted"])
+async def test_a_period_that_ends_at_any_point_of_a_copy_is_whole_or_gone(opened, tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(backup, "SLOTS", 8)
+    board, editions = "b" * BOARD_ID_LENGTH, (Edition("e", 2, 1),)
+    period = f"{board}/season/S1"
+    ladders, finals = LADDERS_SHELF + period, [f"{FINALS_SHELF}{period}/e/{number}" for number in range(2)]
+
+    async def define(store, number, deleted=False):
+        version = replace(BoardVersion(board, number, 0, b""), deleted=deleted)
+        await store.shelve(BOARDS_SHELF, {f"{board}/{number}": formats.encode(version)})
+
+    async def end(store):
+        for shelf in finals:
+            await store.shelve(shelf, {"rows": b"x"})
+        await catalog.shelve_periods(store, {period: PeriodEntry("closed", editions)})
+        await store.write_snapshot(7, Header(2, 0, "a", 1), [b"dropped"])
+        await store.drop_shelf(ladders)
+        yield
+        if ending == "expired":
+            await catalog.shelve_periods(store, {period: PeriodEntry("expired")})
+        elif ending == "deleted":
+            await define(store, 2, deleted=True)
+        for shelf in finals * (ending != "kept"):
+            await store.drop_shelf(shelf)
+        yield
+
+    for case, moments in enumerate(combinations_with_replacement(range(7), 2)):
+        source, target = [await opened(f"sqlite://{tmp_path}/{side}{case}.db") for side in ("source", "target")]
+        await define(source, 1)
+        await source.shelve(ladders, {"ladder": b"x"})
+        await source.write_snapshot(7, Header(1, 0, "a", 1), [b"scores"])
+        pieces, steps, copying = [], end(source), backup.copy(source)
+        for moment in moments:
+            while len(pieces) < moment and (piece := await anext(copying, None)):
+                pieces.append(piece)
+            await anext(steps)
+        await backup.load(target, "id", [*pieces, *[piece async for piece in copying]])
+
+        boards, shelves = await catalog.stored_boards(target), await target.shelves()
+        entry = (await catalog.stored_periods(target, boards)).get(period)
+        if not boards or (entry and entry.state == "expired"):
+            assert ending == ("expired" if boards else "deleted")
+        elif entry:
+            assert set(finals) <= set(shelves), moments
+        else:
+            assert ladders in shelves, moments
+            assert await target.read_snapshot(7, await target.latest_header(7)) == [b"scores"], moments
 
 
 async def test_a_snapshot_replaced_as_it_is_read_is_read_again(source, opened, tmp_path, monkeypatch):
