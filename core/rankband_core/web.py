@@ -12,6 +12,8 @@ from rankband_core.auth.settings import Door
 from rankband_core.serving import listening_socket
 
 _REQUEST_BYTES_MAX = 64 << 10
+# From a connection's start, or a later request's first byte, until the request is whole.
+_REQUEST_S_MAX = 20.0
 # Longer than a proxy keeps an idle connection, so that it never reuses one that is being closed.
 _KEEP_ALIVE_S = 75
 
@@ -54,11 +56,24 @@ class WebListener:
 
 
 class _BoundedProtocol(HttpToolsProtocol):
-    """httptools nearly halves the cost of a request, but under it uvicorn takes headers and bodies of any size."""
+    """httptools nearly halves the cost of a request, but under it uvicorn takes headers and bodies of any size.
+
+    Nor does uvicorn time a request, so clients that never finished theirs would come to hold every connection.
+    """
 
     _request_bytes = 0
+    _giving_up: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._start_timing()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_timing()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        self._start_timing()
         self._request_bytes += len(data)
         if self._request_bytes > _REQUEST_BYTES_MAX:
             self.send_400_response(f"A request may have at most {_REQUEST_BYTES_MAX:,} bytes.")
@@ -66,8 +81,17 @@ class _BoundedProtocol(HttpToolsProtocol):
             super().data_received(data)
 
     def on_message_complete(self) -> None:
+        self._stop_timing()
         self._request_bytes = 0
         super().on_message_complete()
+
+    def _start_timing(self) -> None:
+        self._giving_up = self._giving_up or self.loop.call_later(_REQUEST_S_MAX, self.transport.abort)
+
+    def _stop_timing(self) -> None:
+        if self._giving_up:
+            self._giving_up.cancel()
+            self._giving_up = None
 
 
 class _Server(uvicorn.Server):
