@@ -5,7 +5,7 @@ import importlib
 
 from benchmarks.figures import Options
 
-SECTIONS = ["audit", "calls", "cluster", "trust", "kafka"]
+SECTIONS = ["audit", "calls", "cluster", "ladders", "trust", "kafka"]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Times Rankband beside baselines, on loopback.")
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; the default is all")
