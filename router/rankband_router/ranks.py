@@ -18,8 +18,8 @@ from rankband_router.tokens import decode_token, encode_token
 _PROFILE_SIZE_DEFAULT = 100
 
 
-# Where the answer goes; the ladder; the player, or b"" for a newcomer; and a newcomer's score, or the player's record if
-# it is known already. A named tuple would cost a tenth of the whole answer.
+# Where the answer goes; the ladder; the player, or b"" for a newcomer; and a newcomer's score, or the player's record
+# if it is known already. A named tuple would cost a tenth of the whole answer.
 _Question = tuple[api.Rank, Target, bytes, bytes | None]
 
 
