@@ -200,7 +200,8 @@ def _rpc_handler(
             async with _while_valid(caller), aclosing(handler(request)) as replies:
                 async for reply in replies:
                     if not await _write(context, reply.SerializeToString()):
-                        return
+                        # On a return, gRPC would try to send a status, and could log a traceback.
+                        raise asyncio.CancelledError
         except Exception as error:
             await fail(context, error)
         finally:

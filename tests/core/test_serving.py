@@ -100,6 +100,26 @@ async def test_a_stream_whose_caller_leaves_is_closed_quietly(listener, caller, 
     assert not caplog.records
 
 
+async def test_callers_may_leave_while_their_first_replies_are_stuck(listener, caplog):
+    callers, events = 20, asyncio.Queue()
+
+    async def stream(_):
+        try:
+            events.put_nowait("began")
+            while True:
+                yield ReadBackupResponse(chunk=bytes(1 << 20))
+        finally:
+            events.put_nowait("ended")
+
+    options = [("grpc.enable_http_proxy", 0), ("grpc.http2.bdp_probe", 0)]
+    async with listener.serving(services(stream=stream), always):
+        async with grpc.aio.insecure_channel(listener.address, options) as channel:
+            calls = [channel.unary_stream(f"/{BACKUP.full_name}/ReadBackup")(b"") for _ in range(callers)]
+            assert [await events.get() for _ in calls] == ["began"] * callers
+        assert [await events.get() for _ in calls] == ["ended"] * callers
+    assert not caplog.records
+
+
 async def test_a_port_is_never_shared(listener):
     async with listener.serving([], always):
         with pytest.raises(Misconfigured, match=rf"{listener.address} \(Address already in use\)"):
