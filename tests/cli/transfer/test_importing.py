@@ -70,6 +70,7 @@ def test_a_row_that_overflows_is_named_and_the_rest_count(command, saved, new_bo
         (["--score", "a", "--score", "b"], "takes 1"),
         (["--key", "k"], "for Redis"),
         (["--window", "daily"], "window"),
+        (["--segment", "region:*"], "ladder.segment"),
     ],
 )
 def test_bad_options_fail_in_one_line(command, saved, new_board, flags, message):

@@ -4,6 +4,7 @@ import shutil
 import pytest
 import redis
 
+from rankband import ladder
 from rankband_cli.transfer.problems import Problems
 from rankband_cli.transfer.sorted_sets import read_sorted_sets
 from rankband_cli.transfer.spool import Spool
@@ -82,3 +83,13 @@ def test_a_failure_names_the_cause_and_not_the_password(command, new_board, url,
     done = command("import", board, url.replace("//", "//nobody:hunter2@"), "--key", "lb")
     assert "could not read Redis" in done.err
     assert "hunter2" not in done.err
+
+
+def test_each_key_of_a_pattern_fills_its_all_time_segment_alone(command, client, new_board, url, old):
+    board = new_board(operator="add", windows=["weekly", "all"])
+    old.zadd("lb:eu", {"ann": 5})
+    old.zadd("lb:us", {"bob": 9})
+    assert command("import", board, url, "--key", "lb:*", "--segment", "region:*").status == 0
+    for player, segment in (("ann", "region:eu"), ("bob", "region:us")):
+        [entry] = client.player_entries(player, board=board)
+        assert entry.ladder == ladder(board, window="all", segment=segment)
