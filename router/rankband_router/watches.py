@@ -67,7 +67,14 @@ class Watches:
         self._views: dict[_Query, _View] = {}
         self._watchers = 0
         self._entries = 0
+        self._erasures = 0
         self._closed = False
+
+    def forget(self) -> None:
+        """After an erasure, no page that was read before it is sent again, even as the last known."""
+        self._erasures += 1
+        for view in () if self._closed else self._views.values():
+            view.state = None
 
     def close(self) -> None:
         self._closed = True
@@ -85,12 +92,14 @@ class Watches:
         view, changed = self._views.get(query) or self._open(query, target.board.name), asyncio.Event()
         view.watchers.add(changed)
         self._watchers += 1
+        sent = None
         try:
             while True:
                 changed.clear()
                 if isinstance(view.state, Failure):
                     raise Failure(view.state.reason, str(view.state))
-                if view.state:
+                if view.state and view.state.data != sent:
+                    sent = view.state.data
                     yield view.state
                 await changed.wait()
         finally:
@@ -118,7 +127,9 @@ class Watches:
     async def _poll(self, query: _Query, ladder: pb.Ladder, view: _View) -> None:
         while True:
             try:
-                view.show_page(await self._read(query, ladder))
+                erasures, page = self._erasures, await self._read(query, ladder)
+                if erasures == self._erasures:
+                    view.show_page(page)
             except Exception as error:  # It is the watchers' to report.
                 failure = as_failure(error)
                 if failure.reason not in _PASSING or not isinstance(view.state, SharedReply):

@@ -48,6 +48,17 @@ def test_an_erased_player_keeps_no_place_and_may_start_afresh(client, new_board,
     assert reason_of(client.submit, board, ann, 90, at=earlier_us) == "PLAYER_ERASED"
 
 
+def test_a_watch_lets_go_and_a_new_watcher_never_sees_the_player(client, nine, ann):
+    for player in (f"{ann}-1", f"{ann}-2", f"{ann}-3"):  # Thrice, as a poll may happen to come first.
+        client.submit(nine, player, 500)
+        with closing(client.watch_top(nine, 1)) as pages:
+            next(page for page in pages if page.entries[0].player == player)
+            client.erase(player)
+            with closing(client.watch_top(nine, 1)) as later:
+                assert next(later).entries[0].player == "p1"
+            assert next(pages).entries[0].player == "p1"
+
+
 def test_the_id_is_in_no_file_and_others_keep_their_final_ranks(service, client, new_board, ann):
     board, deleted = new_board(windows=["all", "season"], operator="add"), new_board(windows="season")
     # All tie, and two blocks of the standings meet between ids that differ only at their ends.
@@ -181,6 +192,7 @@ def test_another_node_finishes_it_and_every_router_lets_go(tmp_path, ann):
             assert client.void("cup", "bob", "cheat").effects[0].after.score == 2
             close(client, "cup")
             assert final(other, "cup") == [(ann, 1), ("bob", 2)]
+            wait_for(lambda: other.top("cup", 5).exact)
 
             # With no Redis the keys cannot be confirmed, so the erasure stays in its first step.
             view = cluster.view()
@@ -196,6 +208,14 @@ def test_another_node_finishes_it_and_every_router_lets_go(tmp_path, ann):
             wait_for(lambda: final(other, "cup") == [("bob", 2)])
             assert files_with(tmp_path, ann) == []
             assert (ranks(other, "cup"), len(list(other.history("bob")))) == ([("bob", 1)], 3)
+
+            # With no band left, the last known top of 4 is served, and the one from before the erasure is not.
+            wait_for(lambda: other.top("cup", 4).exact)
+            next(node for node in cluster.nodes if node is not home).kill()
+            last_known = other.top("cup", 4)
+            assert ([entry.player for entry in last_known.entries], last_known.exact) == (["bob"], False)
+            with Client(cluster.routers[1].address, token="", timeout_s=1) as hasty:
+                assert reason_of(hasty.top, "cup", 5) in ("NOT_READY", "DEADLINE_EXCEEDED")
 
 
 def _is_gone(up, player):
