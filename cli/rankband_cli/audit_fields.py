@@ -62,7 +62,7 @@ def action_fields(action: Action) -> Fields:
         "time": format_time(action.time_us, "UTC"),
         "action": action.method,
         "caller": action.caller,
-        **_given({"board": action.board, "period": action.period, "revision": action.revision}),
+        **_given({name: getattr(action, name) for name in ("board", "period", "revision", "details")}),
         "finished": action.finished,
         "before": {name: before[name] for name in changed if name in before},
         "after": {name: after[name] for name in changed if name in after},

@@ -9,6 +9,7 @@ from functools import partial
 
 from rankband_coordinator.founding import found
 from rankband_coordinator.leader import Leader
+from rankband_core.actions import Recorder
 from rankband_core.calls import AskHistograms, Envelope, Forward
 from rankband_core.context import Context, persist, why_it_ended
 from rankband_core.errors import Refused, Unreachable
@@ -27,7 +28,7 @@ class Coordinator:
         self, context: Context, name: str, address: str, expected_nodes: int = 0, recover_after_s: float | None = None
     ) -> None:
         """`expected_nodes` spares a cold start the wait for stragglers. For `recover_after_s`, see `found`."""
-        self.services = [coordinator_service(context)]
+        self.services = [Recorder(context).recording(coordinator_service(context))]
         self._histograms = Histograms(context)
         self._leader: Leader | None = None
         self._context = context

@@ -10,7 +10,7 @@ from rankband_core.formats import Change
 from rankband_core.names import pointer_parts
 from rankband_core.store import Store
 
-ACTIONS_SHELF = "actions/"  # + days since 1970: what admins did to boards and periods
+ACTIONS_SHELF = "actions/"  # + days since 1970: what admins did to boards, periods and the cluster
 DAY_US = 86_400 * 10**6
 _RETENTION_SHELF = _RETENTION = "retention"
 _change_decoder = msgpack.Decoder(Change)

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import ExitStack
 
 from rankband.v1 import admin_pb2, audit_pb2, backup_pb2, leaderboard_pb2, moderation_pb2
+from rankband_core.actions import Recorder
 from rankband_core.catalog import join
 from rankband_core.context import Context, persist
 from rankband_core.forwarding import coordinator_service
@@ -41,7 +42,7 @@ class Router:
         pages = Pages(context, targets, homes, bands, places)
         ranks = Ranks(context, targets, homes, places)
         watches = Watches(targets, pages, ranks)
-        self._caches = (finals.forget, pages.forget)
+        self._caches = (finals.forget, pages.forget, watches.forget)
         self._to_close = (homes, bands, pages, watches)
         self.leaderboard = service(
             leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"],
@@ -58,11 +59,10 @@ class Router:
         self.moderation = service(
             moderation_pb2.DESCRIPTOR.services_by_name["ModerationService"], Moderation(context, targets, homes)
         )
-        log = ActionLog(context)
-        parts = History(context), Remedies(context, targets, homes), log
+        parts = History(context), Remedies(context, targets, homes), ActionLog(context)
         self.audit = service(audit_pb2.DESCRIPTOR.services_by_name["AuditService"], *parts)
-        logged = map(log.recording, (self.admin, self.audit))
-        self.services = [self.leaderboard, *logged, self.moderation, self.backup, coordinator_service(context)]
+        logged = map(Recorder(context).recording, (self.admin, self.audit, self.backup, coordinator_service(context)))
+        self.services = [self.leaderboard, *logged, self.moderation]
 
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured` if the store is not the cluster's."""

@@ -78,7 +78,7 @@ def history(
 def actions(
     board: _OnlyBoard = None, count: _Count = 50, address: Address = DEFAULT_ADDRESS, as_json: Json = False
 ) -> None:
-    """Show board edits, season closes, disqualifications and erasures, the latest first."""
+    """Show board edits, season closes, disqualifications, erasures, backups and cluster commands, the latest first."""
     from rankband_cli.audit_fields import action_fields
 
     with connect(address) as client:
@@ -86,11 +86,9 @@ def actions(
     if as_json:
         print_json({"actions": found})
         return
-    rows = [
-        [*(action.get(name, "-") for name in ("time", "caller", "action", "board", "period")), _outcome(action)]
-        for action in found
-    ]
-    print_table(["TIME", "WHO", "ACTION", "BOARD", "PERIOD", "OUTCOME"], rows)
+    names = ("time", "caller", "action", "board", "period", "details")
+    rows = [[*(action.get(name, "-") for name in names), _outcome(action)] for action in found]
+    print_table(["TIME", "WHO", "ACTION", "BOARD", "PERIOD", "DETAILS", "OUTCOME"], rows)
 
 
 def _outcome(action: dict[str, Any]) -> str:

@@ -268,6 +268,7 @@ class Action(_message.Message):
     AFTER_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     FINISHED_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     time_us: _builtins.int
     """When it began."""
     method: _builtins.str
@@ -282,6 +283,8 @@ class Action(_message.Message):
     """The revision that a disqualification led to."""
     finished: _builtins.bool
     """False while it runs, or if it was cut short and may or may not have taken effect."""
+    details: _builtins.str
+    """For people: the request, if it is one of CoordinatorService."""
     @_builtins.property
     def before(self) -> _types_pb2.Board:
         """The board before, for a call that changes it."""
@@ -302,10 +305,11 @@ class Action(_message.Message):
         after: _types_pb2.Board | None = ...,
         revision: _builtins.int = ...,
         finished: _builtins.bool = ...,
+        details: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "board", b"board", "caller", b"caller", "finished", b"finished", "method", b"method", "period", b"period", "revision", b"revision", "time_us", b"time_us"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "board", b"board", "caller", b"caller", "details", b"details", "finished", b"finished", "method", b"method", "period", b"period", "revision", b"revision", "time_us", b"time_us"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -89,7 +89,7 @@ class AuditServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListActions(self, request, context):
-        """Lists what was done to boards and periods, and erasures, the latest first. None names a player.
+        """Lists what was done to boards, periods and the cluster, and erasures, the latest first. None names a player.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,7 +36,7 @@ class AuditServiceStub:
     ListHistory: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ListHistoryRequest, _audit_pb2.ListHistoryResponse]
     """Lists a player's changes, the latest first, as far back as the journal is kept."""
     ListActions: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ListActionsRequest, _audit_pb2.ListActionsResponse]
-    """Lists what was done to boards and periods, and erasures, the latest first. None names a player."""
+    """Lists what was done to boards, periods and the cluster, and erasures, the latest first. None names a player."""
     GetJournal: _grpc.UnaryUnaryMultiCallable[_audit_pb2.GetJournalRequest, _audit_pb2.GetJournalResponse]
     """Says how long the journal is kept, and how large it is."""
     CorrectScore: _grpc.UnaryUnaryMultiCallable[_audit_pb2.CorrectScoreRequest, _audit_pb2.CorrectScoreResponse]
@@ -58,7 +58,7 @@ class AuditServiceAsyncStub(AuditServiceStub):
     ListHistory: _aio.UnaryUnaryMultiCallable[_audit_pb2.ListHistoryRequest, _audit_pb2.ListHistoryResponse]  # type: ignore[assignment]
     """Lists a player's changes, the latest first, as far back as the journal is kept."""
     ListActions: _aio.UnaryUnaryMultiCallable[_audit_pb2.ListActionsRequest, _audit_pb2.ListActionsResponse]  # type: ignore[assignment]
-    """Lists what was done to boards and periods, and erasures, the latest first. None names a player."""
+    """Lists what was done to boards, periods and the cluster, and erasures, the latest first. None names a player."""
     GetJournal: _aio.UnaryUnaryMultiCallable[_audit_pb2.GetJournalRequest, _audit_pb2.GetJournalResponse]  # type: ignore[assignment]
     """Says how long the journal is kept, and how large it is."""
     CorrectScore: _aio.UnaryUnaryMultiCallable[_audit_pb2.CorrectScoreRequest, _audit_pb2.CorrectScoreResponse]  # type: ignore[assignment]
@@ -89,7 +89,7 @@ class AuditServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _audit_pb2.ListActionsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_audit_pb2.ListActionsResponse, _abc.Awaitable[_audit_pb2.ListActionsResponse]]:
-        """Lists what was done to boards and periods, and erasures, the latest first. None names a player."""
+        """Lists what was done to boards, periods and the cluster, and erasures, the latest first. None names a player."""
 
     @_abc_1.abstractmethod
     def GetJournal(
