@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from rankband import Client, submission
 from rankband.v1 import audit_pb2 as api
+from rankband.v1 import coordinator_pb2 as cluster
 from rankband_router.tokens import encode_token
 from tests.audit.looking import close, files_with, reason_of
 from tests.harness.up import Up, run_cli, wait_for
@@ -70,6 +71,10 @@ def test_the_export_has_every_table_and_hostile_text_stays_text(client, new_boar
     scores = [(one["period"], one.get("rank"), one["metadata"]) for one in exported["held"] if "score" in one]
     assert scores == [("all", None, HOSTILE)] * 2 + [("S1", 1, HOSTILE)] * 2
     assert [one["action"] for one in exported["history"]] == ["hide", "hold", "rename", "submit"]
+    [held], (hide, hold, *_) = json.loads(facts["held"]), exported["history"]
+    assert (held["submission"]["score"], json.loads(facts["hidden"])["reason"]) == ("99", HOSTILE)
+    assert (hold["reason"], hold["effects"][0]["after"]) == ("too fast", held["hold"]["id"])
+    assert (hide["event_id"].isalnum(), hide["effects"][0]["after"]) == (True, "yes")
 
 
 def test_what_admins_do_is_logged_and_names_no_player(client, new_board, cli, ann):
@@ -89,6 +94,24 @@ def test_what_admins_do_is_logged_and_names_no_player(client, new_board, cli, an
     assert [action.method for action in client.actions(board=board, page_size=2)] == methods
     assert next(client.actions()).method == "ErasePlayer"
     assert ann not in cli("actions").stdout
+
+
+def test_cluster_commands_and_backups_are_logged_but_not_looks_or_mistakes(client, nine, cli, tmp_path):
+    ladder = {"board": nine}
+    while not client.call(
+        cluster.SplitRequest(ladder=ladder, score=95, node="node-2"), cluster.SplitResponse
+    ).progress.done:
+        pass
+    client.call(cluster.UnpinRequest(ladder=ladder), cluster.UnpinResponse)
+    client.call(cluster.RebalanceRequest(board=nine, dry_run=True), cluster.RebalanceResponse)
+    assert reason_of(client.call, cluster.DrainRequest(node="typo"), cluster.DrainResponse) == "NODE_NOT_FOUND"
+    assert cli("backup", tmp_path / "copy").returncode == 0
+
+    logged = json.loads(cli("actions", "-n", 4, "--json").stdout)["actions"]
+    assert [(one["action"], one["finished"]) for one in logged] == [
+        (method, True) for method in ("ReadBackup", "Unpin", "Split", "CreateBoard")
+    ]
+    assert (logged[2]["board"], 'score: 95 node: "node-2"' in logged[2]["details"]) == (nine, True)
 
 
 def test_old_entries_go_and_no_score_with_them(tmp_path, ann):

@@ -16,7 +16,7 @@ from rankband_core.formats import BOARDS_SHELF, BoardVersion, Change
 from rankband_core.names import NAME, NAME_RULE, board_of
 from rankband_core.revisions import in_groups
 from rankband_router.audit.remedies import ask_home
-from rankband_router.audit.telling import tell_change, tell_effect
+from rankband_router.audit.telling import tell_change, tell_effect, tell_step
 from rankband_router.fields import at_most, player_id
 from rankband_router.tokens import decode_token, encode_token
 
@@ -55,7 +55,7 @@ class _Boards:
             return tell_change(change, time_us, board) if only in ("", board.name) else None
         told = tell_change(change, time_us, None)
         del told.effects[:]
-        told.effects.extend([tell_effect(effect, await self.get(board_of(effect[0]))) for effect in change.effects])
+        told.effects.extend([tell_step(effect, await self.get(board_of(effect[0]))) for effect in change.effects])
         return told if not only or any(effect.ladder.board == only for effect in told.effects) else None
 
 

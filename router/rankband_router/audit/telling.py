@@ -3,15 +3,25 @@
 from contextlib import suppress
 from typing import Any
 
-from msgspec import DecodeError, json
+from google.protobuf.json_format import MessageToDict
+from msgspec import DecodeError, json, structs
 
 from rankband.v1 import audit_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import formats
 from rankband_core.boards import Board
-from rankband_core.formats import VERSION, Action, Change, Effect
+from rankband_core.formats import VERSION, Action, Change, Effect, Held, Hiding
 from rankband_core.keys import unpack_time
-from rankband_core.names import DISPLAY_NAMES, is_ladder, ladder_parts, membership_table, shown_ladder
+from rankband_core.names import (
+    DISPLAY_NAMES,
+    HIDDEN,
+    held_table,
+    is_ladder,
+    ladder_parts,
+    membership_table,
+    shown_ladder,
+)
+from rankband_router.rulings import held_score
 
 _SUBMISSIONS = (Action.BEST, Action.SET, Action.ADD)
 _WITH_REASON = (Action.CORRECT, Action.VOID, Action.DISQUALIFY, Action.HIDE, Action.UNHIDE)
@@ -26,9 +36,9 @@ def tell_change(change: Change, time_us: int, board: Board | None) -> api.Change
         time_us=time_us,
         action=action,
         caller=write.caller,
-        # Calls other than a submission put a byte that no text holds before their ids.
-        event_id=write.event_id.decode(errors="ignore"),
-        effects=[tell_effect(effect, board) for effect in change.effects],
+        # Calls other than a submission put a byte that no text holds before their ids, and moderation its action.
+        event_id=write.event_id.removeprefix(bytes([0xF8, write.action])).decode(errors="ignore"),
+        effects=[tell_step(effect, board) for effect in change.effects],
     )
     if write.action in _WITH_REASON:
         told.reason = write.metadata.decode()
@@ -42,7 +52,22 @@ def tell_change(change: Change, time_us: int, board: Board | None) -> api.Change
         if write.score:
             metadata = b"" if told.reason else write.metadata
             told.sent.CopyFrom(_record(write.score + 2 * write.time + metadata, board))
+    if write.action is Action.HOLD:
+        held = (after for table, _, after in change.effects if table == held_table(write.board))
+        told.reason = "".join(formats.decode(scores, list[Held])[-1].reason for scores in held)
     return told
+
+
+def tell_step(effect: Effect, board: Board | None) -> api.Effect:
+    """As part of a change, where the whole value of some tables would only repeat the changes that made it."""
+    table, *sides = effect
+    if table == HIDDEN:
+        before, after = ("yes" if side else "" for side in sides)
+    elif table.endswith(held_table("")):
+        before, after = (" ".join(one.id for one in formats.decode(side, list[Held])) if side else "" for side in sides)
+    else:
+        return tell_effect(effect, board)
+    return api.Effect(fact=table.partition(":")[2], fact_before=before, fact_after=after)
 
 
 def tell_effect(effect: Effect, board: Board | None) -> api.Effect:
@@ -76,6 +101,11 @@ def _fact(table: str, value: bytes, board: Board | None) -> str:
         return value.decode()
     if board and table.startswith(membership_table(board.id, "")):
         return value[8:].decode()
+    if value and table == HIDDEN:
+        return json.encode(structs.asdict(formats.decode(value, Hiding))).decode()
+    if value and board and table == held_table(board.id):
+        scores = (held_score(board, held) for held in formats.decode(value, list[Held]))
+        return json.encode([MessageToDict(score, preserving_proto_field_name=True) for score in scores]).decode()
     if value and value[0] == VERSION:
         with suppress(DecodeError):
             return json.encode(_legible(formats.decode(value, Any))).decode()
