@@ -1,6 +1,8 @@
 """What a router tells a home about a submission that may be held. The home, which knows the player, judges it."""
 
-from functools import lru_cache
+import asyncio
+from collections.abc import Iterable
+from contextvars import ContextVar
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -12,11 +14,30 @@ from rankband_core import limits
 from rankband_core.boards import Board
 from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Evidence
+from rankband_core.shardmap.view import ShardMap
+from rankband_core.targets import Targets
 from rankband_router.fields import short_text
 
 # The sources that `rankband import` names.
 IMPORTS = "import/"
-_CACHED_BYTES_MAX = 2048
+_Claim = tuple[tuple[bytes, ...], bytes, bytes]  # a board's keys, a signature, and what it signs
+# Those of the batch that this task is packing.
+_VERDICTS: ContextVar[dict[_Claim, bool] | None] = ContextVar("verdicts", default=None)
+
+
+async def verify_ahead(view: ShardMap, targets: Targets, items: Iterable[object], count: int) -> None:
+    """Checks a batch's signatures for `gather`, giving way after each: packing cannot, and they take seconds."""
+    if len(view.boards) < count and not any(board.rules.verify_keys for board in view.boards.values()):
+        return
+    verdicts: dict[_Claim, bool] = {}
+    _VERDICTS.set(verdicts)
+    if signed := [item for item in items if isinstance(item, api.Submission) and item.signature]:
+        await targets.learn_of({item.board for item in signed})
+    for item in signed:
+        if (board := view.boards.get(item.board)) and board.rules.verify_keys:
+            claim = board.rules.verify_keys, item.signature, signed_bytes(item)
+            verdicts[claim] = _verifies(*claim)
+            await asyncio.sleep(0)
 
 
 def gather(board: Board, item: api.Submission, now_us: int, sent_us: int | None, redirected: bool) -> Evidence:
@@ -45,13 +66,11 @@ def _signature_fault(keys: tuple[bytes, ...], item: api.Submission, redirected: 
         return "no signature covers a request's `only` or `replace`"
     if not (item.event_id and item.HasField("time_us")):
         return "a signed score needs an event id and a time"
-    data = signed_bytes(item)
-    verify = _verifies if len(data) + len(item.signature) <= _CACHED_BYTES_MAX else _verifies.__wrapped__
-    return "" if verify(keys, item.signature, data) else "this signature fits none of its keys"
+    claim, verdicts = (keys, item.signature, signed_bytes(item)), _VERDICTS.get() or {}
+    fits = verdicts[claim] if claim in verdicts else _verifies(*claim)
+    return "" if fits else "this signature fits none of its keys"
 
 
-# A request with a bad item is packed twice, and this is by far the dearest step.
-@lru_cache(maxsize=limits.SUBMISSIONS_MAX)
 def _verifies(keys: tuple[bytes, ...], signature: bytes, data: bytes) -> bool:
     for key in keys:
         try:

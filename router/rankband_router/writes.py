@@ -13,6 +13,7 @@ from rankband_core.formats import Action, Effect, Write
 from rankband_core.keys import pack_time
 from rankband_core.names import board_of, is_ladder, ladder_parts, period_of
 from rankband_core.targets import Target, Targets
+from rankband_router.evidence import verify_ahead
 from rankband_router.feeds import Room, span_of
 from rankband_router.fields import at_most, error_message, player_id, short_text, write_score
 from rankband_router.homes import Homes
@@ -51,6 +52,7 @@ class Writes:
         count = at_most(len(request.submissions), "submissions", limits.SUBMISSIONS_MAX)
         short_text(request.source, "source", limits.EVENT_ID_BYTES_MAX)
         only = request.only if request.HasField("only") else None
+        await verify_ahead(self._view, self._targets, request.submissions, count)
 
         def pack() -> tuple[Packer, list[Write | Declined], list[Write]]:
             now_us = self._stamps.reserve(count)
