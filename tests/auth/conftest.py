@@ -57,11 +57,23 @@ class Secured(Up):
 @pytest.fixture(scope="session")
 def secured(tmp_path_factory):
     with Secured(tmp_path_factory.mktemp("secured")) as up:
-        with up.client(token("admin")) as admin:
-            for board in ("open", "shut"):
-                admin.create_board(board, public=board == "open")
-                admin.submit_many(submission(board, f"p{number}", 1000 - number) for number in range(1, 151))
+        _fill(up.client(token("admin")))
         yield up
+
+
+@pytest.fixture(scope="session")
+def behind_proxy(tmp_path_factory):
+    """The same boards with no TLS, which another gRPC server takes."""
+    with Up(tmp_path_factory.mktemp("plain"), "--shards", 1, "--tls-proxy", RANKBAND_AUTH_SECRET=SECRET) as up:
+        _fill(Client(up.address, token=token("admin")))
+        yield up
+
+
+def _fill(admin):
+    with admin:
+        for board in ("open", "shut"):
+            admin.create_board(board, public=board == "open")
+            admin.submit_many(submission(board, f"p{number}", 1000 - number) for number in range(1, 151))
 
 
 @pytest.fixture

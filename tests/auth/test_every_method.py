@@ -104,14 +104,15 @@ EXPECTED_OF_ROUTES = {
 _NAMES = [module.name for module in pkgutil.iter_modules(rankband.v1.__path__) if module.name.endswith("_pb2")]
 _FILES = [peer_pb2, *(importlib.import_module(f"rankband.v1.{name}") for name in _NAMES)]
 METHODS = [method for file in _FILES for found in file.DESCRIPTOR.services_by_name.values() for method in found.methods]
-_ROLES = {"PeerService": ["node", "coordinator"], "CoordinatorService": ["router", "coordinator"]}
+_ROLES = {"PeerService": ["node", "coordinator"], "CoordinatorService": ["router", "plain", "coordinator"]}
 _NO_PROXY = [("grpc.enable_http_proxy", 0)]
 
 
 @pytest.fixture(scope="module")
-def channels(secured):
+def channels(secured, behind_proxy):
     credentials = grpc.ssl_channel_credentials(secured.ca.read_bytes())
     opened = {"router": grpc.secure_channel(secured.address, credentials, _NO_PROXY)}
+    opened["plain"] = grpc.insecure_channel(behind_proxy.address, _NO_PROXY)
     for role in ("node", "coordinator"):
         opened[role] = grpc.insecure_channel(secured.peer_address(role), _NO_PROXY)
     yield opened
@@ -148,7 +149,7 @@ def test_a_method_lets_in_only_those_it_is_for(channels, method):
         f"Say who may call {method.full_name}. If admins alone, add its name to ADMIN_ONLY in {__file__}. Otherwise "
         "give it a rule in core/rankband_core/auth/rules.py, and requests in EXPECTED. List it in docs/security.md."
     )
-    for role in _ROLES.get(method.containing_service.name, ["router"]):
+    for role in _ROLES.get(method.containing_service.name, ["router", "plain"]):
         for allowed, fields in EXPECTED[method.name]:
             found = {kind: _outcome(channels[role], method, fields, kind) for kind in TOKENS}
             assert found == _expected(allowed, "let in", "UNAUTHENTICATED", "PERMISSION_DENIED"), (role, fields)
@@ -165,3 +166,11 @@ def test_a_route_lets_in_only_those_it_is_for(secured, path):
 
 def test_every_rule_is_for_a_method_that_exists():
     assert RULES.keys() <= {method.full_name for method in METHODS}
+
+
+def test_a_cluster_command_is_logged_under_its_caller_at_any_door(secured, channels, client_of):
+    for role in ("router", "coordinator"):
+        metadata = [("authorization", f"Bearer {token('admin', 'at-' + role)}")]
+        channels[role].unary_unary("/rankband.v1.CoordinatorService/Resume")(b"", metadata=metadata, timeout=60)
+        action = next(client_of(TOKENS["admin"]).actions())
+        assert (action.method, action.caller, action.finished) == ("Resume", f"at-{role}", True)

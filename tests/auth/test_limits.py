@@ -1,7 +1,7 @@
 """Rate limits, and the cap on calls in flight."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, suppress
 
 import grpc
 import pytest
@@ -23,10 +23,15 @@ from tests.harness.tokens import SECRET, token
 LEADERBOARD = api.DESCRIPTOR.services_by_name["LeaderboardService"]
 
 
+@pytest.fixture(params=["native", "grpcio"])
+async def listener(request):
+    return Listener("127.0.0.1", 0, busy=request.param == "native")
+
+
 @asynccontextmanager
-async def served(handler, **settings):
+async def served(listener, handler, **settings):
     """Gives a function that asks for some ranks with a token, once, and returns "OK" or the reason why not."""
-    listener, gate = Listener("127.0.0.1", 0), Gate(Security(auth_secret=SECRET, **settings))
+    gate = Gate(Security(auth_secret=SECRET, **settings))
     service = Service(LEADERBOARD, dict.fromkeys(LEADERBOARD.methods_by_name, handler))
 
     async def ask(scope, subject, count=1):
@@ -43,17 +48,17 @@ async def served(handler, **settings):
         yield ask
 
 
-async def test_a_subject_is_limited_alone_and_a_new_token_does_not_help():
+async def test_a_subject_is_limited_alone_and_a_new_token_does_not_help(listener):
     async def answer(_):
         return api.GetRanksResponse()
 
-    async with served(answer, player_rate_limit=1) as ask:
+    async with served(listener, answer, player_rate_limit=1) as ask:
         assert [await ask("player", "ann", 1000), await ask("player", "ann")] == ["OK", "RATE_LIMITED"]
         assert [await ask("player", "bob"), await ask("server", "ann")] == ["OK", "OK"]
 
 
 @pytest.mark.parametrize(("limit", "value"), [("CALLS_IN_FLIGHT_MAX", 2), ("BYTES_IN_FLIGHT_MAX", 12)])
-async def test_overload_is_refused_at_once_and_players_first(monkeypatch, limit, value):
+async def test_overload_is_refused_at_once_and_players_first(listener, monkeypatch, limit, value):
     monkeypatch.setattr(limits, limit, value)
     entered, release = asyncio.Queue(), asyncio.Event()
 
@@ -62,7 +67,7 @@ async def test_overload_is_refused_at_once_and_players_first(monkeypatch, limit,
         await release.wait()
         return api.GetRanksResponse()
 
-    async with served(hold) as ask:
+    async with served(listener, hold) as ask:
         held = []
         for subject, refused in (("s1", "player"), ("s2", "server")):
             held.append(asyncio.create_task(ask("server", subject)))
@@ -72,7 +77,7 @@ async def test_overload_is_refused_at_once_and_players_first(monkeypatch, limit,
         assert [*await asyncio.gather(*held), await ask("player", "xx")] == ["OK"] * 3
 
 
-async def test_a_stream_whose_reader_has_stalled_is_closed_at_expiry_too(caplog):
+async def test_a_stream_whose_reader_has_stalled_is_closed_at_expiry_too(listener, caplog):
     closed = asyncio.Event()
 
     async def flood(_):
@@ -82,10 +87,7 @@ async def test_a_stream_whose_reader_has_stalled_is_closed_at_expiry_too(caplog)
         finally:
             closed.set()
 
-    listener, service = (
-        Listener("127.0.0.1", 0),
-        Service(LEADERBOARD, dict.fromkeys(LEADERBOARD.methods_by_name, flood)),
-    )
+    service = Service(LEADERBOARD, dict.fromkeys(LEADERBOARD.methods_by_name, flood))
     async with (
         listener.serving([service], None, 0, Gate(Security(auth_secret=SECRET))),
         AsyncClient(listener.address, token=lambda: token("service", lifetime_s=3)) as client,
@@ -97,6 +99,19 @@ async def test_a_stream_whose_reader_has_stalled_is_closed_at_expiry_too(caplog)
             async for _ in replies:
                 pass
     assert not caplog.records
+
+
+@pytest.mark.parametrize("kind", ["text/plain", "application/grpc"])
+async def test_with_auth_off_what_a_web_page_can_send_reaches_no_handler(listener, kind):
+    reached = []
+    service = Service(LEADERBOARD, dict.fromkeys(LEADERBOARD.methods_by_name, reached.append))
+    async with listener.serving([service], None, 0), asyncio.timeout(60):
+        reader, writer = await asyncio.open_connection("127.0.0.1", listener.port)
+        head = f"POST /{LEADERBOARD.full_name}/SubmitScore HTTP/1.1\r\nHost: {listener.address}\r\n"
+        writer.write(f"{head}Content-Type: {kind}\r\nContent-Length: 5\r\n\r\n".encode() + bytes(5))
+        with closing(writer), suppress(ConnectionResetError):
+            assert not (await reader.read()).startswith(b"HTTP/1.1 2")
+    assert not reached
 
 
 async def test_a_guarded_handler_that_nobody_identified_the_caller_for_is_shut():
