@@ -56,8 +56,10 @@ def _named(roles):
 def _killed(process):
     process.kill()
     yield
-    if hasattr(process, "role") and "Traceback" in process.output():
-        raise AssertionError(process.output())
+    output = process.log.read_text()
+    assert "Traceback" not in output, output
+    with process.log.with_suffix(".earlier").open("a") as earlier:  # A start empties the log.
+        earlier.write(output)
     process.start()
 
 

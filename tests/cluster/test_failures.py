@@ -17,7 +17,8 @@ from tests.harness.servers import uses_cassandra
 from tests.harness.traffic import BOARD, SCORE_MAX, Traffic
 from tests.harness.up import wait_for
 
-pytestmark = uses_cassandra
+# The first test's time includes starting Cassandra and thirteen more processes.
+pytestmark = [uses_cassandra, pytest.mark.timeout(480)]
 
 
 @pytest.fixture(scope="module")
