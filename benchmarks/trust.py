@@ -1,4 +1,4 @@
-"""What auth and TLS cost on single calls, beside the same service with neither."""
+"""What auth and TLS cost on single calls, beside the same service and gRPC server with neither."""
 
 import os
 import secrets
@@ -35,7 +35,9 @@ class _Service:
         self._security = Security(auth_secret=secret)
         self._authority, key = map(str, make_certificate(folder)) if tls else ("", "")
         flags = ("--tls-cert-file", self._authority, "--tls-key-file", key) if tls else ()
-        up = stack.enter_context(Up(folder, *flags, **({"RANKBAND_AUTH_SECRET": secret} if secret else {})))
+        # With auth on, grpcio is the default. The baseline uses it too, so that only auth differs.
+        variables = {"RANKBAND_AUTH_SECRET": secret} if secret else {"RANKBAND_GRPC_SERVER": "grpcio"}
+        up = stack.enter_context(Up(folder, *flags, **variables))
         admin = self.token(Scope.ADMIN, "operator")
         with Client(up.address, token=admin, ca_file=self._authority) as client:
             client.create_board(BOARD, operator="add")

@@ -1,5 +1,7 @@
 """The calls of LeaderboardService that rank given players or scores."""
 
+from collections.abc import Sequence
+
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.auth.caller import current_caller
@@ -96,7 +98,7 @@ class Ranks:
         return reply
 
     async def _answer(
-        self, questions: list[_Question], precision: api.Precision.ValueType, details: bool, stale: bool = False
+        self, questions: Sequence[_Question], precision: api.Precision.ValueType, details: bool, stale: bool = False
     ) -> None:
         exact = known_precision(precision) == api.PRECISION_EXACT
         asks = [(target.name, player) for _, target, player, record in questions if record is None]

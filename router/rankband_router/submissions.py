@@ -10,9 +10,9 @@ from rankband_core.calls import Declined
 from rankband_core.context import Context
 from rankband_core.errors import Failure, invalid
 from rankband_core.formats import Action, Write
+from rankband_core.ingests import read_through_us
 from rankband_core.keys import pack_time
 from rankband_core.names import ladder_name
-from rankband_core.periods import ALWAYS_US
 from rankband_core.score_rules import NO_RULES
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.targets import Targets, check_window
@@ -51,7 +51,7 @@ class Packer:
         replace: bool = False,
         backlog: bool = False,
     ) -> None:
-        """In a `backlog` a stamp is when the event was published, and only its closing mark shuts a period."""
+        """In a `backlog` a stamp is when the event was published, and periods shut only as topics are read."""
         self.held: dict[str, None] = {}
         self.missed: dict[int, tuple[str, ...]] = {}  # periods, by the id of the write
         self._view = view
@@ -59,7 +59,7 @@ class Packer:
         self._room = room
         self._now_us = now_us
         self._backlog = backlog
-        self._grace_clock_us = ALWAYS_US if backlog else now_us
+        self._grace_clock_us = read_through_us(view, now_us) if backlog else now_us
         self._source = source
         self._only = only
         self._replace = replace
@@ -124,6 +124,9 @@ class Packer:
         if only is not None:
             if only.period:
                 period = self._targets.period(board, only)
+                # A season may be seeded ahead, since it was named on purpose. A date may be a mistyped year.
+                if period.window != pb.WINDOW_SEASON and period.start_us > self._now_us + limits.FUTURE_MAX_US:
+                    raise invalid("only.period", f"{period.name} has not begun")
                 windows, span = (period.window,), span_of(board, [period], self._now_us, self._view)
             else:
                 windows = (only.window or windows[0],)

@@ -199,3 +199,11 @@ def test_a_season_from_the_command_line(client, cli, board_name):
     assert updated["seasons"][1]["end"] == "2999-03-01T00:00:00Z"
     assert updated["seasons"][2] == {"name": "cup", "start": "2999-03-01T00:00:00Z", "end": "2999-06-01T00:00:00Z"}
     assert [row["state"] for row in run("periods", board_name)["periods"]] == ["open", "open", "closed"]
+
+
+def test_a_period_that_has_not_begun_cannot_be_filled(client, new_board):
+    board = new_board(windows="weekly")
+    with pytest.raises(BatchError) as caught:
+        client.submit_many([submission(board, "ann", 1)], only=ladder("", period="2999-W01"))
+    assert caught.value.errors[0].message == "only.period: 2999-W01 has not begun"
+    assert client.player_entries("ann", board=board) == []

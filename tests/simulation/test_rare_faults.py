@@ -10,7 +10,7 @@ from rankband_core.shardmap.entries import LEADER
 from tests.simulation.cluster import ROUTERS
 from tests.simulation.run import simulate
 from tests.simulation.stage import CURRENT, LAGGING, TAKEOVER_S, story
-from tests.simulation.workload import BOARD
+from tests.simulation.workload import BOARD, PLAYERS
 from tests.simulation.world import CLOSES_FROM_S
 
 
@@ -131,3 +131,32 @@ async def test_verify_cut_short(stage):
         stage.world.cut("watch", router, 1)
     await stage.cluster.registry.swap({}, {LEADER: None})
     await checking
+
+
+async def _retry_what_the_store_took_unheard(stage, crash):
+    replicas, submit = stage.cluster.replicas, partial(stage.callers.submit, BOARD, stage.player)
+    first = partial(submit, stage.gain("r1", points=10))
+    replicas.unsure_share = 1
+    replicas.fate = lambda name, table: "partial" if table[0] == "journal" else None
+    stage.run.start(first())
+    await asyncio.sleep(1)
+    if crash:
+        await stage.replace(stage.home)
+    replicas.fate = lambda name, table: None
+    sends = (first, first, partial(submit, stage.gain("r2", points=10)))
+    scores = []
+    for send in sends:
+        await stage.callers.insist(send)
+        page = await stage.callers.insist(partial(stage.callers.page, BOARD, len(PLAYERS)))
+        scores += [entry.score for entry in page.entries if entry.player == stage.player]
+    assert [score - scores[0] for score in scores] == [0, 0, 10]
+
+
+@holds
+async def test_a_retry_counts_once_when_the_stores_reply_is_lost(stage):
+    await _retry_what_the_store_took_unheard(stage, crash=False)
+
+
+@holds
+async def test_a_retry_counts_once_when_the_stores_reply_is_lost_with_the_home(stage):
+    await _retry_what_the_store_took_unheard(stage, crash=True)
