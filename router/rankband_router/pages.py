@@ -56,7 +56,7 @@ class Pages:
         self._tops: dict[_Query, api.Page] = {}
 
     def forget(self) -> None:
-        self._tops.clear()
+        self._tops = {}  # A read that is under way keeps the old one.
 
     def close(self) -> None:
         self._batcher.close()
@@ -122,12 +122,13 @@ class Pages:
             task.exception()  # Its callers may all have gone.
 
     async def _read(self, query: _Query, target: Target) -> api.ListEntriesResponse:
+        tops = self._tops
         start = await self._bands.key_at(target.name, query.offset) if query.offset else query.start
-        walk, last_known = Walk(target, start, query.size, query.backward, set()), self._tops.get(query)
+        walk, last_known = Walk(target, start, query.size, query.backward, set()), tops.get(query)
         try:
             stale = await self._walk([walk], query.exact, wait=last_known is None)
         except Failure:
-            if last_known is None:
+            if last_known is None or tops is not self._tops:
                 raise
             reply = api.ListEntriesResponse(page=last_known)
             reply.page.exact = False
@@ -141,10 +142,10 @@ class Pages:
         if query.details:
             await self._add_details(reply.page, target, keys, query.exact)
         if reply.page.exact and not (start or query.exact) and query.size <= _TOP_SIZE_MAX:
-            self._tops.pop(query, None)
-            self._tops[query] = reply.page
-            if len(self._tops) > _TOPS_MAX:
-                del self._tops[next(iter(self._tops))]
+            tops.pop(query, None)
+            tops[query] = reply.page
+            if len(tops) > _TOPS_MAX:
+                del tops[next(iter(tops))]
         return reply
 
     async def _walk(self, walks: list[Walk], exact: bool, wait: bool = True) -> bool:
