@@ -5,6 +5,7 @@ Protobuf's own JSON parser reads some integers through a float, and costs as muc
 
 import base64
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,7 @@ def parse(value: bytes | None) -> Submission:
         raise invalid("event", "is empty")
     if len(value) > limits.KAFKA_EVENT_BYTES_MAX:
         raise invalid("event", f"is longer than {limits.KAFKA_EVENT_BYTES_MAX:,} bytes")
+    value = value.removeprefix(BOM_UTF8)  # Editors write one, and no protobuf starts so.
     try:
         return _from_json(value) if _JSON.match(value) else Submission.FromString(value)
     except DecodeError:

@@ -15,6 +15,7 @@ log = logging.getLogger(__package__)
 
 _DEAD_LETTERS = ".dead-letters"
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,236}")  # Kafka's 249, less that suffix
+_PROPERTY = re.compile(r"[\w.]+")
 
 # What counting once rests on.
 CONSUMER = {
@@ -75,7 +76,8 @@ def parse_properties(text: str) -> dict[str, str]:
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if line and not line.startswith("#"):
             name, equals, value = line.partition("=")
-            if not equals:
+            # librdkafka quotes a name that it does not know, and "sasl.password: c2U=" would pass for one.
+            if not (equals and _PROPERTY.fullmatch(name.strip())):
                 raise Misconfigured(f"--kafka-config: line {number} is not NAME=VALUE")
             properties[name.strip()] = value.strip()
     return properties
