@@ -122,4 +122,4 @@ class Commits:
 
 def is_for(committed: TopicPartition, topic: Topic) -> bool:
     """A commit that came late may have landed on a new topic of the same name. An operator's names no topic."""
-    return not committed.metadata or committed.metadata == topic.id
+    return not committed.metadata or committed.metadata.partition(" ")[0] == topic.id

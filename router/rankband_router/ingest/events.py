@@ -1,7 +1,9 @@
 """Turns a topic's records into writes. Every record gives one, so that its home settles its position."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -19,6 +21,8 @@ from rankband_router.ingest.parsing import parse
 from rankband_router.submissions import Packer
 
 _MOMENTS_MAX = 10_000
+_MOMENTS_NOTED = 32
+_MOMENT = re.compile(r"(\d+):(\d+)")
 
 
 class Event(NamedTuple):
@@ -42,10 +46,21 @@ class Lane:
     def stamp_us(self, time_ms: int) -> int:
         """Kafka counts milliseconds. Spreading the records of one keeps their order, for ties and for `set`."""
         if len(self._moments) > _MOMENTS_MAX and time_ms not in self._moments:
-            self._moments.clear()
+            self._moments = defaultdict(int, self._latest())
         earlier = self._moments[time_ms]
         self._moments[time_ms] = earlier + 1
         return time_ms * 1000 + (earlier if earlier < 1000 else 999)
+
+    def note(self) -> str:
+        """Committed with an offset, which may fall within a millisecond, so that the next reader counts on."""
+        return " ".join(f"{time_ms}:{count}" for time_ms, count in self._latest())
+
+    def resume(self, note: str) -> None:
+        for time_ms, count in (map(int, moment) for moment in _MOMENT.findall(note)):
+            self._moments[time_ms] = max(count, self._moments[time_ms])
+
+    def _latest(self) -> list[tuple[int, int]]:
+        return list(islice(reversed(self._moments.items()), _MOMENTS_NOTED))[::-1]
 
 
 class Events:
@@ -53,14 +68,18 @@ class Events:
         self._topics = topics
         self._lanes: dict[Partition, Lane] = {}
 
+    def lane(self, partition: Partition) -> Lane:
+        if partition not in self._lanes:
+            topic, number = partition
+            self._lanes[partition] = Lane(topic, partition_source(self._topics[topic].id, number))
+        return self._lanes[partition]
+
     def read(self, records: Sequence[Message], now_us: int) -> list[Event]:
         events, lanes = [], self._lanes
         record: Any
         for record in records:
             partition = record.topic(), record.partition()
-            if (lane := lanes.get(partition)) is None:
-                source = partition_source(self._topics[partition[0]].id, partition[1])
-                lane = lanes[partition] = Lane(partition[0], source)
+            lane = lanes.get(partition) or self.lane(partition)
             time_ms, headers, origin = record.timestamp()[1], record.headers(), None
             time_us = lane.stamp_us(time_ms) if time_ms > 0 else now_us
             submission: Submission | Failure

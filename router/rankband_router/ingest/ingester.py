@@ -24,6 +24,7 @@ from rankband_core.formats import Write
 from rankband_core.names import NAME
 from rankband_core.shardmap.entries import BOARDS
 from rankband_core.targets import Targets
+from rankband_router.evidence import verify_ahead
 from rankband_router.feeds import Room
 from rankband_router.finals import Finals
 from rankband_router.homes import Homes
@@ -51,6 +52,7 @@ class _TopicsChanged(Exception):
 class _Batch:
     records: list[Message]
     offsets: dict[Partition, int]
+    notes: dict[Partition, str]
     events: list[Event]
     writes: list[Write]
     failures: dict[int, Failure]
@@ -150,16 +152,21 @@ class Ingester:
             # A record names its topic but not that topic's id. Kafka answers while the batch is decoded.
             checked = tasks.create_task(self._check(topics))
             await asyncio.sleep(0)
+            while reader.resumed:
+                partition, note = reader.resumed.popitem()
+                decoder.lane(partition).resume(note)
             events = decoder.read(records, self._context.clock.now_us())
+            notes = {partition: decoder.lane(partition).note() for partition in offsets}
             await checked
             writes, failures, held = await persist(partial(self._pack, events, room), "check events")
             chain(events, writes)
             sent = tasks.create_task(self._write(writes))
-            await waiting.put(_Batch(records, offsets, events, writes, failures, held, sent))
+            await waiting.put(_Batch(records, offsets, notes, events, writes, failures, held, sent))
 
     async def _pack(
         self, events: list[Event], room: Room, fresh: bool = False
     ) -> tuple[list[Write], dict[int, Failure], dict[str, None]]:
+        await verify_ahead(self._view, self._targets, (event.submission for event in events), len(events))
         await self._view.until(lambda: self._view.founded)
         packer = Packer(self._view, self._targets, room, self._context.clock.now_us(), backlog=True)
         writes, failures = pack(events, packer)
@@ -184,7 +191,7 @@ class Ingester:
             await room.settle(batch.held)
             if dead := self._letters(batch, outcomes):
                 await persist(partial(self._post_letters, dead), "write dead letters")
-            reader.commit(batch.offsets)
+            reader.commit(batch.offsets, batch.notes)
             self._set_trouble("")
 
     async def _decided(self, writes: list[Write], outcomes: list[Outcome]) -> list[Outcome]:

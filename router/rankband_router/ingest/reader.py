@@ -25,6 +25,7 @@ _DEFAULTS = {
 
 class Reader:
     def __init__(self, consumer: Consumer, thread: ThreadPoolExecutor, topics: Mapping[str, Topic]) -> None:
+        self.resumed: dict[Partition, str] = {}  # the notes that were committed for partitions just assigned
         self._consumer = consumer
         self._thread = thread
         self._topics = topics
@@ -54,14 +55,16 @@ class Reader:
                     raise Unreachable(f"Kafka's consumer failed: {error.str()}")
         return records, offsets
 
-    def commit(self, offsets: Mapping[Partition, int]) -> None:
+    def commit(self, offsets: Mapping[Partition, int], notes: Mapping[Partition, str]) -> None:
         """Soon, or as the partitions are given up. If that fails, the records are only read again."""
         for (topic, number), offset in offsets.items():
+            metadata = f"{self._topics[topic].id} {notes[topic, number]}"
             with suppress(KafkaException):  # It is another member's by now.
-                self._consumer.store_offsets(offsets=[TopicPartition(topic, number, offset, self._topics[topic].id)])
+                self._consumer.store_offsets(offsets=[TopicPartition(topic, number, offset, metadata)])
 
     def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         committed = consumer.committed(partitions, TIMEOUT_S) if partitions else []
+        self.resumed |= {(one.topic, one.partition): (one.metadata or "").partition(" ")[2] for one in committed}
         consumer.assign(
             [
                 TopicPartition(one.topic, one.partition)

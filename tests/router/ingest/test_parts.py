@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from rankband import Submission
 from rankband_core.errors import Failure, Misconfigured, Reason
+from rankband_router.ingest.events import Lane
 from rankband_router.ingest.parsing import parse
 from rankband_router.ingest.progress import Watermark
 from rankband_router.ingest.settings import KafkaSettings, parse_properties
@@ -29,6 +30,10 @@ SUBMISSIONS = st.builds(
 def test_both_forms_give_the_same_submission(submission, snake_case):
     assert parse(submission.SerializeToString()) == submission
     assert parse(MessageToJson(submission, preserving_proto_field_name=snake_case).encode()) == submission
+
+
+def test_json_may_be_a_file_as_windows_saves_it():
+    assert parse('{"board": "b", "score": 3}\r\n'.encode("utf-8-sig")) == Submission(board="b", score=3)
 
 
 @given(st.binary(), st.sampled_from([b"", b"{", b'{"score":', b'{"score":"', b'{"subscores":[', b'{"player":"']))
@@ -73,7 +78,18 @@ def test_the_watermark_follows_a_group_that_is_always_behind():
 
 def test_settings_cannot_undo_the_guarantees_and_errors_quote_no_secret():
     assert parse_properties("# login\r\n\r\nsasl.password = a=b \r\n") == {"sasl.password": "a=b"}
-    with pytest.raises(Misconfigured, match=r"line 2 is not NAME=VALUE$"):
-        parse_properties("\ns3cret")
+    for line in ("s3cret", "sasl.password: s3cret==", "sasl.password s3cret=="):
+        with pytest.raises(Misconfigured, match=r"^--kafka-config: line 2 is not NAME=VALUE$"):
+            parse_properties(f"\n{line}")
     with pytest.raises(Misconfigured, match=r"remove isolation\.level"):
         KafkaSettings("127.0.0.1:9092", ("scores",), properties={"isolation.level": "read_uncommitted"})
+
+
+def test_the_next_reader_counts_on_within_a_millisecond():
+    first, second = Lane("scores", ":id:0"), Lane("scores", ":id:0")
+    assert [first.stamp_us(time_ms) for time_ms in (7, 8, 7)] == [7_000, 8_000, 7_001]
+    second.resume(first.note())
+    assert [second.stamp_us(time_ms) for time_ms in (8, 7, 9)] == [8_001, 7_002, 9_000]
+    for time_ms in range(1_700_000_000_000, 1_700_000_020_000):
+        assert (second.stamp_us(time_ms), second.stamp_us(time_ms)) == (time_ms * 1000, time_ms * 1000 + 1)
+    assert len(second.note()) < 1_000  # A broker takes 4,096 bytes with an offset.
