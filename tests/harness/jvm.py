@@ -20,5 +20,7 @@ def java(name, heap):
         f"-Xmx{heap}",
         "-XX:+UseSerialGC",
         "-XX:TieredStopAtLevel=1",  # starts sooner, and leaves the cores to the tests
+        "-XX:+UnlockDiagnosticVMOptions",
+        "-XX:-BytecodeVerificationRemote",  # likewise
         *("-cp", f"{jars(name)}/*"),
     ]

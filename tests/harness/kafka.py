@@ -25,10 +25,12 @@ class Kafka(ServerProcess):
         self.certificate = make_certificate(folder)
         self.far = Proxy(far)
         self._outsiders = {}
+        self._producer = None  # Shared, as an idempotent one takes half a second to get its id.
         self._file = folder / "server.properties"
         (folder / "server.pem").write_text(self.certificate.key.read_text() + self.certificate.cert.read_text())
         near = f"PLAINTEXT://{self.address},SASL_SSL://{self.secure_address}"
         login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
+        scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
         self._file.write_text(f"""
             process.roles=broker,controller
             node.id=1
@@ -39,8 +41,9 @@ class Kafka(ServerProcess):
             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,FAR:PLAINTEXT,CONTROLLER:PLAINTEXT
             ssl.keystore.type=PEM
             ssl.keystore.location={folder / "server.pem"}
-            sasl.enabled.mechanisms=PLAIN
+            sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512
             listener.name.sasl_ssl.plain.sasl.jaas.config={login}
+            listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={scram}
             log.dirs={folder / "data"}
             log.retention.ms=-1
             log.cleaner.dedupe.buffer.size=2000000
@@ -52,6 +55,7 @@ class Kafka(ServerProcess):
             transaction.state.log.num.partitions=1
             group.initial.rebalance.delay.ms=0
             group.min.session.timeout.ms=1000
+            broker.heartbeat.interval.ms=250
         """)
         self._java = java("kafka", "512m")
         super().__init__([*self._java, "kafka.Kafka", self._file], folder / "kafka.log")
@@ -59,6 +63,7 @@ class Kafka(ServerProcess):
     def __enter__(self):
         cluster_id = base64.urlsafe_b64encode(os.urandom(16)).decode().rstrip("=")
         command = [*self._java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", self._file]
+        command += ["--add-scram", f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"]
         subprocess.run(command, check=True, capture_output=True)
         self.start()
         self.admin = self.client(AdminClient)
@@ -67,6 +72,7 @@ class Kafka(ServerProcess):
     def __exit__(self, *_):
         for consumer in self._outsiders.values():
             consumer.close()
+        self._producer = None
         self.kill()
         self.far.close()
 
@@ -77,7 +83,7 @@ class Kafka(ServerProcess):
     def client(self, kind, **settings):
         """Settings are librdkafka's, with underscores for dots."""
         given = {name.replace("_", "."): value for name, value in settings.items()}
-        return kind({"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 500} | given)
+        return kind({"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 200} | given)
 
     def new_topic(self, partitions=3, name=None):
         name = name or f"scores-{uuid.uuid4().hex[:12]}"
@@ -86,6 +92,7 @@ class Kafka(ServerProcess):
         return name
 
     def delete_topic(self, name):
+        self._producer = None  # It would number its records on from those of the old topic.
         self.admin.delete_topics([name])[name].result(_TIMEOUT_S)
 
     def configure(self, topic, name, value):
@@ -96,7 +103,9 @@ class Kafka(ServerProcess):
 
     def produce(self, topic, values, producer=None, **record):
         """Each value is bytes or a protobuf message. They are spread over the partitions, whoever their player is."""
-        producer, errors = producer or self.client(Producer, enable_idempotence=True), []
+        if self._producer is None:
+            self._producer = self.client(Producer, enable_idempotence=True)
+        producer, errors = self._producer if producer is None else producer, []
         count = len(self._partitions(topic))
         for number, value in enumerate(values):
             data = value.SerializeToString() if hasattr(value, "SerializeToString") else value

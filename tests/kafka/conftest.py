@@ -1,7 +1,8 @@
-"""One broker and one cluster for all of these tests. Each has a topic, a group and ingesters of its own."""
+"""These tests share one broker and two clusters. A `Feed` has a topic, a group and ingesters of its own."""
 
 import pytest
 
+from tests.harness.cluster import Cluster
 from tests.harness.kafka import Kafka
 from tests.kafka.feeding import Feed, ForgetfulCluster
 
@@ -15,6 +16,13 @@ def kafka(tmp_path_factory):
 @pytest.fixture(scope="package")
 def cluster(tmp_path_factory):
     with ForgetfulCluster(tmp_path_factory.mktemp("ingest")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="package")
+def cassandra_cluster(cassandra, tmp_path_factory):
+    """A test that harms it must mend it."""
+    with Cluster(tmp_path_factory.mktemp("ingest"), nodes=1, store=cassandra.url(), lease_s=3) as cluster:
         yield cluster
 
 

@@ -11,8 +11,17 @@ from rankband.v1 import coordinator_pb2 as api
 from tests.harness.cluster import Cluster
 from tests.harness.up import run_cli, wait_for
 
-RETRY_WINDOW_S = 2
+RETRY_WINDOW_S = 1
+# For an ingester that a test kills or freezes, as the next must wait this long for its partitions.
+SOON_MISSED = {"session_timeout_ms": 1_500}
 PLAYERS = [f"p{number}" for number in range(300)]
+_BRISK = {
+    "heartbeat_interval_ms": 100,
+    "auto_commit_interval_ms": 50,
+    "fetch_wait_max_ms": 50,
+    "fetch_error_backoff_ms": 100,
+    "reconnect_backoff_max_ms": 200,
+}
 
 
 class ForgetfulCluster(Cluster):
@@ -38,7 +47,7 @@ class Feed:
 
     def flags(self, brokers=None, **properties):
         file = self.cluster.folder / f"{uuid.uuid4().hex}.properties"
-        properties = {"session_timeout_ms": 3000, "heartbeat_interval_ms": 200, "fetch_wait_max_ms": 100} | properties
+        properties = _BRISK | properties
         file.write_text("".join(f"{name.replace('_', '.')} = {value}\n" for name, value in properties.items()))
         flags = ["--kafka", brokers or self.kafka.address, "--kafka-topics", self.topic, "--kafka-config", file]
         return flags + ["--kafka-group", self.group] * bool(self.group)

@@ -5,6 +5,7 @@ import json
 from rankband import Submission
 from tests.harness.servers import uses_kafka
 from tests.harness.up import wait_for
+from tests.kafka.feeding import SOON_MISSED
 
 pytestmark = uses_kafka
 LARGEST = 2**63 - 1
@@ -27,7 +28,7 @@ def test_each_gets_a_letter_with_its_reason_and_blocks_nothing(feed):
         (text(board="nowhere"), "BOARD_NOT_FOUND", "nowhere"),
         (text(score=LARGEST), "SCORE_OVERFLOW", "64-bit"),
     ]
-    feed.ingester()
+    feed.ingester(wait=False)
     feed.kafka.produce(feed.topic, [value for one, _, _ in bad for value in (text(), one)] + [text()], partition=1)
     feed.expected["ann"] = len(bad) + 1
     feed.check()
@@ -39,7 +40,7 @@ def test_each_gets_a_letter_with_its_reason_and_blocks_nothing(feed):
 
 
 def test_a_crash_between_the_refusal_and_the_letter_loses_neither(feed):
-    doomed = feed.ingester()
+    doomed = feed.ingester(**SOON_MISSED)
     feed.kafka.configure(f"{feed.topic}.dead-letters", "max.message.bytes", 1)
     events = [Submission(board=feed.board, player="ann", score=score) for score in (10, LARGEST, -10)]
     feed.kafka.produce(feed.topic, events, partition=0)

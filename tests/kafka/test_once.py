@@ -6,10 +6,9 @@ import pytest
 
 from rankband import Submission, submission
 from rankband.kafka import Publisher
-from tests.harness.cluster import Cluster
 from tests.harness.servers import uses_kafka
 from tests.harness.up import wait_for
-from tests.kafka.feeding import PLAYERS, RETRY_WINDOW_S, Feed
+from tests.kafka.feeding import PLAYERS, RETRY_WINDOW_S, SOON_MISSED, Feed
 
 pytestmark = uses_kafka
 NEVER_MS = 86_400_000
@@ -17,7 +16,7 @@ NEVER_MS = 86_400_000
 
 def test_an_ingester_killed_between_the_write_and_the_commit(feed):
     feed.send(5_000)
-    doomed = feed.ingester(auto_commit_interval_ms=NEVER_MS)
+    doomed = feed.ingester(auto_commit_interval_ms=NEVER_MS, **SOON_MISSED)
     wait_for(lambda: feed.totals() == feed.expected)
     doomed.kill()
     assert feed.kafka.lag(feed.group, feed.topic) == 5_000
@@ -49,7 +48,7 @@ def test_a_second_ingester_joins_and_leaves_and_a_paused_one_wakes(feed):
     def sending_until(condition):
         wait_for(lambda: feed.send(200) or condition())
 
-    first = feed.ingester()
+    first = feed.ingester(wait=False, **SOON_MISSED)
     second = feed.ingester(wait=False)
     sending_until(lambda: feed.kafka.members(feed.group) == [1, 2])
     feed.send(6_000)
@@ -113,8 +112,8 @@ def test_the_broker_restarts(feed):
 
 
 @pytest.mark.timeout(480)
-def test_events_wait_while_cassandra_or_a_node_is_down(kafka, cassandra, tmp_path):
-    with Cluster(tmp_path, nodes=1, store=cassandra.url()) as cluster, Feed(kafka, cluster) as feed:
+def test_events_wait_while_cassandra_or_a_node_is_down(kafka, cassandra, cassandra_cluster):
+    with Feed(kafka, cassandra_cluster) as feed:
         feed.ingester()
         feed.send(2_000)
         feed.check()
@@ -128,8 +127,8 @@ def test_events_wait_while_cassandra_or_a_node_is_down(kafka, cassandra, tmp_pat
         feed.check()
 
         feed.send(10_000)
-        cluster.nodes[0].kill()
+        feed.cluster.nodes[0].kill()
         feed.send(1_000)
-        cluster.nodes[0].start()
+        feed.cluster.nodes[0].start()
         feed.check()
         assert feed.letters() == []

@@ -9,9 +9,9 @@ from tests.kafka.feeding import Feed
 pytestmark = uses_kafka
 
 
-def test_the_global_board_catches_up_with_a_region_that_was_cut_off(kafka, cluster, tmp_path):
+def test_the_global_board_catches_up_with_a_region_that_was_cut_off(kafka, cluster, cassandra_cluster, tmp_path):
     with ExitStack() as stack:
-        clusters = [stack.enter_context(Cluster(tmp_path / name, nodes=1)) for name in ("eu", "us")]
+        clusters = [cassandra_cluster, stack.enter_context(Cluster(tmp_path, nodes=1))]
         eu, us = (stack.enter_context(Feed(kafka, region, board="kills")) for region in clusters)
         world_eu, world_us = (stack.enter_context(Feed(kafka, cluster, board="kills", like=one)) for one in (eu, us))
         # By default each cluster has a group of its own.
