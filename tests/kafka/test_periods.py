@@ -10,7 +10,7 @@ from rankband import RankbandError, Submission, season
 from tests.harness.cluster import Cluster
 from tests.harness.servers import uses_kafka
 from tests.harness.up import wait_for
-from tests.kafka.feeding import Feed
+from tests.kafka.feeding import SOON_MISSED, Feed
 
 pytestmark = uses_kafka
 
@@ -42,7 +42,7 @@ def final(feed, board):
 
 
 def test_a_backlog_lands_in_its_period_after_the_ingester_has_crashed(feed):
-    ingester = feed.ingester()
+    ingester = feed.ingester(**SOON_MISSED)
     wait_for(lambda: feed.status().running)
     ingester.kill()
     board, published_ms = ending_now(feed, "held")
@@ -59,9 +59,12 @@ def test_a_backlog_lands_in_its_period_after_the_ingester_has_crashed(feed):
     ingester.start()
     assert wait_for(lambda: final(feed, board)) == {"ann": 101}
     assert (feed.status().lag, feed.status().periods_held) == (0, 0)
-    feed.kafka.produce(feed.topic, [event], timestamp=published_ms)
+    # A period that closed with no score has no mark in the map, and is no less closed.
+    daily = feed.client.create_board(f"{feed.board}-daily", windows=["daily"]).name
+    stray = Submission(board=daily, player="ann", score=2, time_us=1_600_000_000_000_000)
+    feed.kafka.produce(feed.topic, [event, stray], timestamp=published_ms)
     feed.drain()
-    assert [letter["reason"] for letter in feed.letters()] == ["PERIOD_CLOSED"]
+    assert [letter["reason"] for letter in feed.letters()] == ["PERIOD_CLOSED"] * 2
 
     ingester.stop()
     board, _ = ending_now(feed, "forgotten")
