@@ -1,5 +1,6 @@
 """The topics that feed a cluster. A period stays open until each has been read past the end of its grace."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from rankband.v1 import coordinator_pb2 as api
@@ -62,8 +63,11 @@ def overdue_periods(view: ShardMap, now_us: int) -> Iterator[tuple[str, int]]:
 
 def describe(status: api.GetStatusResponse, view: ShardMap, now_us: int) -> None:
     overdue = sorted(overdue_periods(view, now_us), key=lambda period: period[1]) if view.ingests else []
+    topics = Counter(ingest.topic for ingest in view.ingests.values())
     for name, ingest in sorted(view.ingests.items()):
         held = [(period_parts(period), closes_us) for period, closes_us in overdue if closes_us > ingest.through_us]
+        # As `forget` takes it. Regions may give their topics one name.
+        label = name if topics[ingest.topic] > 1 else ingest.topic
         one = status.ingests.add(
             topic=ingest.topic,
             kafka_cluster_id=name.partition("@")[2],
@@ -78,10 +82,10 @@ def describe(status: api.GetStatusResponse, view: ShardMap, now_us: int) -> None
         )
         if not one.running:
             status.warnings.append(
-                f"no ingester reads {ingest.topic}, and no period closes without one; start one, or if it is gone for "
-                f"good, `rankband ingest forget {ingest.topic}`"
+                f"no ingester reads {label}, and no period closes without one; start one, or if it is gone for "
+                f"good, `rankband ingest forget {label}`"
             )
         elif ingest.trouble:
-            status.warnings.append(f"events wait in {ingest.topic}: {ingest.trouble}")
+            status.warnings.append(f"events wait in {label}: {ingest.trouble}")
         elif held and now_us - held[0][1] > _HELD_WARNING_US:
-            status.warnings.append(f"{one.first_held[0]} cannot close until the ingesters of {ingest.topic} catch up")
+            status.warnings.append(f"{one.first_held[0]} cannot close until the ingesters of {label} catch up")

@@ -81,7 +81,9 @@ def _print_status(reply: "GetStatusResponse", nodes: list[dict[str, Any]], journ
             if one.first_held
             else ""
         )
-        print_line(f"Topic {one.topic}: lag {one.lag:,}{'' if one.running else ' when last seen'}.{held}")
+        twin = sum(other.topic == one.topic for other in reply.ingests) > 1
+        name = f"{one.topic}@{one.kafka_cluster_id}" if twin else one.topic
+        print_line(f"Topic {name}: lag {one.lag:,}{'' if one.running else ' when last seen'}.{held}")
     for warning in reply.warnings:
         print_line(f"WARNING: {warning}.")
     if reply.serving:
