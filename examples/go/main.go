@@ -91,6 +91,8 @@ func retry(ctx context.Context, call func(context.Context) error) error {
 	}
 }
 
+// A router that is stopping cancels the calls that it has not yet taken in.
 func retryable(err error) bool {
-	return status.Code(err) == codes.Unavailable || status.Code(err) == codes.DeadlineExceeded
+	code := status.Code(err)
+	return code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled
 }

@@ -16,7 +16,8 @@ const client = new rb.LeaderboardServiceClient(address, token ? credentials.crea
 
 type Done<Reply> = (error: ServiceError | null, reply: Reply) => void;
 type Failure = { code: number; message: string };
-const retryable = ({ code }: Failure) => code === status.UNAVAILABLE || code === status.DEADLINE_EXCEEDED;
+// A router that is stopping cancels the calls that it has not yet taken in.
+const retryable = ({ code }: Failure) => [status.UNAVAILABLE, status.DEADLINE_EXCEEDED, status.CANCELLED].includes(code);
 
 // For reads, and for writes that have an event id. Any other write could count twice.
 async function retry<Reply>(
