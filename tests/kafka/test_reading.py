@@ -10,6 +10,7 @@ from tests.harness.kafka import PASSWORD, USER
 from tests.harness.servers import uses_kafka
 from tests.harness.up import health
 from tests.kafka.feeding import Feed
+from tests.kafka.wire import produce_with_header
 
 pytestmark = uses_kafka
 
@@ -55,6 +56,14 @@ def test_every_compression_and_only_committed_transactions_over_sasl_and_tls(fee
     producer.abort_transaction(60)
     feed.check()
     assert "s3cret" not in ingester.output()
+
+
+def test_a_header_whose_name_is_not_text_blocks_nothing(feed, ingester):
+    board = feed.client.create_board(f"{feed.board}-odd", operator="add").name
+    event = Submission(board=board, player="ann", score=1).SerializeToString()
+    produce_with_header(feed.kafka.address, feed.topic, [event] * 50, b"\xff\xfe")
+    feed.drain()
+    assert feed.totals(board) == {"ann": 50}
 
 
 def test_json_and_the_order_within_a_millisecond(feed, ingester):

@@ -16,7 +16,7 @@ from rankband_core.formats import Action, Write, refusal
 from rankband_core.keys import SLOTS
 from rankband_core.names import partition_source
 from rankband_router.ingest.broker import Partition, Topic
-from rankband_router.ingest.letters import origin_of
+from rankband_router.ingest.letters import headers_of, origin_of
 from rankband_router.ingest.parsing import parse
 from rankband_router.submissions import Packer
 
@@ -80,7 +80,7 @@ class Events:
         for record in records:
             partition = record.topic(), record.partition()
             lane = lanes.get(partition) or self.lane(partition)
-            time_ms, headers, origin = record.timestamp()[1], record.headers(), None
+            time_ms, headers, origin = record.timestamp()[1], headers_of(record), None
             time_us = lane.stamp_us(time_ms) if time_ms > 0 else now_us
             submission: Submission | Failure
             try:

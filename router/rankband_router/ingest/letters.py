@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -17,6 +18,8 @@ _ORIGIN = re.compile(rb"([\w-]{22}:\d{1,9}):(\d{1,18}):(\d{1,18})")
 _KEY_BYTES_MAX = 1024
 _TIME_MAX_US = 10**18 - 1
 _DEFAULTS = {"message.timeout.ms": 10_000, "compression.type": "lz4"}
+# Given a name that is not UTF-8, `headers` returns with an exception set, which only a call from C notices at once.
+_headers = methodcaller("headers")
 
 Headers = list[tuple[str, Any]]
 
@@ -37,6 +40,14 @@ def letter(record: Message, origin: tuple[str, int], time_us: int, reason: Reaso
     key, value = key and key[:_KEY_BYTES_MAX], value and value[: limits.KAFKA_EVENT_BYTES_MAX + 1]
     headers = [(REASON, reason.value), (MESSAGE, message.encode(errors="replace")), (ORIGIN, named)]
     return Outgoing(dead_letter_topic(str(record.topic())), -1, key, value, headers)
+
+
+def headers_of(record: Message) -> Headers:
+    """None of them, if one cannot be read: no ingester wrote that record."""
+    try:
+        return _headers(record) or []
+    except (SystemError, UnicodeDecodeError):
+        return []
 
 
 def origin_of(headers: Headers) -> tuple[tuple[str, int], int] | None:

@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from rankband_core.errors import Failure, Misconfigured, Unreachable
 from rankband_router.ingest.broker import TIMEOUT_S, Broker, Commits, Partition, Topic
-from rankband_router.ingest.letters import ORIGIN, REASON, Outgoing, Post, origin_of
+from rankband_router.ingest.letters import ORIGIN, REASON, Outgoing, Post, headers_of, origin_of
 from rankband_router.ingest.reader import BATCH_RECORDS_MAX
 from rankband_router.ingest.settings import KafkaSettings, dead_letter_topic
 
@@ -21,7 +21,6 @@ _GROUP = "rankband-resend"
 async def resend(settings: KafkaSettings, topic: str, everything: bool, dry_run: bool) -> Counter[str]:
     """Those that were there when it began and that no earlier run sent, or `everything`. Counts them by reason."""
     broker, name = Broker(settings), dead_letter_topic(topic)
-    await broker.cluster_id()  # Fails sooner, if the address is wrong.
     boxes = await broker.topics([topic, name])
     if (target := boxes.pop(topic, None)) is None:
         raise Misconfigured(f"Kafka has no topic named {topic}: check --kafka-topics")
@@ -69,7 +68,7 @@ def _batches(consumer: Consumer, spans: Mapping[Partition, range]) -> Iterator[t
 
 def _addressed(record: Any, topic: str, target: Topic) -> Outgoing | None:
     """To its first partition, so that it comes after its origin for every cluster that reads the topic."""
-    headers = [header for header in record.headers() or () if header[0] == ORIGIN]
+    headers = [header for header in headers_of(record) if header[0] == ORIGIN]
     with suppress(Failure):
         if found := origin_of(headers):
             partition = int(found[0][0].rpartition(":")[2]) % target.partitions
@@ -78,4 +77,4 @@ def _addressed(record: Any, topic: str, target: Topic) -> Outgoing | None:
 
 
 def _reason(record: Any) -> str:
-    return bytes(dict(record.headers()).get(REASON) or b"").decode(errors="replace")
+    return bytes(dict(headers_of(record)).get(REASON) or b"").decode(errors="replace")
