@@ -21,7 +21,6 @@ from rankband_core.errors import Unreachable
 from rankband_router.ingest.settings import CONSUMER, KafkaSettings
 
 TIMEOUT_S = 10.0
-_FIRST_TIMEOUT_S = 5.0
 _EVENTS_MAX = 1_000
 _LETTERS_KEPT_MS = 30 * 86_400_000
 
@@ -41,7 +40,7 @@ class Broker:
         self._admin = settings.client(AdminClient, {}, {"error_cb": self._note})
 
     async def cluster_id(self) -> str:
-        return str((await self._answer(self._admin.describe_cluster(request_timeout=_FIRST_TIMEOUT_S))).cluster_id)
+        return str((await self._answer(self._admin.describe_cluster(request_timeout=TIMEOUT_S))).cluster_id)
 
     async def topics(self, names: Iterable[str]) -> dict[str, Topic]:
         """Those that exist, as they are now."""
