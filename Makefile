@@ -1,6 +1,8 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.cache/bin:$(PATH)
 BIN := .venv/bin
+# Tests start hundreds of processes, and each would compile the whole source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: api-baseline examples chaos test-deploy simulate run test test-kafka check bench stubs pins redis test-servers
 
