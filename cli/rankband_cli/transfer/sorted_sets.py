@@ -25,12 +25,7 @@ def read_sorted_sets(
     if key.count("*") > 1 or segment.count("*") > key.count("*") or ("*" in key and segment and "*" not in segment):
         raise CommandError("give one * in --key and, with --segment, one there: --key 'lb:*' --segment 'region:*'")
     try:
-        with redis.Redis.from_url(
-            url,
-            password=os.environ.get("RANKBAND_IMPORT_PASSWORD"),
-            socket_timeout=_TIMEOUT_S,
-            socket_connect_timeout=_TIMEOUT_S,
-        ) as server:
+        with _connect(url) as server:
             segments = _segments(server, key, segment)
             for name, name_segment in sorted(segments.items()):
                 for members in _scan(server, name):
@@ -39,6 +34,24 @@ def read_sorted_sets(
         # The URL is not repeated, since it may hold a password.
         raise CommandError(f"could not read Redis ({error}). Check the URL and --key.") from None
     return len(segments)
+
+
+def _connect(url: str) -> redis.Redis:
+    try:
+        server = redis.Redis.from_url(
+            url,
+            password=os.environ.get("RANKBAND_IMPORT_PASSWORD"),
+            socket_timeout=_TIMEOUT_S,
+            socket_connect_timeout=_TIMEOUT_S,
+        )
+    except ValueError:
+        # A password with a / in it reads as a port, which the parser's own message would quote.
+        raise CommandError(
+            "the Redis URL is not like redis://HOST:6379/0. Give a password in RANKBAND_IMPORT_PASSWORD."
+        ) from None
+    # A URL copied from an application may ask for text, and it overrides an argument.
+    server.connection_pool.connection_kwargs["decode_responses"] = False
+    return server
 
 
 def _segments(server: redis.Redis, key: str, segment: str) -> dict[bytes, str]:

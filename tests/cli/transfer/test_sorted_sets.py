@@ -85,6 +85,20 @@ def test_a_failure_names_the_cause_and_not_the_password(command, new_board, url,
     assert "hunter2" not in done.err
 
 
+@pytest.mark.parametrize("password", ["hunter2/x", "hunter2#x", "hunter2?x"])
+def test_a_password_that_breaks_the_url_is_not_quoted(command, new_board, url, password):
+    done = command("import", new_board(), url.replace("//", f"//:{password}@"), "--key", "lb")
+    assert "RANKBAND_IMPORT_PASSWORD" in done.err
+    assert "hunter2" not in done.err
+
+
+def test_an_applications_url_may_ask_for_text(command, new_board, standings, url, old):
+    board = new_board()
+    old.zadd("lb", {"星野": 4})
+    assert command("import", board, url + "?decode_responses=True", "--key", "lb").status == 0
+    assert standings(board) == [("星野", 4)]
+
+
 def test_each_key_of_a_pattern_fills_its_all_time_segment_alone(command, client, new_board, url, old):
     board = new_board(operator="add", windows=["weekly", "all"])
     old.zadd("lb:eu", {"ann": 5})
