@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -87,6 +88,9 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Nothing here forks without exec, and gRPC's handlers would pause its threads for each child that is started.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    # A container's first process ignores a signal that it has no handler for, so one stopped as it starts would run on.
+    if os.getpid() == 1:
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     status = run(sys.argv[1:])
     gc.freeze()  # Spares Python a last sweep of everything imported, a tenth of a short command's time.
     sys.exit(status)

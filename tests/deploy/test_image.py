@@ -2,13 +2,14 @@
 
 import re
 import shutil
+import signal
 import sys
 import tomllib
 import zipfile
 
 import yaml
 
-from tests.deploy.chart import CHART, ROOT, render, succeed, workloads
+from tests.deploy.chart import CHART, ROOT, render, run, succeed, workloads
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
@@ -27,3 +28,16 @@ def test_the_image_and_the_chart_agree():
     security = workloads(render({}))["node"]["spec"]["template"]["spec"]["securityContext"]
     assert f"USER {security['runAsUser']}:{security['runAsGroup']}\n" in (ROOT / "Dockerfile").read_text()
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == PROJECT["project"]["version"]
+
+
+def test_a_containers_first_process_can_be_stopped_while_it_starts():
+    """It is only told that its id is 1. Ignoring the signal is what Linux does for such a process."""
+    script = """
+import os, signal
+from rankband_cli import main
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+os.getpid = lambda: 1
+main.run = lambda _: signal.raise_signal(signal.SIGTERM)
+main.main()
+"""
+    assert run(sys.executable, "-c", script).returncode == 128 + signal.SIGTERM
