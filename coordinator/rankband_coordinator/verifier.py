@@ -7,6 +7,8 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from functools import partial
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -28,6 +30,7 @@ _CHECKS_MAX = 16
 _REQUEST_ID_BYTES_MAX = 64
 _SLOTS_AT_ONCE = 16
 _KEYS_AT_ONCE = 1_000
+_LADDERS_AT_ONCE = 50
 _AUDIT_TIMEOUT_S = 600
 _PATIENCE_S = 60
 _RETRY_S = 0.05
@@ -125,39 +128,39 @@ class _Check:
             await self._patiently(check_some, "some slots could not be checked")
 
     async def _check_bands(self) -> None:
+        """Walks several ladders side by side, or each of many small ones would cost a round trip."""
+        names = iter(list(self._view.ladders))
+        starts: dict[str, bytes] = {}  # by ladder: where to go on from
         keys: list[tuple[str, bytes]] = []
-        for name in list(self._view.ladders):
-            start = b""
-            while start < END:
-                found, start = await self._read(name, start)
-                keys += [(name, key) for key in found]
-                if len(keys) >= _KEYS_AT_ONCE:
-                    await self._check_keys(keys)
-                    keys = []
-        await self._check_keys(keys)
+        while True:
+            starts |= dict.fromkeys(islice(names, _LADDERS_AT_ONCE - len(starts)), b"")
+            if not starts:
+                return await self._check_keys(keys)
+            await self._patiently(partial(self._read, starts, keys), "a band stayed out of reach")
+            if len(keys) >= _KEYS_AT_ONCE:
+                await self._check_keys(keys)
+                keys = []
 
-    async def _read(self, name: str, start: bytes) -> tuple[list[bytes], bytes]:
-        """Some keys from `start` on, and where to go on from."""
-        keys: list[bytes] = []
-        end = END
-
-        async def read() -> bool:
-            nonlocal keys, end
-            ladder = self._view.ladders.get(name)
-            if ladder is None or self._view.dropped(name):
-                end = END
-                return True
+    async def _read(self, starts: dict[str, bytes], keys: list[tuple[str, bytes]]) -> bool:
+        """Adds to `keys`, and moves each ladder's start on or drops it at its end. False if none got further."""
+        view, before, asks = self._view, dict(starts), []
+        limit = _KEYS_AT_ONCE // len(starts)
+        for name, start in before.items():
+            ladder = view.ladders.get(name)
+            if ladder is None or view.dropped(name):
+                del starts[name]
+                continue
             index = ladder.index(start)
-            end = ladder.ends[index]
             # From `start`, not from the band's own, so that a move of the part that was read does not matter.
-            probe = Probe(name, start, end, scans=[(start, _KEYS_AT_ONCE)])
-            [answer], _ = await sound(self._context.peers, [(ladder.bands[index], probe)])
+            asks.append((ladder.bands[index], Probe(name, start, ladder.ends[index], scans=[(start, limit)])))
+        for (_, probe), answer in zip(asks, (await sound(self._context.peers, asks))[0], strict=True):
             if isinstance(answer, Sounding):
-                keys = answer.scans[0]
-            return isinstance(answer, Sounding)
-
-        await self._patiently(read, "a band stayed out of reach")
-        return keys, max(start, *keys) + b"\0" if len(keys) == _KEYS_AT_ONCE else end
+                name, [found] = probe.ladder, answer.scans
+                keys += [(name, key) for key in found]
+                starts[name] = max(probe.start, *found) + b"\0" if len(found) == limit else probe.end
+                if starts[name] >= END:
+                    del starts[name]
+        return starts != before
 
     async def _check_keys(self, keys: list[tuple[str, bytes]]) -> None:
         view = self._view

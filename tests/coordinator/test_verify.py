@@ -104,6 +104,16 @@ def test_it_raises_no_false_alarm_under_writes_and_moves(up):
     assert all(reply.keys_checked > 2_000 for reply in checks.result())
 
 
+def test_it_walks_every_key_of_many_ladders_once(up):
+    client, before = up.client, verify(up.client).keys_checked
+    client.create_board("many", no_global=True)
+    # More ladders than are walked at once, of sizes on both sides of a page.
+    items = [submission("many", f"m{n}", n, segments=[f"size:{size}"]) for size in range(1, 71) for n in range(size)]
+    client.submit_many(items)
+    reply = verify(client)
+    assert (found(reply), reply.keys_checked) == (set(), before + len(items))
+
+
 def test_it_finds_a_record_that_the_store_does_not_give(up):
     up.client.submit("b", "lost", 7)
 
@@ -114,7 +124,7 @@ def test_it_finds_a_record_that_the_store_does_not_give(up):
                 entry = formats.decode(data, formats.Entry)
                 if any(change.write.player == b"lost" for change in entry.changes):
                     entry.changes = []
-                    await store.append(journal, position, formats.encode(entry))
+                    await store.swap_entry(journal, position, data, formats.encode(entry))
         await store.close()
 
     asyncio.run(spoil())
