@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from rankband import Client, RankbandError
+from rankband import Client, RankbandError, submission
 from rankband.v1 import coordinator_pb2 as pb
 from tests.coordinator.boards import PLAYERS, call, fill
 from tests.harness.bands import bands, split, status
@@ -67,3 +67,22 @@ def test_a_new_node_takes_its_share_and_gives_it_back_when_told_to_stop(tmp_path
         call(client, "ForgetNode", node="node-2")
         wait_for(lambda: len(status(client).nodes) == 1)
         assert [entry.player for entry in client.entries("big")] == ranked
+
+
+def test_a_pin_fails_over_with_its_dead_node_and_goes_back_when_it_returns(tmp_path):
+    def pinned():
+        band = bands(client, "b")[0]
+        return band.pinned_to, band.node, band.count
+
+    with Cluster(tmp_path, nodes=2, lease_s=2) as cluster:
+        client = cluster.client()
+        call(client, "Pause")
+        client.create_board("b")
+        client.submit_many(submission("b", f"p{score}", score) for score in range(100))
+        split(client, "b", 69, "node-2")
+        cluster.nodes[1].kill()
+        client.submit("b", "p100", 100)
+        wait_for(lambda: pinned() == ("node-2", "node-1", 31))
+        cluster.nodes[1].start()
+        wait_for(lambda: pinned() == ("node-2", "node-2", 31))
+        assert [entry.player for entry in client.entries("b")] == [f"p{score}" for score in range(100, -1, -1)]
