@@ -34,6 +34,12 @@ def etcd_command(
 
 def private_etcd_command(data: Path, sockets: Path) -> tuple[list[str], str]:
     """The command and the endpoint of an etcd with no TCP port, to which any web page or local user could write."""
-    # etcd names a socket after the URL's host and port, in its working folder.
-    in_folder = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(sockets)]
+    # etcd names a socket after the URL's host and port, in its working folder. It will not start over one that a
+    # killed etcd has left.
+    in_folder = [
+        "/bin/sh",
+        "-c",
+        'cd "$0" && command -p rm -f 127.0.0.1:2379 127.0.0.1:2380 && exec "$@"',
+        str(sockets),
+    ]
     return [*in_folder, *etcd_command(data, 2379, 2380, scheme="unix")], f"unix:{quote(str(sockets))}/127.0.0.1:2379"

@@ -141,8 +141,10 @@ def test_a_folder_serves_either_form_in_turn(tmp_path):
             os.kill(pid, signal.SIGKILL)
         wait_for(lambda: set(up.child_pids("--name=node-2")) - {node})
         play(up)
+        [etcd] = up.child_pids("--listen-client-urls")
+        os.kill(etcd, signal.SIGKILL)
         with Client(up.address) as client:
-            client.create_board("later")
+            client.create_board("later", exist_ok=True)
         children = up.descendants()
         assert up.stop() == 0
         wait_for(lambda: all(map(is_gone, children)))
