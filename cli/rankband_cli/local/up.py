@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from functools import partial
 
 from rankband.v1.coordinator_pb2 import ForgetNodeRequest
@@ -33,7 +34,9 @@ async def up(plan: Plan) -> None:
         folder = await stack.enter_async_context(locked(plan.data))
         free_port(plan.host, plan.port)
         free_port(plan.host, plan.http_port, "--http-port")
-        free_port(*plan.metrics, "--metrics-listen")
+        metrics_port = free_port(*plan.metrics, "--metrics-listen")
+        if not plan.cluster:
+            plan = replace(plan, metrics=(plan.metrics[0], metrics_port))  # so that a free one is announced too
         folder.check_store(given=bool(plan.store))
         store = await open_store(plan.store or store_url(folder.path))
         stack.push_async_callback(store.close)
