@@ -6,7 +6,7 @@
 A score is eight bytes a column and a time is eight bytes. Both compare as bytes, and the lesser score is the better.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from struct import Struct
 from zlib import crc32
 
@@ -76,6 +76,11 @@ class Layout:
 
     def key(self, record: bytes, player: bytes) -> bytes:
         return record[: self.reached_end] + player
+
+    def keys(self, records: Iterable[bytes | None], players: Iterable[bytes]) -> list[bytes]:
+        """Of those players who have a record."""
+        key = self.key
+        return [key(record, player) for record, player in zip(records, players, strict=True) if record]
 
     def player(self, key: bytes) -> bytes:
         return key[self.reached_end :]

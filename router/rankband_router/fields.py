@@ -1,6 +1,6 @@
 """Checks of the fields that several requests share, and the parts that several replies share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
@@ -8,6 +8,7 @@ from rankband_core import limits
 from rankband_core.boards import Board
 from rankband_core.errors import STATUS, Reason, invalid
 from rankband_core.keys import Layout
+from rankband_core.targets import Target
 
 
 def player_id(text: str, field: str = "player") -> bytes:
@@ -51,6 +52,25 @@ def write_score(message: pb.Entry | api.Standing | api.SubmitResult, layout: Lay
     message.score = layout.score(data)
     if layout.score_end > 8:
         message.subscores.extend(layout.subscores(data))
+
+
+def new_entries(page: api.Page, layout: Layout, keys: Iterable[bytes]) -> Iterator[pb.Entry]:
+    """Adds an entry with the player and score of each key, as it is asked for."""
+    add, score, player_start, has_subscores = page.entries.add, layout.score, layout.reached_end, layout.score_end > 8
+    for key in keys:
+        entry = add()  # Setting fields is faster than passing them.
+        entry.player = key[player_start:].decode()
+        entry.score = score(key)
+        if has_subscores:
+            entry.subscores.extend(layout.subscores(key))
+        yield entry
+
+
+def share_ranks(target: Target, keys: Sequence[bytes], ranks: list[int]) -> None:
+    """Where the board shares ties, gives each of these sorted keys the rank of the first with its score."""
+    for n in range(1, len(keys)) if target.board.shared_ties else ():
+        if target.place(keys[n]) == target.place(keys[n - 1]):
+            ranks[n] = ranks[n - 1]
 
 
 def write_details(entry: pb.Entry, layout: Layout, record: bytes, name: bytes | None = None) -> None:

@@ -1,9 +1,12 @@
 """ListFriends: a player among their friends."""
 
+from bisect import bisect_left
+from itertools import repeat
+
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.targets import Targets
-from rankband_router.fields import at_most, known_precision, player_id, write_details, write_score
+from rankband_router.fields import at_most, known_precision, new_entries, player_id, share_ranks, write_details
 from rankband_router.homes import Homes
 from rankband_router.patience import bands_not_ready, home_not_ready
 from rankband_router.places import Places
@@ -25,33 +28,33 @@ class Friends:
         for extreme in (min(players, key=len), max(players, key=len)):
             player_id(extreme.decode(), "friends")
 
-        lookups = [(target.name, friend) for friend in players]
+        lookups = list(zip(repeat(target.name), players))
         records, names, stale = await self._homes.lookup_named(lookups, request.with_details)
         if None in records or (stale and precision == api.PRECISION_EXACT):
             raise home_not_ready()
         layout = target.layout
-        ranked = {layout.key(record, friend): record for friend, record in zip(players, records, strict=True) if record}
-        own_key = records[0] and layout.key(records[0], player)
+        keys = sorted(layout.keys(records, players))
+        friend_ranks = list(range(1, len(keys) + 1))
+        share_ranks(target, keys, friend_ranks)
+        if len(keys) > limit:
+            own = bisect_left(keys, layout.key(records[0], player)) if records[0] else 0
+            kept = [*range(limit), own] if own >= limit else range(limit)
+            keys, friend_ranks = [keys[n] for n in kept], [friend_ranks[n] for n in kept]
 
         reply = api.ListFriendsResponse()
-        page, new_entry, details, asks = reply.page, reply.page.entries.add, request.with_details, []
-        last_place, friend_rank = b"", 0
-        for position, key in enumerate(sorted(ranked), 1):
-            if (place := key[: target.place_end]) != last_place:
-                last_place, friend_rank = place, position
-            if position <= limit or key == own_key:
-                entry = new_entry()
-                entry.player, entry.friend_rank = key[layout.reached_end :].decode(), friend_rank
-                write_score(entry, layout, key)
-                if details:
-                    write_details(entry, layout, ranked[key], names.get(layout.player(key)))
-                asks.append((target.name, place, 0))
+        page = reply.page
+        for entry, friend_rank in zip(new_entries(page, layout, keys), friend_ranks, strict=True):
+            entry.friend_rank = friend_rank
+        if request.with_details:
+            record_of = dict(zip(players, records, strict=True))
+            for entry, friend in zip(page.entries, map(layout.player, keys), strict=True):
+                write_details(entry, layout, record_of[friend] or b"", names.get(friend))
         page.exact = not stale
         page.ladder.CopyFrom(target.message)
         if target.period_end_us is not None:
             page.period_end_us = target.period_end_us
         if not request.friend_ranks_only:
-            await self._add_ranks(page, asks or [(target.name, b"", 0)], precision)
+            await self._add_ranks(page, [(target.name, target.place(key), 0) for key in keys or [b""]], precision)
         return reply
 
     async def _add_ranks(

@@ -11,7 +11,7 @@ from rankband_core.keys import END
 from rankband_core.targets import Target, Targets
 from rankband_router.bands import Bands
 from rankband_router.batcher import Answers, Batcher
-from rankband_router.fields import at_most, known_precision, player_id, write_details
+from rankband_router.fields import at_most, known_precision, new_entries, player_id, share_ranks, write_details
 from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, bands_not_ready, home_not_ready
 from rankband_router.places import Places
@@ -171,7 +171,7 @@ class Pages:
         start: bytes = b"",
     ) -> None:
         """Writes neighbouring keys into a page. With no keys, its tokens lead on from `start`."""
-        layout, before, add = target.layout, max(before, 0), page.entries.add
+        before = max(before, 0)
         ranks = list(range(before + 1, before + 1 + len(keys)))
         through = before + len(keys)
         if keys and self._view.dropped(target.name):
@@ -180,11 +180,8 @@ class Pages:
             before = first - 1
         elif target.board.shared_ties and keys:
             await self._share_ranks(page, target, keys, ranks, exact)
-        for key, rank in zip(keys, ranks, strict=True):
-            entry = add()  # Setting fields is faster than passing them.
-            entry.player, entry.score, entry.rank = key[layout.reached_end :].decode(), layout.score(key), rank
-            if layout.score_end > 8:
-                entry.subscores.extend(layout.subscores(key))
+        for entry, rank in zip(new_entries(page, target.layout, keys), ranks, strict=True):
+            entry.rank = rank
         page.total = max(total if page.exact else self._places.total(target.name, total), through)
         page.ladder.CopyFrom(target.message)
         if target.period_end_us is not None:
@@ -211,9 +208,7 @@ class Pages:
                 raise bands_not_ready()
             ranks[0] = min(place.rank, ranks[0])
             page.exact &= place.exact
-        for n in range(1, len(keys)):
-            if target.place(keys[n]) == target.place(keys[n - 1]):
-                ranks[n] = ranks[n - 1]
+        share_ranks(target, keys, ranks)
 
     async def _add_details(self, page: api.Page, target: Target, keys: list[bytes], exact: bool) -> None:
         layout = target.layout

@@ -8,6 +8,7 @@ from functools import cache
 
 from rankband_core.context import Context
 from rankband_core.shardmap import entries
+from rankband_node.courier import within
 from rankband_node.home import Home
 from rankband_node.slot import Slot
 
@@ -79,11 +80,12 @@ class Chores:
             if not layout or view.ladder_revision(name) != generation or self._home.slots[slot.number] is not slot:
                 return
             # Read and queued with no await between, so no key is queued after the write that removed it.
-            table = slot.tables[name]
-            keys = [layout.key(table[player], player) for player in players[at : at + _CHUNK_KEYS] if player in table]
+            chunk = players[at : at + _CHUNK_KEYS]
+            keys = layout.keys(map(slot.tables[name].get, chunk), chunk)
             self._scanned += len(keys)
             ladder = view.ladders[name]
             if not all(band.loading for band in ladder.bands):
-                keys = [key for key in keys if ladder.bands[ladder.index(key)].loading]
+                keys.sort()
+                keys = [key for band, end in ladder.spans() if band.loading for key in within(keys, band.start, end)]
             courier.queue[name].update(dict.fromkeys(keys, True))
             courier.send()

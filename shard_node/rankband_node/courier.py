@@ -7,6 +7,8 @@ a key's states arrive in order, and "confirmed" is one position in the journal r
 import asyncio
 from bisect import bisect_left
 from collections import defaultdict
+from itertools import compress
+from operator import not_
 
 from rankband_core.calls import Deliver, Part
 from rankband_core.catalog import create_ladders
@@ -116,8 +118,5 @@ def within(keys: list[bytes], start: bytes, end: bytes) -> list[bytes]:
 
 def _sorted_part(ladder: str, keys: dict[bytes, bool]) -> Part:
     # Redis takes sorted keys faster, too: each finds the last one's path in its cache.
-    present: list[bytes] = []
-    absent: list[bytes] = []
-    for key in sorted(keys):
-        (present if keys[key] else absent).append(key)
-    return Part(ladder, b"", present, absent)
+    present, absent = compress(keys, keys.values()), compress(keys, map(not_, keys.values()))
+    return Part(ladder, b"", sorted(present), sorted(absent))

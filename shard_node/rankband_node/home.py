@@ -54,7 +54,8 @@ class Home:
                 values.append(None)
             else:
                 slot.traffic += 1
-                values.append(slot.value(table, player))
+                held = slot.tables.get(table)  # `slot.value`, whose call would be a third of the cost
+                values.append(held.get(player, b"") if held else b"")
         return Found(values, stale=not self._lease.holds())
 
     def profile(self, player: bytes) -> Profile:

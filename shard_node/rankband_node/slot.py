@@ -18,13 +18,13 @@ class Slot:
     def __init__(self, number: int, epoch: int, snapshot: Snapshot, retry_window_s: int) -> None:
         self.number = number
         self.epoch = epoch
-        self.heads = snapshot.tables.pop(HEADS, {})
+        heads = snapshot.tables.pop(HEADS, {})
         # Decoding makes an object of every occurrence. One for each player and pointer saves a third of the memory.
-        shared = {value: value for values in (self.heads, self.heads.values()) for value in values}
-        self.heads = {player: shared[pointer] for player, pointer in self.heads.items()}
+        players, pointers = dict(zip(heads, heads, strict=True)), dict(zip(heads.values(), heads.values(), strict=True))
+        self.heads = dict(zip(heads, map(pointers.__getitem__, heads.values()), strict=True))
         self.tables: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
         for name, table in snapshot.tables.items():
-            self.tables[name] = dict(zip(map(shared.get, table, table), table.values(), strict=True))
+            self.tables[name] = dict(zip(map(players.get, table, table), table.values(), strict=True))
         self.event_ids = EventIds(snapshot.generations, retry_window_s * 10**6)
         self.sources = snapshot.sources
         self.refusals = snapshot.refusals

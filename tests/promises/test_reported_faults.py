@@ -238,3 +238,14 @@ def test_no_rank_is_wrong_and_unmarked_while_loading(tmp_path):
                 except RankbandError as error:
                     assert error.code.name in ("UNAVAILABLE", "DEADLINE_EXCEEDED")
         assert (rank.entry.rank, rank.total) == (size, size)
+
+
+@pytest.mark.parametrize(
+    ("player", "kept"), [("p2", ["p1", "p2"]), ("p7", ["p1", "p2", "p7"]), ("nobody", ["p1", "p2"])]
+)
+def test_a_limit_on_friends_keeps_the_best_and_the_player(client, nine, player, kept):
+    page = client.friends(nine, player, [f"p{n}" for n in range(1, 10)], limit=2, details=True)
+    assert [(entry.player, entry.friend_rank, entry.rank) for entry in page.entries] == [
+        (name, int(name[1]), int(name[1])) for name in kept
+    ]
+    assert all(entry.HasField("time_us") for entry in page.entries)
