@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -105,7 +106,17 @@ def run(options: Options) -> Iterator[Figure]:
                 yield Figure(name, time_ms, "ms", peer, baseline, at_most=2 if peer == _NAKAMA else None)
 
         yield from _against_ourselves(options, work, ours)
+        if options.wants(name := "Cold start after kill -9"):
+            yield Figure(name, crowd.size / _restart_s(up), "/s", "a bare bulk ZADD", bare.load(), at_least=0.5)
         check_board(client, BOARD, ours.scores)
+
+
+def _restart_s(up: Up) -> float:
+    """From launching the process until every band is loaded."""
+    up.kill()
+    began = time.monotonic()
+    up.start()
+    return time.monotonic() - began
 
 
 def _against_ourselves(options: Options, work: Work, ours: System) -> Iterator[Figure]:

@@ -14,8 +14,8 @@ from rankband_core.shardmap.entries import LADDERS, SLOTS_KEY, Ladder, Move
 from rankband_core.soundings import sound
 
 _LADDERS_AT_ONCE = 64
-# A slot's players wait while it moves.
-_SLOTS_AT_ONCE = 8
+# A slot's players wait while it moves, and two slots hold under 1% of them.
+_SLOTS_AT_ONCE = 2
 _ATTEMPTS_MAX = 3
 _POLL_S = 0.2
 _REST_PER_LADDER_S = 0.001

@@ -57,6 +57,10 @@ class Layout:
         """The first column of a record, a key or a cut."""
         return (_read_word(data)[0] - self._zero) * self._sign
 
+    def scores(self, data: Iterable[bytes]) -> list[int]:
+        zero, sign = self._zero, self._sign
+        return [(word - zero) * sign for (word,) in map(_read_word, data)]
+
     def subscores(self, data: bytes) -> list[int]:
         return [(_read_word(data, at)[0] - zero) * sign for at, zero, sign in self._columns[1:]]
 

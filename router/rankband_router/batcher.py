@@ -18,6 +18,8 @@ _FULL_ITEMS = 500
 _PATIENCE_S = 0.02
 # Under load, a gRPC server hands over calls a few at a time. An idle one must not wait.
 _LINGER_S = 0.001
+_LINGER_TURNS_MAX = 4
+_ENOUGH_CALLS = 64
 _ITEMS_MAX = 500_000
 
 
@@ -44,8 +46,10 @@ class Batcher(Generic[T, R]):
         if len(self._items) >= _FULL_ITEMS:
             self._start()
         elif self._timer is None:
-            if self._running or self._had_company:
-                self._timer = loop.call_later(_PATIENCE_S if self._running else _LINGER_S, self._start)
+            if self._running:
+                self._timer = loop.call_later(_PATIENCE_S, self._start)
+            elif self._had_company:
+                self._linger()
             else:
                 self._timer = loop.call_soon(self._start)
         return future
@@ -53,11 +57,19 @@ class Batcher(Generic[T, R]):
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
+            self._timer = None
         for task in self._running:
             task.cancel()
         for _, future in self._calls:
             future.cancel()
         self._calls = []
+
+    def _linger(self, calls_seen: int = 0, turns: int = _LINGER_TURNS_MAX) -> None:
+        """Waits for as long as calls keep coming, within a bound."""
+        if turns and calls_seen < len(self._calls) < _ENOUGH_CALLS:
+            self._timer = asyncio.get_running_loop().call_later(_LINGER_S, self._linger, len(self._calls), turns - 1)
+        else:
+            self._start()
 
     def _start(self) -> None:
         if self._timer:
@@ -87,6 +99,6 @@ class Batcher(Generic[T, R]):
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         del self._running[task]
-        if self._calls:
-            self._start()
-            self._had_company = True
+        if self._timer:
+            self._timer.cancel()
+            self._linger()

@@ -1,6 +1,6 @@
 """Checks of the fields that several requests share, and the parts that several replies share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
@@ -54,13 +54,13 @@ def write_score(message: pb.Entry | api.Standing | api.SubmitResult, layout: Lay
         message.subscores.extend(layout.subscores(data))
 
 
-def new_entries(page: api.Page, layout: Layout, keys: Iterable[bytes]) -> Iterator[pb.Entry]:
+def new_entries(page: api.Page, layout: Layout, keys: Sequence[bytes]) -> Iterator[pb.Entry]:
     """Adds an entry with the player and score of each key, as it is asked for."""
-    add, score, player_start, has_subscores = page.entries.add, layout.score, layout.reached_end, layout.score_end > 8
-    for key in keys:
+    add, player_start, has_subscores = page.entries.add, layout.reached_end, layout.score_end > 8
+    for key, score in zip(keys, layout.scores(keys), strict=True):
         entry = add()  # Setting fields is faster than passing them.
         entry.player = key[player_start:].decode()
-        entry.score = score(key)
+        entry.score = score
         if has_subscores:
             entry.subscores.extend(layout.subscores(key))
         yield entry

@@ -1,7 +1,7 @@
 """ListFriends: a player among their friends."""
 
 from bisect import bisect_left
-from itertools import repeat
+from itertools import chain, repeat
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
@@ -24,16 +24,17 @@ class Friends:
         limit_max = limits.PAGE_SIZE_MAX if request.with_details else limits.FRIENDS_MAX + 1
         limit = at_most(request.limit, "limit", limit_max) or limit_max
         precision = known_precision(request.precision)
-        players = list(dict.fromkeys([player, *map(str.encode, request.friends[:])]))
-        for extreme in (min(players, key=len), max(players, key=len)):
-            player_id(extreme.decode(), "friends")
+        players = list(dict.fromkeys(chain([player], map(str.encode, request.friends))))
+        for length in set(map(len, players)):
+            player_id("." * length, "friends")
 
         lookups = list(zip(repeat(target.name), players))
         records, names, stale = await self._homes.lookup_named(lookups, request.with_details)
         if None in records or (stale and precision == api.PRECISION_EXACT):
             raise home_not_ready()
         layout = target.layout
-        keys = sorted(layout.keys(records, players))
+        keys = layout.keys(records, players)
+        keys.sort()
         friend_ranks = list(range(1, len(keys) + 1))
         share_ranks(target, keys, friend_ranks)
         if len(keys) > limit:

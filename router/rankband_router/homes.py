@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
+from operator import attrgetter, itemgetter
 from typing import TypeVar
 from zlib import crc32
 
@@ -93,7 +94,7 @@ class Homes:
         return groups
 
     async def _scatter(
-        self, items: list[T], players: list[bytes], ask: Callable[[str, list[T]], Awaitable[Answers[R | None]]]
+        self, items: list[T], players: Iterable[bytes], ask: Callable[[str, list[T]], Awaitable[Answers[R | None]]]
     ) -> Answers[R | None]:
         groups = self._by_home(players)
         replies = await together(ask(life, [items[n] for n in group]) for life, group in groups.items())
@@ -104,10 +105,10 @@ class Homes:
         return results, any(stale for _, stale in replies)
 
     async def _write_batch(self, writes: list[Write]) -> Answers[Outcome]:
-        return await self._scatter(writes, [write.player for write in writes], self._submit)
+        return await self._scatter(writes, map(attrgetter("player"), writes), self._submit)
 
     async def _lookup_batch(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
-        return await self._scatter(asks, [player for _, player in asks], self._look_up)
+        return await self._scatter(asks, map(itemgetter(1), asks), self._look_up)
 
     async def _submit(self, life: str, writes: list[Write]) -> Answers[Outcome]:
         # A home may have to wait for another node's lease to run out before its keys can be confirmed.

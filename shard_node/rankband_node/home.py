@@ -46,11 +46,14 @@ class Home:
                 tasks.create_task(work())
 
     def lookup(self, asks: Sequence[tuple[str, bytes]]) -> Found:
-        slots, dropped = self.slots, set(filter(self._context.view.dropped, {table for table, _ in asks}))
+        slots, is_dropped = self.slots, cache(self._context.view.dropped)
         values: list[bytes | None] = []
+        last_table, dropped = "", False
         for table, player in asks:
+            if table != last_table:
+                last_table, dropped = table, is_dropped(table)
             slot = slots[crc32(player) & 255]
-            if slot is None or table in dropped:
+            if slot is None or dropped:
                 values.append(None)
             else:
                 slot.traffic += 1

@@ -15,6 +15,9 @@ from rankband_core.shardmap.lease import LifeEnded
 from rankband_core.store import Header
 from rankband_node.slot import KeyStates, Slot, apply, note_keys
 
+# One is decoded while the others are on their way.
+_LOADED_AT_ONCE = 4
+
 
 class Recovered(NamedTuple):
     slot: Slot
@@ -26,12 +29,14 @@ async def recover(context: Context, epochs: Mapping[int, int]) -> list[Recovered
     done: dict[int, Recovered] = {}
     while numbers := [number for number in epochs if number not in done]:
         headers = await _headers(context, numbers)
-        loaded = {}
+        loaded: dict[int, Recovered] = {}
         for number, header in headers.items():
             if header and header.epoch >= epochs[number]:
                 raise LifeEnded(f"slot {number} has had a later home")
-            if recovered := await _load(context, number, epochs[number], header):
-                loaded[number] = recovered
+        for at in range(0, len(numbers), _LOADED_AT_ONCE):
+            group = numbers[at : at + _LOADED_AT_ONCE]
+            found = await asyncio.gather(*(_load(context, n, epochs[n], headers[n]) for n in group))
+            loaded |= {recovered.slot.number: recovered for recovered in found if recovered}
         tails: defaultdict[str, list[tuple[int, Recovered]]] = defaultdict(list)
         for number, recovered in loaded.items():
             if header := headers[number]:
