@@ -6,7 +6,7 @@
 A score is eight bytes a column and a time is eight bytes. Both compare as bytes, and the lesser score is the better.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from struct import Struct
 from zlib import crc32
 
@@ -57,9 +57,9 @@ class Layout:
         """The first column of a record, a key or a cut."""
         return (_read_word(data)[0] - self._zero) * self._sign
 
-    def scores(self, data: Iterable[bytes]) -> list[int]:
+    def scores(self, data: Iterable[bytes]) -> Iterator[int]:
         zero, sign = self._zero, self._sign
-        return [(word - zero) * sign for (word,) in map(_read_word, data)]
+        return ((word - zero) * sign for (word,) in map(_read_word, data))
 
     def subscores(self, data: bytes) -> list[int]:
         return [(_read_word(data, at)[0] - zero) * sign for at, zero, sign in self._columns[1:]]

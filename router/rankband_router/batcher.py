@@ -16,9 +16,8 @@ Asker = Callable[[list[T]], Awaitable[Answers[R]]]
 _FULL_ITEMS = 500
 # A slow batch holds up the next for no longer than this.
 _PATIENCE_S = 0.02
-# Under load, a gRPC server hands over calls a few at a time. An idle one must not wait.
-_LINGER_S = 0.001
-_LINGER_TURNS_MAX = 4
+# Under load, grpcio hands over one call in each turn of the loop.
+_QUIET_TURNS_MAX = 4
 _ENOUGH_CALLS = 64
 _ITEMS_MAX = 500_000
 
@@ -64,10 +63,11 @@ class Batcher(Generic[T, R]):
             future.cancel()
         self._calls = []
 
-    def _linger(self, calls_seen: int = 0, turns: int = _LINGER_TURNS_MAX) -> None:
-        """Waits for as long as calls keep coming, within a bound."""
-        if turns and calls_seen < len(self._calls) < _ENOUGH_CALLS:
-            self._timer = asyncio.get_running_loop().call_later(_LINGER_S, self._linger, len(self._calls), turns - 1)
+    def _linger(self, calls_seen: int = 0, quiet_turns: int = 0) -> None:
+        """Lets the loop turn for as long as that brings more calls. It never sleeps, so light load pays nothing."""
+        quiet_turns = 0 if len(self._calls) > calls_seen else quiet_turns + 1
+        if quiet_turns < _QUIET_TURNS_MAX and len(self._calls) < _ENOUGH_CALLS:
+            self._timer = asyncio.get_running_loop().call_soon(self._linger, len(self._calls), quiet_turns)
         else:
             self._start()
 

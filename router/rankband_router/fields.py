@@ -1,6 +1,7 @@
 """Checks of the fields that several requests share, and the parts that several replies share."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
@@ -66,11 +67,15 @@ def new_entries(page: api.Page, layout: Layout, keys: Sequence[bytes]) -> Iterat
         yield entry
 
 
-def share_ranks(target: Target, keys: Sequence[bytes], ranks: list[int]) -> None:
-    """Where the board shares ties, gives each of these sorted keys the rank of the first with its score."""
-    for n in range(1, len(keys)) if target.board.shared_ties else ():
-        if target.place(keys[n]) == target.place(keys[n - 1]):
-            ranks[n] = ranks[n - 1]
+def ranks_of(target: Target, keys: Sequence[bytes], first_position: int, first_rank: int) -> Sequence[int]:
+    """Of neighbouring keys. Where the board shares ties, each has the rank of the first with its score."""
+    positions = range(first_position, first_position + len(keys))
+    if not (keys and target.board.shared_ties):
+        return positions
+    ranks = [first_rank]
+    for position, (earlier, place) in zip(positions[1:], pairwise(map(target.place, keys)), strict=True):
+        ranks.append(ranks[-1] if place == earlier else position)
+    return ranks
 
 
 def write_details(entry: pb.Entry, layout: Layout, record: bytes, name: bytes | None = None) -> None:

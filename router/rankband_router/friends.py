@@ -6,7 +6,7 @@ from itertools import chain, repeat
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.targets import Targets
-from rankband_router.fields import at_most, known_precision, new_entries, player_id, share_ranks, write_details
+from rankband_router.fields import at_most, known_precision, new_entries, player_id, ranks_of, write_details
 from rankband_router.homes import Homes
 from rankband_router.patience import bands_not_ready, home_not_ready
 from rankband_router.places import Places
@@ -35,8 +35,7 @@ class Friends:
         layout = target.layout
         keys = layout.keys(records, players)
         keys.sort()
-        friend_ranks = list(range(1, len(keys) + 1))
-        share_ranks(target, keys, friend_ranks)
+        friend_ranks = ranks_of(target, keys, 1, 1)
         if len(keys) > limit:
             own = bisect_left(keys, layout.key(records[0], player)) if records[0] else 0
             kept = [*range(limit), own] if own >= limit else range(limit)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
+from itertools import repeat, starmap
 from operator import attrgetter, itemgetter
 from typing import TypeVar
 from zlib import crc32
@@ -66,7 +67,7 @@ class Homes:
         view, patience = self._context.view, Patience(self._context)
         while True:
             revision = view.revision
-            [life] = self._by_home([player])
+            [life] = self._homes_of([player])
             if profile := await self._context.peers.attempt(life, LookupProfile(player)):
                 return profile
             if not await patience.again(revision):
@@ -86,23 +87,21 @@ class Homes:
                 results[n] = result
         return results, stale
 
-    def _by_home(self, players: Iterable[bytes]) -> dict[str, list[int]]:
+    def _homes_of(self, players: Iterable[bytes]) -> list[str]:
         tenures = self._context.view.slots or _NO_TENURES
-        groups: defaultdict[str, list[int]] = defaultdict(list)
-        for index, checksum in enumerate(map(crc32, players)):
-            groups[tenures[checksum % SLOTS].life].append(index)
-        return groups
+        return [tenures[checksum % SLOTS].life for checksum in map(crc32, players)]
 
     async def _scatter(
         self, items: list[T], players: Iterable[bytes], ask: Callable[[str, list[T]], Awaitable[Answers[R | None]]]
     ) -> Answers[R | None]:
-        groups = self._by_home(players)
-        replies = await together(ask(life, [items[n] for n in group]) for life, group in groups.items())
-        results: list[R | None] = [None] * len(items)
-        for group, (answers, _) in zip(groups.values(), replies, strict=True):
-            for n, answer in zip(group, answers, strict=False):
-                results[n] = answer
-        return results, any(stale for _, stale in replies)
+        """Asks each home about its items. One that gives no answers leaves None for them all."""
+        homes = self._homes_of(players)
+        groups: defaultdict[str, list[T]] = defaultdict(list)
+        for life, item in zip(homes, items, strict=True):
+            groups[life].append(item)
+        replies = await together(starmap(ask, groups.items()))
+        answers = {life: iter(given or repeat(None)) for life, (given, _) in zip(groups, replies, strict=True)}
+        return list(map(next, map(answers.__getitem__, homes))), any(stale for _, stale in replies)
 
     async def _write_batch(self, writes: list[Write]) -> Answers[Outcome]:
         return await self._scatter(writes, map(attrgetter("player"), writes), self._submit)

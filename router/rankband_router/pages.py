@@ -1,6 +1,7 @@
 """The calls of LeaderboardService that list neighbours in a ladder: ListEntries and ListAround."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rankband.v1 import leaderboard_pb2 as api
@@ -11,7 +12,7 @@ from rankband_core.keys import END
 from rankband_core.targets import Target, Targets
 from rankband_router.bands import Bands
 from rankband_router.batcher import Answers, Batcher
-from rankband_router.fields import at_most, known_precision, new_entries, player_id, share_ranks, write_details
+from rankband_router.fields import at_most, known_precision, new_entries, player_id, ranks_of, write_details
 from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, bands_not_ready, home_not_ready
 from rankband_router.places import Places
@@ -172,14 +173,16 @@ class Pages:
     ) -> None:
         """Writes neighbouring keys into a page. With no keys, its tokens lead on from `start`."""
         before = max(before, 0)
-        ranks = list(range(before + 1, before + 1 + len(keys)))
+        ranks: Sequence[int]
         through = before + len(keys)
         if keys and self._view.dropped(target.name):
             # Final standings have a gap wherever a player was erased, so their ranks cannot be counted on.
             first, through, *ranks = await self._final_ranks(target, [keys[0], keys[-1], *map(target.place, keys)])
             before = first - 1
-        elif target.board.shared_ties and keys:
-            await self._share_ranks(page, target, keys, ranks, exact)
+        else:
+            tied = target.board.shared_ties and keys and before
+            first = await self._shared_rank(page, target, keys[0], exact) if tied else before + 1
+            ranks = ranks_of(target, keys, before + 1, min(first, before + 1))
         for entry, rank in zip(new_entries(page, target.layout, keys), ranks, strict=True):
             entry.rank = rank
         page.total = max(total if page.exact else self._places.total(target.name, total), through)
@@ -197,18 +200,14 @@ class Pages:
             raise bands_not_ready()
         return [place.rank for place in places if place]
 
-    async def _share_ranks(
-        self, page: api.Page, target: Target, keys: list[bytes], ranks: list[int], exact: bool
-    ) -> None:
-        if ranks[0] > 1:
-            # The first entry's tie may begin on an earlier page, in any band.
-            precision = api.PRECISION_EXACT if exact else api.PRECISION_UNSPECIFIED
-            [place] = await self._places.of([(target.name, target.place(keys[0]), 0)], precision)
-            if place is None:
-                raise bands_not_ready()
-            ranks[0] = min(place.rank, ranks[0])
-            page.exact &= place.exact
-        share_ranks(target, keys, ranks)
+    async def _shared_rank(self, page: api.Page, target: Target, key: bytes, exact: bool) -> int:
+        """The first entry's tie may begin on an earlier page, in any band."""
+        precision = api.PRECISION_EXACT if exact else api.PRECISION_UNSPECIFIED
+        [place] = await self._places.of([(target.name, target.place(key), 0)], precision)
+        if place is None:
+            raise bands_not_ready()
+        page.exact &= place.exact
+        return place.rank
 
     async def _add_details(self, page: api.Page, target: Target, keys: list[bytes], exact: bool) -> None:
         layout = target.layout

@@ -87,10 +87,12 @@ def apply(entry: Entry, pointer: bytes, slots: Sequence[Slot | None]) -> None:
 
 def note_keys(changes: Iterable[Change], layout_of: Callable[[str], Layout | None], states: KeyStates) -> None:
     """Notes the keys that these changes remove and add."""
+    last_table, layout = "", None
     for change in changes:
         player = change.write.player
         for table, before, after in change.effects:
-            layout = layout_of(table)
+            if table != last_table:
+                last_table, layout = table, layout_of(table)
             if layout is None:
                 continue
             old, new = before and layout.key(before, player), after and layout.key(after, player)

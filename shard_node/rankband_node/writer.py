@@ -1,6 +1,7 @@
 """The writer loop: decide a batch, append it to the journal, check the lease, apply it, queue its keys."""
 
 import asyncio
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -19,6 +20,8 @@ ENTRY_BYTES_MAX = 1 << 20
 # One write may pass ENTRY_BYTES_MAX, as it cannot be split, but not what Cassandra takes in a mutation.
 _WRITE_BYTES_MAX = 8 << 20
 _BATCH_WRITES_MAX = 4_000
+# Taking only part of a backlog keeps callers out of step, so that Redis and this loop are busy at the same time.
+_ENOUGH_WRITES = 600
 _QUEUED_WRITES_MAX = 200_000
 _QUEUED_KEYS_MAX = 200_000
 _TOO_LARGE = Declined(Reason.LIMIT_REACHED, "ladder: too many records for one change; name a window or a segment")
@@ -74,7 +77,7 @@ class Writer:
             await self._wake.wait()
             await self._courier.room(_QUEUED_KEYS_MAX)
             async with self.between_batches:
-                calls = self._take_calls()
+                calls = self._take_calls(max(_ENOUGH_WRITES, self._queued // 4))
                 writes = [write for call, _ in calls for write in call]
                 outcomes: list[Outcome] = []
                 count = _BATCH_WRITES_MAX
@@ -87,9 +90,15 @@ class Writer:
                     decided.set_result(outcomes[at : at + len(call)])
                 at += len(call)
 
-    def _take_calls(self) -> list[tuple[list[Write], asyncio.Future[list[Outcome]]]]:
-        calls, self._calls, self._queued = self._calls, [], 0
-        self._wake.clear()
+    def _take_calls(self, enough: float = math.inf) -> list[tuple[list[Write], asyncio.Future[list[Outcome]]]]:
+        """The oldest calls, whole, until they have enough writes."""
+        count = writes = 0
+        while count < len(self._calls) and writes < enough:
+            writes += len(self._calls[count][0])
+            count += 1
+        calls, self._calls, self._queued = self._calls[:count], self._calls[count:], self._queued - writes
+        if not self._calls:
+            self._wake.clear()
         return [call for call in calls if not call[1].cancelled()]
 
     async def _commit(self, writes: list[Write]) -> list[Outcome]:
