@@ -12,7 +12,7 @@ parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', 
 parser.add_argument("--only", default="", metavar="PATTERN", help="measure only the rows whose names match")
 parser.add_argument("--players", type=int, default=1_000_000)
 parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--seconds", type=float, default=2, help="of each round")
+parser.add_argument("--seconds", type=float, default=5, help="of each round")
 parser.add_argument("--podium-port", type=int, default=0, help="of a Podium's gRPC API on 127.0.0.1")
 parser.add_argument("--nakama-port", type=int, default=0, help="of a Nakama with an `incr` leaderboard named bench")
 parser.add_argument("--nakama-key", default="defaultencryptionkey", help="its session.encryption_key")

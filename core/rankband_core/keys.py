@@ -7,6 +7,8 @@ A score is eight bytes a column and a time is eight bytes. Both compare as bytes
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
+from operator import itemgetter, sub
 from struct import Struct
 from zlib import crc32
 
@@ -58,8 +60,8 @@ class Layout:
         return (_read_word(data)[0] - self._zero) * self._sign
 
     def scores(self, data: Iterable[bytes]) -> Iterator[int]:
-        zero, sign = self._zero, self._sign
-        return ((word - zero) * sign for (word,) in map(_read_word, data))
+        words, zeros = map(itemgetter(0), map(_read_word, data)), repeat(self._zero)
+        return map(sub, zeros, words) if self._sign < 0 else map(sub, words, zeros)
 
     def subscores(self, data: bytes) -> list[int]:
         return [(_read_word(data, at)[0] - zero) * sign for at, zero, sign in self._columns[1:]]

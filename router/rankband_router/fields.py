@@ -60,7 +60,7 @@ def new_entries(page: api.Page, layout: Layout, keys: Sequence[bytes]) -> Iterat
     add, player_start, has_subscores = page.entries.add, layout.reached_end, layout.score_end > 8
     for key, score in zip(keys, layout.scores(keys), strict=True):
         entry = add()  # Setting fields is faster than passing them.
-        entry.player = key[player_start:].decode()
+        entry.player = key[player_start:]  # type: ignore[assignment]  # It takes UTF-8 as it is.
         entry.score = score
         if has_subscores:
             entry.subscores.extend(layout.subscores(key))

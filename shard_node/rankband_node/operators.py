@@ -14,11 +14,11 @@ def combine(layout: Layout, old: bytes, write: Write) -> bytes:
         return b""
     if not old:
         return write.score + time + time + write.metadata
-    score, latest = old[: layout.score_end], old[layout.reached_end : layout.latest_end]
+    score_end, reached_end = layout.score_end, layout.reached_end
+    score, reached, latest = old[:score_end], old[score_end:reached_end], old[reached_end : layout.latest_end]
     if time <= latest and write.stamped:
         # Routers' clocks differ, and a write that came later must count as later.
         time = pack_time(unpack_time(latest) + 1)
-    reached = old[layout.score_end : layout.reached_end]
     newest = time if time > latest else latest
 
     if action is _ADD:
@@ -27,7 +27,7 @@ def combine(layout: Layout, old: bytes, write: Write) -> bytes:
         score = layout.add(score, write.score)
         if time < reached:
             return score + old[layout.score_end :]
-        return score + time + newest + write.metadata
+        return b"".join((score, time, newest, write.metadata))
 
     if action is _BEST:
         if write.score + time < score + reached:
