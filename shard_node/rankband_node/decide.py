@@ -162,10 +162,7 @@ class _Batch:
 
     def _value(self, slot: Slot, table: str, player: bytes) -> bytes:
         value = self._values[table].get(player)
-        if value is None:
-            values = slot.tables.get(table)  # `slot.value`, without the call
-            return values.get(player, b"") if values else b""
-        return value
+        return slot.value(table, player) if value is None else value
 
     def _ladders_with(self, slot: Slot, write: Write) -> list[str]:
         """The open ladders of the write's board in which its player has a record."""
