@@ -53,9 +53,9 @@ bench: .venv/installed redis .cache/load .cache/kafka/installed
 	@command -v go >/dev/null || { echo "The load generator needs Go 1.21 or later on PATH."; exit 1; }
 	cd benchmarks/load && go build -o ../../$@ .
 
-# SEEDS=N runs that many, from FIRST. SEED=N replays one, and prints its trace.
+# SEEDS=N runs that many, from FIRST, on every core or in JOBS processes. SEED=N replays one, and prints its trace.
 simulate: .venv/installed
-	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FIRST),--first $(FIRST)) $(if $(SEED),--seed $(SEED))
+	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FIRST),--first $(FIRST)) $(if $(SEED),--seed $(SEED)) $(if $(JOBS),--jobs $(JOBS))
 
 # LENGTH=N gives N seconds of faults, and SEED=N repeats a run's faults. Linux only.
 chaos: .venv/installed test-servers

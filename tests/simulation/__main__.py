@@ -1,32 +1,64 @@
-"""Runs many seeds, or replays one with its trace."""
+"""Runs many seeds on every core, or replays one with its trace."""
 
+import gc
+import os
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from typing import Annotated
 
 import typer
 
 from tests.simulation.run import simulate
 
-_TOTALS = ("applied", "duplicate", "unknown", "exact read", "marked read", "fault", "Copy", "steps")
+_TOTALS = ("applied", "duplicate", "unknown", "exact read", "marked read", "erasure", "fault", "Copy", "steps")
+_PROGRESS_EVERY_S = 10
 
 
-def main(seeds: int = 100, first: int = 0, seed: int | None = None):
-    totals, failed = Counter(), 0
-    chosen = range(first, first + seeds) if seed is None else [seed]
+def _play(seed, show=None):
     began_s = time.process_time()
-    for number in chosen:
-        result = simulate(number, show=None if seed is None else print)
-        totals += result.counts
-        failed += bool(result.findings)
-        for name, finding in result.findings.items():
-            print(f"seed {number} fails {name}: {finding}", flush=True)
-        if (done := number - first + 1) % 50 == 0 and seed is None:
-            print(f"{done:,} seeds run, {failed:,} failed", flush=True)
+    result = simulate(seed, show=show)
+    if show:
+        show(f"trace {result.digest}")
+    return result.findings, result.counts + Counter(cpu_s=time.process_time() - began_s)
+
+
+def _report(seeds, outcomes):
+    """True if every seed was clean."""
+    totals, failed = Counter(), {}
+    began_s = told_s = time.monotonic()
+    for done, (seed, (findings, counts)) in enumerate(zip(seeds, outcomes, strict=True), 1):
+        totals += counts
+        for name, finding in findings.items():
+            failed.setdefault(seed, []).append(name)
+            print(f"seed {seed} fails {name}: {finding}", flush=True)
+        if time.monotonic() - told_s >= _PROGRESS_EVERY_S:
+            told_s = time.monotonic()
+            left_s = (told_s - began_s) / done * (len(seeds) - done)
+            print(f"{done:,} of {len(seeds):,} seeds run, {len(failed):,} failed, {left_s:,.0f} s left", flush=True)
     print(", ".join(f"{what}: {totals[what]:,}" for what in _TOTALS))
-    print(f"{len(chosen) - failed:,} of {len(chosen):,} seeds clean, in {time.process_time() - began_s:.1f} s of CPU")
+    for seed, names in failed.items():
+        print(f"failed {', '.join(names)}: make simulate SEED={seed}")
+    print(f"{len(seeds) - len(failed):,} of {len(seeds):,} seeds clean, in {totals['cpu_s']:.1f} s of CPU")
+    return not failed
+
+
+def main(
+    seeds: Annotated[int, typer.Option(min=1)] = 100,
+    first: int = 0,
+    seed: int | None = None,
+    jobs: Annotated[int, typer.Option(min=1)] = os.cpu_count() or 1,
+):
     if seed is not None:
-        print(f"trace {result.digest}")
-    raise typer.Exit(bool(failed))
+        raise typer.Exit(not _report([seed], [_play(seed, print)]))
+    chosen = range(first, first + seeds)
+    # Frozen, the modules are not searched for garbage after each seed.
+    pool = ProcessPoolExecutor(min(jobs, seeds), initializer=gc.freeze)
+    try:
+        raise typer.Exit(not _report(chosen, pool.map(_play, chosen)))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-typer.run(main)
+if __name__ == "__main__":
+    typer.run(main)

@@ -5,16 +5,18 @@ from dataclasses import replace
 from itertools import count
 
 from rankband.v1 import admin_pb2 as admin
+from rankband.v1 import audit_pb2 as audit
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.errors import Failure, Reason
 from rankband_core.keys import unpack_time
 from rankband_core.names import ladder_name
 from tests.simulation.cluster import ROUTERS, Cluster
-from tests.simulation.model import ALL_TIME, History, Placed, Reading, Rules, Sighting
+from tests.simulation.model import ALL_TIME, Attempt, Erasure, History, Ladder, Placed, Reading, Rules, Sighting
 
 _OUTCOMES = {
     Reason.SCORE_OVERFLOW: "overflow",
+    Reason.PLAYER_ERASED: "erased",
     Reason.OUTCOME_UNKNOWN: "unknown",
     Reason.NOT_READY: "refused",
     Reason.OVERLOADED: "refused",
@@ -61,7 +63,7 @@ class Callers:
             return False
         rules = self.history.rules[definition.name] = Rules(definition)
         zero = board.columns.nothing
-        rules.lot = lambda period, player: board.layout(ladder_name(board.id, period)).key(zero, player.encode())
+        rules.lot = lambda ladder, player: board.layout(ladder_name(board.id, *ladder)).key(zero, player.encode())
         return True
 
     def _begin(self, board, player, write):
@@ -93,7 +95,8 @@ class Callers:
         for standing in () if isinstance(reply, Reason) else reply.result.standings:
             if standing.HasField("rank"):
                 placed = [Placed(player, _score(standing), standing.rank)]
-                self._read(standing.ladder, attempt.began, placed, standing)
+                ladder = Ladder(standing.ladder.period, standing.ladder.segment)
+                self._read(board, ladder, attempt.began, placed, standing)
         return self._end(attempt, reply if isinstance(reply, Reason) else reply.result)
 
     async def submit_all(self, writes, source=""):
@@ -112,26 +115,42 @@ class Callers:
         request = api.DeleteScoreRequest(ladder=pb.Ladder(board=board), player=player, event_id=write.identity)
         return self._end(attempt, await self.call("DeleteScore", request))
 
-    async def ranks(self, board, players, period=ALL_TIME, exact=False, final=False):
+    async def erase(self, player):
+        """Returns when it is acknowledged. `hear_of` must follow."""
+
+        async def send():
+            return not isinstance(await self.call("ErasePlayer", audit.ErasePlayerRequest(player=player)), Reason)
+
+        attempt = Attempt("erase", began=self.world.instant())
+        self.history.erasures[player] = Erasure(attempt)
+        await self.insist(send)
+        attempt.outcome, attempt.ended = "applied", self.world.instant()
+        self.world.note("erasure", player)
+
+    async def hear_of(self, player):
+        await self.cluster.routers_caught_up()
+        self.history.erasures[player].heard = self.world.instant()
+
+    async def ranks(self, board, players, ladder=ALL_TIME, exact=False, final=False):
         """True if every answer was exact."""
-        ladder, began = pb.Ladder(board=board, period=period), self.world.instant()
+        named, began = _named(board, ladder), self.world.instant()
         queries = [api.RankQuery(player=player) for player in players]
-        request = api.GetRanksRequest(ladder=ladder, queries=queries, with_details=True, precision=_precision(exact))
+        request = api.GetRanksRequest(ladder=named, queries=queries, with_details=True, precision=_precision(exact))
         if isinstance(reply := await self.call("GetRanks", request), Reason):
             return False
         for player, rank in zip(players, reply.ranks, strict=True):
             entry = rank.entry if rank.HasField("entry") else None
             if rank.exact:
                 seen = entry and (_score(entry), entry.time_us, entry.metadata)
-                self.history.add(board, player, Sighting(period, began, self.world.instant(), seen, final))
+                self.history.add(board, player, Sighting(ladder, began, self.world.instant(), seen, final))
             if not rank.HasField("error"):
-                self._read(ladder, began, _placed([entry] if entry else []), rank, insisted=exact)
+                self._read(board, ladder, began, _placed([entry] if entry else []), rank, insisted=exact)
         return all(rank.exact for rank in reply.ranks)
 
-    async def page(self, board, size, period=ALL_TIME, exact=False, offset=0, after=None, before=None):
+    async def page(self, board, size, ladder=ALL_TIME, exact=False, offset=0, after=None, before=None):
         """By rank, or after or before another page."""
-        ladder, began = pb.Ladder(board=board, period=period), self.world.instant()
-        request = api.ListEntriesRequest(ladder=ladder, page_size=size, precision=_precision(exact), with_details=exact)
+        named, began = _named(board, ladder), self.world.instant()
+        request = api.ListEntriesRequest(ladder=named, page_size=size, precision=_precision(exact), with_details=exact)
         if after:
             request.page_token, how = after.next_page_token, {"after": _placed(after.entries)[-1]}
         elif before:
@@ -140,31 +159,35 @@ class Callers:
             request.from_rank, how = offset + 1, {"offset": offset}
         if isinstance(reply := await self.call("ListEntries", request), Reason):
             return None
-        self._read(ladder, began, _placed(reply.page.entries), reply.page, insisted=exact, size=size, **how)
+        self._read(board, ladder, began, _placed(reply.page.entries), reply.page, insisted=exact, size=size, **how)
         return reply.page
 
-    async def around(self, board, player, above, below, period=ALL_TIME, exact=False):
-        ladder, began = pb.Ladder(board=board, period=period), self.world.instant()
+    async def around(self, board, player, above, below, ladder=ALL_TIME, exact=False):
+        named, began = _named(board, ladder), self.world.instant()
         request = api.ListAroundRequest(
-            ladder=ladder, player=player, above=above, below=below, precision=_precision(exact)
+            ladder=named, player=player, above=above, below=below, precision=_precision(exact)
         )
         if not isinstance(reply := await self.call("ListAround", request, [Reason.PLAYER_NOT_RANKED]), Reason):
             page = reply.page
             self._read(
-                ladder, began, _placed(page.entries), page, insisted=exact, size=above + below + 1, backward=True
+                board, ladder, began, _placed(page.entries), page, insisted=exact, size=above + below + 1, backward=True
             )
 
-    async def friends(self, board, players, period=ALL_TIME, exact=False):
-        ladder, began = pb.Ladder(board=board, period=period), self.world.instant()
-        request = api.ListFriendsRequest(ladder=ladder, player=players[0], friends=players, precision=_precision(exact))
+    async def friends(self, board, players, ladder=ALL_TIME, exact=False):
+        named, began = _named(board, ladder), self.world.instant()
+        request = api.ListFriendsRequest(ladder=named, player=players[0], friends=players, precision=_precision(exact))
         if not isinstance(reply := await self.call("ListFriends", request), Reason):
-            self._read(ladder, began, _placed(reply.page.entries), reply.page, insisted=exact)
+            self._read(board, ladder, began, _placed(reply.page.entries), reply.page, insisted=exact)
 
-    def _read(self, ladder, began, placed, answer, **how):
+    def _read(self, board, ladder, began, placed, answer, **how):
         now = self.world.instant()
-        reading = Reading(ladder.board, ladder.period, began, now, placed, answer.total, answer.exact, **how)
+        reading = Reading(board, ladder, began, now, placed, answer.total, answer.exact, **how)
         self.world.note("exact read" if answer.exact else "marked read", reading)
         self.history.readings.append(reading)
+
+
+def _named(board, ladder):
+    return pb.Ladder(board=board, period=ladder.period, segment=ladder.segment)
 
 
 def _precision(exact):
@@ -189,5 +212,6 @@ def _submission(board, player, attempt):
         subscores=score[1:],
         time_us=attempt.time,
         metadata=attempt.label,
+        segments=[attempt.segment] if attempt.segment else (),
         **once,
     )

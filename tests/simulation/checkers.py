@@ -1,22 +1,27 @@
-"""One checker for each promise. Each yields what in a history breaks it."""
+"""One checker for each promise, and one for erasure. Each yields what in a history breaks it."""
 
 from functools import cache, cached_property, partial
 from operator import gt
 
 from tests.simulation.model import Attempt
-from tests.simulation.orders import spans
+from tests.simulation.orders import is_cut, spans
+from tests.simulation.world import DAYS
 
 
 class Evidence:
     def __init__(self, history):
         self.history = history
-        self._spans = {key: spans(history.rules[key[0]], events) for key, events in history.events.items()}
+        self._events = {
+            (board, player): [*events, erasure.attempt] if (erasure := history.erasures.get(player)) else events
+            for (board, player), events in history.events.items()
+        }
+        self._spans = {key: spans(history.rules[key[0]], events) for key, events in self._events.items()}
 
     @cached_property
     def unexplained(self):
         """The players whose history no order explains, each with the first liberty that makes one do so."""
         found = []
-        for (board, player), events in self.history.events.items():
+        for (board, player), events in self._events.items():
             if not self._spans[board, player]:
                 rules = self.history.rules[board]
                 writes_and_end = [event for event in events if isinstance(event, Attempt) or event.final]
@@ -46,19 +51,20 @@ class Evidence:
                 },
             )
             for reading in self.history.readings
-            if reading.exact and all((players := key_spans(reading.board, reading.period)).values())
+            if reading.exact and all((players := key_spans(reading.board, reading.ladder)).values())
         ]
 
-    def _key_spans(self, board, period):
-        def key(player, span):
-            record = dict(span.records).get(period)
-            return record and self.history.rules[board].key(period, player, record)
+    def _key_spans(self, board, ladder):
+        rules = self.history.rules[board]
 
-        return {
-            player: [(key(player, span), span.start, span.end) for span in own]
-            for (of, player), own in self._spans.items()
-            if of == board
-        }
+        def key_spans(player, own):
+            for records, start, end in own:
+                record = (state := dict(records)).get(ladder)
+                yield record and rules.key(ladder, player, record), start, end
+                if is_cut(state, ladder):
+                    yield None, start, end
+
+        return {player: [*key_spans(player, own)] for (of, player), own in self._spans.items() if of == board}
 
 
 def _keys_of(rules, keys, entry):
@@ -141,7 +147,22 @@ def rebuildable(evidence):
                 yield f"{name} was {before.get(name)}, and from the store alone is {after.get(name)}"
 
 
-CHECKERS = (durable, once, exact_scores, exact_ranks, clean_pages, no_silent_guess, rebuildable)
+def erased(evidence):
+    history = evidence.history
+    for player, erasure in history.erasures.items():
+        for reading in history.readings:
+            gone_from = erasure.heard if reading.ladder.period == DAYS[0] else erasure.attempt.ended
+            if reading.exact and reading.began > gone_from and any(it.player == player for it in reading.entries):
+                yield f"{player} was erased, and is shown in {reading}"
+        for board in history.rules:
+            for event in history.events.get((board, player), ()):
+                if isinstance(event, Attempt) and event.outcome == "applied" and event.began > erasure.attempt.ended:
+                    yield f"{player} was erased, and an earlier event counted afterwards: {event}"
+    for player, place in history.remains:
+        yield f"{player} was erased, and is still in {place}"
+
+
+CHECKERS = (durable, once, exact_scores, exact_ranks, clean_pages, no_silent_guess, rebuildable, erased)
 
 
 def check(history):

@@ -32,6 +32,7 @@ class Cluster:
         self.replicas = Replicas(world)
         self.redis = {name: SimulatedRedis(world) for name in NODES}
         self.processes = {}
+        self.contexts = {}  # of each name's latest process
         self.stopped = False
         self._handlers = {}
         self._observer = None
@@ -50,6 +51,7 @@ class Cluster:
             if not self.stopped and (name not in self.processes or self.processes[name].dead):
                 self.world.note("start", name)
                 process = self.processes[name] = Process(self.world.loop, name)
+                self.contexts.pop(name, None)
                 process.spawn(self._main(process)).add_done_callback(partial(_never_ends, process))
 
     def crash(self, *names):
@@ -77,6 +79,18 @@ class Cluster:
         self.stopped = False
         self.start(*EVERYONE)
 
+    async def routers_caught_up(self):
+        """Returns when each router has the map as it is now, or has been started again."""
+        revision = self.view.revision
+        for process, context in [(self.processes[name], self.contexts.get(name)) for name in ROUTERS]:
+            while not process.dead and context and context.view.revision < revision:
+                await asyncio.sleep(0.1)
+
+    def places_with(self, text):
+        """Where these bytes are, on any replica of the store or in any Redis."""
+        in_redis = [f"the Redis of {name}" for name, redis in self.redis.items() if redis.holds(text)]
+        return self.replicas.places_with(text) + in_redis
+
     async def call(self, router, method, request, timeout_s=4.0):
         """Calls the public API as a client does. Anything but a reply is a `Failure`."""
         process, handlers = self.processes[router], self._handlers.get(self.processes[router])
@@ -95,6 +109,7 @@ class Cluster:
         view = ShardMap(SimulatedRegistry(world, self.registry, process))
         peers = Peers(view, SimulatedTransport(self.network, process))
         context = Context(Clock(world), SimulatedStore(self.replicas, process), view, peers, Settings(lease_s=LEASE_S))
+        self.contexts[name] = context
         if name in ROUTERS:
             role = Router(context)
             self._handlers[process] = {key: it for part in role.services for key, it in part.handlers.items()}

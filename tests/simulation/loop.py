@@ -2,12 +2,15 @@
 
 import asyncio
 from contextvars import Context, ContextVar, copy_context
+from functools import partial
 from heapq import heappop, heappush
 from itertools import count
+from operator import attrgetter
 
 _PROCESS = ContextVar("process", default=None)
 # Each turn takes time, or nothing could arrive during a `sleep(0)`.
 _TURN_S = 0.00005
+_SWEEP_EVERY_TASKS = 128
 
 
 class Stuck(AssertionError):
@@ -18,7 +21,6 @@ class Process:
     def __init__(self, loop, name):
         self.name = name
         self.dead = False
-        self.tasks = {}
         self.held = None  # its callbacks, while it is paused
         self.fuse = 0
         self.context = Context()
@@ -34,9 +36,11 @@ class Process:
 
     def crash(self):
         """Its clean-up runs, to free memory, but every seam ignores the dead."""
-        tasks, self.dead = () if self.dead else self.tasks, True
-        for task in tasks:
-            task.cancel()
+        if not self.dead:
+            self.dead = True
+            for task in self._loop.tasks():
+                if task.process is self:
+                    task.cancel()
         self._resume()
 
     def pause(self, seconds):
@@ -49,25 +53,18 @@ class Process:
         self.held = None
 
 
-class _Callback:
-    __slots__ = ("args", "context", "function")
+class _Callback(list):
+    """A function, its arguments and its context. A run makes 20,000, so no Python code runs to make or cancel one."""
 
-    def __init__(self, function, args, context):
-        self.function, self.args, self.context = function, args, copy_context() if context is None else context
-
-    def cancel(self):
-        self.function = self.args = None
+    __slots__ = ()
+    cancel = list.clear
 
 
 class _Task(asyncio.Task):
     """A task group cancels its tasks in the order of a set, which must not depend on their addresses."""
 
-    def __init__(self, serial, work, **options):
-        self.serial = serial
-        super().__init__(work, **options)
-
-    def __hash__(self):
-        return self.serial
+    __slots__ = ("get_serial", "process")
+    __hash__ = property(attrgetter("get_serial"))
 
 
 class VirtualLoop(asyncio.AbstractEventLoop):
@@ -78,7 +75,9 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self.nobody = Process(self, "outside")
         self._timers = []
         self._serials = count()
-        self._tasks = {}
+        self._tasks = []
+        self._task_serials = count()
+        self.create_future = partial(asyncio.Future, loop=self)
 
     def run(self, work, steps_max):
         """Returns what `work` does, then crashes every process. Raises `Stuck` if a task outlives its process."""
@@ -89,9 +88,9 @@ class VirtualLoop(asyncio.AbstractEventLoop):
             return main.result()
         finally:
             try:
-                for process in dict.fromkeys(self._tasks.values()):
+                for process in dict.fromkeys(task.process for task in self.tasks()):
                     process.crash()
-                self._run_until(lambda: not self._tasks, self.steps + steps_max)
+                self._run_until(lambda: not self.tasks(), self.steps + steps_max)
             finally:
                 asyncio._set_running_loop(None)
 
@@ -100,59 +99,65 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         while not done():
             if self.steps > steps_max or not (self.ready or timers):
                 raise Stuck(f"no end after {self.steps} steps, at {self.now:.3f} s")
-            now = self.now = self.now + _TURN_S if self.ready else max(self.now, timers[0][0])
             turn, self.ready = self.ready, []
-            while timers and timers[0][0] <= now:
+            if turn:
+                self.now += _TURN_S
+            elif timers[0][0] > self.now:
+                self.now = timers[0][0]
+            while timers and timers[0][0] <= self.now:
                 turn.append(heappop(timers)[2])
             self.steps += len(turn)
             for callback in turn:
-                if callback.function is None:
+                if not callback:
                     continue
-                process = callback.context[_PROCESS]
+                function, args, context = callback
+                process = context[_PROCESS]
                 if process.held is not None:
                     process.held.append(callback)
                     continue
-                callback.context.run(callback.function, *callback.args)
+                context.run(function, *args)
                 if process.fuse:
                     process.fuse -= 1
                     if not process.fuse:
                         self.nobody.context.run(process.blow)
 
+    def tasks(self):
+        """Those that have not ended, oldest first."""
+        self._tasks = [task for task in self._tasks if not task.done()]
+        return self._tasks
+
     def outside(self, delay, function, *args):
         """Schedules what a server or the network does, which no pause or crash of its client holds up."""
-        self.call_at(self.now + delay, function, *args, context=self.nobody.context)
+        heappush(self._timers, (self.now + delay, next(self._serials), (function, args, self.nobody.context)))
 
     def time(self):
         return self.now
 
     def call_soon(self, function, *args, context=None):
-        self.ready.append(callback := _Callback(function, args, context))
+        callback = _Callback((function, args, context or copy_context()))
+        self.ready.append(callback)
         return callback
 
     def call_later(self, delay, function, *args, context=None):
         return self.call_at(self.now + delay, function, *args, context=context)
 
     def call_at(self, when, function, *args, context=None):
-        heappush(self._timers, (when, next(self._serials), callback := _Callback(function, args, context)))
+        callback = _Callback((function, args, context or copy_context()))
+        heappush(self._timers, (when, next(self._serials), callback))
         return callback
 
-    def create_future(self):
-        return asyncio.Future(loop=self)
-
     def create_task(self, work, *, context=None, **_):
-        process = _PROCESS.get() if context is None else context[_PROCESS]
-        task = _Task(next(self._serials), work, loop=self, context=context)
-        self._tasks[task] = process.tasks[task] = process
-        task.add_done_callback(self._forget, context=self.nobody.context)
-        if process.dead:
+        task, serial = _Task.__new__(_Task), next(self._task_serials)
+        task.get_serial, task.process = serial.__int__, context[_PROCESS] if context else _PROCESS.get()
+        task.__init__(work, loop=self, context=context, name="")
+        if not serial % _SWEEP_EVERY_TASKS:
+            self.tasks()
+        self._tasks.append(task)
+        if task.process.dead:
             task.cancel()
         return task
 
-    def _forget(self, task):
-        del self._tasks.pop(task).tasks[task]
-
-    def get_debug(self):
-        return False
+    get_debug = bool  # False, without a call of Python code for each future
 
     def is_closed(self):
         return False

@@ -8,7 +8,18 @@ from rankband.v1 import types_pb2 as pb
 from rankband_core.limits import SCORE_MAX, SCORE_MIN
 from tests.simulation.world import CLOSES_FROM_S, DAYS, MIDNIGHT_US
 
-ALL_TIME = ""
+
+class Ladder(NamedTuple):
+    """One of a board's."""
+
+    period: str = ""
+    segment: str = ""
+
+
+ALL_TIME = Ladder()
+SEGMENTS = ("region:eu", "region:us")
+# A player's state is a record for each ladder, and these two facts.
+_MEMBERSHIP, ERASED = Ladder("~", "membership"), Ladder("~", "erased")
 
 
 class Record(NamedTuple):
@@ -22,24 +33,29 @@ class Record(NamedTuple):
 class Attempt:
     """One sending of a write. A retry is another attempt with the same identity."""
 
-    action: str  # submit, replace or delete
+    action: str  # submit, replace, delete or erase
     score: tuple = ()
     time: int | None = None  # None: the router stamps it
     identity: object = None  # its event id, or its source and position
+    segment: str = ""
     label: str = ""  # its metadata, which no other attempt has
     began: float = 0
     ended: float = inf  # when it was answered with an outcome
-    outcome: str = "unknown"  # or applied, duplicate, overflow or refused
+    outcome: str = "unknown"  # or applied, duplicate, overflow, erased or refused
     shown: tuple | None = None  # the score in the answer
     missed: tuple = ()  # the periods that the answer says were closed
     stamp: int | None = None  # as it reached a home
+
+    @property
+    def at(self):
+        return self.stamp if self.time is None else self.time
 
 
 @dataclass(eq=False)
 class Sighting:
     """A record, or the lack of one, in an answer that was marked exact."""
 
-    period: str
+    ladder: Ladder
     began: float
     ended: float
     seen: tuple | None  # score, time reached and metadata
@@ -57,7 +73,7 @@ class Reading:
     """Ranks in one answer."""
 
     board: str
-    period: str
+    ladder: Ladder
     began: float
     ended: float
     entries: list
@@ -71,11 +87,19 @@ class Reading:
 
 
 @dataclass
+class Erasure:
+    attempt: Attempt  # from its first sending to its answer
+    heard: float = inf  # when every router had heard of it, and so emptied its cache of final standings
+
+
+@dataclass
 class History:
     rules: dict = field(default_factory=dict)  # by board
     events: dict = field(default_factory=dict)  # attempts and sightings, by board and player
     readings: list = field(default_factory=list)
     restored: list = field(default_factory=list)  # all that could be read before and after the last restore
+    erasures: dict = field(default_factory=dict)  # by player
+    remains: list = field(default_factory=list)  # where the ids of erased players were still found at the end
 
     def add(self, board, player, event):
         self.events.setdefault((board, player), []).append(event)
@@ -86,35 +110,62 @@ class Rules:
     def __init__(self, definition):
         self.definition = definition
         self.signs = [1 if column.order == pb.ORDER_ASC else -1 for column in definition.columns]
-        self.periods = (ALL_TIME, *DAYS) if pb.WINDOW_DAILY in definition.windows else (ALL_TIME,)
-        self.lot = None  # gives a player's place in a random tie of a period
+        self._periods = ("", *DAYS) if pb.WINDOW_DAILY in definition.windows else ("",)
+        self.segments = SEGMENTS if definition.segments else ()
+        self.ladders = [Ladder(period, segment) for segment in ("", *self.segments) for period in self._periods]
+        self.lot = None  # gives a player's place in a random tie of a ladder
 
     def order(self, score):
         return tuple(sign * value for sign, value in zip(self.signs, score, strict=True))
 
-    def key(self, period, player, record):
-        tie = self.lot(period, player) if self.definition.ties == pb.TIES_RANDOM else record.reached
+    def key(self, ladder, player, record):
+        tie = self.lot(ladder, player) if self.definition.ties == pb.TIES_RANDOM else record.reached
         return self.order(record.score), tie, player
 
     def place(self, key):
         return key[:1] if self.definition.ties == pb.TIES_SHARED else key
 
-    def feeds(self, write):
-        """Each choice of the periods that a write may have changed. Only the first day can have closed."""
-        periods = self.periods
-        if write.action != "delete":
-            day = DAYS[(write.stamp if write.time is None else write.time) >= MIDNIGHT_US]
-            periods = [period for period in periods if period in (ALL_TIME, day)]
+    def outcomes(self, state, write):
+        """Each state that a write may leave if it counts, with None for an overflow."""
+        # Only the first day can have closed.
+        for closed in ("no period", DAYS[0])[: 1 + (DAYS[0] in self._periods and write.ended >= CLOSES_FROM_S)]:
+            if write.action in ("delete", "erase"):
+                kept = {ladder: record for ladder, record in state.items() if ladder.period == closed}
+                yield kept | {ERASED: True} if write.action == "erase" else kept
+                continue
+            for periods in self._feeds(write):
+                try:
+                    if closed not in periods:
+                        yield self._fed(dict(state), write, periods, closed)
+                except OverflowError:
+                    yield None
+
+    def _feeds(self, write):
+        """Each choice of the periods that a write may have changed."""
+        day = DAYS[write.at >= MIDNIGHT_US]
+        periods = [period for period in self._periods if period in ("", day)]
         late = [period for period in periods if period != DAYS[0]]
-        if write.outcome == "applied" and write.action != "delete":
+        if write.outcome == "applied":
             return [periods] if not write.missed else [late] if write.ended >= CLOSES_FROM_S else []
         return [periods, late] if len(late) < len(periods) and write.ended >= CLOSES_FROM_S else [periods]
 
-    def after(self, old, write):
+    def _fed(self, state, write, periods, closed):
+        segment = write.segment
+        if segment and self.definition.exclusive_dimensions:
+            since, current = state.get(_MEMBERSHIP, (0, segment))
+            if write.time is not None and (write.time, segment) < (since, current):
+                segment = current
+            else:
+                state[_MEMBERSHIP] = max(write.at, since), segment
+                for old in [ladder for ladder in state if ladder.segment == current and ladder.period != closed]:
+                    state[Ladder(old.period, segment)] = state.pop(old)
+        for ladder in [Ladder(period, one) for period in periods for one in {"", segment}]:
+            state[ladder] = self._after(state.get(ladder), write)
+        return state
+
+    def _after(self, old, write):
         """The record that a write leaves. Raises OverflowError."""
-        if write.action == "delete":
-            return None
-        score, time = write.score, write.stamp if write.time is None else write.time
+        score, time = write.score, write.at
         if old is None:
             return Record(score, time, time, write.label)
         if write.time is None:

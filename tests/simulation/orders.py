@@ -2,15 +2,17 @@
 
 from functools import cache
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
-from tests.simulation.model import ALL_TIME, Attempt, Sighting
+from tests.simulation.model import ALL_TIME, ERASED, Attempt, Sighting
+from tests.simulation.world import DAYS
 
 
 class Span(NamedTuple):
     """When the bands may have held a player's records: until the next write is confirmed."""
 
-    records: tuple  # pairs of a period and its record
+    records: tuple  # pairs of a ladder and its record
     start: float
     end: float
 
@@ -20,32 +22,57 @@ def spans(rules, events, may_lose=False, may_repeat=False):
 
     `may_lose` and `may_repeat` allow what is forbidden, to learn which promise a history breaks.
     """
-    events = [event for event in events if _matters(event)]
+    # A set of events is a number, with a bit for each. The lowest is that of the first to end.
+    events = {1 << n: event for n, event in enumerate(sorted(filter(_matters, events), key=attrgetter("ended")))}
+    writes = {bit: event for bit, event in events.items() if isinstance(event, Attempt)}
+    sightings = {bit: event for bit, event in events.items() if bit not in writes}
+    all_writes, answered = sum(writes), sum(bit for bit, event in events.items() if event.ended < inf)
+    counting = {}  # by identity
+    for bit, write in writes.items():
+        if write.identity and write.outcome not in ("overflow", "erased"):
+            counting[write.identity] = counting.get(write.identity, 0) | bit
     found = set()
 
     @cache
+    def begun_before(ending):
+        deadline = events[ending].ended
+        return sum(bit for bit, event in events.items() if event.began <= deadline)
+
+    @cache
+    def steps(records, bit, repeated):
+        states = _steps(rules, dict(records), writes[bit], repeated, may_lose, may_repeat)
+        return {tuple(sorted(state.items())) for state in states}
+
+    @cache
     def explains(done, records):
-        left = [(1 << n, event) for n, event in enumerate(events) if not done >> n & 1]
-        writes = [event for n, event in enumerate(events) if done >> n & 1 and isinstance(event, Attempt)]
-        deadline = min((event.ended for _, event in left), default=inf)
-        ready = [(bit, event) for bit, event in left if event.began <= deadline]
-        state = dict(records)
+        good = not answered & ~done
+        ready = 0 if good else begun_before(_lowest(~done)) & ~done
         # A read that fits now is best taken now, as it changes nothing.
-        if reads := sum(bit for bit, event in ready if isinstance(event, Sighting) and _fits(event, state)):
+        if reads := sum(bit for bit in _bits(ready & ~all_writes) if _fits(sightings[bit], dict(records))):
             return explains(done | reads, records)
-        counted = {write.identity for write in writes if write.outcome != "overflow"} - {None}
-        good = deadline == inf
-        for bit, write in () if good else ready:
-            if isinstance(write, Attempt):
-                for after in _steps(rules, state, write, write.identity in counted, may_lose, may_repeat):
-                    good |= explains(done | bit, tuple(sorted(pair for pair in after.items() if pair[1])))
+        for bit in _bits(ready & all_writes):
+            for after in steps(records, bit, bool(done & counting.get(writes[bit].identity, 0))):
+                good |= explains(done | bit, after)
         if good:
-            end = min((event.ended for _, event in left if isinstance(event, Attempt)), default=inf)
-            found.add(Span(records, max((write.began for write in writes), default=-inf), end))
+            found.add((done & all_writes, records))
         return good
 
+    def span(done, records):
+        start = max((write.began for bit, write in writes.items() if bit & done), default=-inf)
+        return Span(records, start, writes[_lowest(all_writes & ~done)].ended if all_writes & ~done else inf)
+
     explains(0, ())
-    return found
+    return {span(*state) for state in found}
+
+
+def _lowest(bits):
+    return bits & -bits
+
+
+def _bits(bits):
+    while bits:
+        yield (bit := bits & -bits)
+        bits ^= bit
 
 
 def _matters(event):
@@ -54,8 +81,15 @@ def _matters(event):
     return event.outcome == "unknown" and (event.stamp is not None or event.action == "delete")
 
 
+def is_cut(state, ladder):
+    """Whether a record may be a gap by now: in final standings it keeps its rank, and an erasure takes only its row."""
+    return ERASED in state and ladder.period == DAYS[0]
+
+
 def _fits(sighting, state):
-    record = state.get(sighting.period)
+    record = state.get(sighting.ladder)
+    if sighting.seen is None and is_cut(state, sighting.ladder):
+        return True
     return sighting.seen == (record and (record.score, record.reached, record.metadata))
 
 
@@ -65,21 +99,23 @@ def _steps(rules, state, write, repeated, may_lose, may_repeat):
         if may_lose or (repeated and _shows(write, state)):
             yield state
         return
+    if write.outcome == "erased":
+        if ERASED in state:
+            yield state
+        return
     if may_lose and write.outcome == "applied":
         yield state
-    if repeated and not may_repeat:
+    # No caller sends an erased player anything new.
+    if (repeated and not may_repeat) or ERASED in state:
         return
-    for periods in rules.feeds(write):
-        try:
-            after = state | {period: rules.after(state.get(period), write) for period in periods}
-        except OverflowError:
+    for after in rules.outcomes(state, write):
+        if after is None:
             if write.outcome == "overflow":
                 yield state
-            continue
-        if write.outcome == "unknown" or (write.outcome == "applied" and _shows(write, after)):
+        elif write.outcome == "unknown" or (write.outcome == "applied" and _shows(write, after)):
             yield after
 
 
 def _shows(write, state):
     record = state.get(ALL_TIME)
-    return write.action == "delete" or write.shown == (record and record.score)
+    return not write.score or write.shown == (record and record.score)

@@ -33,6 +33,9 @@ class SimulatedRedis:
             link.fail(LifeEnded("the connection to its Redis broke"))
         self._links.clear()
 
+    def holds(self, text):
+        return any(text in key for keys in self._sets.values() for key in keys)
+
     def run(self, name, *arguments):
         return getattr(self, name.decode().lower())(*arguments)
 

@@ -29,8 +29,8 @@ class SimulatedRegistry:
                     cut_for_s = max(world.cut_for_s("watch", name), world.cut_for_s("registry", name))
                     if cut_for_s > 0:
                         await asyncio.sleep(cut_for_s)
-                        if world.chance(0.5):
-                            break  # Its history is compacted, so it misses the states in between.
+                        if world.chance(world.skipped_share):
+                            break  # Its history is compacted.
                     yield update
 
     async def swap(self, expect, change, lease=0):

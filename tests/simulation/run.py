@@ -7,6 +7,7 @@ import traceback
 from collections import Counter
 from contextlib import contextmanager
 from functools import partial
+from hashlib import sha256
 from typing import NamedTuple
 
 from rankband.v1 import admin_pb2 as admin
@@ -21,19 +22,23 @@ from tests.simulation.loop import VirtualLoop
 from tests.simulation.moves import move_any_band, move_any_slots, spread
 from tests.simulation.operating import operate
 from tests.simulation.sizes import small_product
-from tests.simulation.workload import BOARD, PLAYERS, Workload
+from tests.simulation.workload import BOARD, EVERYBODY, PLAYERS, Workload
 from tests.simulation.world import DAYS, World
 
 CONVERGENCE_S = 30
 _FAULTS_S = 8
 _STEPS_MAX = 200_000
-_TRAFFIC_MIN = {"applied": 35, "exact read": 10, "Copy": 1}
+_TRAFFIC_MIN = {"applied": 35, "exact read": 10, "Copy": 1, "erasure": 1}
 
 
 class Result(NamedTuple):
     findings: dict  # by checker; also "convergence", "traffic", and "error" for an exception
     counts: Counter
-    digest: str  # of the trace
+    trace: list
+
+    @property
+    def digest(self):
+        return sha256(repr(self.trace).encode()).hexdigest()
 
 
 class Run:
@@ -76,6 +81,8 @@ class Run:
             await self.cluster.view.until(self._at_rest)
             await asyncio.sleep(0.3)  # for the routers to hear
             before = await self._read_all()
+        for player in self.callers.history.erasures:
+            self.callers.history.remains += [(player, place) for place in self.cluster.places_with(player.encode())]
         await self.cluster.restore()
         async with asyncio.timeout(CONVERGENCE_S):
             self.callers.history.restored = [before, await self._read_all()]
@@ -97,10 +104,10 @@ class Run:
         for board in (await callers.insist(list_boards)).boards:
             found[f"the board {board.name}"] = board
             rules = callers.history.rules.get(board.name)
-            for period in rules.periods if rules else ():
-                await callers.insist(partial(callers.ranks, board.name, PLAYERS, period, exact=True, final=True))
-                page = await callers.insist(partial(callers.page, board.name, len(PLAYERS) + 1, period, exact=True))
-                found[f"the ladder of {board.name} {period}"] = list(page.entries)
+            for ladder in rules.ladders if rules else ():
+                await callers.insist(partial(callers.ranks, board.name, EVERYBODY, ladder, exact=True, final=True))
+                page = await callers.insist(partial(callers.page, board.name, len(EVERYBODY) + 1, ladder, exact=True))
+                found[f"{ladder} of {board.name}"] = list(page.entries)
         return found
 
 
@@ -118,9 +125,11 @@ async def random_story(run):
             await asyncio.sleep(world.random.expovariate(2))
 
     async def add_boards():
-        await workload.create("laps", daily=True)
+        segmented = world.random.choice(["laps", "level", "level"])
+        await workload.create("laps", daily=True, segmented=segmented == "laps")
+        run.start(workload.leaver(world.random.uniform(0, _FAULTS_S)))
         await asyncio.sleep(world.random.uniform(0, _FAULTS_S))
-        await workload.create("level")
+        await workload.create("level", segmented=segmented == "level")
 
     async def come_and_go():
         while workload.running:
@@ -167,12 +176,13 @@ def simulate(seed, story=random_story, show=None):
             loop.run(play(), _STEPS_MAX)
         except Exception:
             findings["error"] = traceback.format_exc()
-    world.counts["steps"] = loop.steps
+    counts = Counter(what for _, what in world.trace)
+    counts["steps"] = loop.steps
     if story is random_story and not findings:
         for what, least in _TRAFFIC_MIN.items():
-            if world.counts[what] < least:
-                findings["traffic"] = f"only {world.counts[what]} of {what!r}"
-    return Result(findings, world.counts, world.digest.hexdigest())
+            if counts[what] < least:
+                findings["traffic"] = f"only {counts[what]} of {what!r}"
+    return Result(findings, counts, world.trace)
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """Makes the product small and unhurried, so that a dozen players reach every path and an idle second costs little."""
 
 import sys
-from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 
 SLOTS = 8  # divides 256, so players of the first slots keep theirs
 # Patched in every module that has the name.
@@ -10,6 +11,7 @@ _EVERYWHERE = {
     "SLOTS": SLOTS,
     "WAIT_S": 1.5,
     "BLOCK_ROWS": 3,
+    "BUCKET_ENTRIES": 2,
     "PAGE_FENCES": 2,
     "TOP_KEYS": 2,
     "BAND_KEYS_MIN": 2,
@@ -43,12 +45,25 @@ _SIZES = {
 }
 
 
+@cache
+def _sizes():
+    """Each as a module's variables, a name and its value."""
+    sizes = []
+    for path, value in _SIZES.items():
+        module, _, name = path.rpartition(".")
+        sizes.append((vars(import_module(module)), name, value))
+    for variables in [vars(module) for name, module in sys.modules.items() if name.startswith("rankband_")]:
+        sizes += [(variables, name, _EVERYWHERE[name]) for name in _EVERYWHERE.keys() & variables.keys()]
+    return sizes
+
+
 @contextmanager
 def small_product():
-    with ExitStack() as patches:
-        for name, value in _SIZES.items():
-            patches.enter_context(patch(name, value))
-        for module in [module for name, module in sys.modules.items() if name.startswith("rankband_")]:
-            for name in _EVERYWHERE.keys() & vars(module).keys():
-                patches.enter_context(patch.object(module, name, _EVERYWHERE[name]))
+    usual = [(variables, name, variables[name]) for variables, name, _ in _sizes()]
+    try:
+        for variables, name, value in _sizes():
+            variables[name] = value
         yield
+    finally:
+        for variables, name, value in usual:
+            variables[name] = value

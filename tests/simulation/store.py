@@ -18,9 +18,12 @@ class Replicas:
         self.fate = lambda writer, table: None
         # By table and key: versions as (stamp, value, whether a quorum has it), newest first. None is a deletion.
         self._tables = defaultdict(dict)
+        self._floors = {}  # by table of blocks: those of earlier snapshots are deleted, even if they arrive later
 
     def put(self, table, values, stamp, sure=True):
         for key, value in values.items():
+            if table in self._floors and key[:3] < self._floors[table]:
+                continue
             versions = sorted([(stamp, value, sure), *self._tables[table].get(key, ())], key=lambda old: -old[0])
             last = next((n for n, version in enumerate(versions) if version[2]), len(versions))
             self._tables[table][key] = versions[: last + 1]
@@ -37,6 +40,19 @@ class Replicas:
 
     def drop(self, table, unwanted):
         self._tables[table] = {key: versions for key, versions in self._tables[table].items() if not unwanted(key)}
+
+    def drop_blocks(self, slot, header):
+        floor = self._floors["blocks", slot] = max(header[:3], self._floors.get(("blocks", slot), ()))
+        self.drop(("blocks", slot), lambda other: other[:3] < floor)
+
+    def places_with(self, text):
+        return [
+            f"{table} at {key}, on {'a quorum' if sure else 'one replica'}"
+            for table, rows in self._tables.items()
+            for key, versions in rows.items()
+            for _, value, sure in versions
+            if table[0] != "headers" and value and text in (b"".join(value) if table[0] == "blocks" else value)
+        ]
 
     def tables(self, kind):
         return {
@@ -86,7 +102,7 @@ class SimulatedStore:
     async def write_snapshot(self, slot, header, blocks):
         await self._put(("blocks", slot), {header: list(blocks)})
         await self.affirm_header(slot, header)
-        await self._ask(lambda: self._replicas.drop(("blocks", slot), lambda other: other[:3] < header[:3]))
+        await self._ask(lambda: self._replicas.drop_blocks(slot, header))
 
     async def latest_header(self, slot):
         rows = await self._ask(lambda: self._replicas.rows(("headers", slot)))

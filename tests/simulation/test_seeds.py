@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -18,12 +19,11 @@ def test_a_seed_replays_in_any_process_whatever_ran_before(request):
     def trace_in_a_new_process(hash_seed):
         command = [sys.executable, "-m", "tests.simulation", "--seed", "7"]
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
-        return subprocess.run(
-            command, cwd=request.config.rootpath, env=environment, stdout=subprocess.PIPE
-        ).stdout.split()[-1]
+        output = subprocess.check_output(command, cwd=request.config.rootpath, env=environment, text=True)
+        return re.search(r"^trace (\w+)$", output, re.MULTILINE)[1]
 
     other, here = simulate(8).digest, simulate(7).digest
-    assert trace_in_a_new_process("1").decode() == trace_in_a_new_process("2").decode() == here != other
+    assert trace_in_a_new_process("1") == trace_in_a_new_process("2") == here != other
 
 
 async def _idle(*_):

@@ -1,18 +1,27 @@
 """What game servers do: writes of every kind with their retries, and reads of every kind."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 
 from rankband.v1 import types_pb2 as pb
 from rankband_core.keys import slot_of
 from rankband_core.limits import SCORE_MAX, SCORE_MIN
-from tests.simulation.model import Attempt
+from tests.simulation.model import SEGMENTS, Attempt
 from tests.simulation.sizes import SLOTS
-from tests.simulation.world import GRACE_S, START_US
+from tests.simulation.world import GRACE_S, SKEW_MAX_US, START_US
 
 BOARD = "wins"
-PLAYERS = list(islice((name for n in count() if slot_of((name := f"p{n}").encode()) < SLOTS), 12))
+
+
+def _players(pattern, how_many):
+    return list(islice((name for n in count() if slot_of((name := pattern.format(n)).encode()) < SLOTS), how_many))
+
+
+PLAYERS = _players("p{}", 12)
+[LEAVER] = _players("leaver-{}", 1)  # who is erased
+EVERYBODY = [*PLAYERS, LEAVER]
 # A source leaves out those whose sums may overflow: once a later row has counted, a refused one reads as a duplicate.
 _HUGE, _MODEST = PLAYERS[:3], PLAYERS[3:]
 SCORES = range(-3, 12)
@@ -27,7 +36,7 @@ class Workload:
         self._random = callers.world.random
         self._ids = count(1)
 
-    async def create(self, name, operator=None, daily=False):
+    async def create(self, name, operator=None, daily=False, segmented=False):
         random = self._random
         columns = [
             pb.Column(order=random.choice([pb.ORDER_DESC, pb.ORDER_ASC])) for _ in range(random.choice([1, 1, 2]))
@@ -36,15 +45,17 @@ class Workload:
         board = pb.Board(name=name, operator=operator or random.choice(_OPERATORS), columns=columns, ties=ties)
         if daily:
             board.MergeFrom(pb.Board(windows=[pb.WINDOW_ALL, pb.WINDOW_DAILY], grace_s=GRACE_S))
+        if segmented:
+            board.MergeFrom(pb.Board(segments=SEGMENTS, exclusive_dimensions=random.choice([[], ["region"]])))
         await self._callers.insist(partial(self._callers.create, board))
 
     def write(self, board, identity=None, action="submit", huge=False):
-        random = self._random
-        score = tuple(random.choice(SCORES) for _ in self._callers.history.rules[board].signs)
+        random, rules = self._random, self._callers.history.rules[board]
+        score = tuple(random.choice(SCORES) for _ in rules.signs)
         if huge:
             score = (random.choice([SCORE_MAX - 3, SCORE_MIN + 1, 2**53 + 1]), *score[1:])
         time = None if self._world.chance(0.6) else START_US + random.randrange(7) * 10**6
-        return Attempt(action, score, time, identity)
+        return Attempt(action, score, time, identity, random.choice(["", *rules.segments, *rules.segments]))
 
     def new_id(self):
         return f"event-{next(self._ids)}"
@@ -91,6 +102,29 @@ class Workload:
             for batch in (rows, self._random.choice(sent))[: 1 + self._world.chance(0.3)]:
                 await self._callers.insist(partial(self._callers.submit_all, batch, "file"))
 
+    async def leaver(self, stay_s):
+        """A player who is erased, while events of theirs from before that still arrive."""
+        callers, random, loop = self._callers, self._random, self._world.loop
+
+        def writes(dated):
+            """One for each board, and none dated ahead of any clock."""
+            latest_us = START_US + int(min(loop.now, leaves_at) * 10**6) - SKEW_MAX_US
+            for board in callers.history.rules:
+                write = self.write(board, self.new_id())
+                time = min(write.time or START_US, latest_us) if write.time or dated else None
+                yield board, LEAVER, replace(write, time=time)
+
+        async def send(dated, after_s=0):
+            await asyncio.sleep(after_s)
+            await callers.insist(partial(callers.submit_all, [*writes(dated)]))
+
+        leaves_at = loop.now + stay_s
+        await send(dated=True)
+        while loop.now < leaves_at:
+            await send(dated=False, after_s=min(random.uniform(0, 4), leaves_at - loop.now))
+        await asyncio.gather(callers.erase(LEAVER), send(dated=True, after_s=random.expovariate(20)))
+        await asyncio.gather(callers.hear_of(LEAVER), send(dated=True))
+
     async def reader(self, pause_s):
         async for board in self._turns(pause_s):
             await self.read(board)
@@ -98,13 +132,13 @@ class Workload:
     async def read(self, board):
         callers, random = self._callers, self._random
         kind, how = random.random(), {"exact": self._world.chance(0.3)}
-        how["period"] = random.choice(callers.history.rules[board].periods)
+        how["ladder"] = random.choice(callers.history.rules[board].ladders)
         if kind < 0.35:
-            await callers.ranks(board, random.sample(PLAYERS, 3), **how)
+            await callers.ranks(board, random.sample(EVERYBODY, 3), **how)
         elif kind < 0.45:
-            await callers.friends(board, random.sample(PLAYERS, 5), **how)
+            await callers.friends(board, random.sample(EVERYBODY, 5), **how)
         elif kind < 0.6:
-            await callers.around(board, random.choice(PLAYERS), random.randrange(4), random.randrange(4), **how)
+            await callers.around(board, random.choice(EVERYBODY), random.randrange(4), random.randrange(4), **how)
         else:
             page = await callers.page(board, random.choice([3, 5, 20]), offset=random.choice([0, 0, 2, 7]), **how)
             if page and page.entries and page.next_page_token and self._world.chance(0.5):

@@ -1,10 +1,10 @@
 """What all simulated seams share: one source of chance, and what may become of a message."""
 
 import asyncio
-import hashlib
 import random
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
+from math import log
 
 from rankband_core.errors import Unreachable
 
@@ -13,8 +13,8 @@ DAYS = ("2025-06-10", "2025-06-11")
 MIDNIGHT_US = 1_749_600_000 * 10**6
 START_US = MIDNIGHT_US - 4 * 10**6
 GRACE_S = 1
-_SKEW_MAX_US = 200_000
-CLOSES_FROM_S = (MIDNIGHT_US - START_US - _SKEW_MAX_US) / 10**6 + GRACE_S
+SKEW_MAX_US = 200_000
+CLOSES_FROM_S = (MIDNIGHT_US - START_US - SKEW_MAX_US) / 10**6 + GRACE_S
 LATE_MAX_S = 5.0
 _TIMEOUT_S = 0.5
 
@@ -39,8 +39,9 @@ class World:
         self.delay_s = 0.002
         self.cuts = {}  # until when, by seam and the process's name, or None for every process
         self.quiet_at = 0.0  # when the last late message arrives, or the last cut heals
-        self.counts = Counter()
-        self.digest = hashlib.sha256()
+        self.trace = []  # when, and what
+        self.skipped_share = 0.5  # of watches that were cut, which then miss the states in between
+        self._healed_at = defaultdict(float)  # by seam
         self._show = show
         self._instant = 0.0
 
@@ -51,8 +52,7 @@ class World:
 
     def note(self, what, *details):
         """Adds an event to the trace."""
-        self.counts[what] += 1
-        self.digest.update(f"{self.loop.now}{what}".encode())
+        self.trace.append((self.loop.now, what))
         if self._show:
             self._show(f"{self.loop.now:9.4f}", what, *details)
 
@@ -60,23 +60,27 @@ class World:
         return share > 0 and self.random.random() < share
 
     def cut(self, seam, name, seconds):
-        self.cuts[seam, name] = self.loop.now + self.late(seconds)
+        until = self.cuts[seam, name] = self.loop.now + self.late(seconds)
+        self._healed_at[seam] = max(self._healed_at[seam], until)
 
     def cut_for_s(self, seam, name):
+        if self.loop.now >= self._healed_at[seam]:
+            return 0
         return max(self.cuts.get((seam, name), 0), self.cuts.get((seam, None), 0)) - self.loop.now
 
     def noise_of(self, seam):
         return self.noise.get(seam, CALM)
 
     def loses(self, seam, name, other=None):
-        if self.loop.now < self.quiet_at and max(self.cut_for_s(seam, name), self.cut_for_s(seam, other)) > 0:
+        if self.loop.now < self._healed_at[seam] and max(self.cut_for_s(seam, name), self.cut_for_s(seam, other)) > 0:
             return True
-        return self.chance(self.noise_of(seam).lost)
+        return seam in self.noise and self.random.random() < self.noise[seam].lost
 
     def delay(self, seam):
-        if not self.chance(self.noise_of(seam).late):
-            return self.random.expovariate(1 / self.delay_s)
-        return self.late(LATE_MAX_S * self.random.random() ** 2)
+        draw = self.random.random
+        if seam in self.noise and draw() < self.noise[seam].late:
+            return self.late(LATE_MAX_S * draw() ** 2)
+        return -log(1 - draw()) * self.delay_s
 
     def late(self, delay_s):
         self.quiet_at = max(self.quiet_at, self.loop.now + delay_s)
@@ -115,7 +119,7 @@ class Clock:
     def __init__(self, world):
         self._loop = world.loop
         self._random = random.Random(world.random.random())
-        self._start_us = START_US + self._random.randint(-_SKEW_MAX_US, _SKEW_MAX_US)
+        self._start_us = START_US + self._random.randint(-SKEW_MAX_US, SKEW_MAX_US)
         self._rate = self._random.uniform(0.97, 1.03)
 
     def now_us(self):
