@@ -49,7 +49,7 @@ def up(
     shards: Annotated[
         int, typer.Option(min=1, max=SHARDS_MAX, metavar="N", help="Shard nodes, each with its own Redis.")
     ] = 3,
-    demo: Annotated[bool, typer.Option("--demo", help="Load a generated board and show how it is ranked.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Show a generated board, and keep its scores moving.")] = False,
     cluster: Annotated[
         bool, typer.Option("--cluster", help="Run each role as its own process, with a real etcd.")
     ] = False,

@@ -54,12 +54,14 @@ async def up(plan: Plan) -> None:
         shards = counted(plan.shards, "shard")
         where = plan.store.partition("?")[0] if plan.store else plan.data
         print_line(f"Rankband is serving on {address}, with {shards} and its data in {where}. Ctrl-C stops it.")
+        console = f"{url}/console/"
+        print_line(f"Watch it in the console at {console}")
         print_line(f"Read it over HTTP at {url}/v1/boards")
         if plan.metrics[1]:
             print_line(f"Its metrics are at http://{plan.metrics[0]}:{plan.metrics[1]}/metrics")
         sys.stdout.flush()
         if plan.demo:
-            await show_demo(address)
+            await show_demo(address, console)
         await forever()
 
 

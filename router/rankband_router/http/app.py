@@ -12,7 +12,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route as Path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -23,6 +23,8 @@ from rankband_core.errors import STATUS, Reason, as_failure
 from rankband_core.meters import Meters
 from rankband_core.services import Service
 from rankband_router.http import headers, openapi, queries
+from rankband_router.http.console import files
+from rankband_router.http.console.routes import ROUTES as CONSOLE_ROUTES
 from rankband_router.http.routes import ROUTES, Body, Call, Route, body_of, find_board
 
 _STATUS = {
@@ -35,6 +37,7 @@ _STATUS = {
     StatusCode.FAILED_PRECONDITION: 409,
     StatusCode.RESOURCE_EXHAUSTED: 429,
     StatusCode.INTERNAL: 500,
+    StatusCode.DATA_LOSS: 500,
     StatusCode.UNAVAILABLE: 503,
 }
 _ALWAYS = {"x-content-type-options": "nosniff"}
@@ -65,8 +68,11 @@ def application(services: Sequence[Service], gate: Gate, meters: Meters) -> Star
         return _reply(request, description, {"cache-control": headers.PRIVATE})
 
     paths = [
-        Path(route.path, partial(_answer, gate, meters, call, route), methods=["GET", "OPTIONS"]) for route in ROUTES
+        Path(route.path, partial(_answer, gate, meters, call, route), methods=["GET", "OPTIONS"])
+        for route in (*ROUTES, *CONSOLE_ROUTES)
     ]
+    paths += [Path(path, partial(_console_file, *file)) for path, file in files.by_path().items()]
+    paths += [Path(path, _to_console) for path in ("/", files.PATH.rstrip("/"))]
     app = Starlette(
         routes=[*paths, Path("/openapi.json", describe)],
         # Without auth the port is on loopback. With it, a page can read only what its own token allows.
@@ -105,15 +111,24 @@ async def _answer(gate: Gate, meters: Meters, call: Call, route: Route, request:
     return _reply(request, body, {"cache-control": headers.cache_control(board, shared, body.exact)} | access)
 
 
+async def _console_file(body: Body, media_type: str, request: Request) -> Response:
+    return _reply(request, body, files.HEADERS, media_type)
+
+
+async def _to_console(request: Request) -> Response:
+    # Relative, as are all of the page's addresses, so that a proxy may serve it under any prefix.
+    return RedirectResponse(files.PATH.lstrip("/"))
+
+
 def _preflight(access: dict[str, str]) -> Response:
     return Response(None, 204, _ALWAYS | {"cache-control": headers.NEVER_KEPT} | (access and access | _PREFLIGHT))
 
 
-def _reply(request: Request, body: Body, more: dict[str, str]) -> Response:
+def _reply(request: Request, body: Body, more: dict[str, str], media_type: str = "application/json") -> Response:
     sent = {**_ALWAYS, **more, "etag": body.etag}
     if headers.matches(request.headers.get("if-none-match", ""), body.etag):
         return Response(None, 304, sent)
-    return Response(body.data, 200, sent, "application/json")
+    return Response(body.data, 200, sent, media_type)
 
 
 def _error(status: int, reason: str, message: str, more: dict[str, str]) -> Response:

@@ -36,9 +36,12 @@ class Route(NamedTuple):
     shared: bool  # the same for everyone, so on a public board any cache may keep it
 
 
+def tagged(data: bytes, exact: bool = True) -> Body:
+    return Body(data, f'"{xxh3_128_hexdigest(data)}"', exact)
+
+
 def body_of(fields: plain.Fields) -> Body:
-    data = msgspec.json.encode(fields)
-    return Body(data, f'"{xxh3_128_hexdigest(data)}"', fields.get("exact", True))
+    return tagged(msgspec.json.encode(fields), fields.get("exact", True))
 
 
 async def find_board(call: Call, name: str) -> pb.Board:
@@ -68,7 +71,7 @@ async def list_periods(call: Call, board: pb.Board, query: queries.Periods) -> B
 async def get_top(call: Call, board: pb.Board, query: queries.Top) -> Body:
     """The best players, or any page."""
     request = api.ListEntriesRequest(
-        **_place(board, query),
+        **place(board, query),
         page_size=query.n,
         from_rank=query.from_rank,
         page_token=query.page,
@@ -89,7 +92,7 @@ def _page_body(page: bytes, board: bytes) -> Body:
 
 async def get_rank(call: Call, board: pb.Board, query: queries.Rank) -> Body:
     """A player's rank. 404 with PLAYER_NOT_RANKED if they have no score."""
-    rank = (await call(api.GetRankRequest(**_place(board, query), player=query.player))).rank
+    rank = (await call(api.GetRankRequest(**place(board, query), player=query.player))).rank
     if rank.HasField("entry"):
         return body_of(plain.rank_fields(rank, board))
     if not rank.exact:
@@ -103,14 +106,14 @@ async def get_rank_for_score(call: Call, board: pb.Board, query: queries.RankFor
         score, *subscores = parse_scores(query.score, board.columns)
     except ScoreError as error:
         raise invalid("score", str(error)) from None
-    reply = await call(api.GetRankForScoreRequest(**_place(board, query), score=score, subscores=subscores))
+    reply = await call(api.GetRankForScoreRequest(**place(board, query), score=score, subscores=subscores))
     return body_of(plain.rank_fields(reply.rank, board))
 
 
 async def get_around(call: Call, board: pb.Board, query: queries.Around) -> Body:
     """A player and their neighbours. 404 with PLAYER_NOT_RANKED if they have no score."""
     request = api.ListAroundRequest(
-        **_place(board, query), player=query.player, above=query.above, below=query.below, with_details=query.details
+        **place(board, query), player=query.player, above=query.above, below=query.below, with_details=query.details
     )
     return body_of(plain.page_fields((await call(request)).page, board))
 
@@ -118,7 +121,7 @@ async def get_around(call: Call, board: pb.Board, query: queries.Around) -> Body
 async def get_friends(call: Call, board: pb.Board, query: queries.Friends) -> Body:
     """A player among their friends."""
     request = api.ListFriendsRequest(
-        **_place(board, query), player=query.player, friends=query.friend, with_details=query.details
+        **place(board, query), player=query.player, friends=query.friend, with_details=query.details
     )
     return body_of(plain.page_fields((await call(request)).page, board))
 
@@ -129,16 +132,20 @@ async def get_profile(call: Call, _: None, query: queries.Profile) -> Body:
     boards = {name: await find_board(call, name) for name in {item.ladder.board for item in reply.entries}}
     entries = []
     for item in reply.entries:
-        ladder, rank = item.ladder, item.rank
-        if rank.HasField("error"):
-            raise Failure(Reason(rank.error.reason), rank.error.message)
+        ladder, rank = item.ladder, raise_if_failed(item.rank)
         entries.append(
             {"board": ladder.board, **plain.ladder_fields(ladder), **plain.rank_fields(rank, boards[ladder.board])}
         )
     return body_of({"entries": entries, "next": reply.next_page_token or None})
 
 
-def _place(board: pb.Board, query: queries.InLadder) -> dict[str, Any]:
+def raise_if_failed(rank: api.Rank) -> api.Rank:
+    if rank.HasField("error"):
+        raise Failure(Reason(rank.error.reason), rank.error.message)
+    return rank
+
+
+def place(board: pb.Board, query: queries.InLadder) -> dict[str, Any]:
     window = enum_number("window", query.window)
     return {
         "ladder": pb.Ladder(board=board.name, window=window, period=query.period, segment=query.segment),

@@ -1,0 +1,32 @@
+"""Where a histogram's bins begin, and how to count the players before each with a newcomer's rank."""
+
+from itertools import count
+
+from rankband.v1 import leaderboard_pb2 as api
+from rankband.v1 import types_pb2 as pb
+from rankband_core.limits import SCORE_MAX, SCORE_MIN
+
+BINS_MAX = 80
+
+
+def edges(low: int, high: int) -> list[int]:
+    """Evenly spaced round scores, from `low` or less to past `high`. Being round, they stay put as scores change."""
+    widths = (digit * 10**power for power in count() for digit in (1, 2, 5))
+    width = next(width for width in widths if high // width - low // width < BINS_MAX)
+    return [step * width for step in range(low // width, high // width + 2)]
+
+
+def query_ahead_of(edge: int, board: pb.Board) -> api.RankQuery | bool:
+    """A newcomer who has ahead of them just the players on the better side of an edge.
+
+    An edge lies between its score and the one below. Past the column's range no score can say that, so the answer is
+    given instead: whether everyone is on the better side.
+    """
+    descending, *others = (column.order != pb.ORDER_ASC for column in board.columns)
+    if not SCORE_MIN < edge <= SCORE_MAX:
+        return (edge <= SCORE_MIN) == descending
+    better, worse = (edge, edge - 1) if descending else (edge - 1, edge)
+    # A newcomer is last among equals, unless they share a rank.
+    first = board.ties == pb.TIES_SHARED
+    subscores = [SCORE_MAX if down == first else SCORE_MIN for down in others]
+    return api.RankQuery(score=worse if first else better, subscores=subscores)

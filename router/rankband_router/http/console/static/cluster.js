@@ -1,0 +1,101 @@
+// The views of the cluster. Its replies are protobuf's JSON, in which a 64-bit count is a string.
+
+import { badge, empty, h, notice, table } from "./dom.js";
+import { bytes, counted, score, whole } from "./format.js";
+
+const COLOURS = 8;
+const TONES = { up: "good", loading: "warn", draining: "warn", drained: "plain", unreachable: "bad", down: "bad" };
+
+const stateOf = (node) => node.state.replace("NODE_STATE_", "").toLowerCase();
+const part = (ready, count) => (ready === count ? whole(count) : `${whole(ready)} of ${whole(count)}`);
+const meter = (colour, value, max) => h(`progress.${colour}`, { value, max: Math.max(max, 1) });
+const named = (name, colourOf) => h(`span.node.${colourOf(name)}`, name);
+
+/** Gives each node its class, the same in every view. */
+export function palette(status) {
+  const names = status?.nodes.map((node) => node.id) ?? [];
+  return (name) => (names.includes(name) ? `colour-${names.indexOf(name) % COLOURS}` : "");
+}
+
+export function health({ data: status, error, refused }) {
+  if (refused) return badge("plain", "Health needs an admin token");
+  if (error) return badge("bad", error.status ? "Health unknown" : "No answer");
+  if (!status) return badge("plain", "Connecting…");
+  if (!status.serving) return badge("bad", "Not all serving");
+  return status.warnings.length ? badge("warn", `Serving, ${counted(status.warnings.length, "warning")}`) : badge("good", "Serving");
+}
+
+export function alerts(status) {
+  return [status.problems.map((text) => notice("bad", text)), status.warnings.map((text) => notice("warn", text))];
+}
+
+export function nodes(status, colourOf) {
+  if (!status.nodes.length) return empty("No node has joined yet.");
+  const most = Math.max(...status.nodes.map((node) => node.keys));
+  const rows = status.nodes.map((node) => {
+    const state = stateOf(node);
+    const who = [named(node.id, colourOf), node.trouble ? badge("bad", "refuses writes") : badge(TONES[state], state)];
+    if (TONES[state] === "bad") return [...who, ...Array(6).fill("–")];
+    return [
+      ...who,
+      [whole(node.keys), meter(colourOf(node.id), node.keys, most)],
+      part(node.slots_serving, node.slots),
+      part(node.bands - node.bands_loading, node.bands),
+      bytes(node.redis_bytes) + (Number(node.redis_bytes_max) ? ` of ${bytes(node.redis_bytes_max)}` : ""),
+      bytes(node.process_bytes),
+      `${whole(node.delivery_lag_s * 1000)} ms`,
+    ];
+  });
+  const facts = [
+    counted(status.boards, "board"),
+    counted(status.ladders, "ladder"),
+    `leader: ${status.leader || "none"}`,
+    ...status.ingests.map((one) => `topic ${one.topic}: lag ${whole(one.lag)}${one.running ? "" : " when last seen"}`),
+  ];
+  return [
+    table(["Node", "State", ">Keys", ">Slots", ">Bands", ">Redis", ">Process", ">Delivery lag"], rows),
+    h("p.footnote", facts.join(" · ")),
+  ];
+}
+
+export function bands(listed, colourOf) {
+  if (!listed.length) return empty("No bands. A ladder has them from its first score until its period closes.");
+  const most = Math.max(...listed.map((band) => band.count ?? 0));
+  return table(["Node", ">Players", ">Best", ">Worst", ">Reads/s", ">Writes/s"], listed.map((band) => [
+    [
+      named(band.node, colourOf),
+      band.moving_to && badge("warn", `moving to ${band.moving_to}`),
+      band.pinned_to && badge("plain", band.pinned_to === band.node ? "pinned" : `pinned to ${band.pinned_to}`),
+    ],
+    band.count
+      ? [whole(band.count), meter(colourOf(band.node), band.count, most)]
+      : badge(band.loading ? "warn" : "bad", band.loading ? "loading" : "out of reach"),
+    ...[band.best_score, band.worst_score].map((end) => (end ? score(end) : "–")),
+    whole(band.reads_per_s),
+    whole(band.writes_per_s),
+  ]));
+}
+
+/** `listed` has the bands of the ladder in view. */
+export function moves(status, listed, colourOf) {
+  const here = listed.filter((band) => band.moving_to);
+  const others = status.ladders_moving - here.length;
+  const loaded = Number(status.loading_keys);
+  const wanted = Math.max(loaded, status.loading_keys_total);
+  const items = [
+    here.map((band) => [named(band.node, colourOf), " → ", named(band.moving_to, colourOf), ": keys of this ladder"]),
+    others > 0 ? [`Moving keys of ${counted(others, here.length ? "other ladder" : "ladder")}`] : [],
+    status.ladders_loading
+      ? [[`Loading ${counted(status.ladders_loading, "ladder")}: ${whole(loaded)} of ${counted(wanted, "key")} or more`,
+        meter("", loaded, wanted)]]
+      : [],
+    status.nodes.filter((node) => stateOf(node) === "draining").map((node) => [
+      named(node.id, colourOf), ` is draining: ${counted(node.keys, "key")} and ${counted(node.slots, "slot")} left`]),
+    status.nodes.filter((node) => stateOf(node) === "loading" && node.slots_serving < node.slots).map((node) => [
+      named(node.id, colourOf), ` is loading ${counted(node.slots - node.slots_serving, "slot")}`]),
+  ].flat();
+  return [
+    status.paused && notice("warn", "Automatic balancing is paused."),
+    items.length ? h("ul", items.map((item) => h("li", item))) : h("p.muted", "Nothing is moving."),
+  ];
+}

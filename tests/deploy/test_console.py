@@ -1,0 +1,300 @@
+"""The console in a real Chromium. With SCREENSHOTS=FOLDER, each test leaves pictures of what it saw."""
+
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import zipfile
+from bisect import bisect_right
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from rankband import Client, ladder, parse_score, submission
+from rankband.v1 import coordinator_pb2 as api
+from rankband_router.http.console import files
+from tests.harness.tokens import SECRET, token
+from tests.harness.up import Up, wait_for
+from tests.harness.web import fetch
+
+# Chromium would otherwise call its makers as it starts.
+QUIET = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 740}
+MARKUP = '<img src=x onerror="document.title=1"><b>&amp;</b>'
+expect.set_options(timeout=15_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "The console's test needs chromium on PATH. make test-deploy installs it."
+    with sync_playwright() as driver, closing(driver.chromium.launch(executable_path=program, args=QUIET)) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """Fails a test in which a script threw, the policy blocked something, or a request left the router or wrote."""
+    with closing(browser.new_page(viewport=DESKTOP)) as page:
+        page.set_default_timeout(15_000)
+        complaints, page.sent = [], []
+        page.on("pageerror", lambda error: complaints.append(error.stack))
+        page.on("console", lambda line: line.text.startswith("Failed to load") or complaints.append(line.text))
+        page.on("request", lambda request: page.sent.append((request.method, request.url)))
+        yield page
+    assert not complaints
+    assert len({(method, url.split("/")[2]) for method, url in page.sent}) == 1
+    assert page.sent[0][0] == "GET"
+
+
+def look(page, name):
+    """Checks that nothing sticks out at either width."""
+    for size, suffix in ((PHONE, "-phone"), (DESKTOP, "")):
+        page.set_viewport_size(size)
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=Path(folder, f"{name}{suffix}.png"), full_page=True)
+
+
+def split(client, board, score, node):
+    request = api.SplitRequest(ladder=ladder(board), score=score, node=node)
+    wait_for(lambda: client.call(request, api.SplitResponse).progress.done)
+
+
+@pytest.fixture(scope="module")
+def arena(client):
+    """p1 to p600 on 600 down to 1, with the best 100 on node-1, the next 200 on node-2 and the rest on another."""
+    client.create_board("arena", windows=["all", "daily"], description=MARKUP)
+    client.submit_many(submission("arena", f"p{number}", 601 - number) for number in range(1, 601))
+    for score, node in ((500, "node-1"), (300, "node-2"), (0, "node-3")):
+        split(client, "arena", score, node)
+    return "arena"
+
+
+def test_bands_are_drawn_over_their_scores_in_the_colours_of_their_nodes(page, service, arena):
+    assert f"the console at {service.url}/console/" in service.output()
+    page.goto(f"{service.url}/#board=arena")
+    expect(page.locator("#health")).to_have_text("Serving")
+    expect(page.locator("#nodes tbody tr")).to_have_text([re.compile(f"node-{number}up") for number in (1, 2, 3)])
+    expect(page.locator("#moves")).to_contain_text("Nothing is moving")
+    expect(page.locator("#bands tbody tr").nth(1).locator("td")).to_contain_text(["node-2pinned", "200", "500", "301"])
+    for node, counted, inside in (("node-1", 100, 550), ("node-2", 200, 400), ("node-3", 300, 100)):
+        ribbon = page.locator(".band", has_text=f"{node} · {counted}").locator(".ribbon")
+        bar = page.locator(".bin", has_text=f"10 players from {inside},").locator(".bar")
+        over, under = ribbon.bounding_box(), bar.bounding_box()
+        assert over["x"] < under["x"] < over["x"] + over["width"]
+        dot = page.locator("#nodes .node", has_text=node)
+        colours = {
+            one.evaluate("one => getComputedStyle(one).getPropertyValue('--colour')") for one in (ribbon, bar, dot)
+        }
+        assert len(colours) == 1
+    page.get_by_label("Player id").fill("p150")
+    page.keyboard.press("Enter")
+    expect(page.locator(".standing")).to_have_text("#150 of 600 · top 25%")
+    expect(page.locator("#found .who")).to_have_text([f"p{number}" for number in range(148, 153)])
+    marker = page.locator(".marker line").bounding_box()
+    assert abs(marker["x"] - page.locator(".bin", has_text="from 450,").bounding_box()["x"]) < 5
+    look(page, "bands")
+    page.get_by_label("Player id").fill("nobody")
+    page.keyboard.press("Enter")
+    expect(page.locator("#found")).to_contain_text("nobody has no score in this ladder")
+
+
+def test_the_top_is_live_and_follows_the_board_period_and_segment(page, service, client, arena):
+    client.create_board("cup", windows=["season"], order="asc", decimals=2, public=True)
+    client.submit("cup", "old", 2**63 - 1)
+    client.close_season("cup", "S1", skip_grace=True)
+    page.goto(f"{service.url}/console/")
+    page.get_by_label("Board").select_option("cup")
+    expect(page.locator("#top")).to_contain_text("No scores here yet")
+    client.submit("cup", "ann", 6125, segments=["region:eu"])
+    client.submit("cup", "bob", 5980)
+    expect(page.locator("#top tr")).to_have_text(["1bob59.80", "2ann61.25"])
+    page.get_by_label("Segment").fill("region:eu")
+    page.keyboard.press("Enter")
+    expect(page.locator("#top tr")).to_have_text(["1ann61.25"])
+    page.go_back()
+    page.get_by_label("Period").select_option("period=S1")
+    page.reload()
+    expect(page.locator("#top tr")).to_have_text(["1old92,233,720,368,547,758.07"])
+    expect(page.locator(".bin")).to_have_count(1)
+    look(page, "season")
+    page.goto(f"{service.url}/console/#board=absent")
+    expect(page.locator("#top")).to_contain_text("there is none named absent")
+
+
+def test_markup_stays_text(page, service, client, new_board):
+    board, player = new_board(description=MARKUP, order=["desc", "asc"]), f"{MARKUP}/../?#"
+    client.submit(board, player, 7, subscores=[3], metadata=MARKUP)
+    client.set_name(player, f"\u202e{MARKUP}")
+    page.goto(f"{service.url}/console/#board={board}")
+    page.locator("#top button").click()
+    expect(page.locator("#found bdi")).to_have_text([f"\u202e{MARKUP}", player, MARKUP])
+    expect(page.locator("#about bdi")).to_have_text(MARKUP)
+    look(page, "markup")
+    page.goto(f"{service.url}/console/#board=<b>x</b>&period=<b>y</b>")
+    expect(page.locator("#top .notice")).to_be_visible()
+    expect(page.locator("main img, main b")).to_have_count(0)
+
+
+def test_moves_and_trouble_are_shown(page, service, arena):
+    """A real move is over in milliseconds, so here the router's own replies are edited on their way."""
+
+    def edit(name, change):
+        def answer(route):
+            change(reply := route.fetch().json())
+            route.fulfill(json=reply)
+
+        page.route(re.compile(f"/console/{name}"), answer)
+
+    def in_trouble(status):
+        status |= {"serving": False, "problems": ["bands that are loading: 1"], "paused": True, "ladders_moving": 3}
+        status |= {"ladders_loading": 1, "loading_keys": "120", "loading_keys_total": "300"}
+        status["nodes"][1] |= {"state": "NODE_STATE_DRAINING", "keys": "200", "slots": 7, "slots_serving": 7}
+        status["nodes"][2]["state"] = "NODE_STATE_DOWN"
+
+    def moving(reply):
+        reply["bands"][1]["moving_to"] = "node-1"
+        reply["bands"][2] = {"node": "node-1", "loading": True, "reads_per_s": 0, "writes_per_s": 0}
+
+    edit("status", in_trouble)
+    edit("bands", moving)
+    page.emulate_media(color_scheme="dark")
+    page.goto(f"{service.url}/console/#board=arena")
+    expect(page.locator("#health")).to_have_text("Not all serving")
+    expect(page.locator("#alerts")).to_have_text("bands that are loading: 1")
+    expect(page.locator("#moves li")).to_have_text(
+        [
+            "node-2 → node-1: keys of this ladder",
+            "Moving keys of 2 other ladders",
+            "Loading 1 ladder: 120 of 300 keys or more",
+            "node-2 is draining: 200 keys and 7 slots left",
+        ]
+    )
+    expect(page.locator(".unsettled text")).to_have_text(["node-2 → node-1 · 200", "node-1 · unknown"])
+    look(page, "trouble")
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def test_an_empty_service_a_lost_redis_and_a_lost_router(page, tmp_path):
+    with Up(tmp_path, "--shards", 2) as up, Client(up.address, token="") as client:
+        page.goto(up.url)
+        expect(page.locator("#histogram")).to_contain_text("There are no boards yet")
+        look(page, "empty")
+        client.create_board("first")
+        client.submit("first", "ann", 1)
+        page.reload()
+        expect(page.locator("#top tr")).to_have_text(["1ann1"])
+        redis = up.redis_pids()[1]
+        os.kill(redis, signal.SIGSTOP)
+        try:
+            expect(page.locator("#nodes tbody tr").nth(1)).to_contain_text(re.compile("unreachable|down"))
+            expect(page.locator("#alerts")).to_contain_text("node-2")
+        finally:
+            os.kill(redis, signal.SIGCONT)
+        up.kill()
+        expect(page.locator("#health")).to_have_text("No answer")
+        expect(page.locator("#top .stale tr")).to_have_text(["1ann1"])
+        look(page, "lost")
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    with Up(tmp_path_factory.mktemp("secured"), "--shards", 1, RANKBAND_AUTH_SECRET=SECRET) as up:
+        with Client(up.address, token=token("admin")) as client:
+            for name, public in (("open", True), ("shut", False)):
+                client.create_board(name, public=public)
+                client.submit(name, f"{name}-winner", 1)
+        yield up
+
+
+def test_a_token_opens_what_its_scope_allows_and_is_never_in_a_url(page, secured):
+    def use(text):
+        page.get_by_label("Token").fill(text)
+        page.keyboard.press("Enter")
+
+    page.goto(f"{secured.url}/console/#board=open")
+    expect(page.locator("#top")).to_contain_text("open-winner")
+    expect(page.locator("#nodes")).to_contain_text("needs an admin token")
+    look(page, "auth")
+    page.goto(f"{secured.url}/console/#board=shut")
+    expect(page.locator("#top")).to_contain_text("needs a service token")
+    use(token("admin", lifetime_s=-3600))
+    expect(page.locator("#refusal")).to_contain_text("expired")
+    use(token("service"))
+    expect(page.locator("#top")).to_contain_text("shut-winner")
+    expect(page.locator(".bin")).to_have_count(1)
+    for view in ("#nodes", "#moves", "#bands"):
+        expect(page.locator(view)).to_contain_text("needs an admin token")
+    use(token("admin"))
+    expect(page.locator(".band")).to_contain_text("node-1")
+    page.reload()
+    expect(page.locator("#health")).to_contain_text("Serving")
+    expect(page.locator("#sign-in")).to_be_hidden()
+    page.get_by_text("Forget token").click()
+    expect(page.locator("main")).not_to_contain_text(re.compile("shut-winner|node-1"))
+    assert not [url for url in (page.url, *(url for _, url in page.sent)) if "eyJ" in url]
+
+
+@pytest.mark.parametrize(
+    ("path", "statuses"),
+    [
+        ("status", [401, 403, 403, 403, 200, 403]),
+        ("bands?board=open", [401, 403, 403, 403, 200, 403]),
+        ("histogram?board=open", [401, 403, 200, 200, 200, 403]),
+        ("histogram?board=shut", [401, 403, 200, 200, 200, 200]),
+    ],
+)
+def test_the_consoles_own_reads_pass_the_gate(secured, path, statuses):
+    tokens = [*map(token, ("player", "service", "server", "admin")), token("server", boards=["shut"])]
+    headers = [{}, *({"Authorization": f"Bearer {one}"} for one in tokens)]
+    assert [fetch(secured.url, f"/console/{path}", headers=one).status for one in headers] == statuses
+
+
+def test_it_only_reads_and_is_closed_to_other_origins(service, new_board):
+    board = new_board(public=True)
+    for path in ("", "console.js", "status", f"bands?board={board}", f"histogram?board={board}"):
+        reply = fetch(service.url, f"/console/{path}")
+        assert (reply.status, reply.headers["cache-control"]) == (200, "private, no-cache")
+        assert "access-control-allow-origin" not in reply.headers
+        assert fetch(service.url, f"/console/{path}", "POST").failure == (405, "READ_ONLY")
+    policy = fetch(service.url, "/console/").headers["content-security-policy"]
+    assert set(re.findall(r"'[^']+'|\*|\w+:", policy)) == {"'none'", "'self'", "'script'"}
+    assert fetch(service.url, "/console/../files.py").failure == (404, "PATH_NOT_FOUND")
+
+
+@pytest.mark.parametrize("ties", ["first", "shared", "random"])
+@pytest.mark.parametrize("order", [["desc"], ["asc"], ["desc", "asc"], ["asc", "desc", "asc"]], ids="-".join)
+def test_the_histogram_counts_what_a_sorted_list_does(service, client, new_board, order, ties):
+    chance, ends = random.Random(1), [-(2**63), 2**63 - 1]
+    for scores in ([*ends, *(chance.randint(-150, 250) for _ in range(250))], [*ends, 0], ends[:1], [7] * 5):
+        board = new_board(order=order, decimals=1, ties=ties)
+        client.submit_many(
+            submission(board, f"p{number}", score, subscores=chance.choices([*ends, 0], k=len(order) - 1))
+            for number, score in enumerate(scores)
+        )
+        reply = fetch(service.url, "/console/histogram", board=board).json
+        edges = [int(edge.replace(".", "")) for edge in reply["edges"]]
+        wanted = Counter(bisect_right(edges, score) for score in scores)
+        assert reply["counts"] == [wanted[index] for index in range(len(edges) + 1)]
+        assert len(edges) <= 81
+        if len(scores) > 200:
+            assert parse_score(reply["edges"][-1], 1) < 300, "one wild score flattened the rest"
+
+
+def test_the_wheel_has_the_page(tmp_path):
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=root, check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    packed = {Path(name).name for name in zipfile.ZipFile(wheel).namelist() if "/console/static/" in name}
+    assert packed == {path.removeprefix(files.PATH) or "index.html" for path in files.by_path()}
