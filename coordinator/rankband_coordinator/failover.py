@@ -57,7 +57,8 @@ class Failover:
             for name, ladder in view.loading.items()
             if assignment.filled(ladder, view.ladder_revision(name), settled, reports)
         }
-        if full and await view.swap_each(full, also=[SLOTS_KEY]):
+        # A slot may have moved since. The keys that it sent stay sent, and its heir mends any that were unconfirmed.
+        if full and await view.swap_each(full):
             log.info("%d ladders are loaded, as every slot has sent its keys", len(full))
 
     def _takers(self, reports: dict[str, Report]) -> list[Life]:
