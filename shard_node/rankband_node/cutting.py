@@ -4,6 +4,7 @@ The player's slot has a snapshot past all of these changes, and no other slot's 
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from os.path import commonprefix
@@ -15,6 +16,7 @@ from rankband_core import finals, formats, journals, revisions
 from rankband_core.boards import Board
 from rankband_core.context import Context
 from rankband_core.finals import FINALS_SHELF, PAGE_FENCES, Manifest, Row
+from rankband_core.formats import Entry
 from rankband_core.keys import END
 from rankband_core.names import board_of, pointer, pointer_parts
 from rankband_core.revisions import Place, in_groups
@@ -26,6 +28,8 @@ _PLAN_POINTERS = 50_000
 # How far the clocks of two homes may differ.
 _SKEW_US = 10 * 10**6
 _RETRY_S = 0.05
+# What a seal has for the position confirmed, which no true entry does.
+_SEALED = -1
 
 
 class Cutter:
@@ -40,17 +44,17 @@ class Cutter:
 
     async def cut_journals(self, head: bytes, digest: bytes) -> None:
         store, prefix = self._store, digest.hex()
-        found, rest = [], head
+        kept = await store.journals()
+        await self._view.sync()
+        ended = [journal for journal in kept if journal not in self._view.lives]
+        await self._still_home()
+        # An append whose outcome was never known may have counted for nothing, so that no chain leads to it.
+        found, rest = [last async for last in in_groups(self._seal, ended)], head
         async for link in journals.chain(store, self._player, head):
             found.append(link.pointer)
             rest = link.previous
-        kept = await store.journals()
-        await self._view.sync()
-        # An append whose outcome was never known may have counted for nothing, so that no chain leads to it.
-        for journal in kept.keys() - self._view.lives.keys():
-            found.append(pointer(journal, await store.last_position(journal)))
         if rest:
-            found += await self._stranded(kept)
+            found += await self._stranded(kept, rest)
         await self._still_home()
         plans = [formats.encode(found[at : at + _PLAN_POINTERS]) for at in range(0, len(found), _PLAN_POINTERS)]
         await store.shelve(_PLANS_SHELF, {prefix + xxh3_64_hexdigest(plan): plan for plan in plans})
@@ -60,12 +64,30 @@ class Cutter:
                 pass
         await store.shelve(_PLANS_SHELF, dict.fromkeys(planned))
 
-    async def _stranded(self, kept: dict[str, int]) -> list[bytes]:
-        """Where one journal has dropped a link of the chain, another may still have earlier ones."""
+    async def _seal(self, journal: str) -> bytes:
+        """Ends the journal of an ended life for good, and points to its last true entry.
+
+        The life's last append may be on one replica, or still on its way. A seal in its place keeps it out.
+        """
+        store, time_us = self._store, self._context.clock.now_us()
+        position = await store.last_position(journal)
+        while position and not _is_seal(entry := await store.read_entry(journal, position)):
+            if entry is None:
+                await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED, [])))
+            else:
+                # Written again, or a read that missed it would find a gap.
+                await store.append(journal, position, entry)
+                position, time_us = position + 1, journals.time_of(entry)
+        return pointer(journal, max(position - 1, 0))
+
+    async def _stranded(self, kept: dict[str, int], broken: bytes) -> list[bytes]:
+        """Where a link of the chain has been dropped or sealed over, there may still be earlier ones."""
         retention, found = await journals.kept(self._store), []
-        for journal, first in kept.items() if retention and retention.horizon_us else ():
+        sealed = _is_seal(await self._store.read_entry(*pointer_parts(broken)))
+        horizon_us = math.inf if sealed else retention.horizon_us if retention else 0
+        for journal, first in kept.items() if horizon_us else ():
             async for position, entry in self._store.read_journal(journal, first):
-                if retention and journals.time_of(entry) > retention.horizon_us + _SKEW_US:
+                if journals.time_of(entry) > horizon_us + _SKEW_US:
                     break
                 if self._player in entry:
                     found.append(pointer(journal, position))
@@ -159,6 +181,10 @@ class Cutter:
 
     async def _edit(self, address: tuple[str, str], change: Callable[[bytes], bytes]) -> None:
         await _rewrite(partial(self._fetch, address), partial(self._store.swap_item, *address), change)
+
+
+def _is_seal(entry: bytes | None) -> bool:
+    return entry is not None and formats.decode(entry, Entry).confirmed == _SEALED
 
 
 async def _rewrite(

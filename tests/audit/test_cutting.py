@@ -47,7 +47,9 @@ async def test_stranded_and_uncounted_entries_are_cut_and_all_else_stays(context
     await Cutter(context, b"ann", still_home).cut_journals(pointer(C, 1), b"digest")
     for journal, past in pasts.items():
         left = [entry(time_us, b"anna", b"bob", previous=previous) for time_us, previous in past]
-        assert [data async for _, data in store.read_journal(journal, 1)] == left
+        *entries, seal = [data async for _, data in store.read_journal(journal, 1)]
+        assert entries == left
+        assert formats.decode(seal, Entry) == Entry(past[-1][0], -1, [])
     assert await store.shelves() == ["retention"]
 
 

@@ -115,28 +115,28 @@ def test_cluster_commands_and_backups_are_logged_but_not_looks_or_mistakes(clien
 
 
 def test_old_entries_go_and_no_score_with_them(tmp_path, ann):
-    def oldest():
+    def positions():
         with closing(sqlite3.connect(up.data / "store.db")) as store:
-            return store.execute("SELECT min(position) FROM entries").fetchone()[0]
+            return [position for (position,) in store.execute("SELECT position FROM entries")]
 
     with Up(tmp_path, "--shards", 1, "--journal-retention", "1s") as up, Client(up.address, token="") as client:
         client.create_board("kills", operator="add")
         client.submit("kills", "idle", 1, event_id="old")
         for _ in range(140):
             client.submit("kills", ann, 1)
-        wait_for(lambda: oldest() == 129)
+        wait_for(lambda: min(positions()) == 129)
         page = client.call(api.ListHistoryRequest(player=ann), api.ListHistoryResponse)
-        assert (len(page.changes), page.truncated) == (13, True)
+        assert (len(page.changes), page.truncated) == (14, True)
         refused = run_cli("void", "kills", "idle", "--event-id", "old", "--yes", RANKBAND_ADDRESS=up.address)
         assert "retention" in refused.stderr
         journal = json.loads(run_cli("status", "--json", RANKBAND_ADDRESS=up.address).stdout)["journal"]
-        assert (journal["retention_s"], journal["entries"], journal["size_bytes"] > 13 * 100) == (1, 13, True)
+        assert (journal["retention_s"], journal["entries"], journal["size_bytes"] > 14 * 100) == (1, 14, True)
         assert run_cli("backup", tmp_path / "copy", "--data", up.data).returncode == 0
 
     restored = Up(tmp_path / "restored", *up.flags)
     assert run_cli("restore", tmp_path / "copy", "--data", restored.data).returncode == 0
     with restored as up, Client(up.address, token="") as client:
         assert [(entry.player, entry.score) for entry in client.entries("kills")] == [(ann, 140), ("idle", 1)]
-        wait_for(lambda: oldest() is None)
+        wait_for(lambda: positions() == [1])  # the empty entry that begins the new journal
         client.erase(ann)
         assert files_with(up.data, ann) == []

@@ -32,8 +32,11 @@ class Store(Protocol):
 
     async def read_entry(self, journal: str, position: int) -> bytes | None: ...
 
-    async def swap_entry(self, journal: str, position: int, old: bytes, new: bytes) -> None:
-        """Replaces an entry only if it is still `old`; read it again to know. A late `append` does not undo it."""
+    async def swap_entry(self, journal: str, position: int, old: bytes | None, new: bytes) -> None:
+        """Replaces an entry only if it is still `old`; read it again to know. A late `append` does not undo it.
+
+        With None, it writes one where there is none.
+        """
 
     async def last_position(self, journal: str) -> int:
         """That of the last entry, or 0 if none is kept."""

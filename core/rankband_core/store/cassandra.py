@@ -84,6 +84,10 @@ class CassandraStore:
         return cls(Session(session), statements)
 
     async def append(self, journal: str, position: int, entry: bytes) -> None:
+        await self._mark_bucket(journal, position)
+        await self._run("append", journal, bucket_of(position), position, entry)
+
+    async def _mark_bucket(self, journal: str, position: int) -> None:
         bucket = bucket_of(position)
         if position == first_position(bucket):
             await self._session.run_together(
@@ -92,7 +96,6 @@ class CassandraStore:
                     (self._cql["mark_last"], (bucket, bucket, journal)),
                 ]
             )
-        await self._run("append", journal, bucket, position, entry)
 
     async def read_journal(self, journal: str, start: int) -> AsyncIterator[tuple[int, bytes]]:
         while True:
@@ -109,7 +112,9 @@ class CassandraStore:
         rows = await self._run("entry", journal, bucket_of(position), position)
         return rows[0][0] if rows else None
 
-    async def swap_entry(self, journal: str, position: int, old: bytes, new: bytes) -> None:
+    async def swap_entry(self, journal: str, position: int, old: bytes | None, new: bytes) -> None:
+        if old is None:
+            await self._mark_bucket(journal, position)
         await self._run("swap_entry", new, journal, bucket_of(position), position, old)
 
     async def last_position(self, journal: str) -> int:

@@ -67,9 +67,11 @@ class SqliteStore:
         rows = await self._file.read("SELECT entry FROM entries WHERE journal = ? AND position = ?", journal, position)
         return rows[0][0] if rows else None
 
-    async def swap_entry(self, journal: str, position: int, old: bytes, new: bytes) -> None:
+    async def swap_entry(self, journal: str, position: int, old: bytes | None, new: bytes) -> None:
+        if old is None:
+            return await self.append(journal, position, new)
         query = "UPDATE entries SET entry = ? WHERE journal = ? AND position = ? AND entry = ?"
-        await self._file.write((query, (new, journal, position, old)))
+        return await self._file.write((query, (new, journal, position, old)))
 
     async def last_position(self, journal: str) -> int:
         return (await self._file.read("SELECT max(position) FROM entries WHERE journal = ?", journal))[0][0] or 0
@@ -87,10 +89,10 @@ class SqliteStore:
 
     async def write_snapshot(self, slot: int, header: Header, blocks: Sequence[bytes]) -> None:
         name = (slot, header.epoch, header.position, header.journal)
-        await self._file.write(
-            *(("REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?)", (*name, *block)) for block in enumerate(blocks)),
-            _put_header(slot, header),
-        )
+        # One that comes after a later one is not kept, as it may hold a player who has been erased since.
+        put = """REPLACE INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6
+            WHERE NOT EXISTS (SELECT 1 FROM headers WHERE slot = ?1 AND (epoch, position, journal) > (?2, ?3, ?4))"""
+        await self._file.write(*((put, (*name, *block)) for block in enumerate(blocks)), _put_header(slot, header))
 
     async def latest_header(self, slot: int) -> Header | None:
         rows = await self._file.read(

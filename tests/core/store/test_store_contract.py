@@ -87,6 +87,7 @@ async def test_the_latest_snapshot_is_the_greatest_whenever_it_was_written(store
     await store.write_snapshot(3, first._replace(position=901), [b"late", b"late"])
     await store.affirm_header(3, second)
     assert await store.latest_header(3) == third
+    assert await store.read_snapshot(3, first._replace(position=901)) is None
     assert await store.read_snapshot(3, third) == [b"1", b"2", b"3"]
     assert await store.read_snapshot(4, await store.latest_header(4)) == [b"other", b"slot"]
 
@@ -155,6 +156,16 @@ async def test_a_swap_changes_only_what_is_still_as_it_was_read(store):
     assert await listed(store.read_shelf("shelf")) == [("item", b"new")]
     assert [await store.read_entry(*where) for where in (("a", 2), ("a", 3), ("b", 2))] == [b"cut", b"3", None]
     assert [await store.last_position(journal) for journal in "ab"] == [BUCKET_ENTRIES + 1, 0]
+
+
+async def test_a_swap_for_no_entry_keeps_a_late_append_out(store):
+    await fill(store, "a", range(1, BUCKET_ENTRIES + 1))
+    positions = (BUCKET_ENTRIES, BUCKET_ENTRIES + 1)
+    for position in positions:
+        await store.swap_entry("a", position, None, b"seal")
+    assert await store.last_position("a") == BUCKET_ENTRIES + 1
+    await store.append("a", BUCKET_ENTRIES + 1, b"late")
+    assert [await store.read_entry("a", position) for position in positions] == [b"%d" % BUCKET_ENTRIES, b"seal"]
 
 
 async def test_a_shelf_is_read_by_prefix(store):
