@@ -80,6 +80,9 @@ class Faults:
     async def cut_link(self):
         self._world.cut(self._random.choice(["network", "store", "registry", "watch"]), self._victim(), self._while_s())
 
+    async def misdirect(self):
+        self._cluster.network.misdirect(*self._random.sample(NODES, 2), self._while_s())
+
     async def leave_behind(self):
         """A node and a router that go on talking, and do not hear that the node has been replaced."""
         seconds = LEASE_S + self._while_s()
@@ -122,6 +125,7 @@ _KINDS = [
     Faults.crash_all,
     Faults.pause,
     Faults.cut_link,
+    Faults.misdirect,
     Faults.leave_behind,
     Faults.outage,
     Faults.lose_redis,

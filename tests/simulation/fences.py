@@ -6,7 +6,7 @@ import textwrap
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tests.simulation import stories
+from tests.simulation import erasure_stories, long_stories, stories
 
 
 class Fence(NamedTuple):
@@ -33,6 +33,7 @@ def switched_off(fence):
 
 _BANDS, _HOME, _WRITER = "rankband_node.bands:Bands.", "rankband_node.home:Home.", "rankband_node.writer:Writer."
 _DECIDE, _CHORES = "rankband_node.decide:_Batch.decide", "rankband_node.chores:Chores."
+_ERASE = "rankband_node.eraser:Eraser.erase"
 _HELD, _STALE = "await self._lease.held()", "not self._lease.holds()"
 
 FENCES = {
@@ -62,11 +63,46 @@ FENCES = {
         stories.refill_of_a_laggard,
         "exact_ranks",
     ),
+    "life of a call": Fence(
+        "rankband_node.node:Node.receive",
+        " or running.life.id != envelope.life",
+        "",
+        long_stories.delivery_to_another_node,
+        "exact_ranks",
+    ),
+    "cluster of a call": Fence(
+        "rankband_core.peers:admit",
+        "envelope.cluster != view.cluster_id",
+        "False",
+        long_stories.order_from_another_cluster,
+        "stray order",
+    ),
+    "later home": Fence(
+        "rankband_node.recovery:recover",
+        "header.epoch >= epochs[number]",
+        "False",
+        long_stories.map_from_a_backup,
+        "rebuildable",
+    ),
+    "second read of a header": Fence(
+        "rankband_node.recovery:recover",
+        " if latest[number] == headers[number]",
+        "",
+        long_stories.tail_dropped_during_a_recovery,
+        "durable",
+    ),
+    "revision of a report": Fence(
+        "rankband_coordinator.assignment:filled",
+        " and reports[band.life].revision >= generation",
+        "",
+        long_stories.refill_that_its_node_never_hears_of,
+        "exact_ranks",
+    ),
     "live count": Fence(
         "rankband_node.sorted_sets:SortedSets._expect", "size != expected", "False", stories.flush, "exact_ranks"
     ),
     "snapshot before serving": Fence(
-        _HOME + "_take", "await self.snapshots.write(", "(", stories.nothing_more, "rebuildable"
+        _HOME + "_take", "await self.snapshots.write(", "(", stories.every_slot_moves, "rebuildable"
     ),
     "dirty keys of a tail": Fence(
         "rankband_node.recovery:_replay", "note_keys(", "(", stories.undelivered, "exact_ranks"
@@ -94,7 +130,7 @@ FENCES = {
         stories.read_what_was_given_away,
         "exact_ranks",
     ),
-    "revision of a copy": Fence(
+    "move id": Fence(
         _BANDS + "copy",
         "self._view.ladder_revision(call.ladder) != call.revision",
         "False",
@@ -153,5 +189,45 @@ FENCES = {
     ),
     "players seen": Fence(
         "rankband_router.walk:Walk.take", "seen.add(player)", "pass", stories.between_two_bands, "clean_pages"
+    ),
+    "move between segments": Fence(
+        "rankband_node.memberships:place",
+        "current and current != named",
+        "False",
+        stories.change_region,
+        "exact_scores",
+    ),
+    "time of an erasure": Fence(
+        "rankband_node.erasures:refusal",
+        "write.time <= erased_at(erased, write.player)",
+        "False",
+        erasure_stories.erase_after_a_close,
+        "erased",
+    ),
+    "cut of the journals": Fence(
+        _ERASE, "await cutter.cut_journals(", "(", erasure_stories.erase_after_a_close, "erased"
+    ),
+    "seal": Fence(
+        "rankband_node.cutting:Cutter._seal",
+        "await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED, [])))",
+        "break",
+        erasure_stories.append_arrives_after_the_erasure(first_of_its_life=False),
+        "erased",
+    ),
+    "first entry": Fence(
+        _HOME + "_take",
+        "await self.writer.commit_apart()",
+        "pass",
+        erasure_stories.append_arrives_after_the_erasure(first_of_its_life=True),
+        "erased",
+    ),
+    "cut of the standings": Fence(
+        _ERASE, "await cutter.cut_standings()", "pass", erasure_stories.erase_after_a_close, "erased"
+    ),
+    "word to the caches": Fence(
+        _ERASE, "not await self._view.swap({ERASURE: 0})", "False", erasure_stories.erase_after_a_close, "erased"
+    ),
+    "wait for a close": Fence(
+        _ERASE, "while self._tables(slot, player):", "while False:", erasure_stories.erase_during_a_close, "convergence"
     ),
 }

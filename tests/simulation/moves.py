@@ -4,25 +4,31 @@ from msgspec import json
 from msgspec.structs import replace
 
 from rankband_core.keys import END
-from rankband_core.shardmap.entries import LADDERS, SLOTS_KEY, Move
+from rankband_core.shardmap.entries import LADDERS, SLOTS_KEY, Band, Ladder, Move
 from tests.simulation.workload import SCORES
 
 
-async def _swap(cluster, key, value):
+async def record(cluster, key, value):
     cluster.world.note("plan", key, value)
     await cluster.registry.swap({key: cluster.view.changed_at(key)}, {key: json.encode(value)})
 
 
 async def move_band(cluster, name, start, end, node):
     life = cluster.view.life_of[node]
-    await _swap(cluster, LADDERS + name, replace(cluster.view.ladders[name], move=Move(start, end, life.id, node)))
+    await record(cluster, LADDERS + name, replace(cluster.view.ladders[name], move=Move(start, end, life.id, node)))
 
 
 async def move_slots(cluster, numbers, node):
     heir, tenures = cluster.view.life_of[node].id, enumerate(cluster.view.slots)
-    await _swap(
+    await record(
         cluster, SLOTS_KEY, [replace(it, heir=heir) if n in numbers and it.life != heir else it for n, it in tenures]
     )
+
+
+async def refill(cluster, name, node):
+    """Has a whole ladder loaded again on a node, as failover does."""
+    band = Band(b"", cluster.view.life_of[node].id, node, loading=True)
+    await record(cluster, LADDERS + name, Ladder((band,)))
 
 
 async def finish_move(cluster, name, start, end, node):
@@ -49,7 +55,7 @@ async def move_any_band(cluster):
     ladder = view.ladders[name := random.choice(names)]
     if ladder.move:
         if cluster.world.chance(0.5):
-            await _swap(cluster, LADDERS + name, replace(ladder, move=None))
+            await record(cluster, LADDERS + name, replace(ladder, move=None))
         return
     band, end = random.choice(list(ladder.spans()))
     cut = view.layout(name).cut_before_score(random.choice(SCORES))

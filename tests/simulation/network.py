@@ -12,21 +12,30 @@ class Network:
     def __init__(self, world, on_submit):
         self.world = world
         self.listeners = {}  # a process and its receiver, by address
-        self.extra_delay = lambda sender, call: 0
+        self.extra_delay = lambda sender, address, call: 0
         self._on_submit = on_submit
+        self._misdirected = {}
+
+    def misdirect(self, address, to, seconds):
+        """As when a name still resolves to an address that another process has now."""
+        self._misdirected[address] = to
+        self.world.loop.outside(self.world.late(seconds), self._misdirected.pop, address, None)
 
     def send(self, sender, address, envelope):
         world, call = self.world, envelope.call
         reply = world.loop.create_future()
         if sender.dead:
             return reply
+        address = self._misdirected.get(address, address)
         if address not in self.listeners or self.listeners[address][0].dead:
             raise Refused(f"nothing listens at {address}")
         data, listener = frames.encode_envelope(envelope), self.listeners[address]
         repeated = not isinstance(call, Submit) and world.chance(world.noise_of("network").repeated)
         for copy in range(1 + repeated):
             if not world.loses("network", sender.name, address):
-                held_s = world.random.uniform(0, LATE_MAX_S / 2) if copy else self.extra_delay(sender.name, call)
+                held_s = (
+                    world.random.uniform(0, LATE_MAX_S / 2) if copy else self.extra_delay(sender.name, address, call)
+                )
                 delay_s = world.delay("network") + world.late(held_s)
                 world.loop.outside(delay_s, self._arrive, sender, listener, data, reply)
         return reply

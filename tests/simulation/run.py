@@ -14,6 +14,7 @@ from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.errors import Reason
+from rankband_core.finals import FINALS_SHELF
 from tests.simulation.callers import Callers
 from tests.simulation.checkers import check
 from tests.simulation.cluster import EVERYONE
@@ -27,6 +28,7 @@ from tests.simulation.world import DAYS, World
 
 CONVERGENCE_S = 30
 _FAULTS_S = 8
+_SWEEP_S = 5
 _STEPS_MAX = 200_000
 _TRAFFIC_MIN = {"applied": 35, "exact read": 10, "Copy": 1, "erasure": 1}
 
@@ -81,11 +83,21 @@ class Run:
             await self.cluster.view.until(self._at_rest)
             await asyncio.sleep(0.3)  # for the routers to hear
             before = await self._read_all()
-        for player in self.callers.history.erasures:
-            self.callers.history.remains += [(player, place) for place in self.cluster.places_with(player.encode())]
+        await self._find_remains()
         await self.cluster.restore()
         async with asyncio.timeout(CONVERGENCE_S):
             self.callers.history.restored = [before, await self._read_all()]
+
+    async def _find_remains(self):
+        def remains():
+            erased = self.callers.history.erasures
+            return [(player, place) for player in erased for place in self.cluster.places_with(player.encode())]
+
+        # A deposed coordinator may have written standings that nothing reads. Those are left to the next sweep.
+        if any(FINALS_SHELF in place for _, place in remains()):
+            self.cluster.replicas.unsure_share = 1  # as after a repair
+            await asyncio.sleep(_SWEEP_S)
+        self.callers.history.remains = remains()
 
     def _at_rest(self):
         view = self.cluster.view
@@ -125,11 +137,11 @@ async def random_story(run):
             await asyncio.sleep(world.random.expovariate(2))
 
     async def add_boards():
-        segmented = world.random.choice(["laps", "level", "level"])
-        await workload.create("laps", daily=True, segmented=segmented == "laps")
+        segmented, exclusive = world.random.choice(["laps", "level", "level"]), world.chance(0.5)
+        await workload.create("laps", daily=True, segmented=segmented == "laps", exclusive=exclusive)
         run.start(workload.leaver(world.random.uniform(0, _FAULTS_S)))
         await asyncio.sleep(world.random.uniform(0, _FAULTS_S))
-        await workload.create("level", segmented=segmented == "level")
+        await workload.create("level", segmented=segmented == "level", exclusive=exclusive)
 
     async def come_and_go():
         while workload.running:

@@ -11,7 +11,7 @@ _EVERYWHERE = {
     "SLOTS": SLOTS,
     "WAIT_S": 1.5,
     "BLOCK_ROWS": 3,
-    "BUCKET_ENTRIES": 2,
+    "BUCKET_ENTRIES": 1,
     "PAGE_FENCES": 2,
     "TOP_KEYS": 2,
     "BAND_KEYS_MIN": 2,

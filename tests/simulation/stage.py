@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial, wraps
+from itertools import count
 
 from rankband_core.keys import END, slot_of
 from tests.simulation.cluster import LEASE_S, NODES, ROUTERS
@@ -18,14 +19,32 @@ class Stage:
 
     def __init__(self, run):
         self.run, self.world, self.callers, self.cluster = run, run.world, run.callers, run.cluster
-        self.view = run.cluster.view
         self.ladder = next(iter(self.view.ladders))
         self.holder = self.view.ladders[self.ladder].bands[0].node
         self.home, self.third = (node for node in NODES if node != self.holder)
         self.player = self.players_of(self.home)[0]
 
+    @property
+    def view(self):
+        return self.cluster.view
+
+    def home_of(self, player):
+        return self.view.slots[slot_of(player.encode())].node
+
     def players_of(self, node):
-        return [player for player in PLAYERS if self.view.slots[slot_of(player.encode())].node == node]
+        return [player for player in PLAYERS if self.home_of(player) == node]
+
+    def request_of(self, name, number):
+        """A future, done when a process has sent this many more requests to the store or the registry."""
+        ask, sent, reached = self.world.ask, count(1), self.world.loop.create_future()
+
+        def counting(seam, process, *rest):
+            if process.name == name and next(sent) == number:
+                reached.set_result(None)
+            return ask(seam, process, *rest)
+
+        self.world.ask = counting
+        return reached
 
     def gain(self, identity=None, points=20):
         return Attempt("submit", (points,) * len(self.callers.history.rules[BOARD].signs), None, identity)
@@ -51,11 +70,34 @@ class Stage:
         """Gives a node the better half."""
         await self.move(node, end=self.view.layout(self.ladder).cut_before_score(4))
 
-    def delay(self, kind, seconds, sender=None, times=1):
+    def delay(self, kind, seconds, sender=None, times=1, to=None):
         left = iter(range(times))
-        self.cluster.network.extra_delay = lambda name, call: (
-            seconds if isinstance(call, kind) and sender in (None, name) and next(left, None) is not None else 0
-        )
+
+        def extra_delay(name, address, call):
+            meant = isinstance(call, kind) and sender in (None, name) and to in (None, address)
+            return seconds if meant and next(left, None) is not None else 0
+
+        self.cluster.network.extra_delay = extra_delay
+
+    def hold_up(self, name, verb):
+        """A process's calls of one verb of the store wait. Returns an event for the first, and one to let them go."""
+        store, reached, let_go = self.cluster.contexts[name].store, asyncio.Event(), asyncio.Event()
+        usual = getattr(store, verb)
+
+        async def call(*arguments):
+            reached.set()
+            await let_go.wait()
+            return await usual(*arguments)
+
+        setattr(store, verb, call)
+        return reached, let_go
+
+    async def leave_one_slot(self):
+        """`home` keeps only that of `player`."""
+        kept = slot_of(self.player.encode())
+        others = [n for n, it in enumerate(self.view.slots) if it.node == self.home and n != kept]
+        await move_slots(self.cluster, others, self.holder)
+        await asyncio.sleep(0.5)
 
     async def replace(self, node):
         """Crashes a node, and returns when it has a new life and the others have its slots."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from rankband_core.calls import Copy, Deliver
 from rankband_core.keys import END, slot_of
-from tests.simulation.model import Attempt
+from tests.simulation.model import SEGMENTS, Attempt
 from tests.simulation.moves import move_band, move_slots
 from tests.simulation.stage import CURRENT, LAGGING, TAKEOVER_S, story
 from tests.simulation.workload import BOARD, PLAYERS
@@ -14,8 +14,10 @@ from tests.simulation.world import CLOSES_FROM_S, START_US
 
 
 @story
-async def nothing_more(stage):
-    pass
+async def every_slot_moves(stage):
+    for node in (stage.holder, stage.home):
+        await move_slots(stage.cluster, range(len(stage.view.slots)), node)
+        await asyncio.sleep(0.5)
 
 
 @story
@@ -45,9 +47,8 @@ async def read_the_replaced_band(stage):
 @story
 async def heirs_disagree(stage):
     """An append reached one replica. The first heir sees it, but loses its lease; the second does not see it."""
-    replicas, players = stage.cluster.replicas, stage.players_of(stage.home)
-    await move_slots(stage.cluster, [slot_of(player.encode()) for player in players[1:]], stage.holder)
-    await asyncio.sleep(0.5)
+    replicas = stage.cluster.replicas
+    await stage.leave_one_slot()
     replicas.unsure_share, replicas.fate = 1, lambda name, table: {stage.home: "partial", stage.third: "lost"}.get(name)
     stage.try_write()
     await asyncio.sleep(0.3)
@@ -226,11 +227,19 @@ async def one_player_at_once(stage):
 
 
 @story
+async def change_region(stage):
+    await stage.run.workload.create("level", segmented=True, exclusive=True)
+    for segment in SEGMENTS:
+        write = replace(stage.run.workload.write("level"), time=None, segment=segment)
+        await stage.callers.submit("level", stage.player, write)
+
+
+@story
 async def between_two_bands(stage):
     """A player's new key is in one band before the old one has left the other."""
     await stage.split(stage.third)
     entries = (await stage.callers.page(BOARD, len(PLAYERS))).entries
-    stage.cluster.network.extra_delay = lambda _, call: int(isinstance(call, Deliver) and bool(call.parts[0].absent))
+    stage.cluster.network.extra_delay = lambda _, __, call: isinstance(call, Deliver) and bool(call.parts[0].absent)
     for entry in (entries[0], entries[-1]):
         stage.run.start(stage.callers.submit(BOARD, entry.player, stage.gain(points=100 * (4 - entry.score))))
     await asyncio.sleep(0.3)

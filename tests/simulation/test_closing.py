@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import replace
-from itertools import count
 
 import pytest
 
@@ -35,15 +34,7 @@ def crash_at(step, crash, states):
             score = (points,) * len(stage.callers.history.rules["laps"].signs)
             await stage.callers.submit("laps", player, replace(stage.gain(), score=score, time=START_US))
         await stage.view.until(lambda: stage.view.closing)
-        leader, ask, sent, reached = stage.view.leader.node, stage.world.ask, count(1), asyncio.Event()
-
-        def counting(seam, process, *rest):
-            if process.name == leader and next(sent) == step:
-                reached.set()
-            return ask(seam, process, *rest)
-
-        stage.world.ask = counting
-        await reached.wait()
+        await stage.request_of(leader := stage.view.leader.node, step)
         states.extend(entry.state for entry in stage.view.periods.values())
         await crash(stage, leader)
 

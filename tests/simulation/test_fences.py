@@ -15,4 +15,4 @@ def test_a_checker_notices_a_fence_that_is_off(name):
 
 
 def test_every_checker_is_shown_to_notice_something():
-    assert {fence.checker for fence in FENCES.values()} == {checker.__name__ for checker in CHECKERS}
+    assert {fence.checker for fence in FENCES.values()} >= {checker.__name__ for checker in CHECKERS}

@@ -36,7 +36,7 @@ class Workload:
         self._random = callers.world.random
         self._ids = count(1)
 
-    async def create(self, name, operator=None, daily=False, segmented=False):
+    async def create(self, name, operator=None, daily=False, segmented=False, exclusive=False):
         random = self._random
         columns = [
             pb.Column(order=random.choice([pb.ORDER_DESC, pb.ORDER_ASC])) for _ in range(random.choice([1, 1, 2]))
@@ -46,7 +46,7 @@ class Workload:
         if daily:
             board.MergeFrom(pb.Board(windows=[pb.WINDOW_ALL, pb.WINDOW_DAILY], grace_s=GRACE_S))
         if segmented:
-            board.MergeFrom(pb.Board(segments=SEGMENTS, exclusive_dimensions=random.choice([[], ["region"]])))
+            board.MergeFrom(pb.Board(segments=SEGMENTS, exclusive_dimensions=["region"] * exclusive))
         await self._callers.insist(partial(self._callers.create, board))
 
     def write(self, board, identity=None, action="submit", huge=False):
