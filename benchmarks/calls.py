@@ -10,15 +10,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
 from benchmarks.bare import BareRedis, bare_redis
+from benchmarks.ceiling import ceilings
 from benchmarks.crowd import BOARD, Crowd
 from benchmarks.figures import Figure, Options, interleaved
 from benchmarks.systems import Nakama, Podium, System
+from benchmarks.usage import bytes_a_player
 from benchmarks.work import Work, check_board
 from rankband import Client
-from tests.harness.up import Up, run_cli
+from tests.harness.up import RANKBAND, Up, clean_environment
 
 _OURS, _BARE, _PLAIN, _PODIUM, _NAKAMA = "Rankband", "bare Redis", "the plain service", "Podium", "Nakama"
 
@@ -30,7 +30,7 @@ class Row(NamedTuple):
     batch: bool = False
 
 
-def _rows(work: Work) -> list[Row]:
+def rows(work: Work) -> list[Row]:
     return [
         Row("Batches of 1,000 updates", lambda s: work.updates(s, 1000, False, 8), {_BARE: 0.55}, True),
         Row("Batches of 1,000 updates, with ranks", lambda s: work.updates(s, 1000, True, 8), {_PODIUM: 2}, True),
@@ -62,7 +62,8 @@ def filled_rankband(crowd: Crowd, *flags: str) -> Iterator[tuple[Up, Client, Sys
 
 
 def rebalance(address: str, **variables: str) -> None:
-    run_cli("coordinator", "rebalance", RANKBAND_ADDRESS=address, **variables).check_returncode()
+    environment = clean_environment(RANKBAND_ADDRESS=address, **variables)
+    subprocess.run([*RANKBAND, "coordinator", "rebalance"], env=environment, stdout=subprocess.DEVNULL, check=True)
 
 
 @contextmanager
@@ -85,13 +86,13 @@ def run(options: Options) -> Iterator[Figure]:
     crowd = Crowd(options.players)
     work = Work(crowd, options.seconds)
     with bare_redis(crowd) as bare, filled_rankband(crowd) as (up, client, ours), _plain_service(crowd, bare) as plain:
-        resident = sum(process.memory_info().rss for process in (psutil.Process(up.pid), *up.descendants()))
+        memory, note = bytes_a_player(up, crowd.size)
         yield Figure(
-            "Memory for a player", resident / crowd.size, "B", _BARE, bare.resident_bytes() / crowd.size, at_most=2.5
+            "Memory for a player", memory, "B", _BARE, bare.resident_bytes() / crowd.size, at_most=2.5, note=note
         )
         systems = [ours, plain, *_peers(options, crowd)]
 
-        for row in _rows(work):
+        for row in rows(work):
             if options.wants(row.name):
                 measures = {s.name: partial(row.measure, s) for s in systems if s.batches or not row.batch}
                 rates = interleaved(options.rounds, measures | ({_BARE: bare.update} if _BARE in row.floors else {}))
@@ -108,6 +109,7 @@ def run(options: Options) -> Iterator[Figure]:
         yield from _against_ourselves(options, work, ours)
         if options.wants(name := "Cold start after kill -9"):
             yield Figure(name, crowd.size / _restart_s(up), "/s", "a bare bulk ZADD", bare.load(), at_least=0.5)
+        yield from ceilings(options, work, ours)
         check_board(client, BOARD, ours.scores)
 
 

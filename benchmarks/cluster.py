@@ -4,14 +4,15 @@ import signal
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 from benchmarks.bare import bare_redis
 from benchmarks.calls import filled_rankband
 from benchmarks.crowd import BOARD, Crowd, player
+from benchmarks.doors import timed
 from benchmarks.figures import Figure, Options, interleaved
 from benchmarks.systems import System
 from benchmarks.work import Work, check_board
@@ -26,14 +27,19 @@ _UPDATES_A_SECOND = _READS_A_SECOND = 1000
 _BARE = "a bare bulk ZADD"
 
 
-def run(options: Options) -> Iterator[Figure]:
-    crowd = Crowd(options.players)
+@contextmanager
+def on_cassandra(nodes: int) -> Iterator[tuple[Cluster, Cassandra]]:
     with ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory()))
         cassandra = Cassandra(folder, tuned=True)
         held.callback(cassandra.kill)
         cassandra.start()
-        cluster = held.enter_context(Cluster(folder, nodes=_NODES, store=cassandra.url()))
+        yield held.enter_context(Cluster(folder, nodes=nodes, store=cassandra.url())), cassandra
+
+
+def run(options: Options) -> Iterator[Figure]:
+    crowd = Crowd(options.players)
+    with on_cassandra(_NODES) as (cluster, _):
         client = cluster.client(timeout_s=120)
 
         # One node stays empty for now, so that the rebalance is that of a cluster which has grown.
@@ -61,15 +67,9 @@ def run(options: Options) -> Iterator[Figure]:
 
         if options.wants(name := "Back after a node's death"):
             allowed_s = cluster.lease_s + cold_s / _NODES
-            back_s = _timed(partial(_fail_over, cluster, client, ours, crowd))
+            back_s = timed(partial(_fail_over, cluster, client, ours, crowd))
             yield Figure(name, back_s, "s", "a lease and a cold start of its share", allowed_s, at_most=1)
         check_board(client, BOARD, ours.scores)
-
-
-def _timed(work: Callable[[], object]) -> float:
-    began = time.monotonic()
-    work()
-    return time.monotonic() - began
 
 
 def _rebalancing(name: str, client: Client, ours: System, crowd: Crowd) -> Iterator[Figure]:
@@ -97,7 +97,7 @@ def _cold_start_s(cluster: Cluster) -> tuple[float, float]:
         role.launch()
     for role in roles:
         role.wait_serving()
-    loading_s = _timed(cluster.wait_whole)
+    loading_s = timed(cluster.wait_whole)
     return time.monotonic() - began, loading_s
 
 

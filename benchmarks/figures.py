@@ -34,18 +34,25 @@ class Figure:
     baseline_value: float = 0
     at_least: float | None = None
     at_most: float | None = None
+    note: str = ""
+
+    @property
+    def ratio(self) -> float:
+        return self.value / self.baseline_value
 
     def __str__(self) -> str:
         line = f"{self.work:52}{_number(self.value):>10} {self.unit:8}"
-        if not self.baseline:
-            return line
-        ratio = self.value / self.baseline_value
-        line += f"{ratio:6.2f} × {self.baseline} ({_number(self.baseline_value)})"
+        if self.baseline:
+            line += f"{self.ratio:6.2f} × {self.baseline} ({_number(self.baseline_value)})"
         if self.at_least is not None:
-            line += f"; at least {self.at_least}: {'met' if ratio >= self.at_least else 'MISSED'}"
+            line += f"; at least {self.at_least}: {'met' if self.ratio >= self.at_least else 'MISSED'}"
         if self.at_most is not None:
-            line += f"; at most {self.at_most}: {'met' if ratio <= self.at_most else 'MISSED'}"
-        return line
+            line += f"; at most {self.at_most}: {'met' if self.ratio <= self.at_most else 'MISSED'}"
+        return line + f"; {self.note}" * bool(self.note)
+
+
+def listed(parts: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {_number(value)}" for name, value in parts.items())
 
 
 def _number(value: float) -> str:

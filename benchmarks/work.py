@@ -24,20 +24,20 @@ class Work:
         self._seconds = seconds
 
     def updates(self, system: System, size: int, with_rank: bool, in_flight: int, hot: bool = False) -> float:
-        steps = [self.update(system, size, with_rank, hot) for _ in range(self._calls(size))]
+        steps = [self.update(system, size, with_rank, hot) for _ in range(self.calls(size))]
         return size * self.run(system, steps, in_flight).rate
 
     def idle_update_ms(self, system: System) -> float:
         return self.run(system, [self.update(system, 1, True) for _ in range(2000)], 1).p50_ms["write"]
 
     def reads(self, system: System, ask: Callable[[list[int]], Request], size: int, in_flight: int) -> float:
-        steps = [(ask(self._crowd.anyone(size)), []) for _ in range(self._calls(size))]
+        steps = [(ask(self._crowd.anyone(size)), []) for _ in range(self.calls(size))]
         return size * self.run(system, steps, in_flight).rate
 
     def tops(self, system: System, size: int, in_flight: int) -> float:
         """One call in twenty is an update, which is not counted."""
         reads: list[Step] = [(system.top(size), [])] * _READS_FOR_EACH_WRITE
-        turns = ([*reads, self.update(system, 1, False)] for _ in range(self._calls(1) // len(reads)))
+        turns = ([*reads, self.update(system, 1, False)] for _ in range(self.calls(1) // len(reads)))
         return self.run(system, list(chain.from_iterable(turns)), in_flight).rate * len(reads) / (len(reads) + 1)
 
     def paced(self, system: System, updates_a_second: int, reads_a_second: int, size: int = 20, **options: Any) -> Run:
@@ -60,7 +60,7 @@ class Work:
             system.count(updates)
         return run
 
-    def _calls(self, size: int) -> int:
+    def calls(self, size: int) -> int:
         return int(self._seconds * min(_CALLS_A_SECOND, _ITEMS_A_SECOND / size))
 
 

@@ -36,6 +36,10 @@ class ServerProcess:
         self.log = log
         self._process = None
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def launch(self):
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)

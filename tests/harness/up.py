@@ -80,10 +80,6 @@ class RankbandProcess(ServerProcess):
         """Of the HTTP port, which is a new one on each start."""
         return wait_for(lambda: re.search(r"http://[\d.]+:\d+", self.output()))[0]
 
-    @property
-    def pid(self):
-        return self._process.pid
-
     def output(self):
         """Both streams, since the last start."""
         return self.log.read_text()
