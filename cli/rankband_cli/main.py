@@ -12,6 +12,7 @@ from rankband_cli.arguments import RootGroup
 from rankband_cli.commands import (
     audit,
     backup,
+    bench,
     board,
     coordinator,
     ingest,
@@ -45,6 +46,7 @@ app.add_typer(transfer.app)
 app.add_typer(status.app)
 app.add_typer(coordinator.app, name="coordinator")
 app.add_typer(backup.app)
+app.add_typer(bench.app)
 app.add_typer(ingest.app, name="ingest")
 app.add_typer(token.app, name="token")
 

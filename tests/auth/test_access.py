@@ -147,3 +147,15 @@ def test_no_secret_is_in_a_log_or_a_command_line(secured, client_of):
     between_roles = psutil.Process(*secured.child_pids("serve node")).environ()["RANKBAND_CLUSTER_SECRET"]
     seen = told + secured.output() + " ".join(word for child in secured.descendants() for word in child.cmdline())
     assert not [secret for secret in (SECRET, between_roles, *forged.split(".")) if secret in seen]
+
+
+def test_bench_works_over_tls_and_needs_an_admin(secured, client_of):
+    boards = client_of(token("admin")).list_boards()
+    words = ["bench", "--players", 100, "--seconds", 1, "--updates", 100, "--reads", 20, "--json"]
+    done = secured.cli(token("admin"), *words)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["writes"]["count"] > 0
+    refused = secured.cli(token("server"), *words)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "admin scope" in refused.stderr
+    assert client_of(token("admin")).list_boards() == boards

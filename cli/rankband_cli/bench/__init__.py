@@ -1,0 +1,1 @@
+"""`rankband bench`: a load on a scratch board, and what became of it."""
