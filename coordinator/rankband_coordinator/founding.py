@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rankband_core import catalog, formats, ingests
 from rankband_core.boards import Board
 from rankband_core.context import Context
-from rankband_core.errors import Misconfigured
+from rankband_core.errors import Damaged, Misconfigured
 from rankband_core.formats import ERAS_SHELF
 from rankband_core.keys import SLOTS
 from rankband_core.names import period_of
@@ -38,7 +38,10 @@ async def found(context: Context, recover_after_s: float | None) -> None:
         if cluster := view.cluster:
             await store.shelve(ERAS_SHELF, {f"{cluster.era:010}": formats.encode(cluster.id)})
             await catalog.claim(store, cluster.id)
-            await _fill(context, cluster)
+            try:
+                await _fill(context, cluster)
+            except Damaged as error:
+                raise Misconfigured(str(error)) from None
             continue
         if await catalog.claimant(store):
             if recover_after_s is None:

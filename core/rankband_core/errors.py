@@ -33,6 +33,7 @@ class Reason(StrEnum):
     RATE_LIMITED = "RATE_LIMITED"
     # A write may have counted: send it again only with its event id or position.
     OUTCOME_UNKNOWN = "OUTCOME_UNKNOWN"
+    DATA_DAMAGED = "DATA_DAMAGED"
     INTERNAL = "INTERNAL"
 
 
@@ -59,6 +60,7 @@ STATUS = {
     Reason.OVERLOADED: StatusCode.UNAVAILABLE,
     Reason.RATE_LIMITED: StatusCode.UNAVAILABLE,
     Reason.OUTCOME_UNKNOWN: StatusCode.UNAVAILABLE,
+    Reason.DATA_DAMAGED: StatusCode.DATA_LOSS,
     Reason.INTERNAL: StatusCode.INTERNAL,
 }
 
@@ -73,6 +75,13 @@ class Failure(Exception):
 
 class Unreachable(Exception):
     """A peer, the store or the map gave no answer. What was asked of it may still happen."""
+
+
+class Damaged(Unreachable):
+    """The store gave other bytes than it was given. Like an outage, it stops only the work that needs them."""
+
+    def __init__(self, what: str, how: str) -> None:
+        super().__init__(f"{what} is damaged: {how}. Repair the store, or restore a backup")
 
 
 class Refused(Exception):
@@ -93,6 +102,8 @@ def as_failure(error: Exception) -> Failure:
         return error
     if isinstance(error, Refused):
         return Failure(Reason.NOT_READY, f"{error}; try again")
+    if isinstance(error, Damaged):
+        return Failure(Reason.DATA_DAMAGED, str(error))
     if isinstance(error, Unreachable):
         return Failure(Reason.OUTCOME_UNKNOWN, f"{error}; try again")
     logging.getLogger(__name__).error("a call failed unexpectedly", exc_info=error)

@@ -1,4 +1,4 @@
-"""What the store holds: a version byte, then one of these as MessagePack.
+"""What the store holds: a version byte, a checksum, then one of these as MessagePack.
 
 Fields are stored by position. Add new ones last, with a default; any other change needs a new version and a migration.
 
@@ -11,10 +11,13 @@ from typing import TypeVar
 
 from msgspec import Struct, field, msgpack
 from msgspec.structs import replace
+from xxhash import xxh3_64_digest
 
-from rankband_core.errors import Misconfigured, Reason
+from rankband_core.errors import Damaged, Misconfigured, Reason
 
 VERSION = 1
+# Every version must begin alike, as the checksum is what tells another version from damage.
+_HEAD_BYTES = 9
 
 # Shelves. Each founding of a cluster on a store adds an era; the claim names the cluster that uses the store now,
 # and is the one thing that a backup leaves out.
@@ -199,12 +202,16 @@ _encoder = msgpack.Encoder()
 
 
 def encode(value: object) -> bytes:
-    return bytes([VERSION]) + _encoder.encode(value)
+    body = _encoder.encode(value)
+    return bytes([VERSION]) + xxh3_64_digest(body, VERSION) + body
 
 
-def decode(data: bytes, kind: type[T]) -> T:
+def decode(data: bytes, kind: type[T], what: str = "a value in the store") -> T:
+    body = memoryview(data)[_HEAD_BYTES:]
+    if not body or xxh3_64_digest(body, data[0]) != data[1:_HEAD_BYTES]:
+        raise Damaged(what, "it fails its checksum")
     check_version(data[0], "store")
-    return msgpack.decode(memoryview(data)[1:], type=kind)
+    return msgpack.decode(body, type=kind)
 
 
 def check_version(version: int, where: str) -> None:

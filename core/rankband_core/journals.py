@@ -6,9 +6,11 @@ from typing import NamedTuple
 from msgspec import Raw, Struct, msgpack
 
 from rankband_core import formats
+from rankband_core.errors import Damaged
 from rankband_core.formats import Change
 from rankband_core.names import pointer_parts
 from rankband_core.store import Store
+from rankband_core.store.buckets import bucket_of
 
 ACTIONS_SHELF = "actions/"  # + days since 1970: what admins did to boards, periods and the cluster
 DAY_US = 86_400 * 10**6
@@ -47,6 +49,20 @@ class _Dated(Struct, array_like=True):
     time_us: int
 
 
+def entry_name(journal: str, position: int) -> str:
+    return f"entry {position} of the store's journal {journal}"
+
+
+async def require_dropped(store: Store, journal: str, missing: int, last: int) -> None:
+    """Raises `Damaged` unless the retention explains a missing entry. `last` is the journal's last position.
+
+    The last entry proves nothing, as a write of unknown outcome is seen by some reads only.
+    """
+    first = (await store.journals()).get(journal) if missing < last else None
+    if first and bucket_of(first) <= bucket_of(missing):
+        raise Damaged(entry_name(journal, missing), "it is missing")
+
+
 def time_of(entry: bytes) -> int:
     return formats.decode(entry, _Dated).time_us
 
@@ -67,8 +83,12 @@ def without(entry: bytes, player: bytes) -> bytes:
 
 async def chain(store: Store, player: bytes, pointer: bytes) -> AsyncIterator[Link]:
     """Newest first. If the last link has a `previous`, the rest was dropped or cut."""
-    while pointer and (entry := await store.read_entry(*pointer_parts(pointer))):
-        outline = formats.decode(entry, _Outline)
+    while pointer:
+        journal, position = pointer_parts(pointer)
+        if (entry := await store.read_entry(journal, position)) is None:
+            await require_dropped(store, journal, position, await store.last_position(journal))
+            return
+        outline = formats.decode(entry, _Outline, entry_name(journal, position))
         link = Link(pointer, outline.time_us, [change for raw in outline.changes if (change := _own(raw, player))])
         if not link.changes:
             return

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from rankband_core import gil
-from rankband_core.errors import Misconfigured, Unreachable
+from rankband_core.errors import Damaged, Misconfigured, Unreachable
 from rankband_core.sqlite_scrub import Scrubber
 
 # How long another process may hold the write lock.
@@ -108,6 +108,8 @@ class SqliteFile:
         try:
             return await self._loop.run_in_executor(self._readers, self._query, sql, values, paged)
         except sqlite3.DatabaseError as error:
+            if _code(error) == sqlite3.SQLITE_CORRUPT:
+                raise Damaged(str(self._path), str(error)) from error
             raise Unreachable(f"cannot read {self._path}: {error}") from error
 
     def _query(self, sql: str, values: Sequence[object], paged: bool) -> list[Row]:

@@ -15,14 +15,15 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from rankband.checksum import checksum_line
-from rankband_core import finals, formats
+from rankband_core import finals, formats, revisions
 from rankband_core.boards import Board
 from rankband_core.context import Context
-from rankband_core.errors import Failure, Reason, Unreachable, invalid
+from rankband_core.errors import Damaged, Failure, Reason, Unreachable, invalid
 from rankband_core.finals import BLOCK_ROWS, PAGE_FENCES, Kind, Manifest, Row
 from rankband_core.keys import END, Layout
 from rankband_core.names import board_of, is_ladder, period_of
 from rankband_core.shardmap.entries import Edition
+from rankband_core.shardmap.view import ShardMap
 from rankband_core.soundings import together
 from rankband_core.store import Store
 from rankband_router.batcher import Answers, Asker
@@ -34,11 +35,13 @@ R = TypeVar("R")
 _CACHE_BYTES_MAX = 8 << 20
 _ITEM_OVERHEAD_BYTES = 200
 _ITEMS_AT_ONCE = 32
+_BLOCK = "a block of these final standings"
 
 
 class _Cache:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, view: ShardMap) -> None:
         self._store = store
+        self._view = view
         self._items: OrderedDict[tuple[str, str], tuple[Any, int]] = OrderedDict()
         self._bytes = 0
 
@@ -46,10 +49,39 @@ class _Cache:
         self._items, self._bytes = OrderedDict(), 0
 
     async def get(self, address: tuple[str, str], decode: Callable[[bytes], R]) -> R | None:
+        shelf, name = address
+
+        async def fetch() -> bytes | None:
+            return (await self._store.fetch(shelf, [name])).get(name)
+
+        return await self._get(address, fetch, decode)
+
+    async def ladders(self, period: str, edition: Edition) -> int | None:
+        """How many of an edition's ladders have a manifest."""
+
+        async def count() -> bytes:
+            return b"%d" % len(await revisions.manifests(self._store, period, edition))
+
+        return await self._get((period, edition.id), count, int)
+
+    async def lack(self, board: Board, period: str) -> Exception:
+        """What to raise for an item that is not there. Standings are dropped only after they leave the map."""
+        view = self._view
+        with suppress(Unreachable):
+            await view.sync()
+            if board.id in view.boards_by_id and (entry := view.periods.get(period)) and entry.state == "closed":
+                return Damaged(_BLOCK, "it is missing")
+        return _gone()
+
+    async def _get(
+        self, address: tuple[str, str], fetch: Callable[[], Awaitable[bytes | None]], decode: Callable[[bytes], R]
+    ) -> R | None:
         if address not in self._items:
-            (shelf, name), items = address, self._items
+            items = self._items
             try:
-                data = (await self._store.fetch(shelf, [name])).get(name)
+                data = await fetch()
+            except Damaged:
+                raise
             except Unreachable as error:
                 raise Failure(Reason.NOT_READY, f"past periods are in the store, which failed: {error}") from None
             if data is None:
@@ -68,7 +100,7 @@ class _Cache:
 
 class Block:
     def __init__(self, layout: Layout, data: bytes) -> None:
-        rows = formats.decode(data, list[Row | None])
+        rows = formats.decode(data, list[Row | None], _BLOCK)
         self.size = len(rows)
         self.offsets = [offset for offset, row in enumerate(rows) if row]
         self.rows = list(filter(None, rows))
@@ -82,6 +114,7 @@ class FinalLadder:
         self._cache = cache
         self._address = partial(finals.address, edition, name)
         self._board = board
+        self._period = period_of(name)
         self._layout = board.layout(name)
 
     async def records(self, asks: Sequence[tuple[str, bytes]]) -> list[bytes]:
@@ -93,7 +126,7 @@ class FinalLadder:
                 by_bucket[number].append((player, mark))
             else:
                 by_block[0].append(player)
-        async for number, bucket in self._load("players", by_bucket, lambda data: formats.decode(data, bytes)):
+        async for number, bucket in self._load("players", by_bucket, lambda data: formats.decode(data, bytes, _BLOCK)):
             for player, mark in by_bucket[number]:
                 for candidate in finals.blocks_in(bucket, mark):
                     by_block[candidate].append(player)
@@ -161,7 +194,7 @@ class FinalLadder:
         for ask in asks:
             by_page[_index(self.manifest.fences, ask)].append(ask)
         by_block: defaultdict[int, list[tuple[Ask, bytes]]] = defaultdict(list)
-        async for page, fences in self._load("fences", by_page, lambda data: formats.decode(data, list[bytes])):
+        async for page, fences in self._load("fences", by_page, lambda data: formats.decode(data, list[bytes], _BLOCK)):
             edges = [*fences, *self.manifest.fences[page + 1 : page + 2], END]
             for ask in by_page[page]:
                 index = _index(fences, ask)
@@ -176,14 +209,14 @@ class FinalLadder:
             items = await together(self._cache.get(self._address(kind, number), decode) for number in some)
             for number, item in zip(some, items, strict=True):
                 if item is None:
-                    raise _gone()
+                    raise await self._cache.lack(self._board, self._period)
                 yield number, item
 
 
 class Finals:
     def __init__(self, context: Context) -> None:
         self._view = context.view
-        self._cache = _Cache(context.store)
+        self._cache = _Cache(context.store, context.view)
         self.forget = self._cache.clear
 
     def has(self, table: str) -> bool:
@@ -200,8 +233,11 @@ class Finals:
         revision = revision or len(entry.editions)
         edition = entry.editions[revision - 1]
         manifest = await self._cache.get(
-            finals.address(edition, name, "manifest"), partial(formats.decode, kind=Manifest)
+            finals.address(edition, name, "manifest"), partial(formats.decode, kind=Manifest, what=_BLOCK)
         )
+        # A ladder that nobody fed has no manifest, so only their number shows that one was lost.
+        if manifest is None and await self._cache.ladders(period_of(name), edition) != edition.ladders:
+            raise await self._cache.lack(board, period_of(name))
         if manifest is None and self._view.periods.get(period_of(name)) != entry:
             raise _gone()
         return FinalLadder(self._cache, edition, board, name, replace(manifest or finals.EMPTY, revision=revision))

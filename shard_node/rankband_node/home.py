@@ -8,7 +8,7 @@ from zlib import crc32
 
 from rankband_core.calls import Found, Profile
 from rankband_core.context import Context, persist
-from rankband_core.errors import Refused
+from rankband_core.errors import Damaged, Misconfigured, Refused
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import DISPLAY_NAMES, is_ladder
 from rankband_core.shardmap.entries import SLOTS_KEY, Life, Tenure
@@ -29,6 +29,7 @@ class Home:
     def __init__(self, context: Context, life: Life, lease: Lease) -> None:
         self.slots: list[Slot | None] = [None] * SLOTS  # those being served
         self.slots_changed = asyncio.Event()
+        self.damage = ""  # why some cannot be loaded
         self.courier = Courier(context, life.id)
         self.snapshots: Snapshots = Snapshots(context, life.id, self.slots, self.courier, lambda: self.writer.position)
         self.writer: Writer = Writer(context, life.id, lease, self.slots, self.courier, self.snapshots.owe)
@@ -81,7 +82,8 @@ class Home:
                 await view.until(lambda seen=tenures: view.slots is not seen)  # type: ignore[misc]
 
     async def _take(self, epochs: dict[int, int]) -> None:
-        recovered = iter(await persist(lambda: recover(self._context, epochs), "read slots from the store"))
+        recovered = iter(await persist(lambda: self._recover(epochs), "read slots from the store"))
+        self.damage = ""
         while group := list(islice(recovered, _SETTLED_AT_ONCE)):
             dropped = cache(self._context.view.dropped)
             for slot, _ in group:
@@ -91,9 +93,22 @@ class Home:
             await self.snapshots.write([slot for slot, _ in group], dirty)
             await self._lease.held()
             async with self.writer.between_batches:
+                if not self.writer.position:
+                    # An erasure seals the journals that it can find, and one with no entry yet it cannot.
+                    await self.writer.commit_apart()
                 for one in group:
                     self._serve(one)
             self.slots_changed.set()
+
+    async def _recover(self, epochs: dict[int, int]) -> list[Recovered]:
+        try:
+            return await recover(self._context, epochs)
+        except Damaged as error:
+            if not self.serving:
+                raise Misconfigured(str(error)) from None
+            # If it stopped, the damaged slot would pass to each node in turn, and stop them all.
+            self.damage = str(error)
+            raise
 
     def _serve(self, recovered: Recovered) -> None:
         slot = self.slots[recovered.slot.number] = recovered.slot

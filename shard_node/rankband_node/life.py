@@ -84,7 +84,9 @@ class RunningLife:
             unconfirmed_keys=home.courier.unconfirmed,
             delivery_lag_s=home.courier.lag_s,
             snapshot_lag_bytes=home.snapshots.owed_bytes,
-            trouble=home.writer.trouble or ("" if self.lease.holds() else "it cannot renew its lease in the shard map"),
+            trouble=home.writer.trouble
+            or home.damage
+            or ("" if self.lease.holds() else "it cannot renew its lease in the shard map"),
         )
 
     async def _usage(self, brief: bool) -> calls.Usage:

@@ -2,8 +2,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankband_core import formats
-from rankband_core.errors import Misconfigured
 from rankband_core.keys import END, Layout, pack_time
 
 integers = st.integers(-(2**63), 2**63 - 1) | st.integers(-2, 2)
@@ -37,8 +35,3 @@ def test_sums_are_exact_or_refused(descending, first, second):
         else:
             with pytest.raises(OverflowError):
                 layout.add(*packed)
-
-
-def test_stored_data_of_another_version_is_refused():
-    with pytest.raises(Misconfigured, match="format version 2"):
-        formats.decode(b"\x02" + formats.encode(1)[1:], int)

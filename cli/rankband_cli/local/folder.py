@@ -40,7 +40,8 @@ class DataFolder:
 
     def check_store(self, given: bool) -> None:
         """Refuses to start on an empty store in place of the one that this folder was used with."""
-        has_own = (self.path / STORE_FILE).exists()
+        own = self.path / STORE_FILE
+        has_own = own.exists() and own.stat().st_size > 0  # SQLite takes an empty file for a new one
         if given and has_own:
             raise CommandError(f"{self.path} has a store of its own. Leave out --store, or choose another --data.")
         if given or has_own:
@@ -49,7 +50,7 @@ class DataFolder:
             raise CommandError(f"{self.path} was used with --store. Give that again, or choose another --data.")
         if self.embedded_map.exists() or self._has_etcd():
             raise CommandError(
-                f"{self.path / STORE_FILE} is missing. Restore it from a backup, or remove the folder to start empty."
+                f"{own} is missing or empty. Restore it from a backup, or remove the folder to start empty."
             )
 
     def note_store(self, given: bool) -> None:

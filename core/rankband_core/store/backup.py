@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 
 from msgspec import Struct
 
-from rankband_core import formats
+from rankband_core import formats, journals
 from rankband_core.errors import Misconfigured, Unreachable
 from rankband_core.formats import BOARDS_SHELF, CLAIM_SHELF, FLOORS_SHELF, LADDERS_SHELF, PERIODS_SHELF
 from rankband_core.keys import SLOTS
@@ -114,6 +114,7 @@ class _Copy:
     async def journal(self, journal: str, first: int) -> AsyncIterator[Piece]:
         earlier = self._positions.get(journal, range(first, first))
         copied = earlier if first <= earlier.stop else range(first, first)
+        last, end = await self._store.last_position(journal), copied.stop
         limit = await self._beyond_end(journal, copied.stop)
         async for position, entry in self._store.read_journal(journal, copied.stop):
             if position == limit:
@@ -121,7 +122,9 @@ class _Copy:
             yield JournalEntry(journal, position, entry)
             if position == first > earlier.stop:
                 yield JournalCut(journal, first)
-            self._positions[journal] = range(copied.start, position + 1)
+            self._positions[journal] = range(copied.start, end := position + 1)
+        # Or the copy would end at the gap, and look whole.
+        await journals.require_dropped(self._store, journal, end, last)
         self._positions.setdefault(journal, copied)
 
     def was_overtaken(self, kept: dict[str, int]) -> bool:

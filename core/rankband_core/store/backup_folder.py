@@ -83,7 +83,7 @@ async def restore(folder: Path, verified: Manifest, store: Store, advance: Calla
         with (folder / CONTENT).open("rb") as file:
             while file.tell() < verified.bytes:
                 (length,) = _LENGTH.unpack(file.read(_LENGTH.size))
-                yield formats.decode(file.read(length), cast("type[backup.Piece]", backup.Piece))
+                yield formats.decode(file.read(length), cast("type[backup.Piece]", backup.Piece), "the backup")
                 advance(_LENGTH.size + length)
 
     await backup.load(store, verified.sha256, pieces())
