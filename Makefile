@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Tests start hundreds of processes, and each would compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: api-baseline examples chaos test-deploy simulate run test test-kafka check bench stubs pins redis test-servers
+.PHONY: overload soak stored-data api-baseline examples chaos test-deploy simulate run test test-kafka check bench stubs pins redis test-servers
 
 run: .venv/installed redis
 	$(BIN)/rankband up --demo
@@ -17,6 +17,7 @@ test-deploy: .venv/installed test-servers examples
 	@scripts/need-helm
 	@scripts/need-promtool
 	@PATH="$$PATH:/usr/sbin" scripts/need-program nginx-light nginx nginx
+	@scripts/need-program chromium chromium chromium chromium-browser
 	$(BIN)/pytest tests/deploy
 
 examples: .venv/installed examples/typescript/node_modules/.package-lock.json
@@ -57,9 +58,25 @@ bench: .venv/installed redis .cache/load .cache/kafka/installed
 simulate: .venv/installed
 	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FIRST),--first $(FIRST)) $(if $(SEED),--seed $(SEED)) $(if $(JOBS),--jobs $(JOBS))
 
-# LENGTH=N gives N seconds of faults, and SEED=N repeats a run's faults. Linux only.
+# LENGTH=N gives N seconds of faults, FAULTS=N at least N of them, and SEED=N repeats a run's faults. Linux only.
 chaos: .venv/installed test-servers
-	$(BIN)/python -m tests.chaos $(if $(LENGTH),--seconds $(LENGTH)) $(if $(SEED),--seed $(SEED))
+	$(BIN)/python -m tests.chaos $(if $(LENGTH),--seconds $(LENGTH)) $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
+
+# LENGTH=N gives each overload N seconds.
+overload: .venv/installed redis .cache/offer
+	$(BIN)/python -m tests.overload $(if $(LENGTH),--seconds $(LENGTH)) $(ARGS)
+
+.cache/offer: tests/overload/offer.go
+	@command -v go >/dev/null || { echo "The load generator needs Go 1.21 or later on PATH."; exit 1; }
+	cd benchmarks/load && go build -o ../../$@ ../../$<
+
+# LENGTH=N runs for N seconds, and not 20 minutes.
+soak: .venv/installed redis
+	$(BIN)/python -m tests.soak $(if $(LENGTH),--seconds $(LENGTH)) $(ARGS)
+
+# Never for a format version that has been released.
+stored-data: .venv/installed test-servers
+	$(BIN)/python -m tests.stored
 
 stubs: .venv/installed
 	scripts/generate-stubs

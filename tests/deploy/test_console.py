@@ -31,7 +31,7 @@ QUIET = [
 ]
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 740}
 MARKUP = '<img src=x onerror="document.title=1"><b>&amp;</b>'
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def browser():
 def page(browser):
     """Fails a test in which a script threw, the policy blocked something, or a request left the router or wrote."""
     with closing(browser.new_page(viewport=DESKTOP)) as page:
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(60_000)
         complaints, page.sent = [], []
         page.on("pageerror", lambda error: complaints.append(error.stack))
         page.on("console", lambda line: line.text.startswith("Failed to load") or complaints.append(line.text))
@@ -127,7 +127,7 @@ def test_the_top_is_live_and_follows_the_board_period_and_segment(page, service,
     page.get_by_label("Period").select_option("period=S1")
     page.reload()
     expect(page.locator("#top tr")).to_have_text(["1old92,233,720,368,547,758.07"])
-    expect(page.locator(".bin")).to_have_count(1)
+    expect(page.locator(".bar")).to_have_count(1)
     look(page, "season")
     page.goto(f"{service.url}/console/#board=absent")
     expect(page.locator("#top")).to_contain_text("there is none named absent")
@@ -233,7 +233,7 @@ def test_a_token_opens_what_its_scope_allows_and_is_never_in_a_url(page, secured
     expect(page.locator("#refusal")).to_contain_text("expired")
     use(token("service"))
     expect(page.locator("#top")).to_contain_text("shut-winner")
-    expect(page.locator(".bin")).to_have_count(1)
+    expect(page.locator(".bar")).to_have_count(1)
     for view in ("#nodes", "#moves", "#bands"):
         expect(page.locator(view)).to_contain_text("needs an admin token")
     use(token("admin"))

@@ -1,4 +1,4 @@
-"""`rankband up --demo`: a generated board, a tour of how it is ranked, and then gentle play. It uses only the public API."""
+"""`rankband up --demo`: a generated board, a tour of how it is ranked, then gentle play, all by the public API."""
 
 import asyncio
 import random

@@ -6,14 +6,18 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.limits import SCORE_MAX, SCORE_MIN
 
-BINS_MAX = 80
+_BINS_MIN, _BINS_MAX = 20, 80
 
 
 def edges(low: int, high: int) -> list[int]:
     """Evenly spaced round scores, from `low` or less to past `high`. Being round, they stay put as scores change."""
     widths = (digit * 10**power for power in count() for digit in (1, 2, 5))
-    width = next(width for width in widths if high // width - low // width < BINS_MAX)
-    return [step * width for step in range(low // width, high // width + 2)]
+    width = next(width for width in widths if high // width - low // width < _BINS_MAX)
+    first, last = low // width, high // width
+    # A few scores get room on both sides, though none below zero unless they are there.
+    spare = max(_BINS_MIN - (last - first + 1), 0)
+    below = spare // 2 if first < 0 else min(spare // 2, first)
+    return [step * width for step in range(first - below, last + spare - below + 2)]
 
 
 def query_ahead_of(edge: int, board: pb.Board) -> api.RankQuery | bool:

@@ -24,7 +24,8 @@ export function periodOptions(board, periods, chosen) {
   const named = periods
     .filter((period) => period.window !== "all")
     .map((period) => [`period=${period.name}`, `${period.name} (${period.state})`]);
-  if (![...current, ...named].some(([value]) => value === chosen)) current.push([chosen, chosen.split("=")[1] ?? "–"]);
+  const listed = [...current, ...named].some(([value]) => value === chosen);
+  if (!listed) current.push([chosen, chosen.split("=")[1] ?? "–"]);
   return [
     current.map((pair) => option(...pair)),
     named.length && h("optgroup", { label: "By name" }, named.map((pair) => option(...pair))),
@@ -33,7 +34,7 @@ export function periodOptions(board, periods, chosen) {
 
 export function top(page) {
   if (!page.entries.length) return page.exact ? empty("No scores here yet.") : inexact(page);
-  const ends = page.period_end && `ends ${page.period_end.slice(0, 16).replace("T", " ")}`;
+  const ends = page.period_end && `until ${page.period_end.slice(0, 16).replace("T", " ")}`;
   const facts = [counted(page.total, "player"), page.period, ends].filter(Boolean);
   return [inexact(page), entries(page), h("p.footnote", facts.join(" · "))];
 }

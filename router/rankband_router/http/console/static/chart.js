@@ -1,7 +1,7 @@
 // The histogram of a ladder's scores, with its bands drawn over it.
 
 import { h } from "./dom.js";
-import { compact, counted, score } from "./format.js";
+import { compact, counted, score, whole } from "./format.js";
 
 const HEIGHT = 250;
 const PLOT = { top: 34, bottom: HEIGHT - 24, left: 42 };
@@ -17,7 +17,7 @@ export function chart({ histogram, bands, descending, rank, width, colourOf }) {
   const x = (ahead) => position(bins, descending ? histogram.total - ahead : ahead);
   const spans = spansOf(bands, histogram.total, x, width, descending);
   const painted = spans.length ? spans : [{ left: 0, right: width }];
-  return h("svg.chart", { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": "Players by score" },
+  const drawing = h("svg.chart", { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": "Players by score" },
     h("g", spans.map((span) => ribbon(span, colourOf))),
     h("g.axis", Array.from({ length: lines + 1 }, (_, line) => [
       h("line", { x1: PLOT.left, x2: width, y1: y(line * step), y2: y(line * step) }),
@@ -25,8 +25,10 @@ export function chart({ histogram, bands, descending, rank, width, colourOf }) {
     ])),
     h("g", bins.map((bin) => bar(bin, Math.min(y(bin.count), PLOT.bottom - 1), painted, colourOf))),
     h("g.axis", ticks(bins, width)),
-    rank && marker(x(rank - 0.5), width),
+    rank && marker(`#${whole(rank)}`, x(rank - 0.5), width),
   );
+  const open = bins.some((bin) => !(bin.from && bin.to));
+  return [drawing, h("p.footnote", "Players by score.", open && " A pale bar at an end holds all scores beyond it.")];
 }
 
 /** From the lowest score up. The open bin at each end is drawn only if it has players. */
@@ -97,21 +99,22 @@ function ticks(bins, width) {
   const room = Math.max(...edged.map((bin) => score(bin.from).length)) * LETTER_WIDTH;
   const every = roundUp((room + 16) / bins[0].width);
   // Counted from zero, so that the labels are round.
-  const skipped = Math.round(edged[0].from / (edged[0].to - edged[0].from));
-  const offset = Number.isSafeInteger(skipped) && edged.length > every ? skipped : 0;
-  return edged
-    .filter((bin, index) => (index + offset) % every === 0 && bin.left + room / 2 <= width)
-    .map((bin) => [
-      h("line", { x1: bin.left, x2: bin.left, y1: PLOT.bottom, y2: PLOT.bottom + 5 }),
-      h("text", { x: Math.max(bin.left, room / 2), y: HEIGHT - 6, "text-anchor": "middle" }, score(bin.from)),
-    ]);
+  const [from, to] = [edged[0].from, edged[0].to].map((edge) => BigInt(edge.replace(".", "")));
+  const offset = Number((from / (to - from)) % BigInt(every));
+  const labelled = edged
+    .filter((bin, index) => (index + offset) % every === 0)
+    .filter((bin) => bin.left >= room / 2 && bin.left <= width - room / 2);
+  return (labelled.length ? labelled : [edged[edged.length >> 1]]).map((bin) => [
+    h("line", { x1: bin.left, x2: bin.left, y1: PLOT.bottom, y2: PLOT.bottom + 5 }),
+    h("text", { x: bin.left, y: HEIGHT - 6, "text-anchor": "middle" }, score(bin.from)),
+  ]);
 }
 
-function marker(x, width) {
+function marker(label, x, width) {
   const flipped = x > width - 100;
   return h("g.marker",
     h("line", { x1: x, x2: x, y1: RIBBON_HEIGHT + 2, y2: PLOT.bottom }),
-    h("text", { x: flipped ? x - 5 : x + 5, y: PLOT.top + 14, "text-anchor": flipped ? "end" : "start" }, "found player"),
+    h("text", { x: flipped ? x - 5 : x + 5, y: PLOT.top + 14, "text-anchor": flipped ? "end" : "start" }, label),
   );
 }
 

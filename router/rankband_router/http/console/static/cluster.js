@@ -18,15 +18,18 @@ export function palette(status) {
 }
 
 export function health({ data: status, error, refused }) {
-  if (refused) return badge("plain", "Health needs an admin token");
+  if (refused) return badge("plain", "Health hidden");
   if (error) return badge("bad", error.status ? "Health unknown" : "No answer");
   if (!status) return badge("plain", "Connecting…");
   if (!status.serving) return badge("bad", "Not all serving");
-  return status.warnings.length ? badge("warn", `Serving, ${counted(status.warnings.length, "warning")}`) : badge("good", "Serving");
+  if (status.warnings.length) return badge("warn", `Serving, ${counted(status.warnings.length, "warning")}`);
+  return badge("good", "Serving");
 }
 
 export function alerts(status) {
-  return [status.problems.map((text) => notice("bad", text)), status.warnings.map((text) => notice("warn", text))];
+  const quoted = (text) => text.split("`").map((piece, index) => (index % 2 ? h("code", piece) : piece));
+  const notices = (tone, texts) => texts.map((text) => notice(tone, quoted(text)));
+  return [notices("bad", status.problems), notices("warn", status.warnings)];
 }
 
 export function nodes(status, colourOf) {

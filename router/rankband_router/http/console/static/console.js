@@ -71,7 +71,7 @@ function draw() {
     if (!data.total) return boardViews.inexact(data) || empty("No scores here yet.");
     return board.data ? [boardViews.inexact(data), chart({
       histogram: data,
-      bands: bands.error ? [] : listed,
+      bands: bands.error && !histogram.error ? [] : listed,
       descending: boardViews.isDescending(board.data),
       rank: boardViews.entryOf(found.data, player)?.rank,
       width: Math.max(viewOf("histogram").clientWidth, CHART_WIDTH_MIN),
@@ -91,7 +91,8 @@ function panel(id, feed, needs, view) {
   if (!data) return show(viewOf(id), error ? notice("bad", error.message) : h("p.loading", "Loading…"));
   // That the router is gone is said once, at the top.
   const why = error?.status ? `: ${error.message}` : ".";
-  show(viewOf(id), h(error ? "div.stale" : "div", view(data)), error && notice("warn", `As of ${time(feed.readAt)}${why}`));
+  const age = error && h("p.age.warn", `As of ${time(feed.readAt)}${why}`);
+  show(viewOf(id), h(error ? "div.stale" : "div", view(data)), age);
 }
 
 function drawHeader() {
