@@ -1,0 +1,84 @@
+"""What a page takes for granted: the reader's boards, files and functions. Each is named after its page.
+
+One is given a client, the reader's folder and an exit stack. It may return words of the page with what to put for them.
+"""
+
+import gzip
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import redis
+
+from rankband import submission
+from rankband.v1.types_pb2 import PERIOD_STATE_CLOSED
+from tests.harness.server_process import ServerProcess, free_ports
+from tests.harness.up import wait_for
+
+# For a Python block that does not make a client of its own.
+PYTHON = """
+import sys, types, rankband
+client = rankband.Client()
+draw = lambda page: sys.exit(not page.entries)
+pay = print
+saved = types.SimpleNamespace(position=0, revision=0, store=print)
+"""
+
+
+def anti_cheat(client, folder, stack):
+    client.create_board("laps", order="asc")
+    return {"approve ID": "approve $(rankband quarantine list | awk 'NR == 2 {print $1}')"}
+
+
+def audit(client, folder, stack):
+    client.create_board("kills", operator="add", windows=["all", "weekly"], grace=timedelta(days=100 * 365))
+    client.submit("kills", "ann", 3, at=datetime(2025, 1, 1, tzinfo=UTC))
+    client.submit("kills", "ann", 90, event_id="match-17")
+    client.update_board("kills", grace=timedelta(0))
+    _wait_closed(client, "kills", "2025-W01")
+
+
+def balancing(client, folder, stack):
+    for board in ("laps", "arena"):
+        client.create_board(board)
+    client.submit_many(submission("laps", f"p{number}", number) for number in range(100))
+
+
+def import_(client, folder, stack):
+    for board in ("laps", "marathon", "kills"):
+        client.create_board(board)
+    (folder / "results.csv").write_text("Player,Score\nann,61\n")
+    (folder / "finishers.csv").write_text("bib,official\n17,9012\n")
+    (folder / "events.jsonl.gz").write_bytes(gzip.compress(b'{"player": "ann", "score": 3}\n'))
+    [port] = free_ports(1)
+    program = shutil.which("redis-server") or "valkey-server"
+    server = ServerProcess([program, "--bind", "127.0.0.1", "--port", str(port), "--dir", folder], folder / "redis.log")
+    server.launch()
+    stack.callback(server.kill)
+    server.wait_until(lambda: "Ready to accept" in server.log.read_text())
+    with redis.Redis("127.0.0.1", port) as old:
+        for key in ("kills", "kills:eu"):
+            old.zadd(key, {"ann": 7})
+    return {"localhost:6379": f"127.0.0.1:{port}"}
+
+
+def live(client, folder, stack):
+    client.create_board("laps", windows=["all", "daily"])
+    client.submit("laps", "ann", 61)
+
+
+def periods(client, folder, stack):
+    (folder / "goals.csv").write_text("player,goals,date\nann,2,2025-06-10\n")
+    client.create_board("cup", windows=["season"])
+    client.submit("cup", "ann", 3)
+    client.close_season("cup", "S1", skip_grace=True)
+    _wait_closed(client, "cup", "S1")
+
+
+def _wait_closed(client, board, name):
+    wait_for(lambda: any((one.name, one.state) == (name, PERIOD_STATE_CLOSED) for one in client.periods(board)))
+
+
+BY_PAGE = {
+    given.__name__.rstrip("_").replace("_", "-"): given
+    for given in (anti_cheat, audit, balancing, import_, live, periods)
+}
