@@ -4,11 +4,13 @@ import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import grpc
 
 from rankband_core import limits
 from rankband_core.auth.settings import Door
+from rankband_core.meters import Meters
 from rankband_core.socket_folders import socket_folder
 
 # Its own 1,024 would hold up a client's calls behind its watches. With this, our limits refuse them first.
@@ -22,13 +24,14 @@ def suits(door: Door) -> bool:
 
 
 def create(options: Sequence[tuple[str, int]]) -> grpc.aio.Server:
-    import pygrpc_native.aio
+    from rankband_core.native_shedding import SheddingServer
 
-    return pygrpc_native.aio.server(options=[*options, ("grpc.max_concurrent_streams", _STREAMS_MAX)])
+    return SheddingServer([*options, ("grpc.max_concurrent_streams", _STREAMS_MAX)])
 
 
-async def start(server: grpc.aio.Server, held: ExitStack) -> None:
+async def start(server: Any, meters: Meters, held: ExitStack) -> None:
     """It makes a socket in the temporary folder, which may be too deep for one, and where a kill would leave it."""
+    server.meters = meters
     folder = held.enter_context(socket_folder())
     usual, tempfile.tempdir = tempfile.tempdir, str(folder)
     try:

@@ -13,8 +13,6 @@ import grpc
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
-from google.rpc.error_details_pb2 import ErrorInfo
-from google.rpc.status_pb2 import Status
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
@@ -22,7 +20,8 @@ from rankband_core import limits, native_server
 from rankband_core.auth.caller import CALLER, LOCAL, Caller, Scope
 from rankband_core.auth.gate import Gate
 from rankband_core.auth.settings import OPEN_DOOR, Door
-from rankband_core.errors import DOMAIN, STATUS, Failure, Misconfigured, Reason, as_failure, invalid
+from rankband_core.errors import Failure, Misconfigured, Reason, as_failure, invalid
+from rankband_core.grpc_status import grpc_status, too_many_calls
 from rankband_core.meters import Meters
 from rankband_core.services import Handler, Service
 from rankband_core.stopping import InFlight
@@ -31,8 +30,6 @@ IsServing = Callable[[], Awaitable[bool]]
 GRACE_S = 10.0
 _HEALTH_POLL_S = 0.2
 _AGE_MAX_S = 20 * 86_400  # as gRPC takes 32 bits of milliseconds
-# A status travels in headers, twice and escaped, and clients drop headers of over 8 KiB.
-_MESSAGE_BYTES_MAX = 1024
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second server would silently take half of the calls
     # Past these, gRPC cancels calls that the loop has not yet taken in. Its own bound is reached by one burst.
@@ -102,7 +99,7 @@ class Listener:
         health_name = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
         reflection.enable_server_reflection([*names, health_name, reflection.SERVICE_NAME], server)
         with ExitStack() as held:
-            await (native_server.start(server, held) if self._native else server.start())
+            await (native_server.start(server, meters, held) if self._native else server.start())
             try:
                 yield
             finally:
@@ -168,7 +165,7 @@ def _rpc_handler(
             weight * calls.finite > limits.CALLS_IN_FLIGHT_MAX
             or weight * calls.request_bytes > limits.BYTES_IN_FLIGHT_MAX
         ):
-            raise Failure(Reason.OVERLOADED, "this server has too many calls in flight; try again")
+            raise too_many_calls()
         return caller
 
     # Parsed here, because gRPC would answer a malformed request with UNKNOWN and log a traceback.
@@ -237,12 +234,7 @@ async def _write(context: Any, data: object) -> bool:
 
 
 async def _abort(context: Any, error: Exception) -> None:
-    failure = as_failure(error)
-    code = STATUS[failure.reason]
-    message = str(failure).encode(errors="replace")[:_MESSAGE_BYTES_MAX].decode(errors="ignore")
-    status = Status(code=code.value[0], message=message)
-    status.details.add().Pack(ErrorInfo(reason=failure.reason.value, domain=DOMAIN))
-    await context.abort(code, message, (("grpc-status-details-bin", status.SerializeToString()),))
+    await context.abort(*grpc_status(as_failure(error)))
 
 
 class _Health(health_pb2_grpc.HealthServicer):

@@ -35,8 +35,7 @@ class Batcher(Generic[T, R]):
         self._had_company = False
 
     def __call__(self, items: list[T]) -> asyncio.Future[Answers[R]]:
-        if self._unanswered >= _ITEMS_MAX:
-            raise Failure(Reason.OVERLOADED, "too many calls are waiting; try again in a moment")
+        self.require_room(_ITEMS_MAX)
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Answers[R]] = loop.create_future()
         self._items += items
@@ -52,6 +51,10 @@ class Batcher(Generic[T, R]):
             else:
                 self._timer = loop.call_soon(self._start)
         return future
+
+    def require_room(self, items_max: int) -> None:
+        if self._unanswered >= items_max:
+            raise Failure(Reason.OVERLOADED, "too many calls are waiting; try again in a moment")
 
     def close(self) -> None:
         if self._timer:

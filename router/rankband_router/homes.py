@@ -7,6 +7,7 @@ from operator import attrgetter, itemgetter
 from typing import TypeVar
 from zlib import crc32
 
+from rankband_core import limits
 from rankband_core.calls import Declined, Lookup, LookupProfile, Outcome, Profile, Submit
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
@@ -34,6 +35,10 @@ class Homes:
     def close(self) -> None:
         self._writes.close()
         self._lookups.close()
+
+    def require_room(self) -> None:
+        """Ask before packing. A write whose caller gave up is still on its way, and no other limit counts it."""
+        self._writes.require_room(2 * limits.ITEMS_IN_FLIGHT_MAX)
 
     async def write(self, writes: list[Write]) -> list[Outcome]:
         """None where a write found no home in time, and nothing was done. Only such writes are ever sent again."""

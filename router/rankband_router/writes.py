@@ -38,6 +38,7 @@ class Writes:
         self._room = Room(context.view)
 
     async def submit_score(self, request: api.SubmitScoreRequest) -> api.SubmitScoreResponse:
+        self._homes.require_room()
         submission = request.submission
         await self._targets.board(submission.board)
         now_us = self._stamps.reserve(1)
@@ -52,6 +53,7 @@ class Writes:
         count = at_most(len(request.submissions), "submissions", limits.SUBMISSIONS_MAX)
         short_text(request.source, "source", limits.EVENT_ID_BYTES_MAX)
         only = request.only if request.HasField("only") else None
+        self._homes.require_room()
         await verify_ahead(self._view, self._targets, request.submissions, count)
 
         def pack() -> tuple[Packer, list[Write | Declined], list[Write]]:

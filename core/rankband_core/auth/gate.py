@@ -17,6 +17,7 @@ from rankband_core.auth.settings import NO_SECURITY, Security
 from rankband_core.errors import Failure, Reason
 from rankband_core.services import Handler
 from rankband_core.shardmap.view import ShardMap
+from rankband_core.workload import Workload
 
 # Takes the `authorization` header, which may be empty.
 Identify = Callable[[str], Awaitable[Caller]]
@@ -27,6 +28,7 @@ class Gate:
 
     def __init__(self, security: Security = NO_SECURITY, view: ShardMap | None = None) -> None:
         self._view = view
+        self._workload = Workload()
         self._verifier = None
         if security.checks_tokens:
             from rankband_core.auth.tokens import Verifier  # PyJWT is slow to import
@@ -48,6 +50,7 @@ class Gate:
         return self._identify_peer if method.containing_service.name == PEER_SERVICE else self.identify
 
     def guard(self, method: MethodDescriptor, handler: Handler) -> Handler:
+        handler = self._workload.bounded(method, handler)
         if not self.identify or method.containing_service.name == PEER_SERVICE:
             return handler
         rule, public = rules.RULES.get(method.full_name, rules.ADMIN_ONLY), self._public
