@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import closing
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -81,15 +82,16 @@ class Node:
             ):
                 tasks.create_task(lease.keep())
                 tasks.create_task(link.keep())
-                await self._serve(lease, link)
+                await self._serve(lease, link, tasks)
 
-    async def _serve(self, lease: Lease, link: Link) -> None:
+    async def _serve(self, lease: Lease, link: Link, tasks: asyncio.TaskGroup) -> None:
         life = Life(self._context.new_id(), self.name, self._address)
         sets = SortedSets(link, self.name, life.id)
         await sets.refuse_eviction()
         if self.name in self._view.life_of or not await self._view.swap({LIVES + self.name: life}, lease=lease.id):
             raise LifeEnded("another process has its name")
         await sets.remove_earlier_lives()
+        tasks.create_task(_remove_stragglers(sets, lease))
         self._running = RunningLife(self._context, life, lease, sets)
         log.info("%s is up, as life %s", self.name, life.id)
         try:
@@ -97,3 +99,11 @@ class Node:
         finally:
             self._running = None
             self._answering.cut()
+
+
+async def _remove_stragglers(sets: SortedSets, lease: Lease) -> None:
+    """Redis may run an earlier life's last commands late. Nothing else would remove those keys, not even an erasure."""
+    for doublings in count():
+        await asyncio.sleep(2**doublings)
+        await lease.held()
+        await sets.remove_earlier_lives()

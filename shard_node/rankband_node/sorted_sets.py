@@ -49,7 +49,7 @@ class SortedSets:
         cursor, pattern = b"0", f"{self._node_prefix}*".encode()
         while True:
             [(cursor, names)] = await self._link.send([(b"SCAN", cursor, b"MATCH", pattern, b"COUNT", 1000)], _checked)
-            if names:
+            if names := [name for name in names if not name.startswith(self._prefix.encode())]:
                 await self._link.send([(b"UNLINK", *names)], _checked)
             if cursor == b"0":
                 return
