@@ -50,6 +50,17 @@ async def erase_during_a_close(stage):
     await erase(stage)
 
 
+@story
+async def keys_arrive_after_their_life(stage):
+    redis = stage.cluster.redis[stage.holder]
+    redis.stalled_until = stage.world.loop.now + stage.world.late(4)
+    stage.try_write(LEAVER)
+    await stage.view.until(lambda: stage.holder not in stage.view.life_of)
+    redis.stalled_until = 0  # for the next life's connection
+    await asyncio.sleep(4)
+    await stage.callers.erase(LEAVER)
+
+
 def append_on_one_replica(seen_by_the_heir, seen_by_the_eraser):
     @story
     async def tell(stage):

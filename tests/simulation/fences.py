@@ -221,6 +221,13 @@ FENCES = {
         erasure_stories.append_arrives_after_the_erasure(first_of_its_life=True),
         "erased",
     ),
+    "sweep of Redis": Fence(
+        "rankband_node.node:_remove_stragglers",
+        "await sets.remove_earlier_lives()",
+        "pass",
+        erasure_stories.keys_arrive_after_their_life,
+        "erased",
+    ),
     "cut of the standings": Fence(
         _ERASE, "await cutter.cut_standings()", "pass", erasure_stories.erase_after_a_close, "erased"
     ),

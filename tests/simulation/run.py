@@ -28,7 +28,7 @@ from tests.simulation.world import DAYS, World
 
 CONVERGENCE_S = 30
 _FAULTS_S = 8
-_SWEEP_S = 5
+_SWEEP_S = 20
 _STEPS_MAX = 200_000
 _TRAFFIC_MIN = {"applied": 35, "exact read": 10, "Copy": 1, "erasure": 1}
 
@@ -93,10 +93,11 @@ class Run:
             erased = self.callers.history.erasures
             return [(player, place) for player in erased for place in self.cluster.places_with(player.encode())]
 
-        # A deposed coordinator may have written standings that nothing reads. Those are left to the next sweep.
-        if any(FINALS_SHELF in place for _, place in remains()):
+        # Standings that a deposed coordinator wrote, and keys that an ended life sent, are left to the next sweep.
+        deadline_s = self.world.loop.now + _SWEEP_S
+        while self.world.loop.now < deadline_s and any(FINALS_SHELF in at or "Redis" in at for _, at in remains()):
             self.cluster.replicas.unsure_share = 1  # as after a repair
-            await asyncio.sleep(_SWEEP_S)
+            await asyncio.sleep(1)
         self.callers.history.remains = remains()
 
     def _at_rest(self):
