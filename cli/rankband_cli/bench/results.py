@@ -11,8 +11,8 @@ _BUCKETS_AN_E = 100
 _TIME_MIN_S = 1e-6
 # One Python process has one core at most, and queues form well before it is full.
 _BUSY_SHARE = 0.8
-# A loop that is this late on average adds as much to every call.
-_LAG_MAX_S = 0.005
+# A loop that is late adds as much to every call. That matters from this long, and this share of a usual call.
+_LAG_MIN_MS, _LAG_SHARE = 5, 0.1
 _KEPT_SHARE = 0.95
 
 Limit = Literal["generator", "service"] | None
@@ -49,7 +49,8 @@ class Results:
 
     def limit(self, updates_per_s: float, reads_per_s: float) -> Limit:
         """None if the rates were kept with ease. A generator that is starved of CPU shows only in its lag."""
-        if self.cpu_share >= _BUSY_SHARE or self.lag_s >= _LAG_MAX_S:
+        usual_ms = min(filter(None, (self.writes.percentile_ms(50), self.reads.percentile_ms(50))), default=0)
+        if self.cpu_share >= _BUSY_SHARE or 1000 * self.lag_s >= max(_LAG_MIN_MS, _LAG_SHARE * usual_ms):
             return "generator"
         asked = ((self.writes, updates_per_s), (self.reads, reads_per_s))
         return "service" if any(tally.items < _KEPT_SHARE * rate * self.seconds for tally, rate in asked) else None

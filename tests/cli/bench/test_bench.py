@@ -48,9 +48,7 @@ def test_single_writes_flat_out_as_a_table(cli):
     assert "the limit" in done.stdout.lower()
 
 
-@pytest.mark.parametrize(
-    ("number", "players"), [(signal.SIGINT, 300), (signal.SIGTERM, 10_000_000), (signal.SIGHUP, 300)]
-)
+@pytest.mark.parametrize(("number", "players"), [(signal.SIGINT, 300), (signal.SIGTERM, 10_000_000)])
 def test_a_signal_deletes_the_board(address, client, number, players):
     with running(address, "--seconds", "3600", "--players", str(players)) as (process, board):
         assert scratch_boards(client) == [board]

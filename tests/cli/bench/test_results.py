@@ -24,8 +24,10 @@ def test_percentiles_are_within_a_hundredth():
         (inf, 0, 0.3, 0.001, "service"),
         (inf, 0, 0.95, 0.001, "generator"),
         (100, 0, 0.3, 0.05, "generator"),
+        (inf, 0, 0.3, 0.01, "service"),
     ],
 )
 def test_which_side_was_the_limit(updates_per_s, reads_per_s, cpu_share, lag_s, limit):
-    results = Results(Tally(1000), Tally(), 10, cpu_share, lag_s)
+    results = Results(seconds=10, cpu_share=cpu_share, lag_s=lag_s)
+    results.writes.record(1000, 0.2)
     assert results.limit(updates_per_s, reads_per_s) == limit
