@@ -64,7 +64,7 @@ class PeriodCalls(Caller):
                     async for run in runs:
                         for entry in run.entries:
                             checksum.update(
-                                checksum_line(entry.rank, entry.score, entry.subscores, entry.player.encode())
+                                checksum_line(entry.rank, entry.score, entry.subscores[:], entry.player.encode())
                             )
                         if run.position == run.total and not after_position and checksum.hexdigest() != run.checksum:
                             raise RankbandError(

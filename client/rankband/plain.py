@@ -3,15 +3,17 @@
 Scores are decimal strings with the board's decimals, since JSON's numbers lose digits past 2^53.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from rankband.messages import enum_name
-from rankband.scores import format_scores
+from rankband.scores import format_score
 from rankband.times import format_time
 from rankband.v1.leaderboard_pb2 import Page, Rank, Standing, Submission, SubmitResult
 from rankband.v1.types_pb2 import Board, Entry, Ladder, Period, PeriodState
 
 Fields = dict[str, Any]
+Scored = Entry | Standing | Submission | SubmitResult
 
 
 def board_fields(board: Board) -> Fields:
@@ -47,19 +49,41 @@ def period_fields(period: Period, board: Board) -> Fields:
     }
 
 
-def score_fields(place: Entry | Standing | Submission | SubmitResult, board: Board) -> Fields:
-    score, *subscores = format_scores((place.score, *place.subscores), board.columns)
-    return {"score": score, "subscores": subscores} if subscores else {"score": score}
+def score_fields(place: Scored, board: Board) -> Fields:
+    return _add_scores({}, place, _decimals(board))
 
 
 def entry_fields(entry: Entry, board: Board) -> Fields:
-    fields = {"player": entry.player, **score_fields(entry, board), "rank": entry.rank}
+    return _entry_fields(entry, _decimals(board), board.timezone)
+
+
+def entries_fields(entries: Iterable[Entry], board: Board) -> list[Fields]:
+    """Reads the board's columns once, as that takes longer than formatting a score."""
+    decimals, zone = _decimals(board), board.timezone
+    return [_entry_fields(entry, decimals, zone) for entry in entries]
+
+
+def _decimals(board: Board) -> list[int]:
+    # A slice, because iterating over a repeated field ends with an exception, which costs more than a short list.
+    return [column.decimals for column in board.columns[:]]
+
+
+def _add_scores(fields: Fields, place: Scored, decimals: list[int]) -> Fields:
+    fields["score"] = format_score(place.score, decimals[0])
+    if len(decimals) > 1 and (subscores := place.subscores[:]):
+        fields["subscores"] = list(map(format_score, subscores, decimals[1:]))
+    return fields
+
+
+def _entry_fields(entry: Entry, decimals: list[int], zone: str) -> Fields:
+    fields = _add_scores({"player": entry.player}, entry, decimals)
+    fields["rank"] = entry.rank
     if entry.friend_rank:
         fields["friend_rank"] = entry.friend_rank
     if entry.display_name:
         fields["name"] = entry.display_name
     if entry.HasField("time_us"):
-        fields["time"] = format_time(entry.time_us, board.timezone)
+        fields["time"] = format_time(entry.time_us, zone)
     if entry.metadata:
         fields["metadata"] = entry.metadata
     return fields
@@ -72,7 +96,7 @@ def ladder_fields(ladder: Ladder) -> Fields:
 
 def page_fields(page: Page, board: Board) -> Fields:
     return {
-        "entries": [entry_fields(entry, board) for entry in page.entries],
+        "entries": entries_fields(page.entries, board),
         "total": page.total,
         "next": page.next_page_token or None,
         "previous": page.previous_page_token or None,

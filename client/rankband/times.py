@@ -20,7 +20,7 @@ def to_microseconds(time: Time) -> int:
 
 def to_datetime(time_us: int) -> datetime:
     """Convert a `time_us` or `period_end_us` to a datetime in UTC."""
-    return _EPOCH + timedelta(microseconds=time_us)
+    return _EPOCH + _MICROSECOND * time_us
 
 
 def format_time(time_us: int, zone: str) -> str:
