@@ -2,6 +2,7 @@
 
 import gc
 import io
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Literal
@@ -10,6 +11,7 @@ import typer
 
 from rankband_cli import options
 from rankband_cli.failures import CommandError
+from rankband_core import gil
 
 app = typer.Typer()
 
@@ -75,7 +77,7 @@ def import_(
         raise CommandError("--time and --no-time contradict each other: give one.")
     dialect = Dialect(_checked_encoding(encoding or "utf-8"), _checked_delimiter(delimiter), exported)
 
-    with options.connect(address) as client, _rare_collections():
+    with options.connect(address) as client, _tuned_for_bulk():
         definition = client.get_board(board)
         count = len(definition.columns)
         if score and len(score) not in (1, count):
@@ -108,20 +110,25 @@ def export(
     """Write a ladder to standard output as CSV, which `import` reads back unchanged."""
     from rankband_cli.transfer import exporting
 
-    with options.connect(address) as client, _rare_collections():
+    with options.connect(address) as client, _tuned_for_bulk():
         pages = client.pages(board, details=True, precision="exact", window=window, period=period, segment=segment)
         exporting.export(client.get_board(board), pages, bom)
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Rows come and go by the thousand and form no cycles. Searching them for some takes a fifth of the time."""
-    usual = gc.get_threshold()
+def _tuned_for_bulk() -> Iterator[None]:
+    """Rows come and go by the thousand and form no cycles. Searching them for some takes a fifth of the time.
+
+    The service idles for as long as a thread with its next request waits for the GIL.
+    """
+    usual, interval_s = gc.get_threshold(), sys.getswitchinterval()
     gc.set_threshold(100_000)
+    gil.share_promptly()
     try:
         yield
     finally:
         gc.set_threshold(*usual)
+        sys.setswitchinterval(interval_s)
 
 
 def _checked_encoding(name: str) -> str:

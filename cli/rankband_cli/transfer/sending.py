@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import partial
 
 from grpc import StatusCode
 
@@ -64,28 +65,31 @@ class Tally:
 
 def send(client: Client, spool: Spool, target: Target, tally: Tally, advance: Callable[[int], None]) -> None:
     """The threads only wait for replies. After a failure they end when the caller closes the client."""
-    lanes = spool.lanes()
+    lanes = [map(partial(_request, target, lane), batches) for lane, batches in enumerate(spool.lanes())]
+    # Each lane's next request is built while the service works on its last.
+    ready: dict[int, tuple[SubmitScoresRequest, list[Row]] | None] = {}
     in_flight: dict[Future[list[SubmitResult]], tuple[int, list[Row]]] = {}
     pool = ThreadPoolExecutor(LANES)
 
     def start(lane: int) -> None:
-        if batch := next(lanes[lane], None):
-            in_flight[pool.submit(_deliver, client, _request(target, lane, batch))] = lane, batch[1]
+        if built := ready.pop(lane) if lane in ready else next(lanes[lane], None):
+            in_flight[pool.submit(_deliver, client, built[0])] = lane, built[1]
 
     try:
         for lane in range(LANES):
             start(lane)
         while in_flight:
+            ready |= {lane: next(lanes[lane], None) for lane in range(LANES) if lane not in ready}
             for done in wait(in_flight, return_when=FIRST_COMPLETED).done:
                 lane, rows = in_flight.pop(done)
                 tally.record(rows, done.result())
-                advance(len(rows))
                 start(lane)
+                advance(len(rows))
     finally:
         pool.shutdown(wait=False)
 
 
-def _request(target: Target, lane: int, batch: Batch) -> SubmitScoresRequest:
+def _request(target: Target, lane: int, batch: Batch) -> tuple[SubmitScoresRequest, list[Row]]:
     segment, rows = batch
     board, began_us, once = target.board, target.began_us, target.import_id is not None
     request = SubmitScoresRequest(
@@ -107,7 +111,7 @@ def _request(target: Target, lane: int, batch: Batch) -> SubmitScoresRequest:
             item.subscores.extend(subscores)
         if metadata:
             item.metadata = metadata
-    return request
+    return request, rows
 
 
 def _deliver(client: Client, request: SubmitScoresRequest) -> list[SubmitResult]:
