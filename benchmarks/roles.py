@@ -16,6 +16,8 @@ from benchmarks.work import Step, Work, check_board
 from tests.coordinator.boards import call
 
 _NODE_COUNTS = (1, 2, 4, 8)
+# Cassandra's time falls as Java warms up, which would hide any growth in these.
+_TOTALLED = ("router", "nodes", "Redis")
 
 
 def run(options: Options) -> Iterator[Figure]:
@@ -50,7 +52,7 @@ def run(options: Options) -> Iterator[Figure]:
             for kind in filter(options.wants, kinds):
                 rounds = [_costs_us(work, ours, ids, *kinds[kind]) for _ in range(options.rounds)]
                 costs = {role: statistics.median(one[role] for one in rounds) for role in ids}
-                total = sum(costs.values())
+                total = sum(costs[role] for role in _TOTALLED)
                 first = with_one.setdefault(kind, total)
                 yield Figure(f"CPU for {kind}; nodes: {count}", total, "µs", "one node", first, note=listed(costs))
         check_board(client, BOARD, ours.scores)
