@@ -118,4 +118,6 @@ def _steps(rules, state, write, repeated, may_lose, may_repeat):
 
 def _shows(write, state):
     record = state.get(ALL_TIME)
-    return not write.score or write.shown == (record and record.score)
+    # An answer has the score of the first ladder that holds one. After a delete, only a closing day can.
+    closing = [] if record else [kept.score for ladder, kept in state.items() if ladder.period == DAYS[0]]
+    return not write.score or write.shown in closing or write.shown == (record and record.score)
