@@ -22,7 +22,7 @@ from rankband_core.names import board_of, is_ladder
 from rankband_core.reports import ask_all
 from rankband_core.shardmap.entries import LADDERS
 from rankband_core.soundings import sound
-from rankband_core.targets import Targets
+from rankband_core.targets import target_named
 
 log = logging.getLogger(__name__)
 _FINDINGS_MAX = 1_000
@@ -235,7 +235,7 @@ class _Check:
         finding = self.reply.findings.add(player=player.decode(errors="backslashreplace"), node=node)
         board = self._view.boards_by_id.get(board_of(table))
         if board and is_ladder(table):
-            finding.ladder.CopyFrom(Targets(self._context).named(board, table).message)
+            finding.ladder.CopyFrom(target_named(board, table).message)
         if fault.kind == "store":
             finding.kind = api.FINDING_KIND_STORE_DIFFERS
             finding.message = "the store does not give what is in memory" if player else "the store cannot be decoded"

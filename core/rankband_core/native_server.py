@@ -1,20 +1,27 @@
-"""pygrpc-native, which takes in several times the calls that grpcio does."""
+"""pygrpc-native, which takes in several times the calls that grpcio does.
 
+It hands over single calls a burst at a time. Streams, health and reflection pass through it to a grpcio server.
+"""
+
+import asyncio
 import os
-import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack
+import threading
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from typing import Any
 
 import grpc
+from pygrpc_native import EVENT_CALL, NativeGrpcFront
 
 from rankband_core import limits
 from rankband_core.auth.settings import Door
-from rankband_core.meters import Meters
+from rankband_core.methods import Method
 from rankband_core.socket_folders import socket_folder
+from rankband_core.statuses import Status
 
 # Its own 1,024 would hold up a client's calls behind its watches. With this, our limits refuse them first.
 _STREAMS_MAX = 2 * (limits.WATCHERS_MAX + limits.CALLS_IN_FLIGHT_MAX)
+_BURST_CALLS_MAX = limits.CALLS_IN_FLIGHT_MAX
 
 
 def suits(door: Door) -> bool:
@@ -23,18 +30,84 @@ def suits(door: Door) -> bool:
     return not door.cert_file and (os.environ.get("RANKBAND_GRPC_SERVER") or default) == "native"
 
 
-def create(options: Sequence[tuple[str, int]]) -> grpc.aio.Server:
-    from rankband_core.native_shedding import SheddingServer
+class NativeServer:
+    def __init__(self, address: str, request_bytes_max: int, keepalive_ms: int) -> None:
+        """Raises OSError if it cannot listen."""
+        self._front = NativeGrpcFront(
+            address,
+            [],
+            io_threads=1,
+            client_key_metadata="authorization",
+            keepalive_time_ms=keepalive_ms,
+            max_concurrent_streams=_STREAMS_MAX,
+        )
+        self.port = self._front.bound_port
+        self._request_bytes_max = request_bytes_max
+        self._methods: list[Method] = []
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._taken = threading.Semaphore(0)
+        self._closed = False
 
-    return SheddingServer([*options, ("grpc.max_concurrent_streams", _STREAMS_MAX)])
+    @asynccontextmanager
+    async def serving(self, methods: Iterable[Method], behind: grpc.aio.Server) -> AsyncIterator[None]:
+        """Starts the server behind it, which the block must stop."""
+        self._methods = [method for method in methods if not method.streams]
+        with socket_folder() as folder:
+            behind.add_insecure_port(f"unix:{folder}/grpcio")
+            await behind.start()
+            self._front.add_methods([(method.path, False) for method in self._methods])
+            self._front.set_fallback(f"{folder}/grpcio")
+            self._front.start()
+            threading.Thread(target=self._wait_for_calls, args=[asyncio.get_running_loop()], daemon=True).start()
+            try:
+                yield
+            finally:
+                self._closed = True
+                self._taken.release()
+                for task in self._tasks.values():
+                    task.cancel()
+                await asyncio.shield(asyncio.to_thread(self._front.close))
 
+    def _wait_for_calls(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Wakes the loop at most once a turn, as each time takes the GIL from it."""
+        while (events := self._front.recv_batch(_BURST_CALLS_MAX)) is not None and not self._closed:
+            loop.call_soon_threadsafe(self._take, events)
+            self._taken.acquire()
 
-async def start(server: Any, meters: Meters, held: ExitStack) -> None:
-    """It makes a socket in the temporary folder, which may be too deep for one, and where a kill would leave it."""
-    server.meters = meters
-    folder = held.enter_context(socket_folder())
-    usual, tempfile.tempdir = tempfile.tempdir, str(folder)
-    try:
-        await server.start()
-    finally:
-        tempfile.tempdir = usual
+    def _take(self, events: list[Any]) -> None:
+        starting = 0
+        try:
+            events += self._front.recv_batch(_BURST_CALLS_MAX, 0) or ()
+            for kind, call_id, number, data, client in () if self._closed else events:
+                if kind != EVENT_CALL:
+                    if task := self._tasks.pop(call_id, None):
+                        task.cancel()
+                elif len(data) > self._request_bytes_max:
+                    message = f"request: is larger than {self._request_bytes_max:,} bytes"
+                    self._respond(call_id, Status(grpc.StatusCode.RESOURCE_EXHAUSTED, message))
+                elif refusal := (method := self._methods[number]).refusal(starting):
+                    self._respond(call_id, refusal)
+                elif method.joinable:
+                    method.join(data, call_id, self._respond)
+                else:
+                    starting += 1
+                    self._tasks[call_id] = asyncio.create_task(self._answer(method, call_id, data, client))
+        finally:
+            self._taken.release()
+
+    async def _answer(self, method: Method, call_id: int, data: bytes, client: bytes | str) -> None:
+        # Without the header, it gives the caller's address, as text.
+        authorization = client.decode("latin-1") if isinstance(client, bytes) else ""
+        try:
+            self._respond(call_id, await method.answer(data, authorization))
+        except asyncio.CancelledError:
+            self._respond(call_id, Status(grpc.StatusCode.CANCELLED, "the call was cancelled"))
+            raise
+        finally:
+            self._tasks.pop(call_id, None)
+
+    def _respond(self, call_id: int, reply: bytes | Status) -> None:
+        if isinstance(reply, bytes):
+            self._front.respond(call_id, reply)
+        else:
+            self._front.fail(call_id, reply.code.value[0], reply.message, reply.trailers)

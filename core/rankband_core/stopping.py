@@ -16,16 +16,14 @@ class InFlight:
         self.request_bytes = 0  # of the unary ones
         self.refusing = False
 
-    async def stop_native(self, server: grpc.aio.Server, grace_s: float) -> None:
-        """Its own stop cannot be cut short, and never ends once interrupted. So the wait comes before it."""
+    async def drain(self, server: grpc.aio.Server, grace_s: float) -> None:
+        """For a server that is not the only one to take these calls."""
         self.refusing = True
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(grace_s):
-                    while self.finite:
-                        await asyncio.sleep(_POLL_S)
-        finally:
-            await asyncio.shield(server.stop(_QUIET_S))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace_s):
+                while self.finite:
+                    await asyncio.sleep(_POLL_S)
+        await server.stop(_QUIET_S)
 
     async def stop(self, server: grpc.aio.Server, grace_s: float) -> None:
         async with asyncio.TaskGroup() as tasks:

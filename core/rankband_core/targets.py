@@ -1,5 +1,6 @@
 """From the ladder that a caller names to the ladder that the service knows."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -56,6 +57,20 @@ class Targets:
     async def find(self, ladder: pb.Ladder) -> Target:
         return self.choose(await self.board(ladder.board), ladder)
 
+    async def find_each(self, ladders: Sequence[pb.Ladder], hurried: bool) -> list[Target | Failure]:
+        """In a hurry, it knows only the boards that this process has heard of."""
+        spellings = [ladder.SerializeToString() for ladder in ladders]
+        different = dict(zip(spellings, ladders, strict=True))
+        if not hurried:
+            await self.learn_of({ladder.board for ladder in different.values()})
+        found: dict[bytes, Target | Failure] = {}
+        for spelling, ladder in different.items():
+            try:
+                found[spelling] = self.choose(self.known_board(ladder.board), ladder)
+            except Failure as failure:
+                found[spelling] = failure
+        return list(map(found.__getitem__, spellings))
+
     def choose(self, board: Board, ladder: pb.Ladder) -> Target:
         """The ladder of a board that a request's window, period and segment choose."""
         period, segment = self.period(board, ladder), ladder.segment
@@ -71,7 +86,7 @@ class Targets:
                 (check_segment if shut else board.segments.check)(segment, "ladder.segment")
             elif not board.segments.has_global:
                 raise invalid("ladder.segment", f"{board.name} has no global ranking, so name a segment")
-        return self.named(board, name)
+        return target_named(board, name)
 
     def period(self, board: Board, ladder: pb.Ladder) -> Period:
         window, name = ladder.window, ladder.period
@@ -103,9 +118,6 @@ class Targets:
             raise invalid("page_token", "belongs to another ladder")
         return target
 
-    def named(self, board: Board, name: str) -> Target:
-        return _target(board, name)
-
 
 def check_window(board: Board, window: pb.Window.ValueType) -> None:
     if window not in board.windows:
@@ -114,7 +126,7 @@ def check_window(board: Board, window: pb.Window.ValueType) -> None:
 
 
 @lru_cache(maxsize=1 << 14)
-def _target(board: Board, name: str) -> Target:
+def target_named(board: Board, name: str) -> Target:
     _, period_name, segment = ladder_parts(name)
     # A season can be unknown to a router that has not yet seen the edit that added it.
     period = board.calendar.named(period_name)

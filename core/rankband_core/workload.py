@@ -4,6 +4,8 @@ Each method has a share of its own, so that writes which wait for a failover lea
 """
 
 from collections import Counter
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor
@@ -11,7 +13,7 @@ from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor
 from rankband_core import limits
 from rankband_core.auth.caller import Scope, current_caller
 from rankband_core.errors import Failure, Reason
-from rankband_core.services import Handler
+from rankband_core.services import Handler, Joinable, Settle
 
 _ITEM_TYPES = (FieldDescriptor.TYPE_MESSAGE, FieldDescriptor.TYPE_STRING)
 _PAGE_FIELDS = ("page_size", "above", "below")
@@ -27,26 +29,51 @@ class Workload:
         sizes = [field.name for field in method.input_type.fields if field.name in _PAGE_FIELDS]
         if method.server_streaming or not (lists or sizes):
             return handler
-        in_flight, name = self._items, method.name
+        share = _Share(method.name, self._items, lists, sizes, handler)
+        return _JoinableShare(share, handler) if isinstance(handler, Joinable) else share.answer
 
-        async def counted(request: Any, items: int) -> Any:
+
+@dataclass
+class _Share:
+    method: str
+    in_flight: Counter[str]
+    lists: list[str]
+    sizes: list[str]
+    handler: Handler
+
+    def take(self, request: Any) -> int:
+        """The items that a call counts as, until they are given back."""
+        entries = 0
+        for size in self.sizes:
+            entries += getattr(request, size)
+        items = entries if entries > limits.PAGE_SIZE_SMALL else 0
+        for listed in self.lists:
+            items += len(getattr(request, listed))
+        if items:
             weight = 1 if current_caller().scope >= Scope.SERVICE else 2
-            if weight * in_flight[name] >= limits.ITEMS_IN_FLIGHT_MAX:
-                raise Failure(Reason.OVERLOADED, f"this server has too much of {name} in flight; try again")
-            in_flight[name] += items
-            try:
-                return await handler(request)
-            finally:
-                in_flight[name] -= items
-
-        def unary(request: Any) -> Any:
-            entries = 0
-            for size in sizes:
-                entries += getattr(request, size)
-            items = entries if entries > limits.PAGE_SIZE_SMALL else 0
-            for listed in lists:
-                items += len(getattr(request, listed))
+            if weight * self.in_flight[self.method] >= limits.ITEMS_IN_FLIGHT_MAX:
+                raise Failure(Reason.OVERLOADED, f"this server has too much of {self.method} in flight; try again")
             # A call that claims more will be refused as invalid, and must not shut others out meanwhile.
-            return counted(request, min(items, limits.SUBMISSIONS_MAX)) if items else handler(request)
+            self.in_flight[self.method] += (items := min(items, limits.SUBMISSIONS_MAX))
+        return items
 
-        return unary
+    async def answer(self, request: Any) -> Any:
+        items = self.take(request)
+        try:
+            return await self.handler(request)
+        finally:
+            self.in_flight[self.method] -= items
+
+
+class _JoinableShare(Joinable[Any, Any]):
+    def __init__(self, share: _Share, handler: Joinable[Any, Any]) -> None:
+        self._share = share
+        self._handler = handler
+
+    def join(self, request: Any, settle: Settle[Any]) -> None:
+        items = self._share.take(request)
+        self._handler.join(request, partial(self._give_back, items, settle) if items else settle)
+
+    def _give_back(self, items: int, settle: Settle[Any], reply: object) -> None:
+        self._share.in_flight[self._share.method] -= items
+        settle(reply)

@@ -1,10 +1,10 @@
 """The router's calls to bands. A key's position is the keys before it in its band plus the counts of those above."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from operator import itemgetter
+from itertools import chain, repeat
 
 from rankband_core.calls import Probe, Sounding
 from rankband_core.context import Context
@@ -12,39 +12,43 @@ from rankband_core.errors import Unreachable
 from rankband_core.keys import END
 from rankband_core.shardmap.entries import LADDERS, Ladder
 from rankband_core.soundings import Gap, count_bands, keys_at, sound
-from rankband_router.batcher import Answers, Asker, Batcher
+from rankband_router.batcher import Answers, Batcher
 from rankband_router.finals import FinalLadder, Finals
-from rankband_router.patience import Patience, bands_not_ready
-from rankband_router.spots import Ask, Spot
+from rankband_router.patience import NoTime, Patience, bands_not_ready
+from rankband_router.spots import Ask, Run, Scan, Spots, in_empty_ladder, unanswered
 
 
 class Bands:
     def __init__(self, context: Context, finals: Finals) -> None:
         self._context = context
-        self._batcher: Batcher[Ask, Spot | Gap] = Batcher(self._ask_batch)
+        self._batcher: Batcher[Ask, Spots] = Batcher(self._ask_batch, _size)
         self._finals = finals
-        self._ask_anywhere: Asker[Ask, Spot | Gap] = finals.beside(self._batcher, FinalLadder.spots, Gap.DOWN)
+        self._ask_anywhere = finals.beside(self._batcher, FinalLadder.spots, lambda ask: unanswered(ask, Gap.DOWN))
 
     def close(self) -> None:
         self._batcher.close()
 
-    async def ask(self, asks: list[Ask], exact: bool, can_do_without: Callable[[Ask], bool]) -> Answers[Spot | None]:
-        """Waits for a move, and for a band that is down unless the caller can do without. None if it did not come."""
+    async def ask(
+        self, asks: list[Ask], exact: bool, can_do_without: Callable[[str], bool], hurried: bool = False
+    ) -> Answers[Spots]:
+        """Waits for a move, and for a band that is down unless the caller can do without its ladder."""
         view, patience = self._context.view, None
         while True:
             revision = view.revision
-            spots, stale = await self._ask_anywhere(asks)
-            found = [spot if isinstance(spot, Spot) and (spot.whole or not exact) else None for spot in spots]
-            if all(found) and not (exact and stale):
+            found, stale = await self._ask_anywhere(asks)
+            settled = True
+            for n, spots in enumerate(found):
+                if exact and (stale or not spots.whole):
+                    found[n], settled = unanswered(asks[n], Gap.DOWN), False
+                elif spots.gap and not (spots.gap is Gap.DOWN and can_do_without(asks[n].ladder)):
+                    settled = False
+            if settled:
                 return found, stale
-            if not exact and all(
-                kept or (spot is Gap.DOWN and can_do_without(ask))
-                for ask, spot, kept in zip(asks, spots, found, strict=True)
-            ):
-                return found, stale
+            if hurried:
+                raise NoTime
             patience = patience or Patience(self._context)
             if not await patience.again(revision):
-                return [None] * len(asks) if exact and stale else found, stale
+                return found, stale
 
     async def key_at(self, name: str, offset: int) -> bytes:
         """The key that has this many before it, or a bound past the end."""
@@ -74,29 +78,31 @@ class Bands:
             return True
         return False
 
-    async def _ask_batch(self, asks: list[Ask]) -> Answers[Spot | Gap]:
+    async def _ask_batch(self, asks: list[Ask]) -> Answers[Spots]:
         view = self._context.view
         by_ladder: defaultdict[str, list[Ask]] = defaultdict(list)
-        # Identical asks share an answer, and Redis finds sorted keys faster.
-        for ask in sorted(dict.fromkeys(asks), key=itemgetter(1)):
-            by_ladder[ask[0]].append(ask)
+        for ask in asks:
+            by_ladder[ask.ladder].append(ask)
         sure = by_ladder.keys() <= view.ladders.keys() or await self._learn_of(list(by_ladder))
-        spots: dict[Ask, Spot | Gap] = {}
-        plans = []
-        for name, asked in by_ladder.items():
-            if ladder := view.ladders.get(name):
-                plans.append(_Plan(name, ladder, asked))
-            elif view.dropped(name):
-                spots |= dict.fromkeys(asked, Gap.MOVED)
-            else:
-                spots |= {ask: Spot(0, 0, sure, [], END if ask[2] >= 0 else b"") for ask in asked}
-        probes = [pair for plan in plans for pair in zip(plan.ladder.bands, plan.probes, strict=True)]
+        plans = {name: _Plan(name, view.ladders[name], own) for name, own in by_ladder.items() if name in view.ladders}
+        dropped = {name for name in by_ladder if name not in plans and view.dropped(name)}
+        probes = [pair for plan in plans.values() for pair in zip(plan.ladder.bands, plan.probes, strict=True)]
         answers, stale = await sound(self._context.peers, probes)
         at = 0
-        for plan in plans:
-            plan.read(answers[at : at + len(plan.probes)], spots)
+        for plan in plans.values():
+            plan.read(answers[at : at + len(plan.probes)])
             at += len(plan.probes)
-        return list(map(spots.__getitem__, asks)), stale
+
+        def answer(ask: Ask) -> Spots:
+            if plan := plans.get(ask.ladder):
+                return plan.spots(ask)
+            return unanswered(ask, Gap.MOVED) if ask.ladder in dropped else in_empty_ladder(ask, sure)
+
+        return list(map(answer, asks)), stale
+
+
+def _size(asks: list[Ask]) -> int:
+    return sum([len(keys) + len(scans) for _, keys, scans in asks])
 
 
 class _Plan:
@@ -104,35 +110,35 @@ class _Plan:
 
     def __init__(self, name: str, ladder: Ladder, asks: list[Ask]) -> None:
         self.ladder = ladder
-        self.probes = [Probe(name, band.start, end) for band, end in ladder.spans()]
-        self._asks: list[list[Ask]] = [[] for _ in self.probes]
         starts = ladder.starts
-        for ask in asks:
-            _, key, count = ask
-            index = bisect_right(starts, key) - 1
-            if count:
-                if count < 0 and index and key == starts[index]:
-                    index -= 1
-                self.probes[index].scans.append((key, count))
-            self.probes[index].places.append(key)
-            self._asks[index].append(ask)
+        # Identical questions share an answer, and Redis finds sorted keys faster.
+        keys = sorted(set(chain.from_iterable([ask.keys for ask in asks])))
+        edges = [*map(bisect_left, repeat(keys), starts), len(keys)]
+        self.probes = [
+            Probe(name, band.start, end, keys[edges[n] : edges[n + 1]]) for n, (band, end) in enumerate(ladder.spans())
+        ]
+        for scan in dict.fromkeys(chain.from_iterable([ask.scans for ask in asks])):
+            key, count = scan
+            # Reading backward from a band's start begins in the band before it.
+            index = (bisect_left if count < 0 and key else bisect_right)(starts, key) - 1
+            self.probes[index].scans.append(scan)
+        self._before: dict[bytes, int] = {}
+        self._runs: dict[Scan, Run] = {}
 
-    def read(self, answers: list[Sounding | Gap], spots: dict[Ask, Spot | Gap]) -> None:
+    def read(self, answers: list[Sounding | Gap]) -> None:
         counts = [answer.count for answer in answers if isinstance(answer, Sounding)]
-        total, whole, above = sum(counts), len(counts) == len(answers), 0
+        self._total, self._whole, above = sum(counts), len(counts) == len(answers), 0
         # A band that has only moved is worth waiting for, wherever it is.
-        gap = Gap.MOVED if not whole and Gap.MOVED in answers else None
-        for probe, asks, answer in zip(self.probes, self._asks, answers, strict=True):
-            if gap or isinstance(answer, Gap):
-                gap = gap or Gap.DOWN
-                spots |= dict.fromkeys(asks, gap)
-                continue
-            scans = iter(answer.scans)
-            for ask, before in zip(asks, answer.places, strict=True):
-                if ask[2]:
-                    spots[ask] = Spot(
-                        above + before, total, whole, next(scans), probe.end if ask[2] > 0 else probe.start
-                    )
-                else:
-                    spots[ask] = Spot(above + before, total, whole)
+        self._gap = Gap.MOVED if not self._whole and Gap.MOVED in answers else Gap.DOWN
+        for probe, answer in zip(self.probes, answers, strict=True):
+            if self._gap is Gap.MOVED or isinstance(answer, Gap):
+                break
+            self._before.update(zip(probe.places, [above + before for before in answer.places], strict=True))
+            for scan, keys in zip(probe.scans, answer.scans, strict=True):
+                self._runs[scan] = keys, probe.end if scan[1] > 0 else probe.start
             above += answer.count
+
+    def spots(self, ask: Ask) -> Spots:
+        before, runs = list(map(self._before.get, ask.keys)), list(map(self._runs.get, ask.scans))
+        answered = self._whole or not (None in before or None in runs)
+        return Spots(before, runs, self._total, self._whole, None if answered else self._gap)

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -27,7 +27,7 @@ from rankband_core.shardmap.view import ShardMap
 from rankband_core.soundings import together
 from rankband_core.store import Store
 from rankband_router.batcher import Answers, Asker
-from rankband_router.spots import Ask, Spot
+from rankband_router.spots import Ask, Run, Scan, Spots, in_empty_ladder
 
 A = TypeVar("A", bound=tuple[Any, ...])
 R = TypeVar("R")
@@ -135,24 +135,27 @@ class FinalLadder:
             found.update((player, block.records[player]) for player in by_block[number] if player in block.records)
         return [found.get(player, b"") for _, player in asks]
 
-    async def spots(self, asks: Sequence[Ask]) -> list[Spot]:
-        total, spots = self.manifest.count, {}
+    async def spots(self, asks: Sequence[Ask]) -> list[Spots]:
+        total = self.manifest.count
         if not total:
-            return [Spot(0, 0, True, [], END if count >= 0 else b"") for _, _, count in asks]
-        by_block = await self._locate(asks)
+            return list(map(in_empty_ladder, asks))
+        before: dict[bytes, int] = {}
+        runs: dict[Scan, Run] = {}
+        # A scan of no keys stands for a key's place.
+        by_block = await self._locate([scan for ask in asks for scan in (*zip(ask.keys, repeat(0)), *ask.scans)])
         async for number, block in self.blocks(by_block):
-            for ask, edge in by_block[number]:
-                _, key, count = ask
+            for (key, count), edge in by_block[number]:
                 at = bisect_left(block.keys, key)
-                if at == len(block.keys):
-                    before = await self._before_next(number, block, key)
+                if count:
+                    keys = block.keys[at : at + count] if count > 0 else block.keys[max(at + count, 0) : at][::-1]
+                    runs[key, count] = keys, edge
+                elif at == len(block.keys):
+                    before[key] = await self._before_next(number, block, key)
                 elif len(key) == self._layout.score_end and block.keys[at].startswith(key):
-                    before = block.rows[at][0] - 1
+                    before[key] = block.rows[at][0] - 1
                 else:
-                    before = number * BLOCK_ROWS + block.offsets[at]
-                keys = block.keys[at : at + count] if count >= 0 else block.keys[max(at + count, 0) : at][::-1]
-                spots[ask] = Spot(before, total, True, keys, edge)
-        return [spots[ask] for ask in asks]
+                    before[key] = number * BLOCK_ROWS + block.offsets[at]
+        return [Spots([*map(before.get, ask.keys)], [*map(runs.get, ask.scans)], total, True) for ask in asks]
 
     async def _before_next(self, number: int, block: Block, key: bytes) -> int:
         """For a key past a block's last row. If the rows after that were erased, a tie may go on in a later block."""
@@ -186,19 +189,19 @@ class FinalLadder:
     def blocks_from(self, offset: int, at_once: int) -> AsyncIterator[tuple[int, Block]]:
         return self.blocks(range(offset // BLOCK_ROWS, -(-self.manifest.count // BLOCK_ROWS)), at_once)
 
-    async def _locate(self, asks: Sequence[Ask]) -> dict[int, list[tuple[Ask, bytes]]]:
-        """The asks by block, each with the edge of that block in its direction."""
+    async def _locate(self, scans: Sequence[Scan]) -> dict[int, list[tuple[Scan, bytes]]]:
+        """The scans by block, each with the edge of that block in its direction."""
         if not self.manifest.buckets:
-            return {0: [(ask, END if ask[2] >= 0 else b"") for ask in asks]}
-        by_page: defaultdict[int, list[Ask]] = defaultdict(list)
-        for ask in asks:
-            by_page[_index(self.manifest.fences, ask)].append(ask)
-        by_block: defaultdict[int, list[tuple[Ask, bytes]]] = defaultdict(list)
+            return {0: [(scan, END if scan[1] >= 0 else b"") for scan in scans]}
+        by_page: defaultdict[int, list[Scan]] = defaultdict(list)
+        for scan in scans:
+            by_page[_index(self.manifest.fences, scan)].append(scan)
+        by_block: defaultdict[int, list[tuple[Scan, bytes]]] = defaultdict(list)
         async for page, fences in self._load("fences", by_page, lambda data: formats.decode(data, list[bytes], _BLOCK)):
             edges = [*fences, *self.manifest.fences[page + 1 : page + 2], END]
-            for ask in by_page[page]:
-                index = _index(fences, ask)
-                by_block[page * PAGE_FENCES + index].append((ask, edges[index + (ask[2] >= 0)]))
+            for scan in by_page[page]:
+                index = _index(fences, scan)
+                by_block[page * PAGE_FENCES + index].append((scan, edges[index + (scan[1] >= 0)]))
         return by_block
 
     async def _load(
@@ -246,7 +249,7 @@ class Finals:
         self,
         live: Asker[A, R],
         final: Callable[[FinalLadder, list[A]], Awaitable[Sequence[R]]],
-        failed: R,
+        failed: Callable[[A], R],
     ) -> Asker[A, R]:
         """Sends each ask, which starts with its table, where that is now. Open ladders never wait for the store."""
 
@@ -256,11 +259,13 @@ class Finals:
             for ask in asks:
                 groups.get(ask[0], rest).append(ask)
             found, stale = await live(rest) if rest else ([], False)
-            answers = dict(zip(rest, found, strict=True))
+            answers = {"": iter(found)}
             for name, group in groups.items():
-                with suppress(Failure):
-                    answers.update(zip(group, await final(await self.open(name), group), strict=True))
-            return [answers.get(ask, failed) for ask in asks], stale
+                try:
+                    answers[name] = iter(await final(await self.open(name), group))
+                except Failure:
+                    answers[name] = map(failed, group)
+            return [next(answers[ask[0] if ask[0] in groups else ""]) for ask in asks], stale
 
         def route(asks: list[A]) -> Awaitable[Answers[R]]:
             closed = self._view.periods and sorted(filter(self.has, {ask[0] for ask in asks}))
@@ -269,9 +274,9 @@ class Finals:
         return route
 
 
-def _index(fences: list[bytes], ask: Ask) -> int:
+def _index(fences: list[bytes], scan: Scan) -> int:
     """Reading backward from a fence starts in the block before it."""
-    _, key, count = ask
+    key, count = scan
     return max((bisect_left if count < 0 else bisect_right)(fences, key) - 1, 0)
 
 

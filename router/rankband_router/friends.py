@@ -10,6 +10,7 @@ from rankband_router.fields import at_most, known_precision, new_entries, player
 from rankband_router.homes import Homes
 from rankband_router.patience import bands_not_ready, home_not_ready
 from rankband_router.places import Places
+from rankband_router.spots import Ask
 
 
 class Friends:
@@ -54,16 +55,14 @@ class Friends:
         if target.period_end_us is not None:
             page.period_end_us = target.period_end_us
         if not request.friend_ranks_only:
-            await self._add_ranks(page, [(target.name, target.place(key), 0) for key in keys or [b""]], precision)
+            await self._add_ranks(page, Ask(target.name, list(map(target.place, keys or [b""]))), precision)
         return reply
 
-    async def _add_ranks(
-        self, page: api.Page, asks: list[tuple[str, bytes, int]], precision: api.Precision.ValueType
-    ) -> None:
-        places = [place for place in await self._places.of(asks, precision) if place]
-        if len(places) < len(asks):
+    async def _add_ranks(self, page: api.Page, ask: Ask, precision: api.Precision.ValueType) -> None:
+        [ranking] = await self._places.of([ask], precision)
+        if 0 in ranking.ranks:
             raise bands_not_ready()
-        for entry, place in zip(page.entries, places, strict=False):
-            entry.rank = place.rank
-        page.total = max(places[-1].total, page.entries[-1].rank if page.entries else 0)
-        page.exact &= all(place.exact for place in places)
+        for entry, rank in zip(page.entries, ranking.ranks, strict=False):
+            entry.rank = rank
+        page.total = max(ranking.totals[-1], page.entries[-1].rank if page.entries else 0)
+        page.exact &= ranking.exact and not any(ranking.estimates)

@@ -30,7 +30,7 @@ class Homes:
         self._context = context
         self._writes: Batcher[Write, Outcome] = Batcher(self._write_batch)
         self._lookups: Batcher[tuple[str, bytes], bytes | None] = Batcher(self._lookup_batch)
-        self._look_anywhere = finals.beside(self._lookups, FinalLadder.records, None)
+        self._look_anywhere = finals.beside(self._lookups, FinalLadder.records, lambda _: None)
 
     def close(self) -> None:
         self._writes.close()
@@ -40,9 +40,9 @@ class Homes:
         """Ask before packing. A write whose caller gave up is still on its way, and no other limit counts it."""
         self._writes.require_room(2 * limits.ITEMS_IN_FLIGHT_MAX)
 
-    async def write(self, writes: list[Write]) -> list[Outcome]:
+    async def write(self, writes: list[Write], wait_s: float = WAIT_S) -> list[Outcome]:
         """None where a write found no home in time, and nothing was done. Only such writes are ever sent again."""
-        outcomes, _ = await self._until_answered(self._writes, writes, WAIT_S)
+        outcomes, _ = await self._until_answered(self._writes, writes, wait_s)
         return outcomes
 
     async def lookup(self, asks: list[tuple[str, bytes]], wait_s: float = WAIT_S) -> Answers[bytes | None]:
@@ -56,9 +56,10 @@ class Homes:
         if not details:
             values, stale = await self.lookup(asks, wait_s)
             return values, {}, stale
-        values, stale = await self.lookup(asks + [(DISPLAY_NAMES, player) for _, player in asks], wait_s)
+        players = [player for _, player in asks]
+        values, stale = await self.lookup([*asks, *zip(repeat(DISPLAY_NAMES), players)], wait_s)
         found = values[len(asks) :]
-        names = {player: name for (_, player), name in zip(asks, found, strict=True) if name}
+        names = {player: name for player, name in zip(players, found, strict=True) if name}
         return values[: len(asks)], names, stale or None in found
 
     async def names(self, players: list[bytes]) -> list[str]:
@@ -81,7 +82,7 @@ class Homes:
     async def _until_answered(self, batcher: Asker[T, R | None], items: list[T], wait_s: float) -> Answers[R | None]:
         revision = self._context.view.revision
         results, stale = await batcher(items)
-        if None not in results:
+        if not wait_s or None not in results:
             return results, stale
         patience = Patience(self._context, wait_s)
         while (left := [n for n, result in enumerate(results) if result is None]) and await patience.again(revision):

@@ -1,8 +1,12 @@
 """The calls of LeaderboardService that list neighbours in a ladder: ListEntries and ListAround."""
 
 import asyncio
-from collections.abc import Sequence
+from collections import defaultdict
+from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
@@ -11,12 +15,14 @@ from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.keys import END
 from rankband_core.targets import Target, Targets
 from rankband_router.bands import Bands
-from rankband_router.batcher import Answers, Batcher
-from rankband_router.fields import at_most, known_precision, new_entries, player_id, ranks_of, write_details
+from rankband_router.bursts import Bursts
+from rankband_router.drafts import Draft, Token
+from rankband_router.fields import at_most, known_precision, player_id
 from rankband_router.homes import Homes
-from rankband_router.patience import WAIT_S, bands_not_ready, home_not_ready
+from rankband_router.patience import WAIT_S, NoTime, bands_not_ready, home_not_ready
 from rankband_router.places import Places
-from rankband_router.tokens import decode_token, encode_token
+from rankband_router.spots import Ask
+from rankband_router.tokens import decode_token
 from rankband_router.walk import Walk
 
 _NEIGHBOURS_DEFAULT = 2
@@ -25,12 +31,10 @@ _TOPS_MAX = 1_000
 _TOP_SIZE_MAX = 200
 # A page that may be marked does not wait out a failover just for its metadata.
 _DETAILS_WAIT_S = 2.0
+# Waiting for a burst's pages lets the next burst gather; the limit keeps one slow page from holding up the others.
+_SHARED_WAIT_S = 0.02
 
-
-class _Token(NamedTuple):
-    ladder: str
-    key: bytes
-    backward: bool
+_Reading = asyncio.Task[api.ListEntriesResponse]
 
 
 class _Query(NamedTuple):
@@ -45,6 +49,14 @@ class _Query(NamedTuple):
     exact: bool
 
 
+class _Around(Struct, gc=False):
+    index: int
+    target: Target
+    player: bytes
+    above: int
+    below: int
+
+
 class Pages:
     def __init__(self, context: Context, targets: Targets, homes: Homes, bands: Bands, places: Places) -> None:
         self._view = context.view
@@ -52,75 +64,57 @@ class Pages:
         self._homes = homes
         self._bands = bands
         self._places = places
-        self._batcher: Batcher[tuple[_Query, Target], asyncio.Task[api.ListEntriesResponse]] = Batcher(self._share)
-        self._reading: dict[asyncio.Task[api.ListEntriesResponse], None] = {}
+        self._reading: dict[_Reading, None] = {}
         self._tops: dict[_Query, api.Page] = {}
+        self.list_entries: Bursts[None, api.ListEntriesRequest, api.ListEntriesResponse]
+        self.list_entries = Bursts(lambda _: None, self._list_each)
+        self.list_around = Bursts(attrgetter("precision", "with_details"), self._around_each, _around_size)
 
     def forget(self) -> None:
         self._tops = {}  # A read that is under way keeps the old one.
 
     def close(self) -> None:
-        self._batcher.close()
         for task in self._reading:
             task.cancel()
 
-    async def list_entries(self, request: api.ListEntriesRequest) -> api.ListEntriesResponse:
-        target = await self._targets.find(request.ladder)
+    async def _list_each(
+        self, _: None, requests: list[api.ListEntriesRequest], hurried: bool
+    ) -> list[_Reading | Failure]:
+        spellings = [request.SerializeToString() for request in requests]
+        different = dict(zip(spellings, requests, strict=True))
+        targets = await self._targets.find_each([request.ladder for request in different.values()], hurried)
+        readings: dict[_Query, _Reading] = {}
+        replies: dict[bytes, _Reading | Failure] = {}
+        for (spelling, request), found in zip(different.items(), targets, strict=True):
+            try:
+                if isinstance(found, Failure):
+                    raise found.with_traceback(None)
+                query, target = self._query(request, found)
+            except Failure as failure:
+                replies[spelling] = failure
+                continue
+            if query not in readings:
+                task = readings[query] = asyncio.create_task(self._read(query, target))
+                self._reading[task] = None
+                task.add_done_callback(self._reading.pop)
+            replies[spelling] = readings[query]
+        if readings:
+            await asyncio.wait(readings.values(), timeout=_SHARED_WAIT_S)
+        return list(map(replies.__getitem__, spellings))
+
+    def _query(self, request: api.ListEntriesRequest, target: Target) -> tuple[_Query, Target]:
         size = at_most(request.page_size, "page_size", limits.PAGE_SIZE_MAX) or limits.PAGE_SIZE_DEFAULT
         start, backward = b"", False
         if request.page_token:
             if request.from_rank:
                 raise invalid("from_rank", "cannot be given with a page token")
-            name, start, backward = decode_token(request.page_token, _Token)
+            name, start, backward = decode_token(request.page_token, Token)
             target = self._targets.continued(target, request.ladder, name)
             if start > END:
                 raise invalid("page_token", "belongs to another ladder")
         offset = max(at_most(request.from_rank, "from_rank", 2**48) - 1, 0)
         exact = known_precision(request.precision) == api.PRECISION_EXACT
-        query = _Query(target.name, size, start, backward, offset, request.with_details, exact)
-        [reading], _ = await self._batcher([(query, target)])
-        return reading.result() if reading.done() else await asyncio.shield(reading)
-
-    async def list_around(self, request: api.ListAroundRequest) -> api.ListAroundResponse:
-        target, player = await self._targets.find(request.ladder), player_id(request.player)
-        above, below = neighbours(request)
-        exact = known_precision(request.precision) == api.PRECISION_EXACT
-        [record], stale = await self._homes.lookup([(target.name, player)])
-        if record is None or (exact and stale):
-            raise home_not_ready()
-        if not record:
-            if stale:
-                raise home_not_ready()
-            raise Failure(Reason.PLAYER_NOT_RANKED, f"player: has no score in this ladder of {target.board.name}")
-        # The home's record stands for the player, whichever of their keys the bands hold just now.
-        key, seen = target.layout.key(record, player), {player}
-        up, down = Walk(target, key, above, True, seen), Walk(target, key, below, False, seen)
-        stale |= await self._walk([up, down], exact)
-        if len(up.keys) + len(down.keys) < above + below:
-            up.wanted, down.wanted = above + below - len(down.keys), above + below - len(up.keys)
-            stale |= await self._walk([up, down], exact)
-        assert up.origin
-        reply = api.ListAroundResponse()
-        keys = [*reversed(up.keys), key, *down.keys]
-        reply.page.exact = up.whole and down.whole and not stale
-        await self._fill(reply.page, target, keys, up.origin.before - len(up.keys), up.origin.total, exact)
-        if request.with_details:
-            await self._add_details(reply.page, target, keys, exact)
-        return reply
-
-    async def _share(self, asked: list[tuple[_Query, Target]]) -> Answers[asyncio.Task[api.ListEntriesResponse]]:
-        tasks = {query: asyncio.create_task(self._read(query, target)) for query, target in dict(asked).items()}
-        for task in tasks.values():
-            self._reading[task] = None
-            task.add_done_callback(self._forget)
-        # Waiting lets the next batch gather; the limit keeps one slow page from holding up the others.
-        await asyncio.wait(tasks.values(), timeout=0.02)
-        return [tasks[query] for query, _ in asked], False
-
-    def _forget(self, task: asyncio.Task[api.ListEntriesResponse]) -> None:
-        del self._reading[task]
-        if not task.cancelled():
-            task.exception()  # Its callers may all have gone.
+        return _Query(target.name, size, start, backward, offset, request.with_details, exact), target
 
     async def _read(self, query: _Query, target: Target) -> api.ListEntriesResponse:
         tops = self._tops
@@ -134,14 +128,11 @@ class Pages:
             reply = api.ListEntriesResponse(page=last_known)
             reply.page.exact = False
             return reply
-        assert walk.origin
-        keys = walk.keys[::-1] if query.backward else walk.keys
-        before = walk.origin.before - (len(keys) if query.backward else 0)
+        assert walk.before is not None
+        keys, before = (walk.keys[::-1], walk.before - len(walk.keys)) if query.backward else (walk.keys, walk.before)
         reply = api.ListEntriesResponse()
-        reply.page.exact = walk.whole and not stale
-        await self._fill(reply.page, target, keys, before, walk.origin.total, query.exact, start)
-        if query.details:
-            await self._add_details(reply.page, target, keys, query.exact)
+        draft = Draft(reply.page, target, keys, before, walk.total, walk.whole and not stale, start)
+        await self._finish([draft], query.exact, query.details)
         if reply.page.exact and not (start or query.exact) and query.size <= _TOP_SIZE_MAX:
             tops.pop(query, None)
             tops[query] = reply.page
@@ -149,82 +140,108 @@ class Pages:
                 del tops[next(iter(tops))]
         return reply
 
-    async def _walk(self, walks: list[Walk], exact: bool, wait: bool = True) -> bool:
+    async def _around_each(
+        self, kind: tuple[api.Precision.ValueType, bool], requests: list[api.ListAroundRequest], hurried: bool
+    ) -> list[api.ListAroundResponse | Failure]:
+        exact = known_precision(kind[0]) == api.PRECISION_EXACT
+        targets = await self._targets.find_each([request.ladder for request in requests], hurried)
+        replies: dict[int, api.ListAroundResponse | Failure] = {}
+        calls = []
+        for n, (request, target) in enumerate(zip(requests, targets, strict=True)):
+            try:
+                if isinstance(target, Failure):
+                    raise target.with_traceback(None)
+                calls.append(_Around(n, target, player_id(request.player), *neighbours(request)))
+            except Failure as failure:
+                replies[n] = failure
+        asks = [(call.target.name, call.player) for call in calls]
+        records, stale = await self._homes.lookup(asks, 0 if hurried else WAIT_S) if asks else ([], False)
+        going = []
+        for call, record in zip(calls, records, strict=True):
+            if record is None or (stale and (exact or not record)):
+                replies[call.index] = home_not_ready()
+            elif not record:
+                message = f"player: has no score in this ladder of {call.target.board.name}"
+                replies[call.index] = Failure(Reason.PLAYER_NOT_RANKED, message)
+            else:
+                # The home's record stands for the player, whichever of their keys the bands hold just now.
+                key, seen = call.target.layout.key(record, call.player), {call.player}
+                up, down = (
+                    Walk(call.target, key, call.above, True, seen),
+                    Walk(call.target, key, call.below, False, seen),
+                )
+                going.append((call, key, up, down))
+        stale |= await self._walk([walk for _, _, up, down in going for walk in (up, down)], exact, hurried=hurried)
+        short = []
+        for call, _, up, down in going:
+            if len(up.keys) + len(down.keys) < (size := call.above + call.below):
+                up.wanted, down.wanted = size - len(down.keys), size - len(up.keys)
+                short += [walk for walk in (up, down) if not walk.done]
+        stale |= await self._walk(short, exact, hurried=hurried)
+        drafts = []
+        for call, key, up, down in going:
+            assert up.before is not None
+            replies[call.index] = reply = api.ListAroundResponse()
+            keys, whole = [*up.keys[::-1], key, *down.keys], up.whole and down.whole and not stale
+            drafts.append(Draft(reply.page, call.target, keys, up.before - len(up.keys), up.total, whole))
+        await self._finish(drafts, exact, kind[1], hurried)
+        return [replies[n] for n in range(len(requests))]
+
+    async def _walk(self, walks: list[Walk], exact: bool, wait: bool = True, hurried: bool = False) -> bool:
         """Finishes the walks. True if what they read may be stale."""
         any_stale = False
-        while going := [walk for walk in walks if not walk.done]:
-            spots, stale = await self._bands.ask([walk.ask() for walk in going], exact, lambda _: not wait)
+        while walks:
+            by_ladder: defaultdict[str, list[Walk]] = defaultdict(list)
+            for walk in walks:
+                by_ladder[walk.target.name].append(walk)
+            asks = [
+                Ask(name, [walk.cursor for walk in own if walk.before is None], [walk.scan() for walk in own])
+                for name, own in by_ladder.items()
+            ]
+            found, stale = await self._bands.ask(asks, exact, lambda _: not wait, hurried)
             any_stale |= stale
-            for walk, spot in zip(going, spots, strict=True):
-                if spot is None:
-                    raise bands_not_ready()
-                walk.take(spot)
+            for own, spots in zip(by_ladder.values(), found, strict=True):
+                before = iter(spots.before)
+                for walk, run in zip(own, spots.runs, strict=True):
+                    if spots.gap or not run:
+                        raise bands_not_ready()
+                    if walk.before is None:
+                        walk.before, walk.total = next(before), spots.total
+                    walk.whole &= spots.whole
+                    walk.take(run)
+            walks = [walk for walk in walks if not walk.done]
         return any_stale
 
-    async def _fill(
-        self,
-        page: api.Page,
-        target: Target,
-        keys: list[bytes],
-        before: int,
-        total: int,
-        exact: bool,
-        start: bytes = b"",
-    ) -> None:
-        """Writes neighbouring keys into a page. With no keys, its tokens lead on from `start`."""
-        before = max(before, 0)
-        ranks: Sequence[int]
-        through = before + len(keys)
-        if keys and self._view.dropped(target.name):
-            # Final standings have a gap wherever a player was erased, so their ranks cannot be counted on.
-            first, through, *ranks = await self._final_ranks(target, [keys[0], keys[-1], *map(target.place, keys)])
-            before = first - 1
-        else:
-            tied = target.board.shared_ties and keys and before
-            first = await self._shared_rank(page, target, keys[0], exact) if tied else before + 1
-            ranks = ranks_of(target, keys, before + 1, min(first, before + 1))
-        for entry, rank in zip(new_entries(page, target.layout, keys), ranks, strict=True):
-            entry.rank = rank
-        page.total = max(total if page.exact else self._places.total(target.name, total), through)
-        page.ladder.CopyFrom(target.message)
-        if target.period_end_us is not None:
-            page.period_end_us = target.period_end_us
-        if before:
-            page.previous_page_token = encode_token(_Token(target.name, keys[0] if keys else start, True))
-        if through < total or not page.exact:
-            page.next_page_token = encode_token(_Token(target.name, keys[-1] + b"\0" if keys else start, False))
-
-    async def _final_ranks(self, target: Target, keys: list[bytes]) -> list[int]:
-        places = await self._places.of([(target.name, key, 0) for key in keys], api.PRECISION_EXACT)
-        if None in places:
+    async def _finish(self, drafts: list[Draft], exact: bool, details: bool, hurried: bool = False) -> None:
+        final = {name for name in {draft.target.name for draft in drafts} if self._view.dropped(name)}
+        asks = [draft.ask(draft.target.name in final) for draft in drafts]
+        precision, wanted = api.PRECISION_EXACT if exact else api.PRECISION_UNSPECIFIED, list(filter(None, asks))
+        rankings = await self._places.of(wanted, precision, hurried=hurried) if wanted else []
+        if any(0 in ranking.ranks for ranking in rankings):
             raise bands_not_ready()
-        return [place.rank for place in places if place]
+        found = iter(rankings)
+        for draft, ask in zip(drafts, asks, strict=True):
+            draft.write(ask and next(found), self._places.total(draft.target.name, draft.total))
+        if details:
+            await self._add_details(drafts, exact, hurried)
 
-    async def _shared_rank(self, page: api.Page, target: Target, key: bytes, exact: bool) -> int:
-        """The first entry's tie may begin on an earlier page, in any band."""
-        precision = api.PRECISION_EXACT if exact else api.PRECISION_UNSPECIFIED
-        [place] = await self._places.of([(target.name, target.place(key), 0)], precision)
-        if place is None:
-            raise bands_not_ready()
-        page.exact &= place.exact
-        return place.rank
+    async def _add_details(self, drafts: list[Draft], exact: bool, hurried: bool) -> None:
+        asks = [(draft.target.name, draft.target.layout.player(key)) for draft in drafts for key in draft.keys]
+        wait_s = 0 if hurried else WAIT_S if exact else _DETAILS_WAIT_S
+        records, names, stale = await self._homes.lookup_named(asks, True, wait_s)
+        stale |= None in records
+        if stale and (hurried or exact):
+            raise NoTime if hurried else home_not_ready()
+        found = iter(records)
+        for draft in drafts:
+            draft.write_details(list(islice(found, len(draft.keys))), names)
+            if stale:
+                draft.page.exact = False
 
-    async def _add_details(self, page: api.Page, target: Target, keys: list[bytes], exact: bool) -> None:
-        layout = target.layout
-        asks = [(target.name, layout.player(key)) for key in keys]
-        records, names, stale = await self._homes.lookup_named(asks, True, WAIT_S if exact else _DETAILS_WAIT_S)
-        if stale or None in records:
-            if exact:
-                raise home_not_ready()
-            page.exact = False
-        for entry, key, (_, player), record in zip(page.entries, keys, asks, records, strict=True):
-            if name := names.get(player):
-                entry.display_name = name.decode()
-            if record and layout.key(record, player) == key:
-                write_details(entry, layout, record)
-            elif not target.board.random_ties:
-                # The score has just changed, and the new one's metadata is not this one's.
-                entry.time_us = layout.reached_us(key)
+
+def _around_size(request: api.ListAroundRequest) -> int:
+    """Keeps a burst of large pages short."""
+    return 1 + min(request.above + request.below, 2 * limits.NEIGHBOURS_MAX) // 4
 
 
 def neighbours(request: api.ListAroundRequest | api.WatchEntriesRequest) -> tuple[int, int]:

@@ -8,6 +8,10 @@ _PAUSE_FIRST_S = 0.005
 _PAUSE_MAX_S = 0.1
 
 
+class NoTime(Exception):
+    """A read that was to hurry would have had to wait."""
+
+
 class Patience:
     def __init__(self, context: Context, wait_s: float = WAIT_S) -> None:
         self._context = context

@@ -1,7 +1,6 @@
 """Ranks for keys, as precisely as the caller asked: from the bands, or from the ladder's histogram."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -15,18 +14,22 @@ from rankband_router.spots import Ask
 # An older histogram is used only when a band is down. It means that the coordinator is, or cannot keep up.
 _AGE_MAX_S = 60
 
-
-class Estimate(Struct, gc=False):
-    rank_min: int
-    rank_max: int
-    age_s: float
+# The best and the worst that a rank can be, and the age of the histogram that says so.
+Estimate = tuple[int, int, float]
 
 
-class Place(Struct, gc=False):
-    rank: int
-    total: int  # may be less than the rank, if the key is not in its band
-    exact: bool
-    estimate: Estimate | None = None
+class Ranking(Struct, gc=False):
+    """Of the keys of one ask, a column for each fact."""
+
+    ranks: list[int]  # 0 where there is no answer in time
+    totals: list[int]  # may be less than the rank, if the key is not in its band
+    estimates: list[Estimate | None]
+    exact: bool = False  # said of those that are not estimates
+
+    def put(self, indexes: Sequence[int], part: "Ranking") -> None:
+        self.exact |= part.exact
+        for n, rank, total, estimate in zip(indexes, part.ranks, part.totals, part.estimates, strict=True):
+            self.ranks[n], self.totals[n], self.estimates[n] = rank, total, estimate
 
 
 class Places:
@@ -36,53 +39,65 @@ class Places:
         self._histograms = histograms
 
     async def of(
-        self, asks: list[Ask], precision: api.Precision.ValueType, optional: bool = False
-    ) -> list[Place | None]:
-        """None where there is no answer in time. If they are optional, it does not wait for a band that is down."""
+        self, asks: list[Ask], precision: api.Precision.ValueType, optional: bool = False, hurried: bool = False
+    ) -> list[Ranking]:
+        """If they are optional, it does not wait for a band that is down."""
         if precision != api.PRECISION_APPROXIMATE:
-            return await self._from_bands(asks, precision == api.PRECISION_EXACT, optional)
-        places: list[Place | None] = [None] * len(asks)
-        for n, place, estimate in self._estimates(asks, range(len(asks))):
-            # With no key, only the total is wanted.
-            if estimate.age_s <= _AGE_MAX_S and (estimate.rank_min > EXACT_TOP or not asks[n][1]):
-                places[n] = place
-        if rest := [n for n, found in enumerate(places) if found is None]:
-            for n, found in zip(rest, await self._from_bands([asks[n] for n in rest], False, optional), strict=True):
-                places[n] = found
-        return places
+            return await self._from_bands(asks, precision == api.PRECISION_EXACT, optional, hurried)
+        rankings = [self._estimated(ask) or _unknown(len(ask.keys)) for ask in asks]
+        rests = [
+            (ranking, indexes, _some_of(ask, indexes))
+            for ask, ranking in zip(asks, rankings, strict=True)
+            if (indexes := _not_to_estimate(ask, ranking))
+        ]
+        parts = await self._from_bands([ask for _, _, ask in rests], False, optional, hurried) if rests else []
+        for (ranking, indexes, _), part in zip(rests, parts, strict=True):
+            ranking.put(indexes, part)
+        return rankings
 
     def total(self, ladder: str, counted: int) -> int:
         """The best guess at a ladder's size, when a band may be missing from the count."""
         histogram = self._histograms.by_ladder.get(ladder)
         return max(counted, histogram.total) if histogram else counted
 
-    async def _from_bands(self, asks: list[Ask], exact: bool, optional: bool) -> list[Place | None]:
+    async def _from_bands(self, asks: list[Ask], exact: bool, optional: bool, hurried: bool) -> list[Ranking]:
         held = self._histograms.by_ladder
-        spots, stale = await self._bands.ask(asks, exact, lambda ask: optional or ask[0] in held)
-        places: list[Place | None] = [
-            Place(
-                spot.before + 1, spot.total if spot.whole else self.total(ask[0], spot.total), spot.whole and not stale
-            )
-            if spot
-            else None
-            for ask, spot in zip(asks, spots, strict=True)
-        ]
-        if not exact and held and not all(spots):
-            for n, place, _ in self._estimates(asks, [n for n, spot in enumerate(spots) if spot is None]):
-                places[n] = place
-        return places
+        found, stale = await self._bands.ask(asks, exact, lambda ladder: optional or ladder in held, hurried)
+        rankings = []
+        for ask, spots in zip(asks, found, strict=True):
+            ranks = [0 if before is None else before + 1 for before in spots.before]
+            total = spots.total if spots.whole else self.total(ask.ladder, spots.total)
+            ranking = Ranking(ranks, [total] * len(ranks), [None] * len(ranks), spots.whole and not stale)
+            if spots.gap and not exact:
+                missing = [n for n, rank in enumerate(ranks) if not rank]
+                if estimated := self._estimated(_some_of(ask, missing)):
+                    ranking.put(missing, estimated)
+            rankings.append(ranking)
+        return rankings
 
-    def _estimates(self, asks: list[Ask], indexes: Iterable[int]) -> Iterable[tuple[int, Place, Estimate]]:
-        """For those of the chosen asks whose ladder has a histogram."""
-        by_ladder: defaultdict[str, list[int]] = defaultdict(list)
-        for n in indexes:
-            by_ladder[asks[n][0]].append(n)
-        for ladder, own in by_ladder.items():
-            histogram = self._histograms.by_ladder.get(ladder)
-            # A closed period's ranks are final, and come from the store.
-            if histogram and not self._view.dropped(ladder):
-                fewest, most = histogram.bounds([asks[n][1] for n in own])
-                age_s = self._histograms.age_s(ladder)
-                for n, rank_min, rank_max in zip(own, (fewest + 1).tolist(), (most + 1).tolist(), strict=True):
-                    estimate = Estimate(rank_min, rank_max, age_s)
-                    yield n, Place((rank_min + rank_max) // 2, histogram.total, False, estimate), estimate
+    def _estimated(self, ask: Ask) -> Ranking | None:
+        histogram = self._histograms.by_ladder.get(ask.ladder)
+        # A closed period's ranks are final, and come from the store.
+        if not histogram or self._view.dropped(ask.ladder):
+            return None
+        fewest, most = histogram.bounds(ask.keys)
+        ages_s = [self._histograms.age_s(ask.ladder)] * len(ask.keys)
+        estimates: list[Estimate | None] = list(zip((fewest + 1).tolist(), (most + 1).tolist(), ages_s, strict=True))
+        return Ranking(((fewest + most) // 2 + 1).tolist(), [histogram.total] * len(ask.keys), estimates)
+
+
+def _unknown(count: int) -> Ranking:
+    return Ranking([0] * count, [0] * count, [None] * count)
+
+
+def _some_of(ask: Ask, indexes: list[int]) -> Ask:
+    return Ask(ask.ladder, [ask.keys[n] for n in indexes])
+
+
+def _not_to_estimate(ask: Ask, estimated: Ranking) -> list[int]:
+    # With no key, only the total is wanted.
+    return [
+        n
+        for n, estimate in enumerate(estimated.estimates)
+        if not estimate or estimate[2] > _AGE_MAX_S or (estimate[0] <= EXACT_TOP and ask.keys[n])
+    ]

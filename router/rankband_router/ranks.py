@@ -1,28 +1,46 @@
 """The calls of LeaderboardService that rank given players or scores."""
 
 from collections.abc import Sequence
+from itertools import islice
+from operator import attrgetter
 
 from rankband.v1 import leaderboard_pb2 as api
+from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.auth.caller import current_caller
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
-from rankband_core.keys import END
 from rankband_core.names import board_of, ladder_parts
-from rankband_core.targets import Target, Targets
-from rankband_router import fields
+from rankband_core.targets import Target, Targets, target_named
+from rankband_router.bursts import Bursts
 from rankband_router.fields import at_most, known_precision, packed_score, player_id
 from rankband_router.homes import Homes
-from rankband_router.patience import bands_not_ready, home_not_ready
+from rankband_router.patience import WAIT_S, NoTime, home_not_ready
 from rankband_router.places import Places
+from rankband_router.questions import Questions, fail
 from rankband_router.tokens import decode_token, encode_token
 
 _PROFILE_SIZE_DEFAULT = 100
 
 
-# Where the answer goes; the ladder; the player, or b"" for a newcomer; and a newcomer's score, or the player's record
-# if it is known already. A named tuple would cost a tenth of the whole answer.
-_Question = tuple[api.Rank, Target, bytes, bytes | None]
+class _Asked:
+    """Questions, by ladder."""
+
+    def __init__(self) -> None:
+        self.players: dict[str, Questions] = {}
+        self.scores: dict[str, Questions] = {}
+
+    def player(self, answer: api.Rank, target: Target, player: bytes) -> Questions:
+        questions = self.players.get(target.name) or self.players.setdefault(target.name, Questions(target))
+        questions.answers.append(answer)
+        questions.players.append(player)
+        return questions
+
+    def score(self, answer: api.Rank, target: Target, score: bytes) -> None:
+        questions = self.scores.get(target.name) or self.scores.setdefault(target.name, Questions(target, True))
+        questions.answers.append(answer)
+        questions.players.append(b"")
+        questions.records.append(score)
 
 
 class Ranks:
@@ -31,40 +49,56 @@ class Ranks:
         self._targets = targets
         self._homes = homes
         self._places = places
+        self.get_rank = Bursts(attrgetter("precision"), self._get_each)
 
-    async def get_rank(self, request: api.GetRankRequest) -> api.GetRankResponse:
-        reply, target = api.GetRankResponse(), await self._targets.find(request.ladder)
-        await self._answer([(reply.rank, target, player_id(request.player), None)], request.precision, True)
-        _raise_if_failed(reply.rank)
-        return reply
+    async def _get_each(
+        self, precision: api.Precision.ValueType, requests: list[api.GetRankRequest], hurried: bool
+    ) -> list[api.GetRankResponse | Failure]:
+        targets = await self._targets.find_each([request.ladder for request in requests], hurried)
+        replies, asked = [api.GetRankResponse() for _ in requests], _Asked()
+        answers = [reply.rank for reply in replies]
+        for request, target, answer in zip(requests, targets, answers, strict=True):
+            try:
+                if isinstance(target, Failure):
+                    raise target.with_traceback(None)
+                asked.player(answer, target, player_id(request.player))
+            except Failure as failure:
+                fail(answer, failure)
+        await self._answer(asked, precision, True, hurried)
+        return [_failure(answer) or reply for answer, reply in zip(answers, replies, strict=True)]
 
     async def get_rank_for_score(self, request: api.GetRankForScoreRequest) -> api.GetRankForScoreResponse:
-        reply, target = api.GetRankForScoreResponse(), await self._targets.find(request.ladder)
-        score = packed_score(target.board, request.score, request.subscores)
-        await self._answer([(reply.rank, target, b"", score)], request.precision, False)
-        _raise_if_failed(reply.rank)
+        reply, asked, target = api.GetRankForScoreResponse(), _Asked(), await self._targets.find(request.ladder)
+        asked.score(reply.rank, target, packed_score(target.board, request.score, request.subscores))
+        await self._answer(asked, request.precision, False)
+        if failure := _failure(reply.rank):
+            raise failure
         return reply
 
     async def get_ranks(self, request: api.GetRanksRequest) -> api.GetRanksResponse:
         at_most(len(request.queries), "queries", limits.RANK_QUERIES_MAX)
         queries = request.queries[:]
-        own_ladders = [query.ladder for query in queries if query.HasField("ladder")]
-        await self._targets.learn_of({ladder.board for ladder in (request.ladder, *own_ladders)})
-        reply, questions, usual = api.GetRanksResponse(), [], None
+        own_ladders: dict[int, pb.Ladder] = {n: one.ladder for n, one in enumerate(queries) if one.HasField("ladder")}
+        usual, *own = await self._targets.find_each([request.ladder, *own_ladders.values()], hurried=False)
+        targets = [usual] * len(queries)
+        for n, target in zip(own_ladders, own, strict=True):
+            targets[n] = target
+        reply, asked = api.GetRanksResponse(), _Asked()
         new_answer = reply.ranks.add
-        for query in queries:
+        for query, target in zip(queries, targets, strict=True):
             answer = new_answer()
             try:
-                if own_ladders and query.HasField("ladder"):
-                    target = self._targets.choose(self._targets.known_board(query.ladder.board), query.ladder)
+                if isinstance(target, Failure):
+                    raise target.with_traceback(None)
+                if not query.HasField("score"):
+                    asked.player(answer, target, player_id(query.player))
+                elif query.player:
+                    raise invalid("score", "cannot be given with a player")
                 else:
-                    target = usual = usual or self._targets.choose(
-                        self._targets.known_board(request.ladder.board), request.ladder
-                    )
-                questions.append(_question(answer, target, query))
+                    asked.score(answer, target, packed_score(target.board, query.score, query.subscores))
             except Failure as failure:
-                _fail(answer, failure)
-        await self._answer(questions, request.precision, request.with_details)
+                fail(answer, failure)
+        await self._answer(asked, request.precision, request.with_details)
         return reply
 
     async def list_player_entries(self, request: api.ListPlayerEntriesRequest) -> api.ListPlayerEntriesResponse:
@@ -83,73 +117,46 @@ class Ranks:
             if not self._view.dropped(name) and (only is None or only.id == board_of(name))
             if (order := (boards[board_of(name)].name, *ladder_parts(name)[1:])) > after and caller.may_use(order[0])
         )
-        reply, questions = api.ListPlayerEntriesResponse(), []
+        reply, asked = api.ListPlayerEntriesResponse(), _Asked()
         if len(ordered) > size:
             reply.next_page_token = encode_token(ordered[size - 1][0])
         for _, name in ordered[:size]:
-            target = self._targets.named(boards[board_of(name)], name)
+            target = target_named(boards[board_of(name)], name)
             answer = reply.entries.add(ladder=target.message).rank
-            questions.append((answer, target, player, profile.records[name]))
-        await self._answer(questions, api.PRECISION_UNSPECIFIED, True, profile.stale)
-        if profile.name:
-            for item in reply.entries:
-                if item.rank.HasField("entry"):
-                    item.rank.entry.display_name = profile.name.decode()
+            asked.player(answer, target, player).found([profile.records[name]])
+        await self._rank(list(asked.players.values()), api.PRECISION_UNSPECIFIED, profile.stale, {player: profile.name})
         return reply
 
     async def _answer(
-        self, questions: Sequence[_Question], precision: api.Precision.ValueType, details: bool, stale: bool = False
+        self, asked: _Asked, precision: api.Precision.ValueType, details: bool, hurried: bool = False
     ) -> None:
         exact = known_precision(precision) == api.PRECISION_EXACT
-        asks = [(target.name, player) for _, target, player, record in questions if record is None]
-        found, names, found_stale = await self._homes.lookup_named(asks, details) if asks else ([], {}, False)
-        stale |= found_stale
-        looked_up, known, keys = iter(found), [], []
-        for answer, target, player, given in questions:
-            record = next(looked_up) if given is None else given
-            if record is None or (stale and exact):
-                _fail(answer, home_not_ready())
-                continue
-            # A newcomer comes after those who have the score. For a player with no record, only the total is wanted.
-            key = record and target.layout.key(record, player) if player else record + END[:9]
-            known.append((answer, target, player, record))
-            keys.append((target.name, key[: target.place_end], 0))
-        places = await self._places.of(keys, precision) if keys else []
-        for (answer, target, player, record), place in zip(known, places, strict=True):
-            if place is None:
-                _fail(answer, bands_not_ready())
-                continue
-            total = place.total if player else place.total + 1
-            if record:
-                entry = answer.entry
-                entry.player, entry.rank = player.decode(), place.rank
-                fields.write_score(entry, target.layout, record)
-                if details and player:
-                    fields.write_details(entry, target.layout, record, names.get(player))
-                if total < place.rank:
-                    total = place.rank
-                answer.top_percent = 100 * place.rank / total
-                if bounds := place.estimate:
-                    estimate = answer.estimate
-                    estimate.rank_min, estimate.rank_max = bounds.rank_min, min(bounds.rank_max, total)
-                    estimate.age_s = bounds.age_s
-            answer.total, answer.exact = total, place.exact and not stale
-            if target.period_end_us is not None:
-                answer.period_end_us = target.period_end_us
+        if players := list(asked.players.values()):
+            asks = [(name, player) for name, questions in asked.players.items() for player in questions.players]
+            records, names, stale = await self._homes.lookup_named(asks, details, 0 if hurried else WAIT_S)
+            if stale and hurried:
+                raise NoTime
+            found = iter([None] * len(asks) if stale and exact else records)
+            for questions in players:
+                questions.found(list(islice(found, len(questions.players))))
+        else:
+            names, stale = {}, False
+        await self._rank([*players, *asked.scores.values()], precision, stale, names if details else None, hurried)
+
+    async def _rank(
+        self,
+        groups: Sequence[Questions],
+        precision: api.Precision.ValueType,
+        stale: bool,
+        names: dict[bytes, bytes] | None,
+        hurried: bool = False,
+    ) -> None:
+        groups = [questions for questions in groups if questions.answers]
+        asks = [questions.ask() for questions in groups]
+        rankings = await self._places.of(asks, precision, hurried=hurried) if asks else []
+        for questions, ranking in zip(groups, rankings, strict=True):
+            questions.write(ranking, stale, names)
 
 
-def _question(answer: api.Rank, target: Target, query: api.RankQuery) -> _Question:
-    if not query.HasField("score"):
-        return answer, target, player_id(query.player), None
-    if query.player:
-        raise invalid("score", "cannot be given with a player")
-    return answer, target, b"", packed_score(target.board, query.score, query.subscores)
-
-
-def _fail(answer: api.Rank, failure: Failure) -> None:
-    answer.error.CopyFrom(fields.error_message(failure.reason, str(failure)))
-
-
-def _raise_if_failed(answer: api.Rank) -> None:
-    if answer.HasField("error"):
-        raise Failure(Reason(answer.error.reason), answer.error.message)
+def _failure(answer: api.Rank) -> Failure | None:
+    return Failure(Reason(answer.error.reason), answer.error.message) if answer.HasField("error") else None

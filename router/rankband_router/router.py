@@ -43,10 +43,12 @@ class Router:
         ranks = Ranks(context, targets, homes, places)
         watches = Watches(targets, pages, ranks)
         self._caches = (finals.forget, pages.forget, watches.forget)
-        self._to_close = (homes, bands, pages, watches)
+        writes = Writes(context, targets, homes, places)
+        bursts = (writes.submit_score, ranks.get_rank, pages.list_entries, pages.list_around)
+        self._to_close = (homes, bands, pages, watches, *bursts)
         self.leaderboard = service(
             leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"],
-            Writes(context, targets, homes, places),
+            writes,
             ranks,
             watches,
             Labels(context, targets, homes),

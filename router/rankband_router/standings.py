@@ -2,23 +2,18 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-
-from msgspec import Struct
+from functools import lru_cache
 
 from rankband.v1 import leaderboard_pb2 as api
+from rankband_core.boards import Board
+from rankband_core.errors import Failure
 from rankband_core.formats import Effect
-from rankband_core.targets import Target
-from rankband_router.fields import write_score
-from rankband_router.places import Places
+from rankband_core.targets import Target, target_named
+from rankband_router.places import Places, Ranking
+from rankband_router.spots import Ask
 
-
-class Fed(Struct, gc=False):
-    """A write that was accepted, now or earlier."""
-
-    result: api.SubmitResult
-    player: bytes
-    effects: list[Effect]
-    duplicate: bool
+# A write that was accepted: its result, its player, its effects, and whether that was earlier.
+Fed = tuple[api.SubmitResult, bytes, list[Effect], bool]
 
 
 class _Shifts:
@@ -29,59 +24,79 @@ class _Shifts:
     """
 
     def __init__(self, target: Target) -> None:
-        self.target = target
-        # Parsing them into each standing is faster than setting them.
-        self.shared_fields = api.Standing(ladder=target.message, period_end_us=target.period_end_us).SerializeToString()
-        self.first: dict[bytes, bytes] = {}  # each player's key before the request, if they had one
-        self.last: dict[bytes, bytes] = {}
+        self.rows: list[tuple[api.Standing, bytes, bytes, bytes, bool]] = []  # player, record before, after, duplicate
+        self._target = target
 
-    def seal(self) -> None:
-        self._firsts = sorted(filter(None, self.first.values()))
-        self._lasts = sorted(self.last.values())
+    def ask(self) -> Ask:
+        key, end = self._target.layout.key, self._target.place_end
+        self._standings, self._players, befores, afters, duplicates = zip(*self.rows, strict=True)
+        olds = [before and key(before, player) for before, player in zip(befores, self._players, strict=True)]
+        news = list(map(key, afters, self._players))
+        # Each player's key before the request, if they had one, and after it.
+        self._first = dict(zip(self._players[::-1], olds[::-1], strict=True))
+        self._last = dict(zip(self._players, news, strict=True))
+        if True in duplicates:
+            olds = [b"" if duplicate else old for old, duplicate in zip(olds, duplicates, strict=True)]
+        self._places, self._old_places = ([key[:end] for key in keys] if end else keys for keys in (news, olds))
+        return Ask(self._target.name, [*self._places, *filter(None, self._old_places)])
 
-    def rank(self, player: bytes, place: bytes, counted: int) -> int:
+    def write(self, ranking: Ranking | None) -> None:
+        layout, shared = self._target.layout, _shared_fields(self._target.board, self._target.name)
+        for standing, score in zip(self._standings, layout.scores(self._places), strict=True):
+            standing.MergeFromString(shared)
+            standing.score = score
+        if layout.score_end > 8:
+            for standing, place in zip(self._standings, self._places, strict=True):
+                standing.subscores.extend(layout.subscores(place))
+        if ranking:
+            self._write_ranks(ranking)
+
+    def _write_ranks(self, ranking: Ranking) -> None:
+        first, last, exact = self._first, self._last, ranking.exact
+        firsts, lasts = sorted(filter(None, first.values())), sorted(last.values())
         # A player who is in the request twice is not ahead of themselves.
-        return max(counted - (self.last[player] < place), 1)
+        repeats = len(last) < len(self._players)
+        old_ranks = iter(ranking.ranks[len(self._places) :])
+        columns = self._standings, self._players, self._places, self._old_places, ranking.ranks, ranking.totals
+        for standing, player, place, old_place, rank, total, estimate in zip(*columns, ranking.estimates, strict=False):
+            old_rank = old_place and next(old_ranks)
+            if not rank:
+                continue
+            if repeats and rank > 1:
+                rank -= last[player] < place
+            standing.rank = rank
+            standing.total = total = total if total > rank else rank
+            standing.top_percent = 100 * rank / total
+            standing.exact = exact and not estimate
+            if old_rank:
+                old_rank -= bisect_left(lasts, old_place) - bisect_left(firsts, old_place)
+                if repeats:
+                    old_rank -= b"" < first[player] < old_place
+                standing.previous_rank = old_rank if old_rank > 1 else 1
 
-    def previous_rank(self, player: bytes, place: bytes, counted: int) -> int:
-        moved_in = bisect_left(self._lasts, place) - bisect_left(self._firsts, place)
-        return max(counted - moved_in - (b"" < self.first[player] < place), 1)
 
-
-async def add_standings(fed: Sequence[Fed], target_of: Callable[[str], Target | None], places: Places) -> None:
+async def add_standings(fed: Sequence[Fed], board_for: Callable[[str], Board | None], places: Places) -> None:
     ladders: dict[str, _Shifts] = {}
-    asks: list[tuple[str, bytes, int]] = []
-    rows = []
-    for write in fed:
-        player = write.player
-        for name, before, after in write.effects:
+    for result, player, effects, duplicate in fed:
+        for name, before, after in effects:
             shifts = ladders.get(name)
             if shifts is None:
-                if (target := target_of(name)) is None:
+                if (board := board_for(name)) is None:
                     continue
-                shifts = ladders[name] = _Shifts(target)
-            target = shifts.target
-            old, new = before and target.layout.key(before, player), target.layout.key(after, player)
-            shifts.first.setdefault(player, old)
-            shifts.last[player] = new
-            place, old_place = new[: target.place_end], b"" if write.duplicate else old[: target.place_end]
-            asks.append((name, place, 0))
-            if old_place:
-                asks.append((name, old_place, 0))
-            rows.append((write.result, player, shifts, place, old_place))
-    for shifts in ladders.values():
-        shifts.seal()
-    found = iter(await places.of(asks, api.PRECISION_UNSPECIFIED, optional=True))
-    for result, player, shifts, place, old_place in rows:
-        target = shifts.target
-        standing = result.standings.add()
-        standing.MergeFromString(shifts.shared_fields)
-        write_score(standing, target.layout, place)
-        now, then = next(found), next(found) if old_place else None
-        if now:
-            standing.rank = rank = shifts.rank(player, place, now.rank)
-            standing.total = total = max(now.total, rank)
-            standing.top_percent = 100 * rank / total
-            standing.exact = now.exact
-            if then:
-                standing.previous_rank = shifts.previous_rank(player, old_place, then.rank)
+                shifts = ladders[name] = _Shifts(target_named(board, name))
+            shifts.rows.append((result.standings.add(), player, before, after, duplicate))
+    asks = [shifts.ask() for shifts in ladders.values()]
+    rankings: Sequence[Ranking | None]
+    try:
+        rankings = await places.of(asks, api.PRECISION_UNSPECIFIED, optional=True)
+    except Failure:  # The writes have counted, so their callers must not be told to send them again.
+        rankings = [None] * len(asks)
+    for shifts, ranking in zip(ladders.values(), rankings, strict=True):
+        shifts.write(ranking)
+
+
+@lru_cache(maxsize=1 << 14)
+def _shared_fields(board: Board, ladder: str) -> bytes:
+    """Parsing them into each standing is faster than setting them."""
+    target = target_named(board, ladder)
+    return api.Standing(ladder=target.message, period_end_us=target.period_end_us).SerializeToString()

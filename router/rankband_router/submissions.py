@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
-from rankband_core.auth.caller import current_caller
 from rankband_core.calls import Declined
 from rankband_core.context import Context
 from rankband_core.errors import Failure, invalid
@@ -46,6 +45,7 @@ class Packer:
         targets: Targets,
         room: Room,
         now_us: int,
+        caller: str,
         source: str = "",
         only: pb.Ladder | None = None,
         replace: bool = False,
@@ -53,6 +53,7 @@ class Packer:
     ) -> None:
         """In a `backlog` a stamp is when the event was published, and periods shut only as topics are read."""
         self.held: dict[str, None] = {}
+        self.declined = False  # whether any submission was
         self.missed: dict[int, tuple[str, ...]] = {}  # periods, by the id of the write
         self._view = view
         self._targets = targets
@@ -63,7 +64,7 @@ class Packer:
         self._source = source
         self._only = only
         self._replace = replace
-        self._caller = current_caller().subject
+        self._caller = caller
         self._position = 0
         self._board_name: str | None = None
         self._spans: dict[str, Span] = {}  # the last of each board
@@ -74,6 +75,7 @@ class Packer:
             try:
                 packed.append(self.pack(submission, stamp_us))
             except Failure as failure:
+                self.declined = True
                 packed.append(Declined(failure.reason, str(failure)))
                 if self._source and isinstance(failure, ClusterFull):
                     # If a later position passed it, its retry would be taken for a duplicate.

@@ -1,7 +1,8 @@
 """The calls of LeaderboardService that change scores."""
 
-from collections.abc import Callable, Sequence
-from itertools import takewhile
+from collections.abc import Iterable
+from itertools import count, repeat, starmap, takewhile
+from typing import cast
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
@@ -12,12 +13,13 @@ from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Action, Effect, Write
 from rankband_core.keys import pack_time
 from rankband_core.names import board_of, is_ladder, ladder_parts, period_of
-from rankband_core.targets import Target, Targets
+from rankband_core.targets import Targets
+from rankband_router.bursts import TRY_ALONE, Bursts
 from rankband_router.evidence import verify_ahead
 from rankband_router.feeds import Room, span_of
 from rankband_router.fields import at_most, error_message, player_id, short_text, write_score
 from rankband_router.homes import Homes
-from rankband_router.patience import home_not_ready
+from rankband_router.patience import WAIT_S, home_not_ready
 from rankband_router.places import Places
 from rankband_router.rulings import write_ruling
 from rankband_router.standings import Fed, add_standings
@@ -36,43 +38,51 @@ class Writes:
         self._places = places
         self._stamps = Stamps(context)
         self._room = Room(context.view)
+        self.submit_score = Bursts(_kind_of, self._submit_each)
 
-    async def submit_score(self, request: api.SubmitScoreRequest) -> api.SubmitScoreResponse:
+    async def _submit_each(
+        self, kind: tuple[bool, str], requests: list[api.SubmitScoreRequest], hurried: bool
+    ) -> list[api.SubmitScoreResponse | Failure]:
         self._homes.require_room()
-        submission = request.submission
-        await self._targets.board(submission.board)
-        now_us = self._stamps.reserve(1)
-        packer = Packer(self._view, self._targets, self._room, now_us)
-        writes, reply = [packer.pack(submission, now_us)], api.SubmitScoreResponse()
-        await self._report(packer, writes, await self._send(packer, writes), lambda: reply.result, request.with_rank)
-        if reply.result.HasField("error"):
-            raise Failure(Reason(reply.result.error.reason), reply.result.error.message)
-        return reply
+        (with_rank, caller), submissions = kind, [request.submission for request in requests]
+        if not hurried:
+            await self._targets.learn_of({submission.board for submission in submissions})
+        packer = Packer(self._view, self._targets, self._room, self._stamps.reserve(len(requests)), caller)
+        packed = packer.pack_all(submissions)
+        outcomes = await self._send(packer, packed, 0 if hurried else WAIT_S)
+        made = [api.SubmitScoreResponse() for _ in requests]
+        failures = await self._report(packer, packed, outcomes, [reply.result for reply in made], with_rank)
+        replies: list[api.SubmitScoreResponse | Failure] = [*made]
+        for n, declined in failures.items():
+            replies[n] = Failure(declined.reason, declined.message)
+            self._failed[declined.reason] += not (hurried and declined.reason in TRY_ALONE)
+        return replies
 
     async def submit_scores(self, request: api.SubmitScoresRequest) -> api.SubmitScoresResponse:
-        count = at_most(len(request.submissions), "submissions", limits.SUBMISSIONS_MAX)
+        size = at_most(len(request.submissions), "submissions", limits.SUBMISSIONS_MAX)
         short_text(request.source, "source", limits.EVENT_ID_BYTES_MAX)
-        only = request.only if request.HasField("only") else None
         self._homes.require_room()
-        await verify_ahead(self._view, self._targets, request.submissions, count)
+        only = request.only if request.HasField("only") else None
+        await verify_ahead(self._view, self._targets, request.submissions, size)
 
-        def pack() -> tuple[Packer, list[Write | Declined], list[Write]]:
-            now_us = self._stamps.reserve(count)
-            packer = Packer(self._view, self._targets, self._room, now_us, request.source, only, request.replace)
-            packed = packer.pack_all(request.submissions)
-            return packer, packed, [write for write in packed if isinstance(write, Write)]
+        def pack() -> tuple[Packer, list[Write | Declined]]:
+            now_us, caller = self._stamps.reserve(size), current_caller().subject
+            packer = Packer(
+                self._view, self._targets, self._room, now_us, caller, request.source, only, request.replace
+            )
+            return packer, packer.pack_all(request.submissions)
 
-        packer, packed, writes = pack()
-        if len(writes) < count:
+        packer, packed = pack()
+        if packer.declined:
             self._room.release(packer.held)
             await self._targets.learn_of({submission.board for submission in request.submissions})
-            packer, packed, writes = pack()
-        outcomes = await self._send(packer, writes) if writes else []
-        if len(writes) < count:
-            rest = iter(outcomes)
-            outcomes = [next(rest) if isinstance(write, Write) else write for write in packed]
+            packer, packed = pack()
+        outcomes = await self._send(packer, packed, WAIT_S)
         reply = api.SubmitScoresResponse()
-        await self._report(packer, packed, outcomes, reply.results.add, request.with_rank)
+        results = starmap(reply.results.add, repeat((), size))
+        for n, declined in (await self._report(packer, packed, outcomes, results, request.with_rank)).items():
+            self._failed[declined.reason] += 1
+            reply.results[n].error.CopyFrom(error_message(declined.reason, declined.message))
         return reply
 
     async def delete_score(self, request: api.DeleteScoreRequest) -> api.DeleteScoreResponse:
@@ -105,72 +115,73 @@ class Writes:
         declined = outcome if isinstance(outcome, Declined) else _NO_HOME
         raise Failure(declined.reason, declined.message)
 
-    async def _send(self, packer: Packer, writes: list[Write]) -> list[Outcome]:
-        if not packer.held:
-            return await self._homes.write(writes)
+    async def _send(self, packer: Packer, packed: list[Write | Declined], wait_s: float) -> list[Outcome]:
+        writes = cast(list[Write], [one for one in packed if isinstance(one, Write)] if packer.declined else packed)
         try:
-            outcomes = await self._homes.write(writes)
+            outcomes = await self._homes.write(writes, wait_s) if writes else []
         except BaseException:
             self._room.release(packer.held)
             raise
-        await self._room.settle(packer.held)
-        return outcomes
+        if packer.held:
+            await self._room.settle(packer.held)
+        if not packer.declined:
+            return outcomes
+        rest = iter(outcomes)
+        return [next(rest) if isinstance(one, Write) else one for one in packed]
 
     async def _report(
         self,
         packer: Packer,
-        writes: Sequence[Write | Declined],
+        packed: list[Write | Declined],
         outcomes: list[Outcome],
-        new_result: Callable[[], api.SubmitResult],
+        results: Iterable[api.SubmitResult],
         with_rank: bool,
-    ) -> None:
-        boards, fed = self._view.boards_by_id, []
-        for write, outcome in zip(writes, outcomes, strict=True):
-            result = new_result()
-            if isinstance(outcome, list):
-                effects = outcome
-            elif isinstance(outcome, Duplicate) and not outcome.ruling:
-                effects, result.duplicate = outcome.effects, True
-            elif isinstance(outcome, Duplicate | Ruling):
-                ruling = outcome if isinstance(outcome, Ruling) else outcome.ruling
-                assert ruling and isinstance(write, Write)
-                if board := boards.get(write.board):
+    ) -> dict[int, Declined]:
+        """Fills in the results, but for those that failed, which it gives by index."""
+        boards, board_id, board = self._view.boards_by_id, "", None
+        fed: list[Fed] = []
+        failures: dict[int, Declined] = {}
+        # Only those with a `Declined` for an outcome are not writes.
+        for n, write, effects, result in zip(count(), cast(list[Write], packed), outcomes, results):
+            if effects is None or type(effects) is Declined:
+                failures[n] = _explained(effects or _NO_HOME, packer.missed.get(id(write), ()))
+                continue
+            if write.board != board_id:
+                board = boards.get(board_id := write.board)
+            if board is None:
+                failures[n] = _NO_BOARD
+                continue
+            duplicate = False
+            if not isinstance(effects, list):
+                assert isinstance(effects, Duplicate | Ruling)
+                if ruling := effects if isinstance(effects, Ruling) else effects.ruling:
                     skipped = _skipped(write, ruling.effects) if ruling.effects else []
                     write_ruling(result, board, ruling, [*packer.missed.get(id(write), ()), *skipped])
-                else:
-                    self._fail(result, _NO_BOARD)
-                continue
-            else:
-                self._fail(result, _explained(outcome or _NO_HOME, packer.missed.get(id(write), ())))
-                continue
-            assert isinstance(write, Write)
-            if (board := boards.get(write.board)) is None:
-                self._fail(result, _NO_BOARD)
-                continue
-            layout, duplicate = board.columns, effects is not outcome
+                    continue
+                effects, duplicate = effects.effects, True
+                result.duplicate = True
             if board.segments.exclusive:
                 # The ladders that were fed come first; then the memberships, and what moved with them.
                 effects = list(takewhile(lambda effect: is_ladder(effect[0]), effects))
             if (packer.missed or len(effects) < len(write.ladders)) and not duplicate:
                 result.missed_periods.extend([*packer.missed.get(id(write), ()), *_skipped(write, effects)])
-            if effects:
-                write_score(result, layout, effects[0][2])
+            if not effects:
+                continue
+            layout = board.columns
+            write_score(result, layout, effects[0][2])
             for _, before, after in effects:
-                if before[: layout.reached_end] != after[: layout.reached_end]:
+                if not before.startswith(after[: layout.reached_end]):
                     result.changed = True
                     break
             if with_rank:
-                fed.append(Fed(result, write.player, effects, duplicate))
+                fed.append((result, write.player, effects, duplicate))
         if fed:
-            await add_standings(fed, self._target_of, self._places)
+            await add_standings(fed, lambda ladder: boards.get(board_of(ladder)), self._places)
+        return failures
 
-    def _fail(self, result: api.SubmitResult, declined: Declined) -> None:
-        self._failed[declined.reason] += 1
-        result.error.CopyFrom(error_message(declined.reason, declined.message))
 
-    def _target_of(self, name: str) -> Target | None:
-        board = self._view.boards_by_id.get(board_of(name))
-        return self._targets.named(board, name) if board else None
+def _kind_of(request: api.SubmitScoreRequest) -> tuple[bool, str]:
+    return request.with_rank, current_caller().subject
 
 
 def _skipped(write: Write, effects: list[Effect]) -> list[str]:

@@ -5,7 +5,9 @@ lost or gained keys behind its back, and that ends the life.
 """
 
 import asyncio
+import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from hiredis import ReplyError
@@ -20,6 +22,12 @@ from rankband_node.redis_link import Command, Link
 KEY_AT_OFFSET = b"""#!lua flags=no-writes
 local at = redis.call('ZLEXCOUNT', KEYS[1], '-', ARGV[1]) + ARGV[2]
 return redis.call('ZRANGE', KEYS[1], at, at)[1] or ''"""
+# A command for each key would cost this process three times what the loop costs Redis.
+COUNTS_BEFORE = b"""#!lua flags=no-writes
+local counts, call, name, start = {}, redis.call, KEYS[1], ARGV[1]
+for n = 2, #ARGV do counts[n - 1] = call('ZLEXCOUNT', name, start, '(' .. ARGV[n]) end
+return counts"""
+_SCRIPT_KEYS_MAX = 1_000
 
 
 class SortedSets:
@@ -102,7 +110,8 @@ class SortedSets:
         commands: list[Command] = []
         for probe in probes:
             name, start, end = self._name(probe.ladder), b"[" + probe.start, b"(" + probe.end
-            commands += [(b"ZLEXCOUNT", name, start, b"(" + key) for key in probe.places]
+            for at in range(0, len(probe.places), _SCRIPT_KEYS_MAX):
+                commands.append((b"EVAL", COUNTS_BEFORE, b"1", name, start, *probe.places[at : at + _SCRIPT_KEYS_MAX]))
             for key, count in probe.scans:
                 if count >= 0:
                     commands.append((b"ZRANGE", name, b"[" + key, end, b"BYLEX", b"LIMIT", b"0", count))
@@ -115,12 +124,13 @@ class SortedSets:
     def _soundings(self, probes: Sequence[Probe], replies: list[Any]) -> Iterator[Sounding]:
         at = 0
         for probe in probes:
-            scans_at = at + len(probe.places)
+            scans_at = at + math.ceil(len(probe.places) / _SCRIPT_KEYS_MAX)
             offsets_at = scans_at + len(probe.scans)
             count_at = offsets_at + len(probe.offsets)
             self._expect(probe.ladder, 0, replies[count_at + 1])
             offsets = [key if key < probe.end else b"" for key in replies[offsets_at:count_at]]
-            yield Sounding(replies[count_at], replies[at:scans_at], replies[scans_at:offsets_at], offsets)
+            places = list(chain.from_iterable(replies[at:scans_at]))
+            yield Sounding(replies[count_at], places, replies[scans_at:offsets_at], offsets)
             at = count_at + 2
 
     def _name(self, ladder: str) -> bytes:

@@ -21,6 +21,7 @@ from rankband_core.store.sqlite import SqliteStore
 from rankband_core.targets import Targets
 from rankband_router.feeds import Room
 from rankband_router.finals import Finals
+from rankband_router.spots import Ask
 from rankband_router.submissions import Packer
 
 ID = "0" * 12
@@ -57,11 +58,11 @@ async def test_standings_are_read_across_pages_of_fences_and_around_a_row_that_w
 
     ladder, numbers = await Finals(context).open(FIRST), [0, 2, edge - 1, edge, count - 1]
     assert await ladder.records([(FIRST, b"%d" % n) for n in [1, *numbers]]) == [b"", *(records[n] for n in numbers)]
-    assert [spot.before for spot in await ladder.spots([(FIRST, keys[n], 0) for n in numbers])] == numbers
+    assert (await ladder.spots([Ask(FIRST, [keys[n] for n in numbers])]))[0].before == numbers
     assert [await ladder.key_at(n) for n in [*numbers, count]] == [*(keys[n] for n in numbers), END]
-    [down] = await ladder.spots([(FIRST, keys[edge - 1], 5)])
-    on, back = await ladder.spots([(FIRST, down.edge, 2), (FIRST, down.edge, -2)])
-    assert (down.keys, on.keys, back.keys) == ([keys[edge - 1]], keys[edge : edge + 2], keys[edge - 1 : edge - 3 : -1])
+    [(down, stop)] = (await ladder.spots([Ask(FIRST, [], [(keys[edge - 1], 5)])]))[0].runs
+    (on, _), (back, _) = (await ladder.spots([Ask(FIRST, [], [(stop, 2), (stop, -2)])]))[0].runs
+    assert (down, on, back) == ([keys[edge - 1]], keys[edge : edge + 2], keys[edge - 1 : edge - 3 : -1])
 
 
 async def test_the_next_period_gets_the_early_cuts_even_from_another_coordinator(context):
@@ -89,5 +90,5 @@ async def test_a_full_cluster_takes_no_new_ladder_and_nothing_passes_it_in_a_sou
         Submission(board="b", player="ann", time_us=day * DAY_US, position=position if source else 0)
         for position, day in enumerate([0, 1, 2, 0], 1)
     ]
-    packed = Packer(context.view, Targets(context), Room(context.view), 9 * DAY_US, source).pack_all(items)
+    packed = Packer(context.view, Targets(context), Room(context.view), 9 * DAY_US, "local", source).pack_all(items)
     assert [isinstance(write, Write) for write in packed] == taken

@@ -9,7 +9,7 @@ from hiredis import ReplyError
 
 from rankband_core.errors import Unreachable
 from rankband_core.shardmap.lease import LifeEnded
-from rankband_node.sorted_sets import KEY_AT_OFFSET
+from rankband_node.sorted_sets import COUNTS_BEFORE, KEY_AT_OFFSET
 from tests.simulation.world import settle
 
 TIMEOUT_S = 2.0
@@ -77,8 +77,11 @@ class SimulatedRedis:
         keys = self._between(name, stop, start)[::-1] if b"REV" in options else self._between(name, start, stop)
         return keys[: options[-1]]
 
-    def eval(self, script, _, name, start, offset):
+    def eval(self, script, _, name, start, *rest):
+        if script == COUNTS_BEFORE:
+            return [self.zlexcount(name, start, b"(" + key) for key in rest]
         assert script == KEY_AT_OFFSET
+        [offset] = rest
         at = self.zlexcount(name, b"-", start) + offset
         return self._sets[name][at] if at < self.zcard(name) else b""
 

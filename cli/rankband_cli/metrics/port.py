@@ -17,7 +17,7 @@ from rankband_cli.metrics.families import Source, counter, gauge, histogram
 from rankband_cli.running.process import background
 from rankband_core.auth.settings import HEALTH_DOOR
 from rankband_core.context import Context
-from rankband_core.serving import IsServing
+from rankband_core.health import IsServing
 from rankband_core.web import WebListener
 
 log = logging.getLogger(__name__)

@@ -168,7 +168,7 @@ class Ingester:
     ) -> tuple[list[Write], dict[int, Failure], dict[str, None]]:
         await verify_ahead(self._view, self._targets, (event.submission for event in events), len(events))
         await self._view.until(lambda: self._view.founded)
-        packer = Packer(self._view, self._targets, room, self._context.clock.now_us(), backlog=True)
+        packer = Packer(self._view, self._targets, room, self._context.clock.now_us(), "", backlog=True)
         writes, failures = pack(events, packer)
         if fresh or not failures:
             return writes, failures, packer.held

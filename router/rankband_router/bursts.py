@@ -1,0 +1,90 @@
+"""Answers the single calls that arrive together as one batch, so that none needs a task or a wait of its own.
+
+A burst is answered in a hurry: it waits for no move and no failover. A call that would have had to is then answered
+alone, with the usual patience, so it holds up none of the others.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from rankband_core.errors import Failure, Reason
+from rankband_core.services import Joinable, Settle
+from rankband_router.gatherer import Gatherer
+from rankband_router.patience import NoTime
+
+K = TypeVar("K", bound=Hashable)
+Q = TypeVar("Q")
+R = TypeVar("R")
+# Nothing was done, and patience may help. A board may have been created a moment ago, through another router.
+TRY_ALONE = (Reason.NOT_READY, Reason.BOARD_NOT_FOUND)
+
+
+class Bursts(Joinable[Q, R], Generic[K, Q, R]):
+    def __init__(
+        self,
+        kind_of: Callable[[Q], K],
+        answer: Callable[[K, list[Q], bool], Awaitable[Sequence[R | Failure | asyncio.Task[R]]]],
+        size: Callable[[Q], int] | None = None,
+    ) -> None:
+        """`answer` takes requests of one kind, and whether to hurry. Only `kind_of` runs as the caller."""
+        self._kind_of = kind_of
+        self._answer = answer
+        self._size = size
+        self._gatherer = Gatherer(self._run)
+        self._apart: dict[asyncio.Task[None], None] = {}
+
+    def join(self, request: Q, settle: Settle[R]) -> None:
+        try:
+            self._gatherer.add((self._kind_of(request), request, settle), self._size(request) if self._size else 1)
+        except Failure as failure:
+            settle(failure)
+
+    def close(self) -> None:
+        # The server has stopped first, so nobody waits for these.
+        self._gatherer.close()
+        for task in self._apart:
+            task.cancel()
+
+    async def _run(self, calls: list[tuple[K, Q, Settle[R]]]) -> None:
+        kinds: defaultdict[K, list[tuple[K, Q, Settle[R]]]] = defaultdict(list)
+        for call in calls:
+            kinds[call[0]].append(call)
+        first, *others = kinds.values()
+        for alike in others:
+            self._spawn(self._settle(alike, hurried=True))
+        await self._settle(first, hurried=True)
+
+    async def _settle(self, calls: list[tuple[K, Q, Settle[R]]], hurried: bool) -> None:
+        replies: Sequence[R | Exception | asyncio.Task[R]]
+        try:
+            replies = await self._answer(calls[0][0], [request for _, request, _ in calls], hurried)
+        except Exception as error:  # It is the callers' to report.
+            replies = [error] * len(calls)
+        for call, reply in zip(calls, replies, strict=True):
+            if not isinstance(reply, _UNFINISHED):
+                call[2](reply)
+            elif isinstance(reply, asyncio.Task) and reply.done():
+                _pass_on(call[2], reply)
+            elif isinstance(reply, asyncio.Task):
+                reply.add_done_callback(partial(_pass_on, call[2]))
+            elif hurried and (isinstance(reply, NoTime) or reply.reason in TRY_ALONE):
+                self._spawn(self._settle([call], hurried=False))
+            else:
+                call[2](reply)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._apart[task] = None
+        task.add_done_callback(self._apart.pop)
+
+
+_UNFINISHED = (Failure, NoTime, asyncio.Task)
+
+
+def _pass_on(settle: Settle[R], task: asyncio.Task[R]) -> None:
+    if not task.cancelled():
+        error = task.exception()
+        settle(error if isinstance(error, Exception) else task.result())

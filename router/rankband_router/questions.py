@@ -1,0 +1,81 @@
+"""Questions about ranks in one ladder, held as columns, and how their answers are written."""
+
+from collections.abc import Mapping
+from itertools import compress
+
+from rankband.v1 import leaderboard_pb2 as api
+from rankband_core.errors import Failure
+from rankband_core.keys import END
+from rankband_core.targets import Target
+from rankband_router.fields import error_message, write_details
+from rankband_router.patience import bands_not_ready, home_not_ready
+from rankband_router.places import Ranking
+from rankband_router.spots import Ask
+
+
+class Questions:
+    """All about players, or all about newcomers: those have no id, and a score for a record."""
+
+    def __init__(self, target: Target, newcomers: bool = False) -> None:
+        self.target = target
+        self.answers: list[api.Rank] = []
+        self.players: list[bytes] = []
+        self.records: list[bytes] = []  # b"" for a player who has none
+        self._newcomers = newcomers
+
+    def found(self, records: list[bytes | None]) -> None:
+        """Takes what the homes said. The questions that they did not answer fail, and are dropped."""
+        self.records = [record for record in records if record is not None]
+        if len(self.records) < len(records):
+            for answer, record in zip(self.answers, records, strict=True):
+                if record is None:
+                    fail(answer, home_not_ready())
+            known = [record is not None for record in records]
+            self.answers, self.players = list(compress(self.answers, known)), list(compress(self.players, known))
+
+    def ask(self) -> Ask:
+        key, end = self.target.layout.key, self.target.place_end
+        # A newcomer comes after those who have the score. For a player with no record, only the total is wanted.
+        if self._newcomers:
+            keys = [score + END[:9] for score in self.records]
+        else:
+            keys = [record and key(record, player) for record, player in zip(self.records, self.players, strict=True)]
+        return Ask(self.target.name, [key[:end] for key in keys] if end else keys)
+
+    def write(self, ranking: Ranking, stale: bool, names: Mapping[bytes, bytes] | None) -> None:
+        """With display names, it writes the other details too."""
+        layout, period_end_us = self.target.layout, self.target.period_end_us
+        exact = ranking.exact and (self._newcomers or not stale)
+        scores, has_subscores = layout.scores(filter(None, self.records)), layout.score_end > 8
+        totals = [total + 1 for total in ranking.totals] if self._newcomers else ranking.totals
+        columns = self.answers, self.players, self.records, ranking.ranks, totals, ranking.estimates
+        for answer, player, record, rank, total, estimate in zip(*columns, strict=True):
+            score = next(scores) if record else 0
+            if not rank:
+                fail(answer, bands_not_ready())
+                continue
+            if record:
+                entry = answer.entry
+                entry.score, entry.rank = score, rank
+                if player:
+                    entry.player = player  # It takes UTF-8 as it is.
+                if has_subscores:
+                    entry.subscores.extend(layout.subscores(record))
+                if names is not None and player:
+                    write_details(entry, layout, record, names.get(player))
+                if total < rank:
+                    total = rank
+                answer.top_percent = 100 * rank / total
+                if estimate:
+                    bounds = answer.estimate
+                    bounds.rank_min, rank_max, bounds.age_s = estimate
+                    bounds.rank_max = rank_max if rank_max < total else total
+            answer.total = total
+            if exact and not estimate:
+                answer.exact = True
+            if period_end_us is not None:
+                answer.period_end_us = period_end_us
+
+
+def fail(answer: api.Rank, failure: Failure) -> None:
+    answer.error.CopyFrom(error_message(failure.reason, str(failure)))
