@@ -46,6 +46,8 @@ class Layout:
         self.reached_end = self.score_end + 8
         self.latest_end = self.score_end + 16
         self.nothing = self.pack(0)
+        # A record's score and two times.
+        self.parts: Callable[[bytes], tuple[bytes, ...]] = Struct(f"{self.score_end}s8s8s").unpack_from
 
     def pack(self, score: int, subscores: Sequence[int] = ()) -> bytes:
         """Takes every subscore, or none for zeros."""

@@ -65,7 +65,7 @@ class Courier:
             self._round_done, self._next_round_done = self._next_round_done, asyncio.Event()
             self._in_round, self._round_began_s = self.unconfirmed, self._context.clock.elapsed_s()
             states, position, self.queue = self.queue, self.queued_position, defaultdict(dict)
-            await self._deliver([_sorted_part(ladder, keys) for ladder, keys in states.items()])
+            await self._deliver([_sorted_part(ladder, keys) for ladder, keys in states.items() if keys])
             self.confirmed_position, self._in_round, self.full_node = position, 0, ""
             self._round_done.set()
 

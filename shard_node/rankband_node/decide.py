@@ -37,12 +37,10 @@ def decide(
     """An outcome for each write, and what to journal."""
     batch = _Batch(view)
     sources = Sources(batch.decide, batch.duplicate)
-    outcomes: list[Outcome] = []
-    for write in writes:
-        if (slot := slots[crc32(write.player) & 255]) is None:
-            outcomes.append(None)
-        else:
-            outcomes.append(sources.decide(slot, write) if write.source else batch.decide(slot, write))
+    outcomes = [
+        (slot := slots[crc32(write.player) & 255]) and (sources if write.source else batch).decide(slot, write)
+        for write in writes
+    ]
     return outcomes, batch.changes, sources.passes
 
 
@@ -75,8 +73,8 @@ class _Batch:
         mark, bucket = b"", 0
         if event_id := write.event_id:
             # The length in the seed keeps ("ab", "c") apart from ("a", "bc").
-            mark = xxh3_64_digest(player + event_id, (board.seed if board else 0) + len(player))
-            bucket = crc32(event_id, crc32(player)) % BUCKETS
+            mark = xxh3_64_digest(both := player + event_id, (board.seed if board else 0) + len(player))
+            bucket = crc32(both) % BUCKETS
             if mark in self._marks or slot.event_ids.has(mark, bucket):
                 return self.duplicate(slot, write)
             if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:

@@ -14,12 +14,14 @@ def combine(layout: Layout, old: bytes, write: Write) -> bytes:
         return b""
     if not old:
         return write.score + time + time + write.metadata
-    score_end, reached_end = layout.score_end, layout.reached_end
-    score, reached, latest = old[:score_end], old[score_end:reached_end], old[reached_end : layout.latest_end]
-    if time <= latest and write.stamped:
+    score, reached, latest = layout.parts(old)
+    if time > latest:
+        newest = time
+    elif write.stamped:
         # Routers' clocks differ, and a write that came later must count as later.
-        time = pack_time(unpack_time(latest) + 1)
-    newest = time if time > latest else latest
+        newest = time = pack_time(unpack_time(latest) + 1)
+    else:
+        newest = latest
 
     if action is _ADD:
         if write.score == layout.nothing:

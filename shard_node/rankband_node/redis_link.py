@@ -47,7 +47,9 @@ class RedisLink(asyncio.Protocol):
         self._waiters: deque[_Waiter] = deque()
         self._replies: list[Any] = []
         self._silent_seconds = 0
-        self._broken: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self._unsent: list[bytes] = []
+        self._loop = asyncio.get_running_loop()
+        self._broken: asyncio.Future[Exception] = self._loop.create_future()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -71,11 +73,19 @@ class RedisLink(asyncio.Protocol):
             self._break(error)
 
     def send(self, commands: Sequence[Command], read: Callable[[list[Any]], T]) -> asyncio.Future[T]:
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        future: asyncio.Future[T] = self._loop.create_future()
         if not self._broken.done():
             self._waiters.append(_Waiter(len(commands), read, future))
-            self._transport.write(b"".join(map(hiredis.pack_command, commands)))  # type: ignore[arg-type]
+            if not self._unsent:
+                self._loop.call_soon(self._flush)
+            self._unsent += map(hiredis.pack_command, commands)  # type: ignore[arg-type]
         return future
+
+    def _flush(self) -> None:
+        """One write for a whole turn of the loop, since each wakes Redis, which may take this core."""
+        data, self._unsent = b"".join(self._unsent), []
+        if not self._broken.done():
+            self._transport.write(data)
 
     async def keep(self) -> None:
         # Counts its own turns rather than time, so that a pause of this process is not blamed on Redis.

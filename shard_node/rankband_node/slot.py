@@ -87,17 +87,17 @@ def apply(entry: Entry, pointer: bytes, slots: Sequence[Slot | None]) -> None:
 
 def note_keys(changes: Iterable[Change], layout_of: Callable[[str], Layout | None], states: KeyStates) -> None:
     """Notes the keys that these changes remove and add."""
-    last_table, layout = "", None
+    last_table, layout, keys = "", None, {}
     for change in changes:
         player = change.write.player
         for table, before, after in change.effects:
             if table != last_table:
                 last_table, layout = table, layout_of(table)
+                keys = states[table] if layout else keys
             if layout is None:
                 continue
             old, new = before and layout.key(before, player), after and layout.key(after, player)
             if old != new:
-                keys = states[table]
                 if old:
                     keys[old] = False
                 if new:
