@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from itertools import islice
 from typing import Any
 
 import grpc
@@ -22,6 +23,8 @@ from rankband_core.statuses import Status
 # Its own 1,024 would hold up a client's calls behind its watches. With this, our limits refuse them first.
 _STREAMS_MAX = 2 * (limits.WATCHERS_MAX + limits.CALLS_IN_FLIGHT_MAX)
 _BURST_CALLS_MAX = limits.CALLS_IN_FLIGHT_MAX
+# A refusal waits for the end of a turn, as does the renewal of a lease.
+_STARTS_A_TURN = 500
 
 
 def suits(door: Door) -> bool:
@@ -45,6 +48,8 @@ class NativeServer:
         self._request_bytes_max = request_bytes_max
         self._methods: list[Method] = []
         self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._waiting: dict[int, tuple[Method, bytes, bytes | str]] = {}
+        self._more_to_start = False
         self._taken = threading.Semaphore(0)
         self._closed = False
 
@@ -75,25 +80,41 @@ class NativeServer:
             self._taken.acquire()
 
     def _take(self, events: list[Any]) -> None:
-        starting = 0
+        waiting = self._waiting
         try:
-            events += self._front.recv_batch(_BURST_CALLS_MAX, 0) or ()
+            # All of them, as its queue has no bound, and a turn under overload is long.
+            while True:
+                events += (more := self._front.recv_batch(_BURST_CALLS_MAX, 0) or ())
+                if len(more) < _BURST_CALLS_MAX:
+                    break
             for kind, call_id, number, data, client in () if self._closed else events:
                 if kind != EVENT_CALL:
+                    waiting.pop(call_id, None)
                     if task := self._tasks.pop(call_id, None):
                         task.cancel()
                 elif len(data) > self._request_bytes_max:
                     message = f"request: is larger than {self._request_bytes_max:,} bytes"
                     self._respond(call_id, Status(grpc.StatusCode.RESOURCE_EXHAUSTED, message))
-                elif refusal := (method := self._methods[number]).refusal(starting):
+                elif refusal := (method := self._methods[number]).refusal(len(waiting)):
                     self._respond(call_id, refusal)
-                elif method.joinable:
-                    method.join(data, call_id, self._respond)
                 else:
-                    starting += 1
-                    self._tasks[call_id] = asyncio.create_task(self._answer(method, call_id, data, client))
+                    waiting[call_id] = method, data, client
+            if not self._more_to_start:
+                self._start()
         finally:
             self._taken.release()
+
+    def _start(self) -> None:
+        waiting = self._waiting
+        for call_id in () if self._closed else list(islice(waiting, _STARTS_A_TURN)):
+            method, data, client = waiting.pop(call_id)
+            if method.joinable:
+                method.join(data, call_id, self._respond)
+            else:
+                self._tasks[call_id] = asyncio.create_task(self._answer(method, call_id, data, client))
+        self._more_to_start = bool(waiting) and not self._closed
+        if self._more_to_start:
+            asyncio.get_running_loop().call_soon(self._start)
 
     async def _answer(self, method: Method, call_id: int, data: bytes, client: bytes | str) -> None:
         # Without the header, it gives the caller's address, as text.

@@ -54,9 +54,13 @@ class Listener:
         # A client looks for new servers only when it loses a connection. Its calls and watches go on to their ends.
         aging = [("grpc.max_connection_age_ms", int(min(age_s, _AGE_MAX_S) * 1000))] if age_s else []
         options = [*_OPTIONS, *aging, ("grpc.max_receive_message_length", request_bytes_max)]
+        native = busy and not aging and native_server.suits(door)  # it has no connection age
+        if busy and not native:
+            # It takes in one call a turn, so an excess waits where no limit of ours sees it. This cancels those calls.
+            options.append(("grpc.server_max_unrequested_time_in_server", limits.GRPCIO_QUEUE_S))
         self._server, self._native = grpc.aio.server(options=options), None
         try:
-            if busy and not aging and native_server.suits(door):  # it has no connection age
+            if native:
                 self._native = native_server.NativeServer(f"{host}:{port}", request_bytes_max, _KEEPALIVE_MS)
                 self.port = self._native.port
             elif door.cert_file and door.key_file:
