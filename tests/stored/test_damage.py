@@ -1,0 +1,194 @@
+"""Damage and newer formats are refused by name, and never read as empty or as other data."""
+
+import contextlib
+import sqlite3
+from types import SimpleNamespace
+
+import pytest
+
+from rankband import Client, RankbandError, submission
+from rankband_core import formats
+from rankband_core.context import Settings
+from rankband_core.errors import Damaged, Misconfigured
+from rankband_core.keys import SLOTS, slot_of
+from rankband_core.store import backup
+from rankband_core.store.opening import open_store
+from rankband_node.recovery import recover
+from tests.harness.bands import status
+from tests.harness.cluster import Cluster
+from tests.harness.servers import uses_cassandra
+from tests.harness.up import Up, run_cli, wait_for
+from tests.stored import contents, kept
+
+# This player's last three changes are in a journal's tail.
+SLOT = slot_of(b"cy")
+HARMS = {
+    "flipped": lambda data: data[:-1] + bytes([data[-1] ^ 1]),
+    "truncated": lambda data: data[: len(data) // 2],
+    "emptied": lambda data: b"",
+    "missing": lambda data: None,
+}
+
+
+def newer(data):
+    with pytest.MonkeyPatch.context() as patch:
+        value = formats.decode(data, object)
+        patch.setattr(formats, "VERSION", formats.VERSION + 1)
+        return formats.encode(value)
+
+
+class Rows:
+    """Harms either kind of store, in statements that are both SQL and CQL."""
+
+    def __init__(self, execute, url, entries="entries"):
+        self.url = url
+        self._execute = execute
+        [(epoch, self.position, journal)] = execute(f"SELECT epoch, position, journal FROM headers WHERE slot = {SLOT}")
+        snapshot = f"slot = {SLOT} AND epoch = {epoch} AND position = {self.position} AND journal = '{journal}'"
+        self.header = ("headers", "blocks", snapshot)
+        self.block = ("blocks", "block", f"{snapshot} AND number = 0")
+        self._entries = entries, f"journal = '{journal}'" + " AND bucket = 0" * (entries != "entries")
+        last = max(position for (position,) in execute("SELECT position FROM {} WHERE {}".format(*self._entries)))
+        assert last - 1 > self.position, "the kept store has no tail"
+        self.entry = (entries, "entry", f"{self._entries[1]} AND position = {last - 1}")
+
+    @contextlib.contextmanager
+    def harmed(self, where, harm):
+        table, column, condition = where
+        rows = list(self._execute(f"SELECT * FROM {table} WHERE {condition}"))
+        [(old,), *_] = self._execute(f"SELECT {column} FROM {table} WHERE {condition}")
+        assert rows
+        if (new := harm(old)) is None:
+            self._execute(f"DELETE FROM {table} WHERE {condition}")
+        else:
+            self._execute(f"UPDATE {table} SET {column} = ? WHERE {condition}", [new])
+        yield
+        for row in rows:
+            self.put(table, row)
+
+    def put(self, table, row):
+        self._execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+
+class CassandraRows(Rows):
+    def __init__(self, session, url):
+        super().__init__(lambda text, values=(): session.execute(session.prepare(text), values), url, "journal_entries")
+
+    def put(self, table, row):
+        names = self._execute(f"SELECT * FROM {table} LIMIT 1").column_names
+        self._execute(f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(row))})", row)
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    path = kept.place_sqlite(tmp_path / "data")
+    with contextlib.closing(sqlite3.connect(path, 60, isolation_level=None)) as file:
+        yield Rows(lambda *statement: file.execute(*statement).fetchall(), f"sqlite://{path}")
+
+
+@pytest.fixture
+def in_cassandra(cassandra_url):
+    kept.place_cassandra(cassandra_url)
+    with kept.session_of(cassandra_url) as session:
+        yield CassandraRows(session, cassandra_url)
+
+
+@pytest.fixture(params=["sqlite", pytest.param("in_cassandra", marks=uses_cassandra)])
+def rows(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_any_flipped_bit_and_any_truncation_is_damage():
+    data = formats.encode(formats.Hiding(1, "admin", "why"))
+    flipped = [(int.from_bytes(data) ^ 1 << bit).to_bytes(len(data)) for bit in range(8 * len(data))]
+    for wrong in [*flipped, *(data[:size] for size in range(len(data))), data + b"\0", bytes(len(data))]:
+        with pytest.raises(Damaged):
+            formats.decode(wrong, formats.Hiding)
+
+
+async def test_no_slot_is_loaded_from_damaged_or_newer_data(rows):
+    async with contextlib.AsyncExitStack() as held:
+        store = await open_store(rows.url, {})
+        held.push_async_callback(store.close)
+        context = SimpleNamespace(store=store, settings=Settings(), view=SimpleNamespace(layout=lambda name: None))
+
+        async def load():
+            return await recover(context, {SLOT: 1 << 60})
+
+        for where, name in ((rows.block, f"snapshot of slot {SLOT}"), (rows.entry, r"entry \d+ of .* journal \w+")):
+            for harm in HARMS.values():
+                with rows.harmed(where, harm), pytest.raises(Damaged, match=f"{name} is damaged"):
+                    await load()
+            with rows.harmed(where, newer), pytest.raises(Misconfigured, match="run the release that wrote it"):
+                await load()
+        with rows.harmed(rows.header, HARMS["missing"]), pytest.raises(Damaged, match=f"slot {SLOT} is damaged"):
+            await load()
+        with rows.harmed(rows.entry, HARMS["missing"]), pytest.raises(Damaged, match="it is missing"):
+            [piece async for piece in backup.copy(store)]
+        assert len(await recover(context, dict.fromkeys(range(SLOTS), 1 << 60))) == SLOTS
+
+
+def refusal(data):
+    ended = run_cli("up", "--data", data, "--port", 0, "--shards", 1)
+    assert ended.returncode == 1 and "serving" not in ended.stdout and "Traceback" not in ended.stderr, ended
+    return ended.stderr
+
+
+def test_up_says_what_is_damaged_and_starts_once_it_is_mended(sqlite, tmp_path):
+    data = tmp_path / "data"
+    with sqlite.harmed(sqlite.block, HARMS["flipped"]):
+        assert f"snapshot of slot {SLOT} is damaged: it fails its checksum. Repair the store" in refusal(data)
+    with sqlite.harmed(sqlite.entry, newer):
+        assert f"has format version {formats.VERSION + 1} and this Rankband reads" in refusal(data)
+    with sqlite.harmed(("items", "item", "shelf = 'boards'"), HARMS["truncated"]):
+        (data / "map.db").unlink()
+        assert "is damaged" in refusal(data)
+    with Up(tmp_path, *contents.FLAGS) as up, Client(up.address, token="") as client:
+        contents.check(client)
+
+
+@pytest.mark.parametrize(("share", "said"), [(0, "is missing or empty"), (0.5, "malformed")])
+def test_a_truncated_file_is_refused(tmp_path, share, said):
+    path = kept.place_sqlite(tmp_path / "data")
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    assert said in refusal(path.parent)
+
+
+def test_damaged_standings_or_history_fail_only_the_calls_that_need_them(sqlite, tmp_path):
+    with Up(tmp_path, *contents.FLAGS) as up, Client(up.address, token="") as client:
+
+        def rank():
+            return client.rank("days", "p280", period=contents.DAY)
+
+        # In the order in which they are read, since a router keeps what it has read whole.
+        reads = [
+            ("manifest/0", rank),
+            ("players/0", rank),
+            ("rows/1", rank),
+            ("rows/0", lambda: contents.final(client)),
+        ]
+        cases = [(("items", "item", f"shelf LIKE 'finals/%' AND name = '{name}/'"), read) for name, read in reads]
+        for where, read in [*cases, (sqlite.entry, lambda: list(client.history("cy")))]:
+            for harm in HARMS.values():
+                with sqlite.harmed(where, harm), pytest.raises(RankbandError, match=r"DATA_DAMAGED.*is damaged"):
+                    read()
+        assert client.submit("coins", "cy", 1).score == 4
+        assert rank().entry.rank == 280
+
+
+def test_a_node_that_inherits_a_damaged_slot_serves_on_and_takes_it_once_it_is_mended(tmp_path):
+    with Cluster(tmp_path, lease_s=2) as cluster, contextlib.ExitStack() as held:
+        client, players = cluster.client(), [f"p{number}" for number in range(20)]
+        client.create_board("wins", operator="add")
+        client.submit_many(submission("wins", player, 1) for player in players)
+        for _ in range(3):
+            client.submit("wins", "cy", 1)
+        file = held.enter_context(contextlib.closing(sqlite3.connect(tmp_path / "store.db", 60, isolation_level=None)))
+        rows, slots = Rows(lambda *statement: file.execute(*statement).fetchall(), cluster.store), cluster.view().slots
+        heir, home = sorted(cluster.nodes, key=lambda node: node.name == slots[SLOT].node)
+        with rows.harmed(rows.block, HARMS["flipped"]):
+            home.kill()
+            wait_for(lambda: f"slot {SLOT} is damaged" in " ".join(status(client).problems))
+            own = next(player for player in players if slots[slot_of(player.encode())].node == heir.name)
+            assert client.submit("wins", own, 1).score == 2
+        assert client.submit("wins", "cy", 1).score == 4
