@@ -1,0 +1,84 @@
+"""`make overload`: offers `rankband up` three times what it can take, however slowly it answers."""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from rankband import Client, submission
+from rankband_core import limits
+from tests.harness.up import Up
+from tests.overload.loads import BOARD, KINDS, PLAYERS, REFUSALS, Offerer
+
+_TIMES = 3
+_MEASURE_S = 3
+_GROWTH_MAX_MB = 400
+# From the middle third of an overload to its last.
+_DRIFT_MAX_MB = 40
+_REFUSAL_MAX_S = 2.0
+_DONE_SHARE_MIN = 0.25
+_RECOVERING_S = 5
+_RECOVERY_MAX_S = 10
+
+
+def failures(up, client, server, kind, seconds):
+    client.create_board(BOARD, operator="add")
+    client.submit_many(submission(BOARD, player, 0) for player in PLAYERS)
+    offerer = Offerer(up)
+    calls, before_mb = offerer.offer(kind, _MEASURE_S, in_flight=kind.in_flight)
+    capacity = len(calls) / max(call.sent_s + call.took_s for call in calls)
+
+    calls, memory_mb = offerer.offer(kind, seconds, rate=_TIMES * capacity)
+    fates, ended_s = Counter(call.fate for call in calls), max(call.sent_s + call.took_s for call in calls)
+    refusals_s = sorted(call.took_s for call in calls if call.fate in REFUSALS) or [0]
+    refusal_s, done = refusals_s[len(refusals_s) * 99 // 100], fates["OK"] / ended_s
+    during_mb = memory_mb[: round(len(memory_mb) * seconds / ended_s)]
+    middle_mb, last_mb = (max(during_mb[len(during_mb) * n // 3 : len(during_mb) * (n + 1) // 3]) for n in (1, 2))
+    print(f"  takes {capacity:,.0f} calls a second; offered {len(calls) / seconds:,.0f}, it did {done:,.0f}")
+    print("  " + ", ".join(f"{count:,} {fate}" for fate, count in fates.most_common()))
+    print(f"  refused in {statistics.median(refusals_s):.3f} s at the median, and {refusal_s:.3f} s at p99")
+    print(f"  memory: {max(before_mb):.0f} MB before, {middle_mb:.0f} half way, {max(memory_mb):.0f} at most")
+
+    calls, _ = offerer.offer(kind._replace(deadline_s=_RECOVERY_MAX_S), _RECOVERING_S, rate=capacity / 4)
+    slow_s = [call.sent_s + call.took_s for call in calls if call.code or call.took_s > 1]
+    recovery_s = ended_s - seconds + max(slow_s, default=0)
+    print(f"  a quarter of that load was served promptly {recovery_s:.1f} s after the overload ended", flush=True)
+
+    impatient, queued = kind.deadline_s < _REFUSAL_MAX_S, server == "grpcio"
+    allowed = {"OK", "OVERLOADED", *["CANCELLED"] * queued, *["DEADLINE_EXCEEDED"] * impatient}
+    requirements = {
+        "the generator fell behind": fates.total() > 0.9 * _TIMES * capacity * seconds,
+        "nothing was refused, so the run was too short": impatient or fates.keys() & REFUSALS,
+        f"calls ended as {', '.join(fates.keys() - allowed)}": fates.keys() <= allowed,
+        "refusals were slow": refusal_s <= _REFUSAL_MAX_S + queued * limits.GRPCIO_QUEUE_S,
+        "too little was done": impatient or done >= _DONE_SHARE_MIN * capacity,
+        "memory grew too far": max(memory_mb) - max(before_mb) <= _GROWTH_MAX_MB,
+        "memory was still growing": last_mb - middle_mb <= _DRIFT_MAX_MB,
+        "it did not recover": recovery_s <= _RECOVERY_MAX_S
+        and not any(call.code for call in calls[-len(calls) // 5 :]),
+        "scores differ from what was acknowledged": not offerer.miscounted(client),
+        f"it logged trouble:\n{up.output()}": not any(word in up.output() for word in ("WARNING", "Traceback")),
+    }
+    return [failure for failure, held in requirements.items() if not held]
+
+
+parser = argparse.ArgumentParser(prog="make overload", description=__doc__)
+parser.add_argument("--seconds", type=int, default=15, help="of each overload")
+parser.add_argument("--only", choices=KINDS, action="append")
+parser.add_argument("--server", choices=["native", "grpcio"], action="append", help="auth or TLS means grpcio")
+options = parser.parse_args()
+
+# On two cores, the generator cannot send three times as many light calls as the service takes.
+usual, failed = [name for name in KINDS if name != "light"], []
+for server in options.server or ["native", "grpcio"]:
+    for kind in map(KINDS.get, options.only or usual):
+        print(title := f"{kind.name}, on {server}:", flush=True)
+        with (
+            tempfile.TemporaryDirectory(prefix="rankband-overload-") as folder,
+            Up(Path(folder), RANKBAND_GRPC_SERVER=server) as up,
+            Client(up.address, token="") as client,
+        ):
+            failed += [f"Failed: {title} {failure}" for failure in failures(up, client, server, kind, options.seconds)]
+sys.exit("\n".join(failed) or print("Clean."))
