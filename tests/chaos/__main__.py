@@ -14,6 +14,7 @@ from tests.harness.cassandra import Cassandra
 
 parser = argparse.ArgumentParser(prog="make chaos", description=__doc__)
 parser.add_argument("--seconds", type=int, default=260, help="of faults; starting and checking come on top")
+parser.add_argument("--faults", type=int, default=0, help="goes on past its seconds until it has done so many")
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes the faults, not their timing")
 options = parser.parse_args()
 
@@ -27,7 +28,9 @@ with contextlib.ExitStack() as held:
     for number, (name, store, share) in enumerate([("Cassandra", cassandra, 2 / 3), ("SQLite", None, 1 / 3)]):
         print(f"On {name}:", flush=True)
         with LinkedCluster(folder / name, store) as cluster:
-            done, history = run(cluster, round(options.seconds * share), 2 * options.seed + number)
+            done, history = run(
+                cluster, round(options.seconds * share), 2 * options.seed + number, options.faults * share
+            )
         cassandra.kill()
         print(history, flush=True)
         faults.update(fault.kind for fault in done)

@@ -19,7 +19,7 @@ _CALL_TIMEOUT_S = 1.5
 _WRITES_MIN, _READINGS_MIN = 5, 3
 
 
-def run(cluster, seconds, seed):
+def run(cluster, seconds, seed, faults_min=0):
     """Returns the faults that were done and the history. Raises if a checker finds anything."""
     chance, done = random.Random(seed), []
     traffic = Traffic(cluster, seed=seed, timeout_s=_CALL_TIMEOUT_S)
@@ -27,7 +27,7 @@ def run(cluster, seconds, seed):
     with traffic.running(errors=True, **minimums), _operating(cluster, traffic.client, random.Random(seed)):
         began = time.monotonic()
         for faults in _rounds(kinds(cluster), chance):
-            if (now_s := time.monotonic() - began) >= seconds:
+            if (now_s := time.monotonic() - began) >= seconds and len(done) >= faults_min:
                 break
             # Mostly past the lease. The rest end at about the moment that it does.
             hold_s = cluster.lease_s * (chance.uniform(1.3, 1.8) if chance.random() < 0.8 else chance.uniform(0.5, 1.3))
