@@ -78,6 +78,7 @@ class _Draft:
         self._plan = plan
         self._laid: dict[str, tuple[list[MoveKeys], Loads]] = {}  # by ladder: its moves, and its weight on each node
         self._rulers: dict[str, Ruler] = {}
+        self._arrived: defaultdict[str, dict[str, float]] = defaultdict(dict)  # by node: whole ladders, and weights
         keys: Loads = defaultdict(float)
         ops: Loads = defaultdict(float)
         for node, wholes in picture.wholes.items():
@@ -133,7 +134,9 @@ class _Draft:
         if self._short_of_room:
             return Skip("NO_ROOM", f"there is no room for an even share on {', '.join(self._short_of_room)}")
         parts: list[tuple[float, Skip]] = []
-        if wholes := self._wholes(node):
+        gone = {name for arrived in self._arrived.values() for name in arrived}
+        wholes = {name: weight for name, weight in self._wholes(node).items() if name not in gone} | self._arrived[node]
+        if wholes:
             name = max(wholes, key=wholes.__getitem__)
             parts.append((wholes[name], Skip("SMALL", "it is too small to cut", name)))
         for shape in picture.shapes:
@@ -184,6 +187,9 @@ class _Draft:
             MoveKeys(name, b"", END, source, node, self._picture.wholes[source][name].size, why)
             for name, source, node in islice(shifts, WHOLES_MAX)
         ]
+        for move in moves:
+            size, ops = self._picture.wholes[move.source][move.ladder]
+            self._arrived[move.node][move.ladder] = size + self._rate * ops
         self._plan.keys += moves
         self._plan.partial |= len(moves) == WHOLES_MAX
 

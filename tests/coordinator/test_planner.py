@@ -183,3 +183,12 @@ def test_a_hot_spot_is_chased_ever_more_seldom_and_growth_is_not():
 
 def test_automatic_moves_are_limited_in_rate():
     assert len(turns_that_move(Damping(), 1, lambda now_s: 1.02**now_s, moved=2_000_000)) * 2_000_000 <= 20_000 * 3600
+
+
+@pytest.mark.parametrize("holder", range(3))
+@pytest.mark.parametrize("sizes", [(100, 100), (100, 101), (5, 900, 7, 7)])
+def test_a_ladder_that_the_plan_has_just_moved_can_be_the_obstacle(holder, sizes):
+    model = Model(3)
+    for size in sizes:
+        model.add(size, model.nodes[holder])
+    assert [skip.reason for skip in plan_balance(model.picture(), asked=True).skips] == ["SMALL"]
