@@ -9,6 +9,7 @@ import threading
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from itertools import islice
+from queue import SimpleQueue
 from typing import Any
 
 import grpc
@@ -50,7 +51,7 @@ class NativeServer:
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._waiting: dict[int, tuple[Method, bytes, bytes | str]] = {}
         self._more_to_start = False
-        self._taken = threading.Semaphore(0)
+        self._taken: SimpleQueue[None] = SimpleQueue()
         self._closed = False
 
     @asynccontextmanager
@@ -68,7 +69,7 @@ class NativeServer:
                 yield
             finally:
                 self._closed = True
-                self._taken.release()
+                self._taken.put(None)
                 for task in self._tasks.values():
                     task.cancel()
                 await asyncio.shield(asyncio.to_thread(self._front.close))
@@ -77,7 +78,7 @@ class NativeServer:
         """Wakes the loop at most once a turn, as each time takes the GIL from it."""
         while (events := self._front.recv_batch(_BURST_CALLS_MAX)) is not None and not self._closed:
             loop.call_soon_threadsafe(self._take, events)
-            self._taken.acquire()
+            self._taken.get()
 
     def _take(self, events: list[Any]) -> None:
         waiting = self._waiting
@@ -102,7 +103,7 @@ class NativeServer:
             if not self._more_to_start:
                 self._start()
         finally:
-            self._taken.release()
+            self._taken.put(None)
 
     def _start(self) -> None:
         waiting = self._waiting

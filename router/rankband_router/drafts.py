@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.targets import Target
-from rankband_router.fields import new_entries, ranks_of, write_details
+from rankband_router.fields import add_entries, ranks_of, write_details
 from rankband_router.places import Ranking
 from rankband_router.spots import Ask
 from rankband_router.tokens import encode_token
@@ -46,8 +46,7 @@ class Draft(Struct, gc=False):
         else:
             through = before + len(keys)
             ranks = ranks_of(target, keys, before + 1, min(asked.ranks[0], before + 1) if asked else before + 1)
-        for entry, rank in zip(new_entries(page, target.layout, keys), ranks, strict=True):
-            entry.rank = rank
+        add_entries(page, target.layout, keys, ranks)
         page.exact = exact = self.exact and (not asked or (asked.exact and not asked.estimates[0]))
         page.total = max(self.total if exact else total_guess, through)
         page.ladder.CopyFrom(target.message)

@@ -1,6 +1,6 @@
 """Checks of the fields that several requests share, and the parts that several replies share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from rankband.v1 import leaderboard_pb2 as api
@@ -55,16 +55,20 @@ def write_score(message: pb.Entry | api.Standing | api.SubmitResult, layout: Lay
         message.subscores.extend(layout.subscores(data))
 
 
-def new_entries(page: api.Page, layout: Layout, keys: Sequence[bytes]) -> Iterator[pb.Entry]:
-    """Adds an entry with the player and score of each key, as it is asked for."""
+def add_entries(
+    page: api.Page, layout: Layout, keys: Sequence[bytes], ranks: Sequence[int], among_friends: bool = False
+) -> None:
     add, player_start, has_subscores = page.entries.add, layout.reached_end, layout.score_end > 8
-    for key, score in zip(keys, layout.scores(keys), strict=True):
+    for key, score, rank in zip(keys, layout.scores(keys), ranks, strict=True):
         entry = add()  # Setting fields is faster than passing them.
         entry.player = key[player_start:]  # type: ignore[assignment]  # It takes UTF-8 as it is.
         entry.score = score
+        if among_friends:
+            entry.friend_rank = rank
+        else:
+            entry.rank = rank
         if has_subscores:
             entry.subscores.extend(layout.subscores(key))
-        yield entry
 
 
 def ranks_of(target: Target, keys: Sequence[bytes], first_position: int, first_rank: int) -> Sequence[int]:

@@ -6,7 +6,7 @@ from itertools import chain, repeat
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.targets import Targets
-from rankband_router.fields import at_most, known_precision, new_entries, player_id, ranks_of, write_details
+from rankband_router.fields import add_entries, at_most, known_precision, player_id, ranks_of, write_details
 from rankband_router.homes import Homes
 from rankband_router.patience import bands_not_ready, home_not_ready
 from rankband_router.places import Places
@@ -44,8 +44,7 @@ class Friends:
 
         reply = api.ListFriendsResponse()
         page = reply.page
-        for entry, friend_rank in zip(new_entries(page, layout, keys), friend_ranks, strict=True):
-            entry.friend_rank = friend_rank
+        add_entries(page, layout, keys, friend_ranks, among_friends=True)
         if request.with_details:
             record_of = dict(zip(players, records, strict=True))
             for entry, friend in zip(page.entries, map(layout.player, keys), strict=True):

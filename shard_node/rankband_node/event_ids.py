@@ -1,6 +1,6 @@
 """A slot's memory of recent event ids: a 64-bit mark for each, packed into buckets, dropped a generation at a time.
 
-A mark is only ever compared with its own bucket, of at most 2,048, so a false match is rarer than one in 10^15.
+A mark is only ever compared with its own bucket, of about 4,096 at most, so a false match is rarer than one in 10^14.
 Marks name no player, and one player's spread over all the buckets, so a hot player costs no more than a crowd.
 """
 

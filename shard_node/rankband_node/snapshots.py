@@ -33,11 +33,12 @@ class Snapshots:
         self._position = position
         self._costs = [_COST_MIN_BYTES] * SLOTS
         self._next = 0
+        self._next_cost = _COST_MIN_BYTES
         self._wake = asyncio.Event()
 
     def owe(self, journal_bytes: int) -> None:
         self.owed_bytes += journal_bytes
-        if self.owed_bytes >= _COST_MIN_BYTES:
+        if self.owed_bytes >= self._next_cost:
             self._wake.set()
 
     async def run(self) -> None:
@@ -56,7 +57,7 @@ class Snapshots:
         spent = 0
         for _ in range(SLOTS):
             if slot := self._slots[self._next]:
-                cost = self._costs[slot.number]
+                cost = self._next_cost = self._costs[slot.number]
                 if cost > self.owed_bytes or spent >= _TURN_BYTES:
                     break
                 self.owed_bytes -= cost

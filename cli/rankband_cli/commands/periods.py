@@ -12,7 +12,7 @@ import typer
 from rankband_cli.failures import CommandError
 from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Segment, connect
 from rankband_cli.output import counted, print_json, print_line, print_note, print_table, printable
-from rankband_cli.places import Fields, entry_fields, ladder_fields, ladder_title, score_text
+from rankband_cli.places import Fields, ladder_fields, ladder_title, score_text
 from rankband_cli.tiers import parse_tiers, tier_of
 
 if TYPE_CHECKING:
@@ -142,7 +142,9 @@ def _cell(value: object) -> object:
 
 
 def _rows(run: "Run", board: "Board", last_ranks: dict[str, int]) -> list[Fields]:
-    rows = [entry_fields(entry, board) for entry in run.entries]
+    from rankband.plain import entries_fields
+
+    rows = entries_fields(run.entries, board)
     return [row | {"tier": tier_of(row["rank"], last_ranks) or None} for row in rows] if last_ranks else rows
 
 
