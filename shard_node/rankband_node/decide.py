@@ -38,7 +38,7 @@ def decide(
     batch = _Batch(view)
     sources = Sources(batch.decide, batch.duplicate)
     outcomes = [
-        (slot := slots[crc32(write.player) & 255]) and (sources if write.source else batch).decide(slot, write)
+        (sources if write.source else batch).decide(slot, write) if (slot := slots[crc32(write.player) & 255]) else None
         for write in writes
     ]
     return outcomes, batch.changes, sources.passes

@@ -87,7 +87,8 @@ def apply(entry: Entry, pointer: bytes, slots: Sequence[Slot | None]) -> None:
 
 def note_keys(changes: Iterable[Change], layout_of: Callable[[str], Layout | None], states: KeyStates) -> None:
     """Notes the keys that these changes remove and add."""
-    last_table, layout, keys = "", None, {}
+    last_table, layout = "", None
+    keys: dict[bytes, bool] = {}
     for change in changes:
         player = change.write.player
         for table, before, after in change.effects:
