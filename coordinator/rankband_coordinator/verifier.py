@@ -34,6 +34,7 @@ _LADDERS_AT_ONCE = 50
 _AUDIT_TIMEOUT_S = 600
 _PATIENCE_S = 60
 _RETRY_S = 0.05
+_DAMAGED = "the store's copy of a slot is damaged; the node's log names it"
 
 
 class _OutOfReach(Exception):
@@ -238,7 +239,7 @@ class _Check:
             finding.ladder.CopyFrom(target_named(board, table).message)
         if fault.kind == "store":
             finding.kind = api.FINDING_KIND_STORE_DIFFERS
-            finding.message = "the store does not give what is in memory" if player else "the store cannot be decoded"
+            finding.message = "the store does not give what is in memory" if player else _DAMAGED
             return
         finding.repaired = repaired
         if len(by_kind) == 2:

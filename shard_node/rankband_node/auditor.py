@@ -5,16 +5,15 @@ from before the other side was read until after.
 """
 
 import asyncio
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Literal
 
-from msgspec import DecodeError
-
 from rankband_core.calls import Audit, Fault, Probe, Sounding
 from rankband_core.context import Context
-from rankband_core.errors import Misconfigured, Refused
+from rankband_core.errors import Damaged, Misconfigured, Refused
 from rankband_core.names import ERASING, HEADS, pointer
 from rankband_core.shardmap.entries import Band
 from rankband_core.shardmap.lease import LifeEnded
@@ -24,6 +23,7 @@ from rankband_node.recovery import recover
 from rankband_node.referee import lapsed
 from rankband_node.slot import Slot
 
+log = logging.getLogger(__name__)
 # No more of the store's copy is held at once, beyond one slot.
 _VALUES_AT_ONCE = 250_000
 # Reads queue behind a request, so each is kept to a few milliseconds.
@@ -91,7 +91,8 @@ class Auditor:
             copies = await recover(self._context, {slot.number: slot.epoch + 1 for slot in slots})
         except LifeEnded:
             raise Refused("a slot has moved on") from None
-        except (DecodeError, Misconfigured):
+        except (Damaged, Misconfigured) as error:
+            log.error("verify found that the next home could not load a slot: %s", error)
             self._note(Fault("store", HEADS, b"", b""))
             return
         stored = {copy.number: copy for copy, _ in copies}

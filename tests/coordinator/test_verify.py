@@ -1,6 +1,8 @@
 import asyncio
+import contextlib
 import itertools
 import json
+import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -112,6 +114,18 @@ def test_it_walks_every_key_of_many_ladders_once(up):
     client.submit_many(items)
     reply = verify(client)
     assert (found(reply), reply.keys_checked) == (set(), before + len(items))
+
+
+def test_it_finds_a_damaged_snapshot_and_checks_the_rest(up):
+    with contextlib.closing(sqlite3.connect(up.data / "store.db", 60, isolation_level=None)) as file:
+        rows = file.execute("SELECT block, epoch, position FROM blocks WHERE slot = 7 AND number = 0").fetchall()
+        put = "UPDATE blocks SET block = ? WHERE slot = 7 AND number = 0 AND epoch = ? AND position = ?"
+        file.executemany(put, [(block[:-1], *name) for block, *name in rows])
+        reply = verify(up.client)
+        file.executemany(put, rows)
+    [finding] = reply.findings
+    assert (finding.kind, reply.slots_checked) == (pb.FINDING_KIND_STORE_DIFFERS, 256)
+    assert "damaged" in finding.message and "snapshot of slot 7 is damaged" in up.output()
 
 
 def test_it_finds_a_record_that_the_store_does_not_give(up):
