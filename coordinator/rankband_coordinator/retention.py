@@ -1,10 +1,12 @@
 """Drops the journals' buckets that are past the retention, and that no slot's latest snapshot needs."""
 
 import asyncio
+from contextlib import suppress
 
 from rankband_core import journals
 from rankband_core.calls import Resnapshot
 from rankband_core.context import Context
+from rankband_core.errors import Damaged
 from rankband_core.journals import DAY_US, Kept
 from rankband_core.keys import SLOTS
 from rankband_core.revisions import in_groups
@@ -67,8 +69,12 @@ class Retention:
         """Where the first bucket begins that is not all as old as the cutoff."""
 
         async def is_old(position: int) -> bool:
-            entry = await self._store.read_entry(journal, position)
-            return entry is not None and journals.time_of(entry) <= cutoff_us
+            while (entry := await self._store.read_entry(journal, position)) is not None:
+                with suppress(Damaged):
+                    return journals.time_of(entry) <= cutoff_us
+                # A damaged entry is no younger than the next. Raising would keep every journal for ever.
+                position += 1
+            return False
 
         if not await is_old(first):
             return first

@@ -1,10 +1,13 @@
 """Faults that need a coincidence, made certain."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 
 from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import coordinator_pb2 as coordinator
+from rankband_coordinator.retention import Retention
+from rankband_core.context import Settings
 from rankband_core.formats import BOARDS_SHELF, LADDERS_SHELF, PERIODS_SHELF
 from rankband_core.shardmap.entries import LEADER
 from tests.simulation.cluster import ROUTERS
@@ -160,3 +163,16 @@ async def test_a_retry_counts_once_when_the_stores_reply_is_lost(stage):
 @holds
 async def test_a_retry_counts_once_when_the_stores_reply_is_lost_with_the_home(stage):
     await _retry_what_the_store_took_unheard(stage, crash=True)
+
+
+@holds
+async def test_a_damaged_entry_ages_out_like_any_other(stage):
+    leader, journal = stage.view.leader.node, stage.view.life_of[stage.home].id
+    context = replace(stage.cluster.contexts[leader], settings=Settings(journal_retention_s=1))
+    await stage.write()
+    entry = await context.store.read_entry(journal, 1)
+    await context.store.swap_entry(journal, 1, entry, entry[:-1])
+    retention = stage.cluster.processes[leader].spawn(Retention(context).run())
+    await asyncio.sleep(4)
+    retention.cancel()
+    assert await context.store.read_entry(journal, 1) is None
