@@ -76,11 +76,8 @@ class Auditor:
     def _served(self, numbers: Sequence[int]) -> list[Slot]:
         return [slot for number in numbers if (slot := self._home.slots[number])]
 
-    def _holds(self, slot: Slot) -> bool:
-        return self._home.slots[slot.number] is slot
-
     def _finished(self, slots: list[Slot]) -> Audit:
-        self._audit.slots = [slot.number for slot in slots if self._holds(slot)]
+        self._audit.slots = [slot.number for slot in slots if self._home.serves(slot)]
         return self._audit
 
     async def _compare_with_store(self, slots: list[Slot]) -> None:
@@ -102,7 +99,7 @@ class Auditor:
             mine, theirs = {**slot.tables, HEADS: slot.heads}, {**copy.tables, HEADS: copy.heads}
             # An erasure ends with no change of the player's head.
             reported = {*mine.get(ERASING, ()), *theirs.get(ERASING, ())}
-            for name in {**mine, **theirs} if self._holds(slot) else ():
+            for name in {**mine, **theirs} if self._home.serves(slot) else ():
                 one, other = mine.get(name, {}), theirs.get(name, {})
                 if one == other or self._view.dropped(name) or lapsed(name, self._view, self._context.clock.now_us()):
                     continue
@@ -135,7 +132,7 @@ class Auditor:
         await self._home.courier.confirmed()
         for (name, key), present in (await self._look_for(sorted(suspects))).items():
             slot, player, head = suspects[name, key]
-            if present != wanted and self._holds(slot) and slot.heads.get(player) == head:
+            if present != wanted and self._home.serves(slot) and slot.heads.get(player) == head:
                 self._note(Fault(kind, name, player, key))
 
     async def _look_for(self, keys: list[tuple[str, bytes]]) -> dict[tuple[str, bytes], bool]:

@@ -12,7 +12,7 @@ from rankband_core.keys import END
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.lease import Lease
 from rankband_core.shardmap.view import ShardMap
-from rankband_node.courier import within
+from rankband_node.ranges import within
 from rankband_node.sorted_sets import SortedSets
 
 

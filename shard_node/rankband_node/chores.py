@@ -8,8 +8,8 @@ from functools import cache
 
 from rankband_core.context import Context
 from rankband_core.shardmap import entries
-from rankband_node.courier import within
 from rankband_node.home import Home
+from rankband_node.ranges import within
 from rankband_node.slot import Slot
 
 # Writes share rounds with a refill, so this bounds how long it delays them.
@@ -59,7 +59,7 @@ class Chores:
                 pass
             await home.courier.confirmed()
         self._filled = filled
-        self._done = {slot.number: slot.epoch for slot in slots if home.slots[slot.number] is slot}
+        self._done = {slot.number: slot.epoch for slot in slots if home.serves(slot)}
         self._done_revision = revision
         if self._may_drop:
             self._may_drop = False
@@ -77,7 +77,7 @@ class Chores:
                 await asyncio.sleep(0)
                 await courier.room(_CHUNK_KEYS)
             layout = view.layout(name)
-            if not layout or view.ladder_revision(name) != generation or self._home.slots[slot.number] is not slot:
+            if not layout or view.ladder_revision(name) != generation or not self._home.serves(slot):
                 return
             # Read and queued with no await between, so no key is queued after the write that removed it.
             chunk = players[at : at + _CHUNK_KEYS]

@@ -5,7 +5,6 @@ a key's states arrive in order, and "confirmed" is one position in the journal r
 """
 
 import asyncio
-from bisect import bisect_left
 from collections import defaultdict
 from itertools import compress
 from operator import not_
@@ -14,6 +13,7 @@ from rankband_core.calls import Deliver, Part
 from rankband_core.catalog import create_ladders
 from rankband_core.context import Context, persist
 from rankband_core.soundings import together
+from rankband_node.ranges import within
 from rankband_node.slot import KeyStates
 
 # A frozen range thaws with a change of the map, which ends the wait at once. This is for everything else.
@@ -110,10 +110,6 @@ class Courier:
 
     async def _create(self, ladders: list[str]) -> None:
         await persist(lambda: create_ladders(self._context, ladders), "enter new ladders in the shard map")
-
-
-def within(keys: list[bytes], start: bytes, end: bytes) -> list[bytes]:
-    return keys[bisect_left(keys, start) : bisect_left(keys, end)]
 
 
 def _sorted_part(ladder: str, keys: dict[bytes, bool]) -> Part:

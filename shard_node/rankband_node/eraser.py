@@ -10,16 +10,16 @@ from functools import partial
 
 from rankband_core import formats
 from rankband_core.context import Context, persist
-from rankband_core.errors import Refused
 from rankband_core.formats import FLOORS_SHELF, Action, Change, Erasure, Write
 from rankband_core.keys import pack_time
 from rankband_core.names import ERASING, is_ladder, period_of
 from rankband_core.shardmap.entries import ERASURE
 from rankband_core.shardmap.lease import Lease
 from rankband_node import erasures
-from rankband_node.cutting import Cutter
 from rankband_node.home import Home
+from rankband_node.journal_cutter import JournalCutter
 from rankband_node.slot import Slot
+from rankband_node.standings_cutter import StandingsCutter
 
 _KEY_BYTES = 16
 _POLL_S = 0.5
@@ -44,9 +44,9 @@ class Eraser:
         store, digest = self._context.store, erasures.digest(slot.erased.key, player)
         await store.shelve(FLOORS_SHELF, {str(slot.number): formats.encode(await store.latest_header(slot.number))})
 
-        cutter = Cutter(self._context, player, partial(self._still_home, slot))
-        await cutter.cut_standings()
-        await cutter.cut_journals(slot.heads[player], digest)
+        still_home = partial(self._still_home, slot)
+        await StandingsCutter(self._context, player, still_home).cut()
+        await JournalCutter(self._context, player, still_home).cut(slot.heads[player], digest)
         while not await self._view.swap({ERASURE: 0}):
             pass
         await self._snapshot(slot, Erasure(slot.number, slot.erased.key, digest, b""))
@@ -62,7 +62,7 @@ class Eraser:
     async def _remove(self, slot: Slot, player: bytes, asked: Write | None) -> None:
         clock = self._context.clock
         async with self._home.writer.between_batches:
-            self._require(slot)
+            self._home.require(slot)
             begun = slot.value(ERASING, player)
             effects = [(name, slot.value(name, player), b"") for name in self._tables(slot, player)]
             effects = [effect for effect in effects if self._is_open(effect[0])]
@@ -77,7 +77,7 @@ class Eraser:
 
     async def _snapshot(self, slot: Slot, *ending: Erasure) -> None:
         async with self._home.writer.between_batches:
-            self._require(slot)
+            self._home.require(slot)
             # A new position, so that this snapshot is not skipped for one that is still being written.
             unscrubbed = slot.unscrubbed
             await self._home.writer.commit_apart(erasures=ending)
@@ -91,10 +91,6 @@ class Eraser:
         """Whether it can be changed, which all can but a ladder that is being copied out."""
         return not (is_ladder(table) and period_of(table) in self._view.closing)
 
-    def _require(self, slot: Slot) -> None:
-        if self._home.slots[slot.number] is not slot:
-            raise Refused("the player's slot has moved on")
-
     async def _still_home(self, slot: Slot) -> None:
         await self._lease.held()
-        self._require(slot)
+        self._home.require(slot)

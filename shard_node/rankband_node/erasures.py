@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from hashlib import blake2b
 
 from rankband_core.calls import Declined
-from rankband_core.errors import Reason
+from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Erased, Erasure, Write
 from rankband_core.keys import END
 from rankband_core.names import ERASING, is_partition
@@ -36,6 +36,11 @@ def refusal(write: Write, erased: Erased, tables: Tables) -> Declined | None:
         return None
     # A file's row cannot wait, as later rows would overtake it.
     return _ERASED if write.source and not is_partition(write.source) else _UNDER_WAY
+
+
+def require_none_under_way(tables: Tables, player: bytes) -> None:
+    if player in tables.get(ERASING, ()):
+        raise Failure(_UNDER_WAY.reason, _UNDER_WAY.message)
 
 
 def apply(erasure: Erasure, erased: Erased, tables: Tables, heads: dict[bytes, bytes]) -> None:

@@ -73,8 +73,7 @@ class Errands:
 
     def _holdings(self, player: bytes) -> calls.Holdings:
         slot, dropped = self._slot(player), self._context.view.dropped
-        if slot.value(ERASING, player):
-            raise Failure(Reason.NOT_READY, "player: is being erased; try again")
+        erasures.require_none_under_way(slot.tables, player)
         values = {name: table[player] for name, table in slot.tables.items() if player in table and not dropped(name)}
         return calls.Holdings(slot.heads.get(player, b""), values, erasures.erased_at(slot.erased, player))
 
@@ -87,7 +86,7 @@ class Errands:
 
     async def _resnapshot(self, position: int) -> None:
         for slot in self._home.serving:
-            if slot.snapshot_position < position and self._home.slots[slot.number] is slot:
+            if slot.snapshot_position < position and self._home.serves(slot):
                 await self._home.snapshots.write([slot])
 
     async def _see_erased(self, write: Write) -> bool:

@@ -41,6 +41,14 @@ class Home:
     def serving(self) -> list[Slot]:
         return [slot for slot in self.slots if slot]
 
+    def serves(self, slot: Slot) -> bool:
+        """Ask after every await. A slot that has left and come back is another object."""
+        return self.slots[slot.number] is slot
+
+    def require(self, slot: Slot) -> None:
+        if not self.serves(slot):
+            raise Refused("the player's slot has moved on")
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for work in (self.courier.run, self.snapshots.run, self.writer.run, self._tend, self._forget, self._sweep):

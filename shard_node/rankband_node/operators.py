@@ -3,6 +3,7 @@
 from rankband_core.formats import Action, Write
 from rankband_core.keys import Layout, pack_time, unpack_time
 
+SCORING_ACTIONS = (Action.BEST, Action.SET, Action.ADD, Action.REPLACE)
 # Reading a member from an enum class costs as much as the rest of a rule.
 _ADD, _BEST, _SET, _DELETE = Action.ADD, Action.BEST, Action.SET, Action.DELETE
 

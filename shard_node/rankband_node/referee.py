@@ -20,12 +20,12 @@ from rankband_core.names import HIDDEN, is_ladder, ladder_parts, shown_ladder
 from rankband_core.shardmap.view import ShardMap
 from rankband_node import hiding, suspicion
 from rankband_node.hiding import Tables, Value
+from rankband_node.operators import SCORING_ACTIONS
 from rankband_node.slot import Slot
 from rankband_node.suspicion import Breach, Pace
 
 Scoring = Callable[[Slot, Board, Write], list[Effect] | Declined]
 
-_SCORES = (Action.BEST, Action.SET, Action.ADD, Action.REPLACE)
 _NOT_HELD = Declined(Reason.SCORE_NOT_HELD, "id: no such score is held; it may have been approved or rejected")
 _TOO_LATE = Declined(Reason.PERIOD_CLOSED, "id: every period that the score falls in has closed, so it stays held")
 _TOO_MANY_LADDERS = Declined(Reason.LIMIT_REACHED, "segments: the player has too many that nobody else is in")
@@ -73,7 +73,7 @@ class Referee:
             return Decision(write, effects + notes, effects)
         if self._too_many_ladders(effects):
             return _TOO_MANY_LADDERS
-        outcome = Ruling(_fed(effects), hidden=True) if write.action in _SCORES else effects
+        outcome = Ruling(_fed(effects), hidden=True) if write.action in SCORING_ACTIONS else effects
         return Decision(write, self._as_stored(effects) + notes, outcome)
 
     def _judge(
@@ -181,7 +181,7 @@ def repeated(write: Write, value: Value) -> Ruling | None:
     """What a duplicate is told, if it is held or its player hidden."""
     if held := held_as(write, value):
         return Ruling(held=held, duplicate=True)
-    if write.action in _SCORES and value(HIDDEN):
+    if write.action in SCORING_ACTIONS and value(HIDDEN):
         records = [(ladder, value(names.hidden_table(ladder))) for ladder in write.ladders]
         return Ruling([(ladder, record, record) for ladder, record in records if record], hidden=True, duplicate=True)
     return None

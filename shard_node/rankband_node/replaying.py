@@ -12,10 +12,10 @@ from rankband_core.formats import Action, Change, Snapshot
 from rankband_core.names import is_ladder, membership_table, shown_ladder
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.decide import effects_of
+from rankband_node.operators import SCORING_ACTIONS
 from rankband_node.slot import Slot
 
-_SCORES = (Action.BEST, Action.SET, Action.ADD, Action.REPLACE)
-_REPLAYED = (*_SCORES, Action.DELETE, Action.ANNOTATE, Action.CORRECT)
+_REPLAYED = (*SCORING_ACTIONS, Action.DELETE, Action.ANNOTATE, Action.CORRECT)
 
 
 class Search:
@@ -37,7 +37,7 @@ class Search:
             if self.done:
                 return
             write = change.write
-            voided = write.action in _SCORES and write.event_id in self._sought
+            voided = write.action in SCORING_ACTIONS and write.event_id in self._sought
             if voided:
                 self._sought.remove(write.event_id)
                 if write.event_id == self._event_id:

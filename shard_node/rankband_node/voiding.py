@@ -8,10 +8,10 @@ from rankband_core import journals, limits
 from rankband_core.boards import Board
 from rankband_core.calls import Voided
 from rankband_core.context import Context
-from rankband_core.errors import Failure, Reason, Refused
+from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Change, Write
-from rankband_core.names import ERASING, HIDDEN, is_ladder, ladder_parts
-from rankband_node import hiding
+from rankband_core.names import HIDDEN, is_ladder, ladder_parts
+from rankband_node import erasures, hiding
 from rankband_node.home import Home
 from rankband_node.replaying import Search, replay, scored_table
 from rankband_node.slot import Slot
@@ -39,8 +39,7 @@ class Voider:
             await self._catch_up()
         async with self._home.writer.between_batches:
             await self._catch_up()
-            if self._home.slots[self._slot.number] is not self._slot:
-                raise Refused("the player's slot has moved on")
+            self._home.require(self._slot)
             voided = self._decide()
             if (event := self._search.event) and not dry_run:
                 # The mark again, so that the event stays a duplicate for a whole retry window from now.
@@ -51,8 +50,7 @@ class Voider:
 
     async def _catch_up(self) -> None:
         head = self._slot.heads.get(self._write.player, b"")
-        if self._slot.value(ERASING, self._write.player):
-            raise Failure(Reason.NOT_READY, "player: is being erased; try again")
+        erasures.require_none_under_way(self._slot.tables, self._write.player)
         if head == self._head:
             return
         newer: list[Change] = []

@@ -11,7 +11,7 @@ from rankband_core.peers import DirectTransport
 from rankband_core.shardmap.embedded import EmbeddedRegistry
 from rankband_core.store import Header, backup
 from rankband_core.store.sqlite import SqliteStore
-from rankband_node.cutting import Cutter
+from rankband_node.journal_cutter import JournalCutter
 
 A, B, C, D = (letter * 16 for letter in "abcd")
 
@@ -44,7 +44,7 @@ async def test_stranded_and_uncounted_entries_are_cut_and_all_else_stays(context
             await store.append(journal, position, entry(time_us, *players, previous=previous))
     await journals.keep(store, journals.Kept(1, horizon_us=10))
 
-    await Cutter(context, b"ann", still_home).cut_journals(pointer(C, 1), b"digest")
+    await JournalCutter(context, b"ann", still_home).cut(pointer(C, 1), b"digest")
     for journal, past in pasts.items():
         left = [entry(time_us, b"anna", b"bob", previous=previous) for time_us, previous in past]
         *entries, seal = [data async for _, data in store.read_journal(journal, 1)]

@@ -150,7 +150,7 @@ FENCES = {
     ),
     "home of a refill": Fence(
         _CHORES + "_refill",
-        " or self._home.slots[slot.number] is not slot",
+        " or not self._home.serves(slot)",
         "",
         stories.slots_leave_during_a_refill,
         "exact_ranks",
@@ -205,10 +205,14 @@ FENCES = {
         "erased",
     ),
     "cut of the journals": Fence(
-        _ERASE, "await cutter.cut_journals(", "(", erasure_stories.erase_after_a_close, "erased"
+        _ERASE,
+        "await JournalCutter(self._context, player, still_home).cut(",
+        "(",
+        erasure_stories.erase_after_a_close,
+        "erased",
     ),
     "seal": Fence(
-        "rankband_node.cutting:Cutter._seal",
+        "rankband_node.journal_cutter:JournalCutter._seal",
         "await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED, [])))",
         "break",
         erasure_stories.append_arrives_after_the_erasure(first_of_its_life=False),
@@ -229,7 +233,11 @@ FENCES = {
         "erased",
     ),
     "cut of the standings": Fence(
-        _ERASE, "await cutter.cut_standings()", "pass", erasure_stories.erase_after_a_close, "erased"
+        _ERASE,
+        "await StandingsCutter(self._context, player, still_home).cut()",
+        "pass",
+        erasure_stories.erase_after_a_close,
+        "erased",
     ),
     "word to the caches": Fence(
         _ERASE, "not await self._view.swap({ERASURE: 0})", "False", erasure_stories.erase_after_a_close, "erased"
