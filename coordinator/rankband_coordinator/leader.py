@@ -7,17 +7,17 @@ from functools import partial
 
 from google.protobuf.message_factory import GetMessageClass
 
-from rankband_coordinator.balancer import Balancer
-from rankband_coordinator.band_calls import BandCalls
-from rankband_coordinator.census import Census
-from rankband_coordinator.closing import Closing
+from rankband_coordinator.balancing.balancer import Balancer
+from rankband_coordinator.balancing.census import Census
+from rankband_coordinator.balancing.sampler import Sampler
 from rankband_coordinator.failover import Failover
-from rankband_coordinator.foresight import Foresight
 from rankband_coordinator.janitor import Janitor
-from rankband_coordinator.node_calls import NodeCalls
+from rankband_coordinator.periods.closing import Closing
+from rankband_coordinator.periods.foresight import Foresight
 from rankband_coordinator.retention import Retention
-from rankband_coordinator.sampler import Sampler
-from rankband_coordinator.verifier import Verifier
+from rankband_coordinator.service.band_calls import BandCalls
+from rankband_coordinator.service.node_calls import NodeCalls
+from rankband_coordinator.service.verifier import Verifier
 from rankband_core.calls import Forward
 from rankband_core.context import Context
 from rankband_core.errors import Unreachable

@@ -10,14 +10,14 @@ from rankband_core.context import Context
 from rankband_core.errors import Refused
 from rankband_core.shardmap.entries import Life
 from rankband_core.shardmap.lease import Lease, LifeEnded
-from rankband_node.auditor import Auditor
-from rankband_node.bands import Bands
-from rankband_node.chores import Chores
-from rankband_node.errands import Errands
-from rankband_node.home import Home
-from rankband_node.mover import Mover
-from rankband_node.scanning import scan
-from rankband_node.sorted_sets import SortedSets
+from rankband_node.admin.auditor import Auditor
+from rankband_node.admin.errands import Errands
+from rankband_node.admin.scanning import scan
+from rankband_node.bands.bands import Bands
+from rankband_node.bands.mover import Mover
+from rankband_node.bands.sorted_sets import SortedSets
+from rankband_node.home.chores import Chores
+from rankband_node.home.home import Home
 
 _TABLES_AT_ONCE = 20_000
 

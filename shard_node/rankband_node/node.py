@@ -15,9 +15,9 @@ from rankband_core.errors import Refused, Unreachable
 from rankband_core.peers import Cutoff, admit
 from rankband_core.shardmap.entries import LIVES, Life
 from rankband_core.shardmap.lease import Lease, LifeEnded, leased
+from rankband_node.bands.sorted_sets import SortedSets
 from rankband_node.life import RunningLife
 from rankband_node.redis_link import Link
-from rankband_node.sorted_sets import SortedSets
 
 log = logging.getLogger(__name__)
 _BETWEEN_LIVES_S = 0.2

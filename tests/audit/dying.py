@@ -5,8 +5,8 @@ import signal
 
 from rankband_cli.main import main
 from rankband_core.store.sqlite import SqliteStore
-from rankband_node.eraser import Eraser
-from rankband_node.writer import Writer
+from rankband_node.admin.eraser import Eraser
+from rankband_node.home.writer import Writer
 
 STEPS = {
     "change": (Writer, "commit_apart", lambda changes=(), erasures=(): changes),

@@ -11,7 +11,7 @@ from rankband_core.peers import DirectTransport
 from rankband_core.shardmap.embedded import EmbeddedRegistry
 from rankband_core.store import Header, backup
 from rankband_core.store.sqlite import SqliteStore
-from rankband_node.journal_cutter import JournalCutter
+from rankband_node.admin.journal_cutter import JournalCutter
 
 A, B, C, D = (letter * 16 for letter in "abcd")
 

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from collections import Counter
 
-from rankband_coordinator.cutting import CUTTABLE_KEYS
-from rankband_coordinator.planner import plan_balance, plan_duties
-from rankband_coordinator.plans import Picture, Piece, Shape, Weight
+from rankband_coordinator.balancing.cutting import CUTTABLE_KEYS
+from rankband_coordinator.balancing.planner import plan_balance, plan_duties
+from rankband_coordinator.balancing.plans import Picture, Piece, Shape, Weight
 from rankband_core.calls import Samples
 from rankband_core.histograms import Histogram, sample_offsets
 from rankband_core.keys import SLOTS, Layout

@@ -2,7 +2,7 @@ from math import inf
 
 import pytest
 
-from rankband_coordinator.census import Meter
+from rankband_coordinator.balancing.census import Meter
 
 
 @pytest.mark.parametrize("every_s", [1, 5, 30])

@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from rankband_coordinator.damping import Damping
-from rankband_coordinator.planner import WHOLES_MAX, plan_balance, plan_duties
-from rankband_coordinator.plans import MoveKeys, Picture, Plan, Weight, Why
+from rankband_coordinator.balancing.damping import Damping
+from rankband_coordinator.balancing.planner import WHOLES_MAX, plan_balance, plan_duties
+from rankband_coordinator.balancing.plans import MoveKeys, Picture, Plan, Weight, Why
 from rankband_core.shardmap.entries import Pin
 from tests.coordinator.model import LAYOUT, Model
 

@@ -5,8 +5,8 @@ from rankband_core.calls import Duplicate
 from rankband_core.formats import Action, BoardVersion, Entry, Snapshot, Write
 from rankband_core.keys import SLOTS, pack_time
 from rankband_core.shardmap.view import ShardMap
-from rankband_node.decide import decide
-from rankband_node.slot import Slot, apply
+from rankband_node.rules.decide import decide
+from rankband_node.state.slot import Slot, apply
 
 WINDOW_S = 100
 

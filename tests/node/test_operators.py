@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rankband_core.formats import Action, Write
 from rankband_core.keys import Layout, pack_time
-from rankband_node.operators import combine
+from rankband_node.rules.operators import combine
 
 LAYOUT = Layout([True])
 events = st.lists(st.tuples(st.integers(-3, 3), st.integers(-2, 2)), min_size=1, max_size=6)

@@ -13,8 +13,8 @@ from rankband_cli.local.programs import find_redis
 from rankband_core.calls import Part, Probe, Sounding
 from rankband_core.keys import END
 from rankband_core.shardmap.lease import LifeEnded
+from rankband_node.bands.sorted_sets import SortedSets
 from rankband_node.redis_link import connect
-from rankband_node.sorted_sets import SortedSets
 from tests.harness.server_process import ServerProcess
 from tests.simulation.real_time import client_process, real_time_world
 from tests.simulation.redis import SimulatedRedis

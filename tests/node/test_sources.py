@@ -12,8 +12,8 @@ from rankband_core.errors import Reason
 from rankband_core.formats import Action, BoardVersion, Entry, Snapshot, Write, refusal
 from rankband_core.keys import SLOTS, pack_time, slot_of
 from rankband_core.shardmap.view import ShardMap
-from rankband_node.decide import decide
-from rankband_node.slot import Slot, apply
+from rankband_node.rules.decide import decide
+from rankband_node.state.slot import Slot, apply
 
 BOARD = Board(BoardVersion("0" * 12, 1, 7, completed(pb.Board(name="b"), 0).SerializeToString()))
 LADDER, SOURCE, ANN = f"{BOARD.id}//", ":topic:0", slot_of(b"ann")

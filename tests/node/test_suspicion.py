@@ -13,9 +13,9 @@ from rankband_core.calls import Declined, Duplicate, Ruling
 from rankband_core.errors import Reason
 from rankband_core.formats import Action, BoardVersion, Entry, Evidence, Snapshot, Write
 from rankband_core.keys import pack_time
-from rankband_node.decide import decide
-from rankband_node.referee import lapsed
-from rankband_node.slot import Slot, apply
+from rankband_node.rules.decide import decide
+from rankband_node.rules.referee import lapsed
+from rankband_node.state.slot import Slot, apply
 
 BOARD = "0123456789ab"
 LADDER = names.ladder_name(BOARD)

@@ -7,7 +7,7 @@ import pytest
 
 from rankband import Board, Submission
 from rankband.v1.types_pb2 import WINDOW_DAILY
-from rankband_coordinator.foresight import Foresight
+from rankband_coordinator.periods.foresight import Foresight
 from rankband_core import catalog, finals, formats, limits
 from rankband_core.boards import completed
 from rankband_core.context import Context, Settings

@@ -31,9 +31,13 @@ def switched_off(fence):
         function.__code__ = original
 
 
-_BANDS, _HOME, _WRITER = "rankband_node.bands:Bands.", "rankband_node.home:Home.", "rankband_node.writer:Writer."
-_DECIDE, _CHORES = "rankband_node.decide:_Batch.decide", "rankband_node.chores:Chores."
-_ERASE = "rankband_node.eraser:Eraser.erase"
+_BANDS, _HOME, _WRITER = (
+    "rankband_node.bands.bands:Bands.",
+    "rankband_node.home.home:Home.",
+    "rankband_node.home.writer:Writer.",
+)
+_DECIDE, _CHORES = "rankband_node.rules.decide:_Batch.decide", "rankband_node.home.chores:Chores."
+_ERASE = "rankband_node.admin.eraser:Eraser.erase"
 _HELD, _STALE = "await self._lease.held()", "not self._lease.holds()"
 
 FENCES = {
@@ -78,14 +82,14 @@ FENCES = {
         "stray order",
     ),
     "later home": Fence(
-        "rankband_node.recovery:recover",
+        "rankband_node.home.recovery:recover",
         "header.epoch >= epochs[number]",
         "False",
         long_stories.map_from_a_backup,
         "rebuildable",
     ),
     "second read of a header": Fence(
-        "rankband_node.recovery:recover",
+        "rankband_node.home.recovery:recover",
         " if latest[number] == headers[number]",
         "",
         long_stories.tail_dropped_during_a_recovery,
@@ -99,19 +103,23 @@ FENCES = {
         "exact_ranks",
     ),
     "live count": Fence(
-        "rankband_node.sorted_sets:SortedSets._expect", "size != expected", "False", stories.flush, "exact_ranks"
+        "rankband_node.bands.sorted_sets:SortedSets._expect", "size != expected", "False", stories.flush, "exact_ranks"
     ),
     "snapshot before serving": Fence(
         _HOME + "_take", "await self.snapshots.write(", "(", stories.every_slot_moves, "rebuildable"
     ),
     "dirty keys of a tail": Fence(
-        "rankband_node.recovery:_replay", "note_keys(", "(", stories.undelivered, "exact_ranks"
+        "rankband_node.home.recovery:_replay", "note_keys(", "(", stories.undelivered, "exact_ranks"
     ),
     "dirty keys of a snapshot": Fence(
-        "rankband_node.recovery:_load", "snapshot.unconfirmed.items()", "()", stories.undelivered_twice, "exact_ranks"
+        "rankband_node.home.recovery:_load",
+        "snapshot.unconfirmed.items()",
+        "()",
+        stories.undelivered_twice,
+        "exact_ranks",
     ),
     "confirmation before a snapshot": Fence(
-        "rankband_node.snapshots:Snapshots.write",
+        "rankband_node.home.snapshots:Snapshots.write",
         "await self._courier.confirmed()",
         "pass",
         stories.undelivered_and_let_go,
@@ -124,7 +132,7 @@ FENCES = {
         _BANDS + "deliver", "self.frozen.get(part.ladder)", "None", stories.writes_during_a_copy, "exact_ranks"
     ),
     "silence": Fence(
-        "rankband_node.mover:Mover._finish",
+        "rankband_node.bands.mover:Mover._finish",
         "freeze.silent = True",
         "pass",
         stories.read_what_was_given_away,
@@ -174,14 +182,14 @@ FENCES = {
     ),
     "event id": Fence(_DECIDE, "slot.event_ids.has(mark, bucket)", "False", stories.retry_after_a_crash, "once"),
     "source position": Fence(
-        "rankband_node.sources:Sources.decide",
+        "rankband_node.rules.sources:Sources.decide",
         "if position <= decided",
         "if False",
         stories.retry_after_a_crash,
         "once",
     ),
     "record of a write": Fence(
-        "rankband_node.decide:_Batch._value",
+        "rankband_node.rules.decide:_Batch._value",
         "self._values[table].get(player)",
         "None",
         stories.one_player_at_once,
@@ -191,14 +199,14 @@ FENCES = {
         "rankband_router.walk:Walk.take", "seen.add(player)", "pass", stories.between_two_bands, "clean_pages"
     ),
     "move between segments": Fence(
-        "rankband_node.memberships:place",
+        "rankband_node.rules.memberships:place",
         "current and current != named",
         "False",
         stories.change_region,
         "exact_scores",
     ),
     "time of an erasure": Fence(
-        "rankband_node.erasures:refusal",
+        "rankband_node.state.erasures:refusal",
         "write.time <= erased_at(erased, write.player)",
         "False",
         erasure_stories.erase_after_a_close,
@@ -212,7 +220,7 @@ FENCES = {
         "erased",
     ),
     "seal": Fence(
-        "rankband_node.journal_cutter:JournalCutter._seal",
+        "rankband_node.admin.journal_cutter:JournalCutter._seal",
         "await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED, [])))",
         "break",
         erasure_stories.append_arrives_after_the_erasure(first_of_its_life=False),

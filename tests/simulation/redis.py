@@ -9,7 +9,7 @@ from hiredis import ReplyError
 
 from rankband_core.errors import Unreachable
 from rankband_core.shardmap.lease import LifeEnded
-from rankband_node.sorted_sets import COUNTS_BEFORE, KEY_AT_OFFSET
+from rankband_node.bands.sorted_sets import COUNTS_BEFORE, KEY_AT_OFFSET
 from tests.simulation.world import settle
 
 TIMEOUT_S = 2.0

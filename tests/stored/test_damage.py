@@ -13,7 +13,7 @@ from rankband_core.errors import Damaged, Misconfigured
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.store import backup
 from rankband_core.store.opening import open_store
-from rankband_node.recovery import recover
+from rankband_node.home.recovery import recover
 from tests.harness.bands import status
 from tests.harness.cluster import Cluster
 from tests.harness.servers import uses_cassandra

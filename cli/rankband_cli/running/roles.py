@@ -91,9 +91,9 @@ async def router(setup: Setup, signals: list[int]) -> None:
 
 
 async def node(setup: Setup, signals: list[int]) -> None:
+    from rankband_node.bands.sorted_sets import SortedSets
     from rankband_node.node import Node
     from rankband_node.redis_link import connect
-    from rankband_node.sorted_sets import SortedSets
 
     listener, address = _peer_listener(setup, "node")
     redis_tls = client_context("Redis", *setup.redis_tls_files) if any(setup.redis_tls_files) else None

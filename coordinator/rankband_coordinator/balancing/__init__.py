@@ -1,0 +1,1 @@
+"""`census` and `sampler` measure, `planner` decides with no I/O, and `runner` acts. `balancer` is their loop."""

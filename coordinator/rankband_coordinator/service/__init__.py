@@ -1,0 +1,1 @@
+"""CoordinatorService: what operators ask of the leader."""

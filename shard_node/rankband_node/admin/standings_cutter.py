@@ -1,0 +1,112 @@
+"""Cuts a player out of every edition of final standings. Every cut is a compare-and-swap, and can be repeated."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from os.path import commonprefix
+
+from msgspec.structs import replace
+
+from rankband_core import finals, formats, revisions
+from rankband_core.boards import Board
+from rankband_core.context import Context
+from rankband_core.finals import FINALS_SHELF, PAGE_FENCES, Manifest, Row
+from rankband_core.keys import END
+from rankband_core.names import board_of
+from rankband_core.revisions import Place, in_groups
+from rankband_core.shardmap.entries import Edition
+from rankband_node.admin.rewriting import rewrite
+
+
+class StandingsCutter:
+    """`still_home` raises if the erasure has passed to another home, as the player may then have started afresh."""
+
+    def __init__(self, context: Context, player: bytes, still_home: Callable[[], Awaitable[None]]) -> None:
+        self._context = context
+        self._store = context.store
+        self._view = context.view
+        self._player = player
+        self._still_home = still_home
+
+    async def cut(self) -> None:
+        view, done = self._view, set[str]()
+        while True:
+            shelves = [shelf for shelf in await self._store.shelves() if shelf.startswith(FINALS_SHELF)]
+            await view.sync()
+            for period in [period for period, entry in view.periods.items() if entry.draft]:
+                await revisions.settle_draft(self._context, period)
+            editions = [
+                (board, period, edition)
+                for period, entry in view.periods.items()
+                for edition in entry.editions
+                if edition.id not in done and (board := view.boards_by_id.get(board_of(period)))
+            ]
+            await self._still_home()
+            if not editions:
+                break
+            async for _ in in_groups(lambda job: self._cut_edition(*job), editions):
+                pass
+            done.update(edition.id for _, _, edition in editions)
+        # Editions that lost, and those of deleted boards, until they are swept away.
+        for shelf in shelves:
+            if finals.shelf_owner(shelf)[1] not in done:
+                await self._cut_unlisted(shelf)
+
+    async def _cut_edition(self, board: Board, period: str, edition: Edition) -> None:
+        # The row goes last, as it is what a later attempt finds.
+        for place in await revisions.places(self._store, board, period, edition, self._player):
+            await self._cut_indexes(board, place)
+            await self._edit(finals.address(edition, place.ladder, "rows", place.block), self._without_row)
+
+    async def _cut_indexes(self, board: Board, place: Place) -> None:
+        """Clears the checksum, and moves on a fence that reaches into the id, as one does among equal keys."""
+        address, layout = partial(finals.address, place.edition, place.ladder), board.layout(place.ladder)
+        key, moved = layout.key(place.row[2], self._player), None
+
+        def gives_away(fence: bytes) -> bool:
+            return len(fence) > layout.reached_end and key.startswith(fence)
+
+        pages = address("fences", place.block // PAGE_FENCES)
+        if place.block and (data := await self._fetch(pages)):
+            fence = formats.decode(data, list[bytes])[place.block % PAGE_FENCES]
+            if gives_away(fence):
+                following = await self._first_other_key(board, place)
+                moved = fence, following[: len(commonprefix([fence, following])) + 1]  # noqa: RUF071 - not paths
+
+        def refenced(fences: list[bytes]) -> list[bytes]:
+            return [moved[1] if moved and fence == moved[0] else fence for fence in fences]
+
+        def edit_manifest(data: bytes) -> bytes:
+            manifest = formats.decode(data, Manifest)
+            return formats.encode(replace(manifest, checksum="", fences=refenced(manifest.fences)))
+
+        await self._edit(address("manifest"), edit_manifest)
+        if moved:
+            await self._edit(pages, lambda data: formats.encode(refenced(formats.decode(data, list[bytes]))))
+
+    async def _first_other_key(self, board: Board, place: Place) -> bytes:
+        """The least key, other than the player's, from their block on."""
+        layout, block = board.layout(place.ladder), place.block
+        while data := await self._fetch(finals.address(place.edition, place.ladder, "rows", block)):
+            for _, player, record in filter(None, formats.decode(data, list[Row | None])):
+                if player != self._player:
+                    return layout.key(record, player)
+            block += 1
+        return END
+
+    async def _cut_unlisted(self, shelf: str) -> None:
+        """Nothing reads these, or else they are being written without the player."""
+        async for name, data in self._store.read_shelf(shelf, "rows/"):
+            if self._player in data:
+                await self._still_home()
+                await self._edit((shelf, name), self._without_row)
+
+    def _without_row(self, data: bytes) -> bytes:
+        rows = formats.decode(data, list[Row | None])
+        return formats.encode([None if row and row[1] == self._player else row for row in rows])
+
+    async def _fetch(self, address: tuple[str, str]) -> bytes | None:
+        shelf, name = address
+        return (await self._store.fetch(shelf, [name])).get(name)
+
+    async def _edit(self, address: tuple[str, str], change: Callable[[bytes], bytes]) -> None:
+        await rewrite(partial(self._fetch, address), partial(self._store.swap_item, *address), change)

@@ -1,0 +1,165 @@
+"""The slots that a life holds: taking them, serving them, and letting them go."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import islice
+from zlib import crc32
+
+from rankband_core.calls import Found, Profile
+from rankband_core.context import Context, persist
+from rankband_core.errors import Damaged, Misconfigured, Refused
+from rankband_core.keys import SLOTS, slot_of
+from rankband_core.names import DISPLAY_NAMES, is_ladder
+from rankband_core.shardmap.entries import SLOTS_KEY, Life, Tenure
+from rankband_core.shardmap.lease import Lease
+from rankband_node.home.courier import Courier
+from rankband_node.home.recovery import Recovered, recover
+from rankband_node.home.snapshots import Snapshots
+from rankband_node.home.writer import Writer
+from rankband_node.rules.referee import lapsed
+from rankband_node.state.slot import Slot
+
+_SETTLED_AT_ONCE = 8
+_FORGET_EVERY_S = 10
+_SWEEP_EVERY_S = 600
+
+
+class Home:
+    def __init__(self, context: Context, life: Life, lease: Lease) -> None:
+        self.slots: list[Slot | None] = [None] * SLOTS  # those being served
+        self.slots_changed = asyncio.Event()
+        self.damage = ""  # why some cannot be loaded
+        self.courier = Courier(context, life.id)
+        self.snapshots: Snapshots = Snapshots(context, life.id, self.slots, self.courier, lambda: self.writer.position)
+        self.writer: Writer = Writer(context, life.id, lease, self.slots, self.courier, self.snapshots.owe)
+        self._context = context
+        self._life = life
+        self._lease = lease
+
+    @property
+    def serving(self) -> list[Slot]:
+        return [slot for slot in self.slots if slot]
+
+    def serves(self, slot: Slot) -> bool:
+        """Ask after every await. A slot that has left and come back is another object."""
+        return self.slots[slot.number] is slot
+
+    def require(self, slot: Slot) -> None:
+        if not self.serves(slot):
+            raise Refused("the player's slot has moved on")
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for work in (self.courier.run, self.snapshots.run, self.writer.run, self._tend, self._forget, self._sweep):
+                tasks.create_task(work())
+
+    def lookup(self, asks: Sequence[tuple[str, bytes]]) -> Found:
+        slots, is_dropped = self.slots, cache(self._context.view.dropped)
+        values: list[bytes | None] = []
+        last_table, dropped = "", False
+        for table, player in asks:
+            if table != last_table:
+                last_table, dropped = table, is_dropped(table)
+            slot = slots[crc32(player) & 255]
+            if slot is None or dropped:
+                values.append(None)
+            else:
+                slot.traffic += 1
+                held = slot.tables.get(table)  # `slot.value`, whose call would be a third of the cost
+                values.append(held.get(player, b"") if held else b"")
+        return Found(values, stale=not self._lease.holds())
+
+    def profile(self, player: bytes) -> Profile:
+        slot = self.slots[slot_of(player)]
+        if slot is None:
+            raise Refused("the player's slot is not served here")
+        records = {name: table[player] for name, table in slot.tables.items() if player in table and is_ladder(name)}
+        return Profile(records, not self._lease.holds(), self._context.view.revision, slot.value(DISPLAY_NAMES, player))
+
+    async def _tend(self) -> None:
+        view = self._context.view
+        while True:
+            tenures = view.slots
+            mine = {number: tenure for number, tenure in enumerate(tenures) if tenure.life == self._life.id}
+            if leaving := {number: tenure.epoch for number, tenure in mine.items() if tenure.heir}:
+                await self._let_go(leaving)
+            elif arriving := {number: tenure.epoch for number, tenure in mine.items() if not self.slots[number]}:
+                await self._take(arriving)
+            else:
+                await view.until(lambda seen=tenures: view.slots is not seen)  # type: ignore[misc]
+
+    async def _take(self, epochs: dict[int, int]) -> None:
+        recovered = iter(await persist(lambda: self._recover(epochs), "read slots from the store"))
+        self.damage = ""
+        while group := list(islice(recovered, _SETTLED_AT_ONCE)):
+            dropped = cache(self._context.view.dropped)
+            for slot, _ in group:
+                slot.drop(dropped)
+            # This settles what counted: an append whose outcome was unknown is now in for good, or out for good.
+            dirty = {slot.number: {ladder: list(keys) for ladder, keys in keys.items()} for slot, keys in group}
+            await self.snapshots.write([slot for slot, _ in group], dirty)
+            await self._lease.held()
+            async with self.writer.between_batches:
+                if not self.writer.position:
+                    # An erasure seals the journals that it can find, and one with no entry yet it cannot.
+                    await self.writer.commit_apart()
+                for one in group:
+                    self._serve(one)
+            self.slots_changed.set()
+
+    async def _recover(self, epochs: dict[int, int]) -> list[Recovered]:
+        try:
+            return await recover(self._context, epochs)
+        except Damaged as error:
+            if not self.serving:
+                raise Misconfigured(str(error)) from None
+            # If it stopped, the damaged slot would pass to each node in turn, and stop them all.
+            self.damage = str(error)
+            raise
+
+    def _serve(self, recovered: Recovered) -> None:
+        slot = self.slots[recovered.slot.number] = recovered.slot
+        for ladder, keys in recovered.dirty.items():
+            if layout := self._context.view.layout(ladder):
+                for key in keys:
+                    player = layout.player(key)
+                    record = slot.value(ladder, player)
+                    self.courier.queue[ladder][key] = bool(record) and layout.key(record, player) == key
+        self.courier.send()
+
+    async def _let_go(self, epochs: dict[int, int]) -> None:
+        async with self.writer.between_batches:
+            paused = [slot for slot in self.serving if slot.number in epochs]
+            for slot in paused:
+                self.slots[slot.number] = None
+        self.slots_changed.set()
+        # This drains their deliveries, and leaves the heir no tail to replay.
+        await self.snapshots.write(paused)
+        while not await persist(lambda: self._bequeath(epochs), "hand slots over"):
+            pass
+
+    async def _bequeath(self, epochs: dict[int, int]) -> bool:
+        """True once the map shows these tenures ended. A slot whose heir is gone comes back here, under a new epoch."""
+        view = self._context.view
+        tenures = list(view.slots)
+        for number, epoch in epochs.items():
+            if number < len(tenures) and tenures[number].epoch == epoch:
+                heir = view.lives.get(tenures[number].heir, self._life)
+                tenures[number] = Tenure(epoch + 1, heir.id, heir.node)
+        return tenures == list(view.slots) or await view.swap({SLOTS_KEY: tenures})
+
+    async def _forget(self) -> None:
+        while True:
+            await asyncio.sleep(_FORGET_EVERY_S)
+            for slot in self.serving:
+                slot.event_ids.forget_old(self._context.clock.now_us())
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_EVERY_S)
+            for slot in self.serving:
+                is_lapsed = partial(lapsed, view=self._context.view, now_us=self._context.clock.now_us())
+                for table in list(filter(is_lapsed, slot.tables)):
+                    del slot.tables[table]
+                await asyncio.sleep(0)

@@ -1,0 +1,87 @@
+"""Snapshots the slots in turn, off the commit path: a byte of snapshot for each byte of journal.
+
+So an update costs two sequential writes at any board size, and a journal's tail is never much longer than the state.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+from rankband_core import formats
+from rankband_core.context import Context, persist
+from rankband_core.keys import SLOTS
+from rankband_core.shardmap.lease import LifeEnded
+from rankband_core.store import BLOCK_BYTES_MAX, Header
+from rankband_node.home.courier import Courier
+from rankband_node.state.slot import Slot
+
+# What the smallest snapshot counts as, or a nearly empty slot would be written again for every few scores.
+_COST_MIN_BYTES = 32 << 10
+# Encoding holds up the loop, so no more than this is encoded at once, beyond one slot.
+_TURN_BYTES = 1 << 20
+
+
+class Snapshots:
+    def __init__(
+        self, context: Context, life: str, slots: Sequence[Slot | None], courier: Courier, position: Callable[[], int]
+    ) -> None:
+        self.owed_bytes = 0
+        self._context = context
+        self._life = life
+        self._slots = slots
+        self._courier = courier
+        self._position = position
+        self._costs = [_COST_MIN_BYTES] * SLOTS
+        self._next = 0
+        self._next_cost = _COST_MIN_BYTES
+        self._wake = asyncio.Event()
+
+    def owe(self, journal_bytes: int) -> None:
+        self.owed_bytes += journal_bytes
+        if self.owed_bytes >= self._next_cost:
+            self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            # A full turn pays any debt.
+            self.owed_bytes = min(self.owed_bytes, sum(self._costs[slot.number] for slot in self._slots if slot))
+            due = self._due()
+            if due:
+                await self.write(due)
+            else:
+                self._wake.clear()
+
+    def _due(self) -> list[Slot]:
+        due: list[Slot] = []
+        spent = 0
+        for _ in range(SLOTS):
+            if slot := self._slots[self._next]:
+                cost = self._next_cost = self._costs[slot.number]
+                if cost > self.owed_bytes or spent >= _TURN_BYTES:
+                    break
+                self.owed_bytes -= cost
+                spent += cost
+                due.append(slot)
+            self._next = (self._next + 1) % SLOTS
+        return due
+
+    async def write(
+        self, slots: Iterable[Slot], unconfirmed: Mapping[int, dict[str, list[bytes]]] | None = None
+    ) -> None:
+        """Snapshots slots. Unless their unconfirmed keys are given, it first waits for those to be confirmed."""
+        if self._life not in self._context.view.lives:
+            # The map may be another cluster's by now, and the slots would have dropped the boards that it lacks.
+            raise LifeEnded("it is no longer in the shard map")
+        position, writes = self._position(), []
+        for slot in slots:
+            if slot.snapshot_position < position:
+                slot.snapshot_position = position
+                data = formats.encode(slot.snapshot(unconfirmed.get(slot.number, {}) if unconfirmed else {}))
+                self._costs[slot.number] = max(len(data), _COST_MIN_BYTES)
+                blocks = [data[at : at + BLOCK_BYTES_MAX] for at in range(0, len(data), BLOCK_BYTES_MAX)]
+                header = Header(slot.epoch, position, self._life, len(blocks))
+                writes.append(partial(self._context.store.write_snapshot, slot.number, header, blocks))
+        if unconfirmed is None:
+            await self._courier.confirmed()
+        await asyncio.gather(*(persist(write, "write a snapshot") for write in writes))

@@ -1,0 +1,159 @@
+"""The writer loop: decide a batch, append it to the journal, check the lease, apply it, queue its keys."""
+
+import asyncio
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from rankband_core import formats
+from rankband_core.calls import Declined, Outcome
+from rankband_core.context import Context, persist
+from rankband_core.errors import Failure, Reason, Unreachable
+from rankband_core.formats import Change, Entry, Erasure, Write, refusal
+from rankband_core.names import is_partition, pointer
+from rankband_core.shardmap.lease import Lease
+from rankband_node.home.courier import Courier
+from rankband_node.rules.decide import decide
+from rankband_node.state.slot import Slot, apply, note_keys
+
+ENTRY_BYTES_MAX = 1 << 20
+# One write may pass ENTRY_BYTES_MAX, as it cannot be split, but not what Cassandra takes in a mutation.
+_WRITE_BYTES_MAX = 8 << 20
+_BATCH_WRITES_MAX = 4_000
+# Taking only part of a backlog keeps callers out of step, so that Redis and this loop are busy at the same time.
+_ENOUGH_WRITES = 600
+_QUEUED_WRITES_MAX = 200_000
+_QUEUED_KEYS_MAX = 200_000
+_TOO_LARGE = Declined(Reason.LIMIT_REACHED, "ladder: too many records for one change; name a window or a segment")
+
+
+class Writer:
+    def __init__(
+        self,
+        context: Context,
+        journal: str,
+        lease: Lease,
+        slots: Sequence[Slot | None],
+        courier: Courier,
+        on_append: Callable[[int], None],
+    ) -> None:
+        self.position = 0
+        # Slots come and go only under this, so that no write passes an earlier one of the same call and slot.
+        self.between_batches = asyncio.Lock()
+        self._context = context
+        self._journal = journal
+        self._lease = lease
+        self._slots = slots
+        self._courier = courier
+        self._on_append = on_append
+        self._calls: list[tuple[list[Write], asyncio.Future[list[Outcome]]]] = []
+        self._queued = 0
+        self._wake = asyncio.Event()
+        self._store_trouble = ""
+
+    @property
+    def trouble(self) -> str:
+        """Why writes are refused, or ""."""
+        if node := self._courier.full_node:
+            return f"the Redis of {node} is full; give it more memory, add a node or delete a board"
+        return self._store_trouble
+
+    async def submit(self, writes: list[Write]) -> list[Outcome]:
+        if trouble := self.trouble:
+            raise Failure(Reason.NOT_READY, trouble)
+        if self._queued >= _QUEUED_WRITES_MAX:
+            raise Failure(Reason.OVERLOADED, "too many writes are waiting; send them again in a moment")
+        decided: asyncio.Future[list[Outcome]] = asyncio.get_running_loop().create_future()
+        self._calls.append((writes, decided))
+        self._queued += len(writes)
+        self._wake.set()
+        outcomes = await decided
+        # Duplicates and writes that change nothing wait too: their callers must read what they are told.
+        await self._courier.confirmed()
+        return outcomes
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            await self._courier.room(_QUEUED_KEYS_MAX)
+            async with self.between_batches:
+                calls = self._take_calls(max(_ENOUGH_WRITES, self._queued // 4))
+                writes = [write for call, _ in calls for write in call]
+                outcomes: list[Outcome] = []
+                count = _BATCH_WRITES_MAX
+                while len(outcomes) < len(writes):
+                    outcomes += (committed := await self._commit(writes[len(outcomes) : len(outcomes) + count]))
+                    count = len(committed)
+            at = 0
+            for call, decided in calls:
+                if not decided.cancelled():
+                    decided.set_result(outcomes[at : at + len(call)])
+                at += len(call)
+
+    def _take_calls(self, enough: float = math.inf) -> list[tuple[list[Write], asyncio.Future[list[Outcome]]]]:
+        """The oldest calls, whole, until they have enough writes."""
+        count = writes = 0
+        while count < len(self._calls) and writes < enough:
+            writes += len(self._calls[count][0])
+            count += 1
+        calls, self._calls, self._queued = self._calls[:count], self._calls[count:], self._queued - writes
+        if not self._calls:
+            self._wake.clear()
+        return [call for call in calls if not call[1].cancelled()]
+
+    async def _commit(self, writes: list[Write]) -> list[Outcome]:
+        """Commits as many of the first writes as fit in an entry."""
+        view, courier = self._context.view, self._courier
+        while True:
+            outcomes, changes, passes = decide(writes, self._slots, view)
+            entry = Entry(self._context.clock.now_us(), courier.confirmed_position, changes, passes)
+            data = formats.encode(entry)
+            if len(data) <= ENTRY_BYTES_MAX or len(writes) == 1:
+                break
+            writes = writes[: len(writes) // 2]
+        if len(data) > _WRITE_BYTES_MAX:
+            if writes[0].source and is_partition(writes[0].source):
+                return await self._commit([refusal(writes[0], _TOO_LARGE.reason)])
+            return [_TOO_LARGE]
+        clock, meters = self._context.clock, self._context.meters
+        if changes or passes:
+            began_s = clock.elapsed_s()
+            await persist(lambda: self._append(data), "append to the journal")
+            meters.append_s.observe(clock.elapsed_s() - began_s)
+            meters.journal_bytes += len(data)
+        meters.batch_writes.observe(len(writes))
+        # If the lease held after the append, any later home of these slots will find the entry.
+        await self._lease.held()
+        if changes or passes:
+            self._apply(entry, len(data))
+        return outcomes
+
+    async def commit_apart(self, changes: Sequence[Change] = (), erasures: Sequence[Erasure] = ()) -> None:
+        """Commits what was decided elsewhere, as an entry of its own. Hold `between_batches` from deciding on.
+
+        Only a task that ends with the life may call it: cancelled half way, it would leave a position undecided.
+        """
+        entry = Entry(self._context.clock.now_us(), self._courier.confirmed_position, [*changes], [], [*erasures])
+        data = formats.encode(entry)
+        if len(data) > _WRITE_BYTES_MAX:
+            raise Failure(_TOO_LARGE.reason, "player: has too many records for one change")
+        await persist(lambda: self._append(data), "append to the journal")
+        await self._lease.held()
+        self._apply(entry, len(data))
+
+    def _apply(self, entry: Entry, size: int) -> None:
+        self.position = self._courier.queued_position = self.position + 1
+        apply(entry, pointer(self._journal, self.position), self._slots)
+        note_keys(entry.changes, cache(self._context.view.layout), self._courier.queue)
+        self._courier.send()
+        self._on_append(size)
+
+    async def _append(self, data: bytes) -> None:
+        try:
+            await self._context.store.append(self._journal, self.position + 1, data)
+        except Unreachable as error:
+            self._store_trouble = f"the store takes no writes ({error}); send this again later"
+            for _, decided in self._take_calls():
+                decided.set_exception(Failure(Reason.NOT_READY, self._store_trouble))
+            raise
+        self._store_trouble = ""

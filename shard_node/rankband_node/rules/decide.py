@@ -1,0 +1,177 @@
+"""Decides a batch of writes. It reads the slots and the map and changes neither, so it can be run again."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from zlib import crc32
+
+from xxhash import xxh3_64_digest
+
+from rankband_core import limits
+from rankband_core.boards import Board
+from rankband_core.calls import Declined, Duplicate, Outcome
+from rankband_core.errors import Reason
+from rankband_core.formats import Action, Change, Effect, Pass, Write
+from rankband_core.names import DISPLAY_NAMES, HIDDEN, membership_table, period_of
+from rankband_core.shardmap.view import ShardMap
+from rankband_node.rules.memberships import place
+from rankband_node.rules.operators import combine, edit
+from rankband_node.rules.referee import Decision, Referee, repeated
+from rankband_node.rules.sources import TOO_MANY_IDS, Sources
+from rankband_node.state import erasures
+from rankband_node.state.event_ids import BUCKETS
+from rankband_node.state.slot import Slot
+
+_DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
+_BOARDLESS = (Action.RENAME, Action.HIDE, Action.UNHIDE)
+_NOT_RANKED = Declined(Reason.PLAYER_NOT_RANKED, "player: has no score in this ladder")
+_NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
+_OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
+_CLOSED = Declined(Reason.PERIOD_CLOSED, "time_us: every period that it falls in has closed")
+_JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it again, for the next")
+
+
+def decide(
+    writes: Sequence[Write], slots: Sequence[Slot | None], view: ShardMap
+) -> tuple[list[Outcome], list[Change], list[Pass]]:
+    """An outcome for each write, and what to journal."""
+    batch = _Batch(view)
+    sources = Sources(batch.decide, batch.duplicate)
+    outcomes = [
+        (sources if write.source else batch).decide(slot, write) if (slot := slots[crc32(write.player) & 255]) else None
+        for write in writes
+    ]
+    return outcomes, batch.changes, sources.passes
+
+
+def effects_of(slot: Slot, board: Board, write: Write, view: ShardMap) -> list[Effect] | Declined:
+    """What a write that has counted does to this slot, as if no period had closed since."""
+    batch = _Batch(view)
+    batch._shut = {}
+    return batch._effects(slot, board, write)
+
+
+class _Batch:
+    """The slots as the writes decided so far would leave them."""
+
+    def __init__(self, view: ShardMap) -> None:
+        self.changes: list[Change] = []
+        self._view = view
+        self._hiding = False  # whether the batch has hidden or restored anyone
+        self._boards = view.boards_by_id
+        self._shut = view.periods
+        self._values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
+        self._still_open: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._marks: set[bytes] = set()
+
+    def decide(self, slot: Slot, write: Write) -> Outcome:
+        player = write.player
+        board = self._boards.get(write.board)
+        if board is None and write.action not in _BOARDLESS:
+            return _NO_BOARD
+
+        mark, bucket = b"", 0
+        if event_id := write.event_id:
+            # The length in the seed keeps ("ab", "c") apart from ("a", "bc").
+            mark = xxh3_64_digest(both := player + event_id, (board.seed if board else 0) + len(player))
+            bucket = crc32(both) % BUCKETS
+            if mark in self._marks or slot.event_ids.has(mark, bucket):
+                return self.duplicate(slot, write)
+            if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:
+                return TOO_MANY_IDS
+        if write.time <= slot.erased_until and (refusal := erasures.refusal(write, slot.erased, slot.tables)):
+            return refusal
+
+        outcome: Outcome
+        if write.evidence or (((HIDDEN in slot.tables and player in slot.tables[HIDDEN]) or self._hiding) and board):
+            if isinstance(decision := self._refereed(slot, board, write), Declined):
+                return decision
+            write, effects, outcome = decision
+        else:
+            outcome = self._effects(slot, board, write) if board else self._renaming(slot, write)
+            if not isinstance(outcome, list):
+                return outcome
+            effects = outcome
+        for table, _, after in effects:
+            self._values[table][player] = after
+        if mark:
+            self._marks.add(mark)
+        self.changes.append(Change(write, effects, slot.heads.get(player, b""), mark, bucket))
+        return outcome
+
+    def _refereed(self, slot: Slot, board: Board | None, write: Write) -> Decision | Declined:
+        self._hiding |= board is None
+        value = partial(self._value, slot, player=write.player)
+        referee = Referee(self._view, slot, value, lambda: {**slot.tables, **self._values})
+        return referee.decide(board, write, self._effects, lambda *given: _Batch(self._view)._effects(*given))
+
+    def _effects(self, slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
+        ladders = self._open(write.ladders) if self._shut else write.ladders
+        if write.action is _DELETE:
+            return self._removals(slot, board, write, ladders)
+        if len(ladders) < len(write.ladders) and write.stamped and not write.source:
+            # Stamped again, it falls in the next period. A source's later positions would overtake it.
+            return _JUST_CLOSED
+        if not ladders:
+            return _CLOSED
+        if write.action >= _ANNOTATE:
+            before = self._value(slot, ladders[0], write.player)
+            return [(ladders[0], before, edit(board.columns, before, write))] if before else _NOT_RANKED
+        try:
+            if board.segments.exclusive:
+                return self._effects_with_moves(slot, board, write, ladders)
+            effects = []
+            for ladder in ladders:
+                before = self._value(slot, ladder, write.player)
+                effects.append((ladder, before, combine(board.columns, before, write)))
+        except OverflowError:
+            return _OVERFLOW
+        return effects
+
+    def _renaming(self, slot: Slot, write: Write) -> list[Effect]:
+        return [(DISPLAY_NAMES, self._value(slot, DISPLAY_NAMES, write.player), write.metadata)]
+
+    def _effects_with_moves(self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]) -> list[Effect]:
+        def value(table: str) -> bytes:
+            return self._value(slot, table, write.player)
+
+        placing = place(write, ladders, board.segments.exclusive, value, lambda: self._ladders_with(slot, write))
+        carried = {new: value(old) for old, new in placing.moves.items()}
+        fed = [
+            (ladder, value(ladder), combine(board.columns, carried.pop(ladder, b"") or value(ladder), write))
+            for ladder in placing.ladders
+        ]
+        arrivals = [(ladder, value(ladder), record) for ladder, record in carried.items()]
+        return [*fed, *placing.memberships, *arrivals, *((ladder, value(ladder), b"") for ladder in placing.moves)]
+
+    def _removals(self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]) -> list[Effect] | Declined:
+        if not write.ladders:
+            memberships = [membership_table(board.id, name) for name in board.definition.exclusive_dimensions]
+            ladders = [*self._ladders_with(slot, write), *memberships]
+        elif not ladders:
+            return _CLOSED
+        return [(table, before, b"") for table in ladders if (before := self._value(slot, table, write.player))]
+
+    def _open(self, ladders: tuple[str, ...]) -> tuple[str, ...]:
+        if (found := self._still_open.get(ladders)) is None:
+            found = tuple([ladder for ladder in ladders if period_of(ladder) not in self._shut])
+            self._still_open[ladders] = found
+        return found
+
+    def _value(self, slot: Slot, table: str, player: bytes) -> bytes:
+        value = self._values[table].get(player)
+        return slot.value(table, player) if value is None else value
+
+    def _ladders_with(self, slot: Slot, write: Write) -> list[str]:
+        """The open ladders of the write's board in which its player has a record."""
+        prefix = write.board + "/"
+        tables = [table for table in {**slot.tables, **self._values} if table.startswith(prefix)]
+        return [
+            table for table in tables if self._value(slot, table, write.player) and period_of(table) not in self._shut
+        ]
+
+    def duplicate(self, slot: Slot, write: Write) -> Duplicate:
+        if ruling := repeated(write, partial(self._value, slot, player=write.player)):
+            return Duplicate([], ruling)
+        records = [(ladder, self._value(slot, ladder, write.player)) for ladder in write.ladders]
+        return Duplicate([(ladder, record, record) for ladder, record in records if record])

@@ -1,0 +1,69 @@
+"""A hidden player's records are kept in tables beside their ladders. Those have no keys, so no read can show them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from rankband_core import formats
+from rankband_core.formats import Effect, Hiding, Write
+from rankband_core.keys import unpack_time
+from rankband_core.names import HIDDEN, board_of, hidden_table, is_ladder, ladder_parts, period_of, shown_ladder
+from rankband_core.shardmap.view import ShardMap
+from rankband_node.state.slot import Slot
+
+# One player's value in a table, and the names of the tables that may have one.
+Value = Callable[[str], bytes]
+Tables = Callable[[], Iterable[str]]
+
+
+def is_open(ladder: str, view: ShardMap, now_us: int) -> bool:
+    """A period with scores is open until it is marked. One with none is never marked, and goes by the clock."""
+    board, name = view.boards_by_id.get(board_of(ladder)), period_of(ladder)
+    if board is None or name in view.periods:
+        return False
+    if name in view.ladders_of or not (period_name := ladder_parts(ladder)[1]):
+        return True
+    period = board.calendar.named(period_name)
+    return period is not None and now_us < board.calendar.closes_us(period)
+
+
+def hide(write: Write, value: Value, tables: Tables, view: ShardMap) -> list[Effect]:
+    if value(HIDDEN):
+        return []
+    now_us = unpack_time(write.time)
+    effects = [(HIDDEN, b"", formats.encode(Hiding(now_us, write.caller, write.metadata.decode())))]
+    for table in tables():
+        if is_ladder(table) and (record := value(table)) and is_open(table, view, now_us):
+            effects += [(table, record, b""), (hidden_table(table), b"", record)]
+    return effects
+
+
+def unhide(write: Write, value: Value, tables: Tables, view: ShardMap) -> list[Effect]:
+    if not (hiding := value(HIDDEN)):
+        return []
+    effects = [(HIDDEN, hiding, b"")]
+    for table in tables():
+        if (ladder := shown_ladder(table)) and (record := value(table)):
+            effects.append((table, record, b""))
+            if is_open(ladder, view, unpack_time(write.time)):
+                effects.append((ladder, value(ladder), record))
+    return effects
+
+
+def out_of_sight(table: str) -> str:
+    return hidden_table(table) if is_ladder(table) else table
+
+
+class AsIfShown(Slot):
+    """One hidden player's slot with their records back in the ladders, so that the usual rules of scoring apply."""
+
+    def __init__(self, value: Value, tables: Tables) -> None:
+        self._value = value
+        self._tables = tables
+
+    def value(self, table: str, player: bytes) -> bytes:
+        return self._value(out_of_sight(table))
+
+    @property
+    def tables(self) -> defaultdict[str, dict[bytes, bytes]]:  # type: ignore[override]
+        """Good for their names only."""
+        return defaultdict(dict, {ladder: {} for ladder in map(shown_ladder, self._tables()) if ladder})

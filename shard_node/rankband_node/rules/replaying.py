@@ -1,0 +1,69 @@
+"""Works out a player's records on one board as if an event had never come. It does no I/O.
+
+Their changes are taken newest first, back to that event. A later void of an earlier event reaches further, back to
+that one, because the records before the first event still held it.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from rankband_core.boards import Board
+from rankband_core.calls import Declined
+from rankband_core.formats import Action, Change, Snapshot
+from rankband_core.names import is_ladder, membership_table, shown_ladder
+from rankband_core.shardmap.view import ShardMap
+from rankband_node.rules.decide import effects_of
+from rankband_node.rules.operators import SCORING_ACTIONS
+from rankband_node.state.slot import Slot
+
+_REPLAYED = (*SCORING_ACTIONS, Action.DELETE, Action.ANNOTATE, Action.CORRECT)
+
+
+class Search:
+    """Which changes a void needs, and which of them no longer count."""
+
+    def __init__(self, event_id: bytes) -> None:
+        self.event: Change | None = None
+        self.repeated = False
+        self.changes: list[tuple[Change, bool]] = []  # newest first, each with whether it counts
+        self._event_id = event_id
+        self._sought = {event_id}
+
+    @property
+    def done(self) -> bool:
+        return self.repeated or not self._sought
+
+    def take(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            if self.done:
+                return
+            write = change.write
+            voided = write.action in SCORING_ACTIONS and write.event_id in self._sought
+            if voided:
+                self._sought.remove(write.event_id)
+                if write.event_id == self._event_id:
+                    self.event = self.event or change
+            elif write.action is Action.VOID:
+                self.repeated = write.event_id == self._event_id and self.event is None
+                self._sought.add(write.event_id)
+            self.changes.append((change, write.action in _REPLAYED and not voided))
+
+
+def scored_table(table: str, board: Board) -> str:
+    """The ladder or membership that a table stands for, be its player hidden or not. "" for any other."""
+    if not table.startswith(board.id):
+        return ""
+    return table if is_ladder(table) or table.startswith(membership_table(board.id, "")) else shown_ladder(table)
+
+
+def replay(search: Search, board: Board, player: bytes, now: Mapping[str, bytes], view: ShardMap) -> dict[str, bytes]:
+    """The player's values by table, from those that they have `now`. Closed ladders are in it too, and mean nothing."""
+    values = dict(now)
+    for change, _ in search.changes:
+        values.update((name, before) for table, before, _ in change.effects if (name := scored_table(table, board)))
+    slot = Slot(0, 0, Snapshot({name: {player: value} for name, value in values.items()}), 0)
+    for change, counts in reversed(search.changes):
+        # What would have been refused, such as a sum that overflows without the event, counts for nothing.
+        if counts and not isinstance(effects := effects_of(slot, board, change.write, view), Declined):
+            for table, _, after in effects:
+                slot.tables[table][player] = after
+    return {name: table[player] for name, table in slot.tables.items()}

@@ -1,0 +1,84 @@
+"""The rules of ordered sources: each position has one fate, and none passes one that is undecided.
+
+A source that is a topic's partition has its refusals remembered too. Its records cannot be put right and offered
+again in place, as a file's rows can.
+"""
+
+from collections.abc import Callable
+
+from rankband_core import limits
+from rankband_core.calls import Declined, Duplicate, Outcome
+from rankband_core.errors import Reason
+from rankband_core.formats import Action, Pass, Write
+from rankband_core.names import is_partition
+from rankband_node.state.refusals import reason_for
+from rankband_node.state.slot import Slot
+
+TOO_MANY_IDS = Declined(
+    Reason.LIMIT_REACHED, "event_id: the memory for event ids is full; slow down, or shorten the retry window"
+)
+_TOO_MANY_SOURCES = Declined(Reason.LIMIT_REACHED, f"source: a cluster keeps at most {limits.SLOT_SOURCES_MAX:,}")
+_OUT_OF_TURN = Declined(Reason.NOT_READY, "position: an earlier one is undecided; send that first")
+_UNKNOWN_ORIGIN = Declined(
+    Reason.NOT_POSSIBLE, "this cluster does not remember refusing it, so cannot tell if it has counted", final=True
+)
+_REFUSE = Action.REFUSE
+
+
+class Sources:
+    """The slots' sources as the writes of a batch decided so far would leave them."""
+
+    def __init__(self, decide: Callable[[Slot, Write], Outcome], duplicate: Callable[[Slot, Write], Duplicate]) -> None:
+        self.passes: list[Pass] = []
+        self._decide = decide
+        self._duplicate = duplicate
+        self._positions: dict[tuple[int, str], int] = {}
+        self._refusals: dict[tuple[int, str, int], Reason | None] = {}
+
+    def decide(self, slot: Slot, write: Write) -> Outcome:
+        source, position, origin = write.source, write.position, write.origin
+        key = slot.number, source
+        decided = self._positions.get(key) or slot.sources.get(source, 0)
+        if position <= decided:
+            return self._earlier_refusal(slot, write) or self._duplicate(slot, write)
+        if write.after > decided:
+            return _OUT_OF_TURN
+        if not decided and len(slot.sources) >= limits.SLOT_SOURCES_MAX:
+            return _TOO_MANY_SOURCES
+
+        outcome: Outcome
+        if origin and (refusal := self._earlier_refusal(slot, write)) in (None, _UNKNOWN_ORIGIN):
+            outcome, origin = refusal or self._duplicate(slot, write), None
+        elif write.action is _REFUSE:
+            outcome = Declined(Reason(write.metadata.decode()), "")
+        else:
+            outcome = self._decide(slot, write)
+
+        if isinstance(outcome, Declined):
+            if outcome is TOO_MANY_IDS or outcome.reason is Reason.NOT_READY or not is_partition(source):
+                return outcome
+            # A dead letter that is refused again is still known by its origin.
+            reason = None if write.origin else outcome.reason
+            self.passes.append(Pass(slot.number, source, position, reason))
+            self._refusals[slot.number, source, position] = reason
+            outcome = Declined(outcome.reason, outcome.message, final=True)
+        else:
+            if isinstance(outcome, Duplicate):
+                # Its event id will be forgotten, and then only the position keeps a replay from counting.
+                self.passes.append(Pass(slot.number, source, position, origin=origin))
+            if origin:
+                self._refusals[slot.number, *origin] = None
+        self._positions[key] = position
+        return outcome
+
+    def _earlier_refusal(self, slot: Slot, write: Write) -> Declined | None:
+        """Of this record, or of the one whose dead letter it is, unless that has counted since."""
+        source, position = write.origin or (write.source, write.position)
+        refusals, key = slot.refusals.get(source), (slot.number, source, position)
+        if reason := self._refusals[key] if key in self._refusals else reason_for(refusals, position):
+            return Declined(reason, "it was refused when it was first read", final=True)
+        if write.origin and key not in self._refusals:
+            forgotten = refusals.forgotten if refusals else 0
+            if not forgotten < position <= (self._positions.get(key[:2]) or slot.sources.get(source, 0)):
+                return _UNKNOWN_ORIGIN
+        return None
