@@ -1,7 +1,8 @@
 """Answers the single calls that arrive together as one batch, so that none needs a task or a wait of its own.
 
 A burst is answered in a hurry: it waits for no move and no failover. A call that would have had to is then answered
-alone, with the usual patience, so it holds up none of the others.
+alone, with the usual patience, so it holds up none of the others. So is each read of a burst that failed as a whole,
+as the fault may be one call's. A write is tried again only if its answer is `NoTime`, which says that nothing was done.
 """
 
 import asyncio
@@ -10,29 +11,32 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from rankband_core import limits
 from rankband_core.errors import Failure, Reason
 from rankband_core.services import Joinable, Settle
-from rankband_router.gatherer import Gatherer
+from rankband_router.gatherer import Gatherer, too_many_waiting
 from rankband_router.patience import NoTime
 
 K = TypeVar("K", bound=Hashable)
 Q = TypeVar("Q")
 R = TypeVar("R")
-# Nothing was done, and patience may help. A board may have been created a moment ago, through another router.
-TRY_ALONE = (Reason.NOT_READY, Reason.BOARD_NOT_FOUND)
+# A board may have been created a moment ago, through another router.
+PATIENCE_MAY_HELP = (Reason.NOT_READY, Reason.BOARD_NOT_FOUND)
 
 
 class Bursts(Joinable[Q, R], Generic[K, Q, R]):
     def __init__(
         self,
         kind_of: Callable[[Q], K],
-        answer: Callable[[K, list[Q], bool], Awaitable[Sequence[R | Failure | asyncio.Task[R]]]],
+        answer: Callable[[K, list[Q], bool], Awaitable[Sequence[R | Failure | NoTime | asyncio.Task[R]]]],
         size: Callable[[Q], int] | None = None,
+        writes: bool = False,
     ) -> None:
         """`answer` takes requests of one kind, and whether to hurry. Only `kind_of` runs as the caller."""
         self._kind_of = kind_of
         self._answer = answer
         self._size = size
+        self._writes = writes
         self._gatherer = Gatherer(self._run)
         self._apart: dict[asyncio.Task[None], None] = {}
 
@@ -62,7 +66,7 @@ class Bursts(Joinable[Q, R], Generic[K, Q, R]):
         try:
             replies = await self._answer(calls[0][0], [request for _, request, _ in calls], hurried)
         except Exception as error:  # It is the callers' to report.
-            replies = [error] * len(calls)
+            replies = [NoTime() if hurried and not self._writes else error] * len(calls)
         for call, reply in zip(calls, replies, strict=True):
             if not isinstance(reply, _UNFINISHED):
                 call[2](reply)
@@ -70,10 +74,12 @@ class Bursts(Joinable[Q, R], Generic[K, Q, R]):
                 _pass_on(call[2], reply)
             elif isinstance(reply, asyncio.Task):
                 reply.add_done_callback(partial(_pass_on, call[2]))
-            elif hurried and (isinstance(reply, NoTime) or reply.reason in TRY_ALONE):
-                self._spawn(self._settle([call], hurried=False))
-            else:
+            elif isinstance(reply, Failure) and (self._writes or not hurried or reply.reason not in PATIENCE_MAY_HELP):
                 call[2](reply)
+            elif len(self._apart) >= limits.CALLS_IN_FLIGHT_MAX:  # No other limit counts those whose callers gave up.
+                call[2](too_many_waiting())
+            else:
+                self._spawn(self._settle([call], hurried=False))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

@@ -47,7 +47,7 @@ class Gatherer(Generic[C]):
 
     def require_room(self, items_max: int) -> None:
         if self._unanswered >= items_max:
-            raise Failure(Reason.OVERLOADED, "too many calls are waiting; try again in a moment")
+            raise too_many_waiting()
 
     def close(self) -> list[C]:
         """Gives the calls that were waiting or being worked on."""
@@ -82,3 +82,7 @@ class Gatherer(Generic[C]):
         if self._timer:
             self._timer.cancel()
             self._linger()
+
+
+def too_many_waiting() -> Failure:
+    return Failure(Reason.OVERLOADED, "too many calls are waiting; try again in a moment")

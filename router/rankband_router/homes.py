@@ -52,15 +52,17 @@ class Homes:
     async def lookup_named(
         self, asks: list[tuple[str, bytes]], details: bool, wait_s: float = WAIT_S
     ) -> tuple[list[bytes | None], dict[bytes, bytes], bool]:
-        """`lookup`, and with details the players' display names in the same round. A name not had counts as stale."""
+        """`lookup`, and with details the players' display names in the same round. Half an answer counts as stale."""
         if not details:
             values, stale = await self.lookup(asks, wait_s)
             return values, {}, stale
         players = [player for _, player in asks]
         values, stale = await self.lookup([*asks, *zip(repeat(DISPLAY_NAMES), players)], wait_s)
-        found = values[len(asks) :]
+        values, found = values[: len(asks)], values[len(asks) :]
         names = {player: name for player, name in zip(players, found, strict=True) if name}
-        return values[: len(asks)], names, stale or None in found
+        if None in found:
+            stale |= any(name is None and value is not None for value, name in zip(values, found, strict=True))
+        return values, names, stale
 
     async def names(self, players: list[bytes]) -> list[str]:
         """Display names alone, with "" for none."""

@@ -18,6 +18,7 @@ from rankband_router.bands import Bands
 from rankband_router.bursts import Bursts
 from rankband_router.drafts import Draft, Token
 from rankband_router.fields import at_most, known_precision, player_id
+from rankband_router.gatherer import too_many_waiting
 from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, NoTime, bands_not_ready, home_not_ready
 from rankband_router.places import Places
@@ -68,7 +69,9 @@ class Pages:
         self._tops: dict[_Query, api.Page] = {}
         self.list_entries: Bursts[None, api.ListEntriesRequest, api.ListEntriesResponse]
         self.list_entries = Bursts(lambda _: None, self._list_each)
-        self.list_around = Bursts(attrgetter("precision", "with_details"), self._around_each, _around_size)
+        # A period that is named may be in the store, which calls about others must not wait for.
+        kind_of = attrgetter("precision", "with_details", "ladder.period")
+        self.list_around = Bursts(kind_of, self._around_each, _around_size)
 
     def forget(self) -> None:
         self._tops = {}  # A read that is under way keeps the old one.
@@ -90,6 +93,8 @@ class Pages:
                 if isinstance(found, Failure):
                     raise found.with_traceback(None)
                 query, target = self._query(request, found)
+                if len(self._reading) >= limits.CALLS_IN_FLIGHT_MAX:  # They go on when their callers give up.
+                    raise too_many_waiting()
             except Failure as failure:
                 replies[spelling] = failure
                 continue
@@ -141,7 +146,7 @@ class Pages:
         return reply
 
     async def _around_each(
-        self, kind: tuple[api.Precision.ValueType, bool], requests: list[api.ListAroundRequest], hurried: bool
+        self, kind: tuple[api.Precision.ValueType, bool, str], requests: list[api.ListAroundRequest], hurried: bool
     ) -> list[api.ListAroundResponse | Failure]:
         exact = known_precision(kind[0]) == api.PRECISION_EXACT
         targets = await self._targets.find_each([request.ladder for request in requests], hurried)

@@ -9,7 +9,7 @@ _PAUSE_MAX_S = 0.1
 
 
 class NoTime(Exception):
-    """A read that was to hurry would have had to wait."""
+    """A call that was to hurry would have had to wait, and has changed nothing."""
 
 
 class Patience:

@@ -49,10 +49,11 @@ class Ranks:
         self._targets = targets
         self._homes = homes
         self._places = places
-        self.get_rank = Bursts(attrgetter("precision"), self._get_each)
+        # A period that is named may be in the store, which calls about others must not wait for.
+        self.get_rank = Bursts(attrgetter("precision", "ladder.period"), self._get_each)
 
     async def _get_each(
-        self, precision: api.Precision.ValueType, requests: list[api.GetRankRequest], hurried: bool
+        self, kind: tuple[api.Precision.ValueType, str], requests: list[api.GetRankRequest], hurried: bool
     ) -> list[api.GetRankResponse | Failure]:
         targets = await self._targets.find_each([request.ladder for request in requests], hurried)
         replies, asked = [api.GetRankResponse() for _ in requests], _Asked()
@@ -64,7 +65,7 @@ class Ranks:
                 asked.player(answer, target, player_id(request.player))
             except Failure as failure:
                 fail(answer, failure)
-        await self._answer(asked, precision, True, hurried)
+        await self._answer(asked, kind[0], True, hurried)
         return [_failure(answer) or reply for answer, reply in zip(answers, replies, strict=True)]
 
     async def get_rank_for_score(self, request: api.GetRankForScoreRequest) -> api.GetRankForScoreResponse:

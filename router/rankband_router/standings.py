@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.boards import Board
-from rankband_core.errors import Failure
+from rankband_core.errors import Failure, Unreachable
 from rankband_core.formats import Effect
 from rankband_core.targets import Target, target_named
 from rankband_router.places import Places, Ranking
@@ -89,7 +89,7 @@ async def add_standings(fed: Sequence[Fed], board_for: Callable[[str], Board | N
     rankings: Sequence[Ranking | None]
     try:
         rankings = await places.of(asks, api.PRECISION_UNSPECIFIED, optional=True)
-    except Failure:  # The writes have counted, so their callers must not be told to send them again.
+    except (Failure, Unreachable):  # The writes have counted, so their callers must not be told to send them again.
         rankings = [None] * len(asks)
     for shifts, ranking in zip(ladders.values(), rankings, strict=True):
         shifts.write(ranking)

@@ -14,12 +14,12 @@ from rankband_core.formats import Action, Effect, Write
 from rankband_core.keys import pack_time
 from rankband_core.names import board_of, is_ladder, ladder_parts, period_of
 from rankband_core.targets import Targets
-from rankband_router.bursts import TRY_ALONE, Bursts
+from rankband_router.bursts import PATIENCE_MAY_HELP, Bursts
 from rankband_router.evidence import verify_ahead
 from rankband_router.feeds import Room, span_of
 from rankband_router.fields import at_most, error_message, player_id, short_text, write_score
 from rankband_router.homes import Homes
-from rankband_router.patience import WAIT_S, home_not_ready
+from rankband_router.patience import WAIT_S, NoTime, home_not_ready
 from rankband_router.places import Places
 from rankband_router.rulings import write_ruling
 from rankband_router.standings import Fed, add_standings
@@ -38,11 +38,11 @@ class Writes:
         self._places = places
         self._stamps = Stamps(context)
         self._room = Room(context.view)
-        self.submit_score = Bursts(_kind_of, self._submit_each)
+        self.submit_score = Bursts(_kind_of, self._submit_each, writes=True)
 
     async def _submit_each(
         self, kind: tuple[bool, str], requests: list[api.SubmitScoreRequest], hurried: bool
-    ) -> list[api.SubmitScoreResponse | Failure]:
+    ) -> list[api.SubmitScoreResponse | Failure | NoTime]:
         self._homes.require_room()
         (with_rank, caller), submissions = kind, [request.submission for request in requests]
         if not hurried:
@@ -52,10 +52,14 @@ class Writes:
         outcomes = await self._send(packer, packed, 0 if hurried else WAIT_S)
         made = [api.SubmitScoreResponse() for _ in requests]
         failures = await self._report(packer, packed, outcomes, [reply.result for reply in made], with_rank)
-        replies: list[api.SubmitScoreResponse | Failure] = [*made]
+        replies: list[api.SubmitScoreResponse | Failure | NoTime] = [*made]
         for n, declined in failures.items():
-            replies[n] = Failure(declined.reason, declined.message)
-            self._failed[declined.reason] += not (hurried and declined.reason in TRY_ALONE)
+            # The reason is not enough: a write that counted can find its board gone, and its name another's.
+            if hurried and declined.reason in PATIENCE_MAY_HELP and isinstance(outcomes[n], Declined | None):
+                replies[n] = NoTime()
+            else:
+                replies[n] = Failure(declined.reason, declined.message)
+                self._failed[declined.reason] += 1
         return replies
 
     async def submit_scores(self, request: api.SubmitScoresRequest) -> api.SubmitScoresResponse:

@@ -1,0 +1,201 @@
+"""Calls that share a burst share nothing else. Simulated roles make sure that the calls do share one."""
+
+import asyncio
+from dataclasses import replace
+from functools import wraps
+
+import pytest
+
+from rankband.v1 import admin_pb2 as admin
+from rankband.v1 import leaderboard_pb2 as api
+from rankband_core import limits
+from rankband_core.auth.caller import CALLER, Caller, Scope
+from rankband_core.calls import Submit
+from rankband_core.errors import Damaged, Failure, Reason, Refused, as_failure
+from rankband_router.bursts import Bursts
+from rankband_router.homes import Homes
+from rankband_router.patience import NoTime
+from tests.simulation.run import simulate
+from tests.simulation.stage import CURRENT, story
+from tests.simulation.workload import BOARD, PLAYERS
+from tests.simulation.world import DAYS, START_US
+
+
+def told(tell):
+    @wraps(tell)
+    def test(monkeypatch):
+        findings = simulate(0, story(lambda stage: tell(stage, monkeypatch))).findings
+        assert not findings, "".join(map(str, findings.values()))
+
+    del test.__wrapped__
+    return test
+
+
+def burst(stage, method, *requests, callers=()):
+    """A task for each call, all begun in one turn. Each gives its reply, or the reason why there is none."""
+    process = stage.cluster.processes[CURRENT]
+    handler = stage.cluster._handlers[process][method]
+
+    async def call(request, subject):
+        CALLER.set(Caller(subject, Scope.SERVER))
+        try:
+            return await handler(request)
+        except Exception as error:
+            return as_failure(error).reason
+
+    return [process.spawn(call(*pair)) for pair in zip(requests, callers or ["local"] * len(requests), strict=True)]
+
+
+def point(player, board="spare"):
+    """With no event id, so nothing hides a repeat."""
+    return api.SubmitScoreRequest(submission={"board": board, "player": player, "score": 1})
+
+
+def rank_of(player, board=BOARD, period="", **more):
+    return api.GetRankRequest(ladder={"board": board, "period": period}, player=player, **more)
+
+
+async def create_spare(stage):
+    await stage.callers.call(
+        "CreateBoard", admin.CreateBoardRequest(board={"name": "spare", "operator": "OPERATOR_ADD"})
+    )
+    await stage.cluster.routers_caught_up()
+
+
+def watch_submits(stage, monkeypatch, refuse_once=None):
+    """Gives the writes that reach nodes from now on."""
+    network, sent, refusals = stage.cluster.network, [], [refuse_once]
+    usual = network.send
+
+    def send(sender, address, envelope):
+        if isinstance(envelope.call, Submit):
+            if address in refusals:
+                raise Refused(f"nothing listens at {refusals.pop()}")
+            sent.extend(envelope.call.writes)
+        return usual(sender, address, envelope)
+
+    monkeypatch.setattr(network, "send", send)
+    return sent
+
+
+@told
+async def test_each_write_counts_once_under_its_own_caller(stage, monkeypatch):
+    await create_spare(stage)
+    sent = watch_submits(stage, monkeypatch, refuse_once=stage.home)
+    requests = [point(""), point(PLAYERS[0], "nowhere"), *map(point, PLAYERS)]
+    callers = ["server-0", "server-1"] * (len(requests) // 2)
+    replies = await asyncio.gather(*burst(stage, "SubmitScore", *requests, callers=callers))
+    assert replies[:2] == [Reason.INVALID_FIELD, Reason.BOARD_NOT_FOUND]
+    assert [reply.result.score for reply in replies[2:]] == [1] * len(PLAYERS)
+    assert sorted((it.player.decode(), it.caller) for it in sent) == sorted(zip(PLAYERS, callers[2:], strict=True))
+
+
+@told
+async def test_a_write_that_counted_is_not_sent_to_its_boards_namesake(stage, monkeypatch):
+    await create_spare(stage)
+    usual, counted, let_go = Homes.write, asyncio.Event(), asyncio.Event()
+
+    async def answer_late(*arguments):
+        outcomes = await usual(*arguments)
+        counted.set()
+        await let_go.wait()
+        return outcomes
+
+    monkeypatch.setattr(Homes, "write", answer_late)
+    [call] = burst(stage, "SubmitScore", point(stage.player))
+    await counted.wait()
+    await stage.callers.call("DeleteBoard", admin.DeleteBoardRequest(name="spare"))
+    await create_spare(stage)
+    let_go.set()
+    assert await call == Reason.BOARD_NOT_FOUND
+    assert not (await burst(stage, "GetRank", rank_of(stage.player, "spare"))[0]).rank.HasField("entry")
+
+
+@told
+async def test_a_dead_home_holds_up_only_its_own_players(stage, monkeypatch):
+    stage.cluster.crash(stage.home)
+    others = [player for player in PLAYERS if stage.home_of(player) != stage.home]
+    requests = [rank_of(player, precision=api.PRECISION_EXACT) for player in (stage.player, *others)]
+    waiting, *rest = burst(stage, "GetRank", *requests)
+    assert all(reply.rank.exact for reply in await asyncio.gather(*rest))
+    assert not waiting.done()
+    assert await waiting == Reason.NOT_READY  # Patience is shorter than a lease here.
+    stage.cluster.start(stage.home)
+
+
+async def close_a_day(stage):
+    await stage.run.workload.create("laps", daily=True)
+    score = (1,) * len(stage.callers.history.rules["laps"].signs)
+    await stage.callers.submit("laps", stage.player, replace(stage.gain(), score=score, time=START_US))
+    await stage.view.until(lambda: stage.view.periods and not stage.view.closing)
+    await stage.cluster.routers_caught_up()
+
+
+def reads_of(stage, *ladders):
+    arounds = [api.ListAroundRequest(ladder=rank_of("", *it).ladder, player=stage.player) for it in ladders]
+    ranks = [rank_of(stage.player, *it) for it in ladders]
+    return zip(burst(stage, "GetRank", *ranks), burst(stage, "ListAround", *arounds), strict=True)
+
+
+@told
+async def test_an_open_ladder_does_not_wait_for_the_store(stage, monkeypatch):
+    await close_a_day(stage)
+    _, let_go = stage.hold_up(CURRENT, "fetch")
+    closed, (rank, around) = reads_of(stage, ("laps", DAYS[0]), (BOARD,))
+    await asyncio.wait([rank, around], timeout=1)
+    answered = rank.done() and around.done()
+    let_go.set()
+    assert answered and rank.result().rank.exact and around.result().page.exact
+    assert (await closed[0]).rank.entry.rank == 1
+
+
+@told
+async def test_damaged_standings_fail_only_their_own_readers(stage, monkeypatch):
+    await close_a_day(stage)
+    await stage.callers.call(
+        "CreateBoard", admin.CreateBoardRequest(board={"name": "spare", "windows": ["WINDOW_DAILY"]})
+    )
+
+    async def damaged(*_):
+        raise Damaged("a block", "its checksum is wrong")
+
+    monkeypatch.setattr(stage.cluster.contexts[CURRENT].store, "fetch", damaged)
+    closed, other = reads_of(stage, ("laps", DAYS[0]), ("spare", DAYS[0]))
+    assert await asyncio.gather(*closed) == [Reason.DATA_DAMAGED] * 2
+    rank, around = await asyncio.gather(*other)
+    assert rank.rank.exact and around == Reason.PLAYER_NOT_RANKED
+    monkeypatch.undo()
+
+
+async def test_writes_whose_burst_failed_are_never_tried_again():
+    tried = []
+
+    async def answer(_, requests, hurried):
+        tried.extend(requests)
+        raise Failure(Reason.NOT_READY, "after they were sent")
+
+    bursts = Bursts(lambda _: None, answer, writes=True)
+    replies = await asyncio.gather(bursts(1), bursts(2), return_exceptions=True)
+    assert [reply.reason for reply in replies] == [Reason.NOT_READY] * 2
+    assert tried == [1, 2]
+
+
+async def test_calls_that_wait_alone_are_bounded_though_their_callers_left(monkeypatch):
+    monkeypatch.setattr(limits, "CALLS_IN_FLIGHT_MAX", 3)
+    alone = asyncio.Queue()
+
+    async def answer(_, requests, hurried):
+        if hurried:
+            raise NoTime
+        alone.put_nowait(requests)
+        await asyncio.Event().wait()
+
+    bursts = Bursts(lambda _: None, answer)
+    for number in range(3):
+        call = asyncio.create_task(bursts(number))
+        assert await alone.get() == [number]
+        call.cancel()
+    with pytest.raises(Failure) as raised:
+        await bursts(3)
+    assert raised.value.reason is Reason.OVERLOADED
+    bursts.close()
