@@ -49,9 +49,13 @@ class Method:
             return grpc.unary_stream_rpc_method_handler(self._stream)
         return grpc.unary_unary_rpc_method_handler(self._unary)
 
-    def refusal(self, starting: int) -> Status | None:
-        """If there is no room, with this many calls yet to begin. It costs next to nothing, so overload can be shed."""
-        if self._calls.finite + starting < limits.CALLS_IN_FLIGHT_MAX:
+    def refusal(self, starting: int, starting_bytes: int) -> Status | None:
+        """If there is no room, with so much yet to begin. It costs next to nothing, so overload can be shed."""
+        calls = self._calls
+        if (
+            calls.finite + starting < limits.CALLS_IN_FLIGHT_MAX
+            and calls.request_bytes + starting_bytes <= limits.BYTES_IN_FLIGHT_MAX
+        ):
             return None
         self._meters.failures[*self._labels, Reason.OVERLOADED] += 1
         return _CROWDED
@@ -76,8 +80,12 @@ class Method:
             settle(error)
 
     def _settle(self, respond: Respond, call_id: int, size: int, began_s: float, reply: Any) -> None:
-        respond(call_id, self._failed(reply) if isinstance(reply, Exception) else self._serialize(reply))
-        self._end(size, began_s)
+        try:
+            respond(call_id, self._failed(reply) if isinstance(reply, Exception) else self._serialize(reply))
+        except Exception as error:  # Raised from here, it would leave the rest of a burst unanswered for ever.
+            respond(call_id, self._failed(error))
+        finally:
+            self._end(size, began_s)
 
     async def _unary(self, data: bytes, context: Any) -> bytes:
         reply = await self.answer(data, self._authorization(context))

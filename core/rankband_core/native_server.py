@@ -42,6 +42,7 @@ class NativeServer:
             [],
             io_threads=1,
             client_key_metadata="authorization",
+            call_details=True,  # Without this it never says that a single call was cancelled, or ran out of time.
             keepalive_time_ms=keepalive_ms,
             max_concurrent_streams=_STREAMS_MAX,
         )
@@ -50,6 +51,7 @@ class NativeServer:
         self._methods: list[Method] = []
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._waiting: dict[int, tuple[Method, bytes, bytes | str]] = {}
+        self._waiting_bytes = 0
         self._more_to_start = False
         self._taken: SimpleQueue[None] = SimpleQueue()
         self._closed = False
@@ -90,25 +92,32 @@ class NativeServer:
                     break
             for kind, call_id, number, data, client in () if self._closed else events:
                 if kind != EVENT_CALL:
-                    waiting.pop(call_id, None)
-                    if task := self._tasks.pop(call_id, None):
-                        task.cancel()
-                elif len(data) > self._request_bytes_max:
+                    self._give_up(call_id)
+                elif (size := len(data)) > self._request_bytes_max:
                     message = f"request: is larger than {self._request_bytes_max:,} bytes"
                     self._respond(call_id, Status(grpc.StatusCode.RESOURCE_EXHAUSTED, message))
-                elif refusal := (method := self._methods[number]).refusal(len(waiting)):
+                elif refusal := (method := self._methods[number]).refusal(len(waiting), self._waiting_bytes + size):
                     self._respond(call_id, refusal)
                 else:
                     waiting[call_id] = method, data, client
+                    self._waiting_bytes += size
             if not self._more_to_start:
                 self._start()
         finally:
             self._taken.put(None)
 
+    def _give_up(self, call_id: int) -> None:
+        """A call that has joined a burst goes on to its end, and keeps its room until then."""
+        if call := self._waiting.pop(call_id, None):
+            self._waiting_bytes -= len(call[1])
+        elif task := self._tasks.pop(call_id, None):
+            task.cancel()
+
     def _start(self) -> None:
         waiting = self._waiting
         for call_id in () if self._closed else list(islice(waiting, _STARTS_A_TURN)):
             method, data, client = waiting.pop(call_id)
+            self._waiting_bytes -= len(data)
             if method.joinable:
                 method.join(data, call_id, self._respond)
             else:

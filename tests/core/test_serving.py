@@ -12,7 +12,7 @@ from rankband.v1.backup_pb2 import ReadBackupRequest, ReadBackupResponse
 from rankband_core import limits, native_server
 from rankband_core.auth.settings import OPEN_DOOR, Door
 from rankband_core.errors import Failure, Misconfigured, Reason
-from rankband_core.services import Service
+from rankband_core.services import Joinable, Service
 from rankband_core.serving import Listener
 
 ADMIN = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
@@ -80,6 +80,67 @@ async def test_a_bad_request_reaches_no_handler(listener, channel, data, code):
         with pytest.raises(grpc.aio.AioRpcError) as raised:
             await channel.unary_unary(f"/{ADMIN.full_name}/GetBoard")(data)
     assert raised.value.code().name == code
+
+
+@pytest.mark.parametrize("how", ["cancel", "deadline"])
+async def test_a_call_that_is_given_up_ends_its_handler(listener, channel, how):
+    events = asyncio.Queue()
+
+    async def unary(_):
+        try:
+            events.put_nowait("began")
+            await asyncio.Event().wait()
+        finally:
+            events.put_nowait("ended")
+
+    async with listener.serving(services(unary), always, grace_s=0), asyncio.timeout(30):
+        while events.empty():  # On a slow machine, a deadline can pass before its call begins.
+            call = channel.unary_unary(f"/{ADMIN.full_name}/GetBoard")(b"", timeout=0.3 if how == "deadline" else None)
+            await (call.code() if how == "deadline" else asyncio.sleep(0.3))
+            call.cancel()
+        assert [await events.get(), await events.get()] == ["began", "ended"]
+
+
+async def test_a_reply_that_cannot_be_sent_fails_alone(listener, channel):
+    class Pairs(Joinable):
+        def __init__(self):
+            self.settles = {}
+
+        def join(self, request, settle):
+            self.settles[request.name] = settle
+            if len(self.settles) == 2:
+                asyncio.get_running_loop().call_soon(self.answer)
+
+        def answer(self):
+            self.settles["bad"]("not a message")
+            self.settles["good"](admin_pb2.GetBoardResponse())
+
+    send = channel.unary_unary(f"/{ADMIN.full_name}/GetBoard", admin_pb2.GetBoardRequest.SerializeToString)
+    # With this grace, a call that kept its room would hang the test.
+    async with listener.serving(services(Pairs()), always, grace_s=3600), asyncio.timeout(30):
+        calls = [send(admin_pb2.GetBoardRequest(name=name)) for name in ("bad", "good")]
+        assert [(await call.code()).name for call in calls] == ["INTERNAL", "OK"]
+
+
+async def test_requests_that_wait_to_start_count_as_in_flight(monkeypatch):
+    monkeypatch.setattr(limits, "BYTES_IN_FLIGHT_MAX", 2_500)
+    monkeypatch.setattr(native_server, "_STARTS_A_TURN", 0)
+    listener, request = Listener("127.0.0.1", 0, busy=True), admin_pb2.GetBoardRequest(name="x" * 1_000)
+
+    async def unary(_):
+        return admin_pb2.GetBoardResponse()
+
+    async with (
+        listener.serving(services(unary), always),
+        grpc.aio.insecure_channel(listener.address, [("grpc.enable_http_proxy", 0)]) as channel,
+        asyncio.timeout(30),
+    ):
+        send = channel.unary_unary(f"/{ADMIN.full_name}/GetBoard", type(request).SerializeToString)
+        codes = asyncio.as_completed([send(request).code() for _ in range(3)])
+        assert (await next(codes)).name == "UNAVAILABLE"
+        monkeypatch.setattr(native_server, "_STARTS_A_TURN", 1)
+        assert [(await code).name for code in codes] == ["OK", "OK"]
+        assert [(await send(request).code()).name for _ in range(3)] == ["OK"] * 3
 
 
 async def test_a_stream_whose_caller_leaves_is_closed_quietly(listener, caller, caplog):
