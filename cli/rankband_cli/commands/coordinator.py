@@ -1,16 +1,14 @@
-"""`rankband coordinator`: bands, balancing, nodes and checks."""
+"""`rankband coordinator`: seeing and steering where bands and slots are."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
-from uuid import uuid4
 
 import typer
 
-from rankband_cli.failures import CommandError
+from rankband_cli.commands.verify import verify
 from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Period, Segment, Window, connect
 from rankband_cli.output import counted, print_json, print_line, print_table
-from rankband_cli.places import ladder_fields, ladder_title
 from rankband_cli.transfer.progress import progress
 
 if TYPE_CHECKING:
@@ -169,42 +167,7 @@ def resume(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     _report("Balancing is on.", {"paused": False}, as_json)
 
 
-@app.command()
-def verify(
-    repair: Annotated[bool, typer.Option("--repair", help="Fill the bands that are wrong again.")] = False,
-    address: Address = DEFAULT_ADDRESS,
-    as_json: Json = False,
-) -> None:
-    """Compare the store, the records and the bands, while serving."""
-    from rankband.v1 import coordinator_pb2 as api
-
-    request, shown = api.VerifyRequest(request_id=uuid4().hex, repair=repair), 0
-    with connect(address) as client, progress("Verifying", 512) as advance:
-        while not (reply := client.call(request, api.VerifyResponse)).done:
-            done = reply.slots_checked + min(256 * reply.keys_checked // max(reply.keys_total, 1), 256)
-            advance(done - shown)
-            shown = done
-    findings = [
-        {
-            "kind": api.FindingKind.Name(finding.kind).removeprefix("FINDING_KIND_").lower(),
-            "board": finding.ladder.board,
-            **ladder_fields(finding.ladder),
-            "player": finding.player,
-            "node": finding.node,
-            "message": finding.message,
-            "repaired": finding.repaired,
-        }
-        for finding in reply.findings
-    ]
-    if as_json:
-        counts = {name: getattr(reply, name) for name in ("slots_checked", "keys_checked", "bands_repaired")}
-        print_json({"findings": findings, "truncated": reply.truncated, **counts})
-    else:
-        _print_findings(reply, findings)
-    if left := [finding for finding in reply.findings if not (repair and finding.repaired)]:
-        repairable = (api.FINDING_KIND_GHOST, api.FINDING_KIND_MISSING, api.FINDING_KIND_WRONG_SCORE)
-        advice = "Run it with --repair" if any(one.kind in repairable for one in left) else "See the nodes' logs"
-        raise CommandError(f"verify has {counted(len(left), 'finding')}. {advice}.")
+app.command()(verify)
 
 
 def _report(line: str, fields: dict[str, object], as_json: bool) -> None:
@@ -272,25 +235,3 @@ def _band_row(band: dict[str, Any], most: int) -> list[str]:
         "#" * max(round(_BAR_WIDTH * count / most), 1) if count else "",
         ", ".join(notes),
     ]
-
-
-def _print_findings(reply: "api.VerifyResponse", findings: list[dict[str, Any]]) -> None:
-    if findings:
-        rows = [
-            [
-                one["kind"].replace("_", " "),
-                ladder_title(one["board"], one.get("period"), one.get("segment")),
-                one["player"],
-                one["node"],
-                "yes" if one["repaired"] else "no",
-                one["message"],
-            ]
-            for one in findings
-        ]
-        print_table(["FINDING", "LADDER", "PLAYER", "NODE", "REPAIRED", "DETAILS"], rows)
-    if reply.truncated:
-        print_line("There is more wrong than is listed.")
-    checked = f"Checked {counted(reply.slots_checked, 'slot')} and {counted(reply.keys_checked, 'key')}"
-    print_line(f"{checked}." if findings else f"{checked}: the store, the records and the bands agree.")
-    if reply.bands_repaired:
-        print_line(f"Filled {counted(reply.bands_repaired, 'band')} again from the records.")
