@@ -75,21 +75,20 @@ def up(
     if addresses.split(host, "--host", 0)[0] != host:
         raise CommandError("--host takes no port. Give that as --port.")
     security.api_door.check(host)
-    http_port = choose_http_port(http_port, port)
     plan = Plan(
-        data,
-        port,
-        http_port,
-        shards,
-        demo,
-        cluster,
-        store,
-        recover,
-        settings(lease, retry_window, journal_retention),
-        log_level,
-        host,
-        security,
-        choose_metrics(metrics_listen, port),
-        log_format,
+        data=data,
+        host=host,
+        port=port,
+        http_port=choose_http_port(http_port, port),
+        metrics=choose_metrics(metrics_listen, port),
+        shards=shards,
+        demo=demo,
+        cluster=cluster,
+        store=store,
+        recover=recover,
+        settings=settings(lease, retry_window, journal_retention),
+        security=security,
+        log_level=log_level,
+        log_format=log_format,
     )
     run_process(lambda _: up(plan), "up", log_level, log_format)

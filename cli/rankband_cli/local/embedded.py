@@ -1,6 +1,5 @@
 """The embedded form: every role in this process, calling each other directly."""
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -13,7 +12,7 @@ from rankband_cli.metrics.families import Source
 from rankband_cli.metrics.port import serving_metrics
 from rankband_cli.metrics.roles import of_nodes, of_router
 from rankband_cli.running.contexts import following
-from rankband_cli.running.process import background
+from rankband_cli.running.process import background, until
 from rankband_coordinator.coordinator import Coordinator
 from rankband_core.auth.gate import Gate
 from rankband_core.context import Context
@@ -26,7 +25,6 @@ from rankband_node.redis_link import connect
 from rankband_router.http.server import HttpListener
 from rankband_router.router import Router
 
-_POLL_S = 0.02
 _COORDINATOR = "coordinator"
 
 
@@ -63,6 +61,5 @@ async def embedded(
         await stack.enter_async_context(serving_metrics(plan.metrics, "up", context, is_serving, sources))
         await stack.enter_async_context(listener.serving(router.services, is_serving, gate=gate, meters=context.meters))
         await stack.enter_async_context(http.serving(router.services, gate, context.meters))
-        while not await is_serving():
-            await asyncio.sleep(_POLL_S)
+        await until(is_serving, every_s=0.02)
         yield context, listener.address, http.url

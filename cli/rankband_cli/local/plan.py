@@ -9,7 +9,7 @@ from rankband_core.context import Settings
 HOST = "127.0.0.1"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
     data: Path
     port: int

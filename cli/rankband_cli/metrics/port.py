@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rankband.security import is_loopback
 from rankband_cli.metrics.families import Source, counter, gauge, histogram
-from rankband_cli.running.process import background
+from rankband_cli.running.process import background, until
 from rankband_core.auth.settings import HEALTH_DOOR
 from rankband_core.context import Context
 from rankband_core.health import IsServing
@@ -34,8 +34,7 @@ async def serving_metrics(
 
     async def announce() -> None:
         # Not sooner, so that a process which cannot start says one line.
-        while not await is_serving():
-            await asyncio.sleep(_REUSE_S)
+        await until(is_serving, _REUSE_S)
         log.info("its metrics are at %s/metrics", listener.address)
 
     scrapes = _Scrapes(role, context, is_serving, sources, is_loopback(address[0]))

@@ -4,24 +4,15 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from rankband_cli.running.options import setting
 
 if TYPE_CHECKING:
     from rankband_router.ingest.settings import KafkaSettings
 
-KafkaBrokers = Annotated[
-    str, typer.Option(envvar="RANKBAND_KAFKA", metavar="HOST:PORT", help="Ingest: Kafka's brokers, with commas.")
-]
-KafkaTopics = Annotated[
-    str, typer.Option(envvar="RANKBAND_KAFKA_TOPICS", metavar="NAMES", help="Ingest: the topics, with commas.")
-]
-KafkaGroup = Annotated[
-    str, typer.Option(envvar="RANKBAND_KAFKA_GROUP", metavar="NAME", help="Ingest: in place of rankband-CLUSTER_ID.")
-]
-KafkaConfig = Annotated[
-    Path | None,
-    typer.Option(envvar="RANKBAND_KAFKA_CONFIG", metavar="FILE", help="Ingest: librdkafka's settings, as for SASL."),
-]
+KafkaBrokers = Annotated[str, setting("kafka", "HOST:PORT", "Ingest: Kafka's brokers, with commas.")]
+KafkaTopics = Annotated[str, setting("kafka-topics", "NAMES", "Ingest: the topics, with commas.")]
+KafkaGroup = Annotated[str, setting("kafka-group", "NAME", "Ingest: in place of rankband-CLUSTER_ID.")]
+KafkaConfig = Annotated[Path | None, setting("kafka-config", "FILE", "Ingest: librdkafka's settings, as for SASL.")]
 
 
 def kafka_settings(brokers: str, topics: str, group: str, config: Path | None) -> "KafkaSettings":

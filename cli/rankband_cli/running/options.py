@@ -18,63 +18,55 @@ DEFAULT_LEASE_S = 5
 DEFAULT_RETRY_WINDOW = "1h"
 DEFAULT_JOURNAL_RETENTION = "30d"
 
+
+def setting(name: str, metavar: str | None, text: str, **rules: Any) -> Any:
+    """An option that can also be given as a variable: `--etcd-user` as RANKBAND_ETCD_USER."""
+    variable = "RANKBAND_" + name.upper().replace("-", "_")
+    return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=text, **rules)
+
+
 HttpPort = Annotated[
     int | None,
-    typer.Option(
-        envvar="RANKBAND_HTTP_PORT",
+    setting(
+        "http-port",
+        "N",
+        "The port for read-only JSON. The default is 7421 beside gRPC's 7420, and otherwise a free one.",
         min=0,
         max=65535,
-        metavar="N",
-        help="The port for read-only JSON. The default is 7421 beside gRPC's 7420, and otherwise a free one.",
     ),
 ]
-Lease = Annotated[
-    int,
-    typer.Option(
-        envvar="RANKBAND_LEASE", min=2, max=300, metavar="SECONDS", help="How long a silent node keeps its share."
-    ),
-]
-RetryWindow = Annotated[
-    str,
-    typer.Option(envvar="RANKBAND_RETRY_WINDOW", metavar="DURATION", help="How long an event id is remembered."),
-]
-JournalRetention = Annotated[
-    str,
-    typer.Option(envvar="RANKBAND_JOURNAL_RETENTION", metavar="DURATION", help="How long history is kept."),
-]
+Lease = Annotated[int, setting("lease", "SECONDS", "How long a silent node keeps its share.", min=2, max=300)]
+RetryWindow = Annotated[str, setting("retry-window", "DURATION", "How long an event id is remembered.")]
+JournalRetention = Annotated[str, setting("journal-retention", "DURATION", "How long history is kept.")]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
-    typer.Option(envvar="RANKBAND_LOG_LEVEL", case_sensitive=False, help="The least that is logged."),
+    setting("log-level", None, "The least that is logged.", case_sensitive=False),
 ]
 LogFormat = Annotated[
-    Literal["text", "json"],
-    typer.Option(envvar="RANKBAND_LOG_FORMAT", case_sensitive=False, help="With json, each line is one object."),
+    Literal["text", "json"], setting("log-format", None, "With json, each line is one object.", case_sensitive=False)
 ]
 MetricsListen = Annotated[
     str | None,
-    typer.Option(
-        envvar="RANKBAND_METRICS_LISTEN",
-        metavar="HOST[:PORT]",
-        help="Where Prometheus scrapes, with no token. The default is 127.0.0.1, on 7424 beside gRPC's 7420.",
+    setting(
+        "metrics-listen",
+        "HOST[:PORT]",
+        "Where Prometheus scrapes, with no token. The default is 127.0.0.1, on 7424 beside gRPC's 7420.",
     ),
 ]
-
-
-def setting(name: str, metavar: str | None, text: str, **rules: Any) -> Any:
-    variable = "RANKBAND_" + name.upper().replace("-", "_")
-    return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=text, **rules)
 
 
 def settings(lease_s: int, retry_window: str, journal_retention: str) -> "Settings":
     from rankband_core.context import Settings
 
-    retry_window_s = int(parse_duration(retry_window).total_seconds())
-    if retry_window_s < 1:
-        raise CommandError("--retry-window must be at least 1s.")
-    journal_retention_s = int(parse_duration(journal_retention).total_seconds())
-    if journal_retention_s < 1:
-        raise CommandError("--journal-retention must be at least 1s.")
-    return Settings(lease_s, retry_window_s, journal_retention_s)
+    return Settings(
+        lease_s, _seconds(retry_window, "--retry-window"), _seconds(journal_retention, "--journal-retention")
+    )
+
+
+def _seconds(duration: str, option: str) -> int:
+    if (seconds := int(parse_duration(duration).total_seconds())) < 1:
+        raise CommandError(f"{option} must be at least 1s.")
+    return seconds
 
 
 def choose_metrics(given: str | None, port: int) -> tuple[str, int]:

@@ -7,7 +7,7 @@ cuts short whichever of them is waiting.
 import asyncio
 import gc
 import signal
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -53,6 +53,11 @@ async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
 
 async def forever() -> None:
     await asyncio.Event().wait()
+
+
+async def until(condition: Callable[[], Awaitable[bool]], every_s: float = 0.05) -> None:
+    while not await condition():
+        await asyncio.sleep(every_s)
 
 
 async def _until_signalled(main: Callable[[list[int]], Coroutine[Any, Any, None]]) -> None:

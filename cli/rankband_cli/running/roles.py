@@ -18,7 +18,7 @@ from rankband_cli.output import print_line
 from rankband_cli.running import addresses
 from rankband_cli.running.contexts import clustered, patiently
 from rankband_cli.running.echo import Echo
-from rankband_cli.running.process import background, forever
+from rankband_cli.running.process import background, forever, until
 from rankband_core.auth.gate import Gate
 from rankband_core.auth.settings import HEALTH_DOOR, Security
 from rankband_core.client_tls import client_context
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _REDIS_CHECK_S = 3.0
-_POLL_S = 0.05
 _QUIET_START_S = 10.0
 
 
@@ -189,8 +188,7 @@ async def _serving(
         waiting = "%s is not serving yet: check that a coordinator and a node are running, with the same --etcd"
         reminder = asyncio.get_running_loop().call_later(_QUIET_START_S, log.warning, waiting, setup.name)
         try:
-            while not await is_serving():
-                await asyncio.sleep(_POLL_S)
+            await until(is_serving)
         finally:
             reminder.cancel()
         print_line(f"{setup.name} is serving on {listener.address}" + (http_url and f" and {http_url}"))
