@@ -3,7 +3,12 @@ groups:
   - name: rankband
     rules:
       - alert: RankbandNotServing
-        expr: max by (job) (rankband_cluster_serving) == 0
+        # Slots change homes two at a time, so all through a long rebalance or drain two are not served.
+        expr: >-
+          max by (job) (rankband_cluster_serving) == 0 unless (
+            max by (job) (rankband_cluster_slots_unserved) > 0 <= 2
+            and max by (job) (changes(rankband_node_slots[2m])) > 0
+          )
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "Some slots or bands are not served. Run rankband status."}

@@ -4,6 +4,7 @@ import json
 
 import yaml
 
+from rankband_coordinator.balancing.runner import _SLOTS_AT_ONCE
 from tests.deploy.chart import CHART, succeed
 
 RULES = CHART / "files/alerts.yaml"
@@ -34,8 +35,16 @@ HEALTHY = {
     f'rankband_call_failures_total{{{GET},reason="BOARD_NOT_FOUND"}}': "0+500x40",
     'rankband_call_failures_total{protocol="grpc",method="WatchEntries",reason="NOT_READY"}': "0+500x40",
 }
+REBALANCING = {
+    "rankband_cluster_serving{}": "0x40",
+    "rankband_cluster_slots_unserved{}": f"{_SLOTS_AT_ONCE}x40",
+    "rankband_node_slots{}": "0+2x40",
+}
 FAULTS = [
     ("NotServing", {"rankband_cluster_serving{}": "0x40"}),
+    ("NotServing", REBALANCING | {"rankband_node_slots{}": "0+2x20 40x20"}),
+    ("NotServing", REBALANCING | {"rankband_cluster_slots_unserved{}": f"{_SLOTS_AT_ONCE + 1}x40"}),
+    ("NotServing", REBALANCING | {"rankband_cluster_slots_unserved{}": "0x40"}),
     ("NoLeader", {"rankband_coordinator_leading{}": "0x40"}),
     ("NoLeader", {"rankband_coordinator_leading{}": "1 stale"}),
     ("ProcessDown", {"up{}": "1x20 0x20"}),
@@ -73,7 +82,7 @@ def test_the_rules_are_sound_and_each_fires_for_its_fault(tmp_path):
     succeed("promtool", "check", "rules", RULES)
     [group] = yaml.safe_load(RULES.read_text())["groups"]
     assert {rule["alert"] for rule in group["rules"]} == {f"Rankband{alert}" for alert, _ in FAULTS}
-    cases = [case("", {}, range(40)), *(case(*fault) for fault in FAULTS)]
+    cases = [case("", {}, range(40)), case("", REBALANCING, range(40)), *(case(*fault) for fault in FAULTS)]
     (tmp_path / "cases.yaml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": cases}))
     succeed("promtool", "test", "rules", tmp_path / "cases.yaml")
 
