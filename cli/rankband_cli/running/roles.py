@@ -28,6 +28,7 @@ from rankband_core.peers import Cutoff
 from rankband_core.services import Service
 from rankband_core.serving import GRACE_S, Listener
 from rankband_core.shardmap.etcd import EtcdSettings
+from rankband_core.shardmap.view import ShardMap
 from rankband_core.store.opening import open_store
 from rankband_core.wire.frames import MESSAGE_BYTES_MAX
 from rankband_core.wire.receiving import peer_service
@@ -115,7 +116,7 @@ async def node(setup: Setup, signals: list[int]) -> None:
                 await forever()
             finally:
                 if signals == [signal.SIGTERM]:
-                    await _drain(role.leave, setup.name, setup.drain_timeout_s)
+                    await _drain(role.leave, context.view, setup.name, setup.drain_timeout_s)
 
 
 async def coordinator(setup: Setup, signals: list[int]) -> None:
@@ -204,10 +205,15 @@ async def _serving(
         yield gate
 
 
-async def _drain(leave: Callable[[], Awaitable[None]], name: str, timeout_s: float) -> None:
+async def _drain(leave: Callable[[], Awaitable[None]], view: ShardMap, name: str, timeout_s: float) -> None:
+    async def tell_if_stuck() -> None:
+        # It waits all the same: it serves meanwhile, and with no leader nobody would take over its share.
+        await view.until(lambda: view.leader is None)
+        log.warning("no coordinator leads, so %s cannot be emptied: start one, or send a second signal", name)
+
     log.info("%s hands its share to the other nodes; a second signal stops it at once", name)
     try:
-        async with asyncio.timeout(timeout_s):
+        async with asyncio.timeout(timeout_s), background(tell_if_stuck()):
             await persist(leave, "ask to be emptied")
     except TimeoutError:
         log.warning("%s was not emptied in %g s, so the rest of its share will fail over", name, timeout_s)

@@ -66,6 +66,17 @@ def test_a_second_signal_ends_a_drain_that_cannot_finish(cluster):
         cluster.etcd.members[0].thaw()
 
 
+def test_a_drain_says_that_it_waits_for_a_coordinator_and_goes_on_with_one(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        leaver = cluster.nodes[1]
+        cluster.coordinators[0].stop()
+        leaver.signal(signal.SIGTERM)
+        wait_for(lambda: "no coordinator leads, so node-2 cannot be emptied" in leaver.output())
+        cluster.add_coordinator()
+        assert leaver.wait() == 0
+        assert {tenure.node for tenure in cluster.view().slots} == {"node-1"}
+
+
 def test_a_wrong_address_is_one_line(cluster, unused_address):
     assert "no answer from etcd" in refusal(cluster, "router", "--etcd", unused_address)
     assert "no Redis answers" in refusal(cluster, "node", "--name", "n", "--redis", f"redis://{unused_address}")
