@@ -7,10 +7,13 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import zipfile
 from bisect import bisect_right
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import cycle, takewhile
 from pathlib import Path
 
 import pytest
@@ -147,8 +150,33 @@ def test_markup_stays_text(page, service, client, new_board):
     expect(page.locator("main img, main b")).to_have_count(0)
 
 
-def test_moves_and_trouble_are_shown(page, service, arena):
-    """A real move is over in milliseconds, so here the router's own replies are edited on their way."""
+def test_a_real_move_is_shown_while_it_lasts(page, tmp_path):
+    """One move may fall between two reads, so the keys go to and fro until one is seen."""
+    seen = threading.Event()
+
+    def shuttle():
+        for node in takewhile(lambda _: not seen.is_set(), cycle(["node-1", "node-2"])):
+            split(client, "laps", 0, node)
+
+    with Up(tmp_path, "--shards", 2) as up, Client(up.address, token="") as client, ThreadPoolExecutor() as pool:
+        client.create_board("laps")
+        client.submit_many(submission("laps", f"p{number}", number) for number in range(1, 20_001))
+        page.goto(f"{up.url}/console/#board=laps")
+        moving = pool.submit(shuttle)
+        try:
+            way = re.compile("node-1 → node-2|node-2 → node-1")
+            expect(page.locator("#moves")).to_contain_text(way)
+            expect(page.locator(".unsettled title")).to_contain_text(way)
+            expect(page.locator("#bands")).to_contain_text("moving to node-")
+        finally:
+            seen.set()
+        moving.result()
+        expect(page.locator("#moves")).to_contain_text("Nothing is moving")
+        expect(page.locator(".unsettled")).to_have_count(0)
+
+
+def test_many_troubles_at_once_are_shown(page, service, arena):
+    """No real cluster holds still in this state, so the router's own replies are edited on their way."""
 
     def edit(name, change):
         def answer(route):
@@ -183,6 +211,22 @@ def test_moves_and_trouble_are_shown(page, service, arena):
     )
     expect(page.locator(".unsettled text")).to_have_text(["node-2 → node-1 · 200", "node-1 · unknown"])
     look(page, "trouble")
+
+    def handing_over(status):
+        status |= {"serving": False, "problems": ["2 of 256 slots are not served"]}
+        status["nodes"][0] |= {"state": "NODE_STATE_LOADING", "slots": 12, "slots_serving": 10}
+
+    edit("status", handing_over)
+    expect(page.locator("#health .warn")).to_have_text("Loading")
+    expect(page.locator("#alerts .warn")).to_have_text("2 of 256 slots are not served")
+    expect(page.locator("#moves")).to_contain_text("node-1 is loading 2 slots")
+
+    def and_one_silent(status):
+        handing_over(status)
+        status["nodes"][1]["state"] = "NODE_STATE_UNREACHABLE"
+
+    edit("status", and_one_silent)
+    expect(page.locator("#health .bad")).to_have_text("Not all serving")
     page.unroute_all(behavior="ignoreErrors")
 
 

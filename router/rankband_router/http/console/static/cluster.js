@@ -17,11 +17,17 @@ export function palette(status) {
   return (name) => (names.includes(name) ? `colour-${names.indexOf(name) % COLOURS}` : "");
 }
 
+/** Whether what is not served is on its way, as all through a rebalance, and so needs nobody. */
+function isLoading({ leader, nodes }) {
+  const stuck = (node) => node.trouble || stateOf(node) === "unreachable";
+  return leader && !nodes.some(stuck) && nodes.some((node) => node.slots_serving < node.slots || node.bands_loading);
+}
+
 export function health({ data: status, error, refused }) {
   if (refused) return badge("plain", "Health hidden");
   if (error) return badge("bad", error.status ? "Health unknown" : "No answer");
   if (!status) return badge("plain", "Connecting…");
-  if (!status.serving) return badge("bad", "Not all serving");
+  if (!status.serving) return isLoading(status) ? badge("warn", "Loading") : badge("bad", "Not all serving");
   if (status.warnings.length) return badge("warn", `Serving, ${counted(status.warnings.length, "warning")}`);
   return badge("good", "Serving");
 }
@@ -29,7 +35,7 @@ export function health({ data: status, error, refused }) {
 export function alerts(status) {
   const quoted = (text) => text.split("`").map((piece, index) => (index % 2 ? h("code", piece) : piece));
   const notices = (tone, texts) => texts.map((text) => notice(tone, quoted(text)));
-  return [notices("bad", status.problems), notices("warn", status.warnings)];
+  return [notices(isLoading(status) ? "warn" : "bad", status.problems), notices("warn", status.warnings)];
 }
 
 export function nodes(status, colourOf) {
