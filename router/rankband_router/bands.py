@@ -13,7 +13,8 @@ from rankband_core.keys import END
 from rankband_core.shardmap.entries import LADDERS, Ladder
 from rankband_core.soundings import Gap, count_bands, keys_at, sound
 from rankband_router.batcher import Answers, Batcher
-from rankband_router.finals import FinalLadder, Finals
+from rankband_router.final_ladder import FinalLadder
+from rankband_router.finals import Finals
 from rankband_router.patience import NoTime, Patience, bands_not_ready
 from rankband_router.spots import Ask, Run, Scan, Spots, in_empty_ladder, unanswered
 

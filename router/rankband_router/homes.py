@@ -8,21 +8,37 @@ from typing import TypeVar
 from zlib import crc32
 
 from rankband_core import limits
-from rankband_core.calls import Declined, Lookup, LookupProfile, Outcome, Profile, Submit
+from rankband_core.calls import Call, Declined, Duplicate, Lookup, LookupProfile, Outcome, Profile, Ruling, Submit
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
-from rankband_core.formats import Write
-from rankband_core.keys import SLOTS
+from rankband_core.formats import Effect, Write
+from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import DISPLAY_NAMES
 from rankband_core.shardmap.entries import Tenure
 from rankband_core.soundings import together
 from rankband_router.batcher import Answers, Asker, Batcher
-from rankband_router.finals import FinalLadder, Finals
+from rankband_router.edits import accepted
+from rankband_router.final_ladder import FinalLadder
+from rankband_router.finals import Finals
 from rankband_router.patience import WAIT_S, Patience, home_not_ready
 
 T = TypeVar("T")
 R = TypeVar("R")
+_CALL_TIMEOUT_S = 30
 _NO_TENURES = (Tenure(0),) * SLOTS
+
+
+async def ask_home(context: Context, player: bytes, call: Call[R], timeout_s: float = _CALL_TIMEOUT_S) -> R:
+    """Follows the player's slot if it moves."""
+    view, patience = context.view, Patience(context)
+    while True:
+        view.require_founded()
+        revision = view.revision
+        try:
+            return await context.peers.call(view.slots[slot_of(player)].life, call, timeout_s)
+        except Refused:
+            if not await patience.again(revision):
+                raise home_not_ready() from None
 
 
 class Homes:
@@ -44,6 +60,11 @@ class Homes:
         """None where a write found no home in time, and nothing was done. Only such writes are ever sent again."""
         outcomes, _ = await self._until_answered(self._writes, writes, wait_s)
         return outcomes
+
+    async def edit(self, write: Write) -> list[Effect] | Duplicate | Ruling:
+        """One write, which raises unless it is accepted."""
+        [outcome] = await self.write([write])
+        return accepted(outcome)
 
     async def lookup(self, asks: list[tuple[str, bytes]], wait_s: float = WAIT_S) -> Answers[bytes | None]:
         """Each player's value in a table: b"" if there is none, and None if the home did not answer in time."""

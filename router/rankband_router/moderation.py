@@ -7,16 +7,16 @@ from typing import Any
 
 from rankband.v1 import moderation_pb2 as api
 from rankband_core import formats, limits
-from rankband_core.auth.caller import current_caller
 from rankband_core.boards import Board
-from rankband_core.calls import Declined, Duplicate, Ruling, Scan, Scanned
+from rankband_core.calls import Duplicate, Ruling, Scan, Scanned
 from rankband_core.context import Context
-from rankband_core.errors import Failure, invalid
-from rankband_core.formats import Action, Effect, Evidence, Held, Hiding, Write
-from rankband_core.keys import SLOTS, pack_time, slot_of
+from rankband_core.errors import invalid
+from rankband_core.formats import Action, Effect, Evidence, Held, Hiding
+from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import HIDDEN, held_table, is_ladder
 from rankband_core.soundings import together
 from rankband_core.targets import Targets
+from rankband_router.edits import edit
 from rankband_router.fields import at_most, player_id, short_text
 from rankband_router.homes import Homes
 from rankband_router.patience import Patience, home_not_ready
@@ -114,17 +114,9 @@ class Moderation:
         self, action: Action, player: str, board_id: str, event_id: str, reason: bytes = b"", held_id: str = ""
     ) -> list[Effect] | Duplicate | Ruling:
         now_us = self._context.clock.now_us()
-        write = Write(action, player_id(player), board_id, (), b"", pack_time(now_us), True, metadata=reason)
-        write.caller, write.evidence = current_caller().subject, Evidence(now_us, held_id=held_id)
-        if event_id:
-            # No text holds the first byte, so this is not taken for the retry of any other kind of write.
-            write.event_id = bytes([0xF8, action]) + short_text(event_id, "event_id", limits.EVENT_ID_BYTES_MAX)
-        [outcome] = await self._homes.write([write])
-        if outcome is None:
-            raise home_not_ready()
-        if isinstance(outcome, Declined):
-            raise Failure(outcome.reason, outcome.message)
-        return outcome
+        write = edit(action, player_id(player), now_us, board_id, (), event_id, reason)
+        write.evidence = Evidence(now_us, held_id=held_id)
+        return await self._homes.edit(write)
 
     async def _scan(
         self, slots: Sequence[int], tables: list[str], start: bytes, count: int, player: bytes = b"", text: bytes = b""

@@ -77,5 +77,25 @@ class Questions:
                 answer.period_end_us = period_end_us
 
 
+class Asked:
+    """Questions, by ladder."""
+
+    def __init__(self) -> None:
+        self.players: dict[str, Questions] = {}
+        self.scores: dict[str, Questions] = {}
+
+    def player(self, answer: api.Rank, target: Target, player: bytes) -> Questions:
+        questions = self.players.get(target.name) or self.players.setdefault(target.name, Questions(target))
+        questions.answers.append(answer)
+        questions.players.append(player)
+        return questions
+
+    def score(self, answer: api.Rank, target: Target, score: bytes) -> None:
+        questions = self.scores.get(target.name) or self.scores.setdefault(target.name, Questions(target, True))
+        questions.answers.append(answer)
+        questions.players.append(b"")
+        questions.records.append(score)
+
+
 def fail(answer: api.Rank, failure: Failure) -> None:
     answer.error.CopyFrom(error_message(failure.reason, str(failure)))

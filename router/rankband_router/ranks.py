@@ -11,36 +11,16 @@ from rankband_core.auth.caller import current_caller
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.names import board_of, ladder_parts
-from rankband_core.targets import Target, Targets, target_named
+from rankband_core.targets import Targets, target_named
 from rankband_router.bursts import Bursts
 from rankband_router.fields import at_most, known_precision, packed_score, player_id
 from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, NoTime, home_not_ready
 from rankband_router.places import Places
-from rankband_router.questions import Questions, fail
+from rankband_router.questions import Asked, Questions, fail
 from rankband_router.tokens import decode_token, encode_token
 
 _PROFILE_SIZE_DEFAULT = 100
-
-
-class _Asked:
-    """Questions, by ladder."""
-
-    def __init__(self) -> None:
-        self.players: dict[str, Questions] = {}
-        self.scores: dict[str, Questions] = {}
-
-    def player(self, answer: api.Rank, target: Target, player: bytes) -> Questions:
-        questions = self.players.get(target.name) or self.players.setdefault(target.name, Questions(target))
-        questions.answers.append(answer)
-        questions.players.append(player)
-        return questions
-
-    def score(self, answer: api.Rank, target: Target, score: bytes) -> None:
-        questions = self.scores.get(target.name) or self.scores.setdefault(target.name, Questions(target, True))
-        questions.answers.append(answer)
-        questions.players.append(b"")
-        questions.records.append(score)
 
 
 class Ranks:
@@ -56,7 +36,7 @@ class Ranks:
         self, kind: tuple[api.Precision.ValueType, str], requests: list[api.GetRankRequest], hurried: bool
     ) -> list[api.GetRankResponse | Failure]:
         targets = await self._targets.find_each([request.ladder for request in requests], hurried)
-        replies, asked = [api.GetRankResponse() for _ in requests], _Asked()
+        replies, asked = [api.GetRankResponse() for _ in requests], Asked()
         answers = [reply.rank for reply in replies]
         for request, target, answer in zip(requests, targets, answers, strict=True):
             try:
@@ -69,7 +49,7 @@ class Ranks:
         return [_failure(answer) or reply for answer, reply in zip(answers, replies, strict=True)]
 
     async def get_rank_for_score(self, request: api.GetRankForScoreRequest) -> api.GetRankForScoreResponse:
-        reply, asked, target = api.GetRankForScoreResponse(), _Asked(), await self._targets.find(request.ladder)
+        reply, asked, target = api.GetRankForScoreResponse(), Asked(), await self._targets.find(request.ladder)
         asked.score(reply.rank, target, packed_score(target.board, request.score, request.subscores))
         await self._answer(asked, request.precision, False)
         if failure := _failure(reply.rank):
@@ -84,7 +64,7 @@ class Ranks:
         targets = [usual] * len(queries)
         for n, target in zip(own_ladders, own, strict=True):
             targets[n] = target
-        reply, asked = api.GetRanksResponse(), _Asked()
+        reply, asked = api.GetRanksResponse(), Asked()
         new_answer = reply.ranks.add
         for query, target in zip(queries, targets, strict=True):
             answer = new_answer()
@@ -118,7 +98,7 @@ class Ranks:
             if not self._view.dropped(name) and (only is None or only.id == board_of(name))
             if (order := (boards[board_of(name)].name, *ladder_parts(name)[1:])) > after and caller.may_use(order[0])
         )
-        reply, asked = api.ListPlayerEntriesResponse(), _Asked()
+        reply, asked = api.ListPlayerEntriesResponse(), Asked()
         if len(ordered) > size:
             reply.next_page_token = encode_token(ordered[size - 1][0])
         for _, name in ordered[:size]:
@@ -129,7 +109,7 @@ class Ranks:
         return reply
 
     async def _answer(
-        self, asked: _Asked, precision: api.Precision.ValueType, details: bool, hurried: bool = False
+        self, asked: Asked, precision: api.Precision.ValueType, details: bool, hurried: bool = False
     ) -> None:
         exact = known_precision(precision) == api.PRECISION_EXACT
         if players := list(asked.players.values()):

@@ -11,12 +11,12 @@ from rankband_core.calls import Declined, Duplicate, Outcome, Ruling
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Action, Effect, Write
-from rankband_core.keys import pack_time
 from rankband_core.names import board_of, is_ladder, ladder_parts, period_of
 from rankband_core.targets import Targets
 from rankband_router.bursts import PATIENCE_MAY_HELP, Bursts
+from rankband_router.edits import edit, require_open
 from rankband_router.evidence import verify_ahead
-from rankband_router.feeds import Room, span_of
+from rankband_router.feeds import Room
 from rankband_router.fields import at_most, error_message, player_id, short_text, write_score
 from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, NoTime, home_not_ready
@@ -94,30 +94,12 @@ class Writes:
         now_us, chosen = self._stamps.reserve(1), []
         if ladder.window or ladder.period or ladder.segment:
             chosen.append(self._targets.choose(board, ladder).name)
-            if missed := span_of(board, [self._targets.period(board, ladder)], now_us, self._view).missed:
-                raise Failure(Reason.PERIOD_CLOSED, f"ladder.period: {missed[0]} has closed, so its ranks are final")
-        event_id = short_text(request.event_id, "event_id", limits.EVENT_ID_BYTES_MAX)
-        write = Write(
-            action=Action.DELETE,
-            player=player_id(request.player),
-            board=board.id,
-            ladders=tuple(chosen),
-            score=b"",
-            time=pack_time(now_us),
-            stamped=True,
-            # No text holds this byte, so deleting with a submission's id is not taken for its retry.
-            event_id=event_id and b"\xff" + event_id,
-            caller=current_caller().subject,
-        )
-        [outcome] = await self._homes.write([write])
-        if isinstance(outcome, Duplicate):
+            require_open(self._view, board, self._targets.period(board, ladder), now_us)
+        write = edit(Action.DELETE, player_id(request.player), now_us, board.id, tuple(chosen), request.event_id)
+        outcome = await self._homes.edit(write)
+        if not isinstance(outcome, list):
             return api.DeleteScoreResponse(duplicate=True)
-        if isinstance(outcome, list):
-            return api.DeleteScoreResponse(
-                deleted=sum(1 for table, before, _ in outcome if before and is_ladder(table))
-            )
-        declined = outcome if isinstance(outcome, Declined) else _NO_HOME
-        raise Failure(declined.reason, declined.message)
+        return api.DeleteScoreResponse(deleted=sum(1 for table, before, _ in outcome if before and is_ladder(table)))
 
     async def _send(self, packer: Packer, packed: list[Write | Declined], wait_s: float) -> list[Outcome]:
         writes = cast(list[Write], [one for one in packed if isinstance(one, Write)] if packer.declined else packed)

@@ -15,9 +15,9 @@ from rankband_core.errors import invalid
 from rankband_core.formats import BOARDS_SHELF, BoardVersion, Change
 from rankband_core.names import NAME, NAME_RULE, board_of
 from rankband_core.revisions import in_groups
-from rankband_router.audit.remedies import ask_home
 from rankband_router.audit.telling import tell_change, tell_effect, tell_step
 from rankband_router.fields import at_most, player_id
+from rankband_router.homes import ask_home
 from rankband_router.tokens import decode_token, encode_token
 
 PAGE_SIZE_DEFAULT = 50

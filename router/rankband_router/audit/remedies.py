@@ -1,43 +1,23 @@
 """The calls of AuditService that change things: CorrectScore, VoidEvent, DisqualifyPlayer and ErasePlayer."""
 
-from typing import TypeVar
-
 from msgspec.structs import replace
 
 from rankband.v1 import audit_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits, revisions
-from rankband_core.auth.caller import current_caller
-from rankband_core.calls import Call, Declined, Erase, Note, Void
+from rankband_core.calls import Erase, Note, Void
 from rankband_core.context import Context
-from rankband_core.errors import Failure, Reason, Refused, invalid
+from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.formats import Action, Write
-from rankband_core.keys import pack_time, slot_of
 from rankband_core.names import ladder_name, period_name
 from rankband_core.shardmap.entries import PERIODS
 from rankband_core.targets import Targets
 from rankband_router.audit.telling import tell_effect
-from rankband_router.feeds import span_of
+from rankband_router.edits import edit, require_open
 from rankband_router.fields import packed_score, player_id, short_text
-from rankband_router.homes import Homes
-from rankband_router.patience import Patience, home_not_ready
+from rankband_router.homes import Homes, ask_home
 
-R = TypeVar("R")
-_CALL_TIMEOUT_S = 30
 _VOID_TIMEOUT_S = 600
-
-
-async def ask_home(context: Context, player: bytes, call: Call[R], timeout_s: float = _CALL_TIMEOUT_S) -> R:
-    """Follows the player's slot if it moves."""
-    view, patience = context.view, Patience(context)
-    while True:
-        view.require_founded()
-        revision = view.revision
-        try:
-            return await context.peers.call(view.slots[slot_of(player)].life, call, timeout_s)
-        except Refused:
-            if not await patience.again(revision):
-                raise home_not_ready() from None
 
 
 class Remedies:
@@ -52,29 +32,21 @@ class Remedies:
         board = target.board
         if not request.reason.strip():
             raise invalid("reason", "is needed")
-        if missed := span_of(board, [self._targets.period(board, target.message)], now_us, self._view).missed:
-            raise Failure(Reason.PERIOD_CLOSED, f"ladder.period: {missed[0]} has closed, so its scores are final")
-        event_id = short_text(request.event_id, "event_id", limits.EVENT_ID_BYTES_MAX)
+        require_open(self._view, board, self._targets.period(board, target.message), now_us)
         write = replace(
-            self._write(Action.CORRECT, request.player, board.id, request.reason),
+            self._write(Action.CORRECT, request.player, board.id, request.reason, request.event_id),
             ladders=(target.name,),
             score=packed_score(board, request.score, request.subscores),
-            # No text holds this byte, so a correction with a submission's id is not taken for its retry.
-            event_id=event_id and b"\xf8" + event_id,
         )
-        [outcome] = await self._homes.write([write])
-        if outcome is None:
-            raise home_not_ready()
-        if isinstance(outcome, Declined):
-            raise Failure(outcome.reason, outcome.message)
+        outcome = await self._homes.edit(write)
         effects = outcome if isinstance(outcome, list) else outcome.effects
         return api.CorrectScoreResponse(effect=tell_effect(effects[0], board) if effects else None)
 
     async def void_event(self, request: api.VoidEventRequest) -> api.VoidEventResponse:
         board = await self._targets.board(request.board)
-        if not (event_id := short_text(request.event_id, "event_id", limits.EVENT_ID_BYTES_MAX)):
+        if not request.event_id:
             raise invalid("event_id", "is needed")
-        write = replace(self._write(Action.VOID, request.player, board.id, request.reason), event_id=event_id)
+        write = self._write(Action.VOID, request.player, board.id, request.reason, request.event_id)
         voided = await ask_home(self._context, write.player, Void(write, request.dry_run), _VOID_TIMEOUT_S)
         effects = [tell_effect(effect, board) for effect in voided.effects]
         return api.VoidEventResponse(effects=effects, repeated=voided.repeated, closed_periods=voided.closed)
@@ -111,8 +83,6 @@ class Remedies:
         await self._view.sync()
         return api.ErasePlayerResponse()
 
-    def _write(self, action: Action, player: str, board_id: str, reason: str) -> Write:
-        time, why = pack_time(self._context.clock.now_us()), short_text(reason, "reason", limits.REASON_BYTES_MAX)
-        return Write(
-            action, player_id(player), board_id, (), b"", time, True, b"", why, caller=current_caller().subject
-        )
+    def _write(self, action: Action, player: str, board_id: str, reason: str, event_id: str = "") -> Write:
+        why = short_text(reason, "reason", limits.REASON_BYTES_MAX)
+        return edit(action, player_id(player), self._context.clock.now_us(), board_id, (), event_id, why)

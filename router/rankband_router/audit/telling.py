@@ -21,6 +21,7 @@ from rankband_core.names import (
     membership_table,
     shown_ladder,
 )
+from rankband_router.edits import given_event_id
 from rankband_router.rulings import held_score
 
 _SUBMISSIONS = (Action.BEST, Action.SET, Action.ADD)
@@ -36,8 +37,7 @@ def tell_change(change: Change, time_us: int, board: Board | None) -> api.Change
         time_us=time_us,
         action=action,
         caller=write.caller,
-        # Calls other than a submission put a byte that no text holds before their ids, and moderation its action.
-        event_id=write.event_id.removeprefix(bytes([0xF8, write.action])).decode(errors="ignore"),
+        event_id=given_event_id(write),
         effects=[tell_step(effect, board) for effect in change.effects],
     )
     if write.action in _WITH_REASON:

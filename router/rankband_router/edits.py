@@ -1,0 +1,58 @@
+"""Edits: the writes that are no submission, such as a deletion, a new name or an admin's remedy."""
+
+from rankband_core import limits
+from rankband_core.auth.caller import current_caller
+from rankband_core.boards import Board
+from rankband_core.calls import Declined, Duplicate, Outcome, Ruling
+from rankband_core.errors import Failure, Reason
+from rankband_core.formats import Action, Effect, Write
+from rankband_core.keys import pack_time
+from rankband_core.periods import Period
+from rankband_core.shardmap.view import ShardMap
+from rankband_router.feeds import span_of
+from rankband_router.fields import short_text
+from rankband_router.patience import home_not_ready
+
+# No text starts with these, so an edit with a submission's event id is not taken for its retry. They are stored.
+_ID_PREFIXES = {
+    Action.DELETE: b"\xff",
+    Action.RENAME: b"\xfe",
+    Action.ANNOTATE: b"\xfe",
+    Action.CORRECT: b"\xf8",
+    Action.VOID: b"",  # It names the submission that it undoes.
+    **{action: bytes([0xF8, action]) for action in (Action.APPROVE, Action.REJECT, Action.HIDE, Action.UNHIDE)},
+}
+
+
+def edit(
+    action: Action,
+    player: bytes,
+    now_us: int,
+    board_id: str = "",
+    ladders: tuple[str, ...] = (),
+    event_id: str = "",
+    text: bytes = b"",
+) -> Write:
+    """By the current caller. `text` is a reason, a name or metadata."""
+    marked = _ID_PREFIXES[action] + short_text(event_id, "event_id", limits.EVENT_ID_BYTES_MAX) if event_id else b""
+    time, caller = pack_time(now_us), current_caller().subject
+    return Write(action, player, board_id, ladders, b"", time, True, marked, text, caller=caller)
+
+
+def given_event_id(write: Write) -> str:
+    """As its caller sent it."""
+    return write.event_id.removeprefix(_ID_PREFIXES.get(write.action, b"")).decode(errors="ignore")
+
+
+def require_open(view: ShardMap, board: Board, period: Period, now_us: int) -> None:
+    if span_of(board, [period], now_us, view).missed:
+        raise Failure(Reason.PERIOD_CLOSED, f"ladder.period: {period.name} has closed, so its entries are final")
+
+
+def accepted(outcome: Outcome) -> list[Effect] | Duplicate | Ruling:
+    """Or raises why it was not."""
+    if outcome is None:
+        raise home_not_ready()
+    if isinstance(outcome, Declined):
+        raise Failure(outcome.reason, outcome.message)
+    return outcome
