@@ -124,7 +124,7 @@ def test_a_lost_store_is_not_replaced_by_an_empty_one(tmp_path):
 
 @pytest.mark.parametrize(("file", "flags"), [("store.db", ["--store", "sqlite:///"]), ("store-is-elsewhere", [])])
 def test_a_folder_keeps_to_its_kind_of_store(tmp_path, file, flags):
-    (tmp_path / file).touch()
+    (tmp_path / file).write_text("an empty store.db would count as none")
     assert "--store" in refusal("--cluster", "--data", tmp_path, "--port", 0, *flags)
 
 
