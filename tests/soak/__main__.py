@@ -47,6 +47,8 @@ with (
         stop.set()
     running.result()
     failed = [] if load.is_counted() else ["the scores differ from what was acknowledged"]
+    if not load.splits:
+        failed.append("no band was moved")
     if any(word in up.output() for word in ("WARNING", "Traceback")):
         failed.append(f"it logged trouble:\n{up.output()}")
 

@@ -20,6 +20,7 @@ _MOVE_EVERY_TURNS = 100
 class Load:
     def __init__(self, up, client):
         self.writes = 0
+        self.splits = 0  # that were done
         self._up = up
         self._client = client
         self._chance = random.Random(1)
@@ -73,5 +74,6 @@ class Load:
     def _move(self):
         node, where = f"node-{self._chance.randint(1, 3)}", ladder(BOARD)
         with contextlib.suppress(RankbandError):
-            self._client.call(pb.SplitRequest(ladder=where, score=5 * 10**5, node=node), pb.SplitResponse)
+            reply = self._client.call(pb.SplitRequest(ladder=where, score=5 * 10**5, node=node), pb.SplitResponse)
+            self.splits += reply.progress.done
             self._client.call(pb.UnpinRequest(ladder=where), pb.UnpinResponse)
