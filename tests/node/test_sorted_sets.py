@@ -139,6 +139,7 @@ async def test_a_broken_connection_ends_the_life(redis, link):
 async def test_a_new_life_removes_the_keys_of_its_own_node_alone(link, sets):
     neighbour = SortedSets(link, "node-2", "life")
     await neighbour.change([Part("a", b"", KEYS, [])])
+    await neighbour.remove_earlier_lives()  # A life sweeps again as it runs, and must spare its own keys.
     await SortedSets(link, "node", "next").remove_earlier_lives()
     assert await keys_of(SortedSets(link, "node", "life"), "a") == []
     assert await keys_of(neighbour, "a") == KEYS
