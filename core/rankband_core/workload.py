@@ -46,7 +46,8 @@ class _Share:
         entries = 0
         for size in self.sizes:
             entries += getattr(request, size)
-        items = entries if entries > limits.PAGE_SIZE_SMALL else 0
+        # A larger page is refused as invalid, and a few of those must not shut others out of a burst.
+        items = entries if limits.PAGE_SIZE_SMALL < entries <= limits.PAGE_SIZE_MAX else 0
         for listed in self.lists:
             items += len(getattr(request, listed))
         if items:

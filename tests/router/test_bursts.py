@@ -12,6 +12,7 @@ from rankband_core import limits
 from rankband_core.auth.caller import CALLER, Caller, Scope
 from rankband_core.calls import Submit
 from rankband_core.errors import Damaged, Failure, Reason, Refused, as_failure
+from rankband_core.workload import Workload
 from rankband_router.bursts import Bursts
 from rankband_router.homes import Homes
 from rankband_router.patience import NoTime
@@ -121,6 +122,28 @@ async def test_a_dead_home_holds_up_only_its_own_players(stage, monkeypatch):
     assert not waiting.done()
     assert await waiting == Reason.NOT_READY  # Patience is shorter than a lease here.
     stage.cluster.start(stage.home)
+
+
+@told
+async def test_a_dead_home_fails_only_its_own_questions(stage, monkeypatch):
+    players = [stage.player, stage.players_of(stage.third)[0]]
+    monkeypatch.setattr(stage.cluster.network, "listeners", stage.cluster.network.listeners.copy())
+    del stage.cluster.network.listeners[stage.home]
+    queries = [{"player": player} for player in players]
+    request = api.GetRanksRequest(ladder={"board": BOARD}, queries=queries, with_details=True)
+    lost, found = (await burst(stage, "GetRanks", request)[0]).ranks
+    monkeypatch.undo()
+    assert lost.error.reason == "NOT_READY" and found.exact
+
+
+@told
+async def test_pages_that_are_too_large_take_no_room_from_the_others(stage, monkeypatch):
+    method = api.DESCRIPTOR.services_by_name["LeaderboardService"].methods_by_name["ListEntries"]
+    handlers = stage.cluster._handlers[stage.cluster.processes[CURRENT]]
+    handlers["ListEntries"] = Workload().bounded(method, handlers["ListEntries"])
+    requests = [api.ListEntriesRequest(ladder={"board": BOARD}, page_size=size) for size in [9_999] * 10 + [500]]
+    *refused, reply = await asyncio.gather(*burst(stage, "ListEntries", *requests))
+    assert set(refused) == {Reason.INVALID_FIELD} and len(reply.page.entries) == len(PLAYERS)
 
 
 async def close_a_day(stage):
