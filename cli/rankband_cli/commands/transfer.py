@@ -82,7 +82,7 @@ def import_(
         count = len(definition.columns)
         if score and len(score) not in (1, count):
             raise CommandError(f"--score was given {len(score)} times, but {board} takes {count}.")
-        if window or period or (segment and not (from_redis and "*" in segment)):
+        if (window or period or segment) and "*" not in (key or ""):
             # A ladder that the board cannot have fails here, rather than once for each row.
             client.top(board, 1, window=window, period=period, segment=segment)
         only = ladder(board, window=window, period=period, segment=segment)

@@ -70,7 +70,7 @@ class Checker:
         self._count += size
         self._score_sum += sum(scores[0])
         subscores = zip(*scores[1:], strict=True) if scores[1:] else repeat(())
-        return zip(count(first), cells.lines, cells.players, scores[0], subscores, times, metadata)
+        return zip(count(first), cells.lines, cells.players, scores[0], subscores, times, metadata, repeat(""))
 
     def _check_texts(
         self, check: Callable[[str], str], name: str, texts: Sequence[str], lines: Sequence[int], bytes_max: int

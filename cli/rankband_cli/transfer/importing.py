@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 from zoneinfo import ZoneInfo
 
@@ -14,6 +14,7 @@ from xxhash import xxh3_128_hexdigest
 
 from rankband import Board, Client, Ladder, RankbandError
 from rankband.v1.admin_pb2 import BeginImportRequest, BeginImportResponse
+from rankband.v1.leaderboard_pb2 import ListEntriesRequest, ListEntriesResponse
 from rankband_cli.failures import CommandError, explain
 from rankband_cli.output import counted, print_json, print_line
 from rankband_cli.transfer.checking import Rules
@@ -62,9 +63,27 @@ class Import:
         segment = self.only.segment if self.only else ""
         with Spool() as spool:
             with progress("Checking", None):
-                keys = read_sorted_sets(url, key, segment, self.board.columns[0].decimals, rounding, spool, problems)
+                filled = read_sorted_sets(url, key, segment, self.board.columns[0].decimals, rounding, spool, problems)
             self._require_clean(problems, "Correct it in Redis, or add --round to take the nearest scores.")
-            self._finish(spool, None, [f"Read {counted(keys, 'sorted set')}."])
+            job = self._by_segment(filled) if "*" in key else self
+            job._finish(spool, None, [f"Read {counted(len(filled), 'sorted set')}."])
+
+    def _by_segment(self, segments: list[str]) -> "Import":
+        """This import, for rows that name their own segments."""
+        board, only, count = self.board, self.only, len(segments)
+        if count > board.segments_max:
+            raise CommandError(
+                f"nothing was imported: --key matches {counted(count, 'sorted set')}, and {board.name} takes "
+                f"{counted(board.segments_max, 'segment')}. "
+                f"Allow more with `rankband board update {board.name} --max-segments {count}`."
+            )
+        # A ladder that the board cannot have fails here, rather than once for each row.
+        probe = ListEntriesRequest(ladder=only, page_size=1)
+        probe.ladder.segment = segments[0]
+        self.client.call(probe, ListEntriesResponse)
+        # Such a board has one ladder for a segment, so the rows need no `only`, which costs a request for each.
+        one_ladder = board.no_global and len(board.windows) == 1 and not (only and only.period)
+        return replace(self, only=None) if one_ladder else self
 
     def _require_clean(self, problems: Problems, advice: str) -> None:
         if not problems.count:

@@ -1,10 +1,11 @@
 """Sends spooled rows, one request at a time in each lane."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 from grpc import StatusCode
 
@@ -13,12 +14,13 @@ from rankband.caller import Attempts
 from rankband.errors import from_item
 from rankband.v1.leaderboard_pb2 import SubmitScoresRequest, SubmitScoresResponse
 from rankband_cli.transfer.problems import Problems, shown
-from rankband_cli.transfer.spool import LANES, Batch, Row, Spool
+from rankband_cli.transfer.spool import LANES, Row, Spool
 
 # For one request with its retries: long enough to sit out a failover or a restart.
 PATIENCE_S = 120.0
 # Final answers about a row. Any other stops the import, since nothing may pass a position that is still open.
 _ROW_FAULTS = (StatusCode.INVALID_ARGUMENT, StatusCode.OUT_OF_RANGE, StatusCode.FAILED_PRECONDITION)
+_segment_of = itemgetter(7)
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Tally:
 
 def send(client: Client, spool: Spool, target: Target, tally: Tally, advance: Callable[[int], None]) -> None:
     """The threads only wait for replies. After a failure they end when the caller closes the client."""
-    lanes = [map(partial(_request, target, lane), batches) for lane, batches in enumerate(spool.lanes())]
+    lanes = [_requests(target, lane, batches) for lane, batches in enumerate(spool.lanes())]
     # Each lane's next request is built while the service works on its last.
     ready: dict[int, tuple[SubmitScoresRequest, list[Row]] | None] = {}
     in_flight: dict[Future[list[SubmitResult]], tuple[int, list[Row]]] = {}
@@ -89,17 +91,24 @@ def send(client: Client, spool: Spool, target: Target, tally: Tally, advance: Ca
         pool.shutdown(wait=False)
 
 
-def _request(target: Target, lane: int, batch: Batch) -> tuple[SubmitScoresRequest, list[Row]]:
-    segment, rows = batch
-    board, began_us, once = target.board, target.began_us, target.import_id is not None
-    request = SubmitScoresRequest(
-        only=target.only, source=f"{target.import_id}/{lane}" if once else "", replace=not once
-    )
-    if segment:
+def _requests(
+    target: Target, lane: int, batches: Iterable[list[Row]]
+) -> Iterator[tuple[SubmitScoresRequest, list[Row]]]:
+    """`only` names one segment for a whole request. Without it, rows for any number of segments travel together."""
+    for batch in batches:
+        runs = [list(run) for _, run in groupby(batch, _segment_of)] if target.only else [batch]
+        for rows in runs:
+            yield _request(target, lane, rows), rows
+
+
+def _request(target: Target, lane: int, rows: list[Row]) -> SubmitScoresRequest:
+    board, only, began_us, once = target.board, target.only, target.began_us, target.import_id is not None
+    request = SubmitScoresRequest(only=only, source=f"{target.import_id}/{lane}" if once else "", replace=not once)
+    if only and (segment := _segment_of(rows[0])):
         request.only.segment = segment
     add = request.submissions.add
     # Setting fields one by one is a quarter faster than passing them as keywords.
-    for position, _, player, score, subscores, time_us, metadata in rows:
+    for position, _, player, score, subscores, time_us, metadata, segment in rows:
         item = add()
         item.board = board
         item.player = player
@@ -111,7 +120,9 @@ def _request(target: Target, lane: int, batch: Batch) -> tuple[SubmitScoresReque
             item.subscores.extend(subscores)
         if metadata:
             item.metadata = metadata
-    return request, rows
+        if segment and not only:
+            item.segments.append(segment)
+    return request
 
 
 def _deliver(client: Client, request: SubmitScoresRequest) -> list[SubmitResult]:

@@ -20,8 +20,8 @@ _TIMEOUT_S = 30
 
 def read_sorted_sets(
     url: str, key: str, segment: str, decimals: int, rounding: bool, spool: Spool, problems: Problems
-) -> int:
-    """Returns how many it read. What `*` matches in `key` is the segment, or takes the place of `*` in `segment`."""
+) -> list[str]:
+    """Returns each set's segment: what `*` matches in `key`, alone or in the place of `*` in `segment`."""
     if key.count("*") > 1 or segment.count("*") > key.count("*") or ("*" in key and segment and "*" not in segment):
         raise CommandError("give one * in --key and, with --segment, one there: --key 'lb:*' --segment 'region:*'")
     try:
@@ -29,11 +29,11 @@ def read_sorted_sets(
             segments = _segments(server, key, segment)
             for name, name_segment in sorted(segments.items()):
                 for members in _scan(server, name):
-                    spool.add(_rows(name, members, decimals, rounding, problems), name_segment)
+                    spool.add(_rows(name, name_segment, members, decimals, rounding, problems))
     except redis.RedisError as error:
         # The URL is not repeated, since it may hold a password.
         raise CommandError(f"could not read Redis ({error}). Check the URL and --key.") from None
-    return len(segments)
+    return sorted(segments.values())
 
 
 def _connect(url: str) -> redis.Redis:
@@ -83,12 +83,12 @@ def _scan(server: redis.Redis, name: bytes) -> Iterator[list[tuple[bytes, float]
 
 
 def _rows(
-    name: bytes, members: list[tuple[bytes, float]], decimals: int, rounding: bool, problems: Problems
+    name: bytes, segment: str, members: list[tuple[bytes, float]], decimals: int, rounding: bool, problems: Problems
 ) -> Iterator[Row]:
     for member, score in members:
         try:
             # Position 0 gives them all one time, so ties go by id rather than by the order of a hash table.
-            yield 0, 0, checked_player(member.decode()), exact_score(score, decimals, rounding), (), None, ""
+            yield 0, 0, checked_player(member.decode()), exact_score(score, decimals, rounding), (), None, "", segment
         except ValueError as error:
             where = " in ".join(shown(text.decode(errors="backslashreplace")) for text in (member, name))
             cause = "is not UTF-8 text" if isinstance(error, UnicodeError) else error

@@ -8,17 +8,15 @@ from zlib import crc32
 
 import msgspec
 
-# Position (from 1), line (0 if there is none), player, score, subscores, time, metadata.
-Row = tuple[int, int, str, int, tuple[int, ...], int | None, str]
-# A segment, and rows for it.
-Batch = tuple[str, list[Row]]
+# Position (from 1), line (0 if there is none), player, score, subscores, time, metadata, segment.
+Row = tuple[int, int, str, int, tuple[int, ...], int | None, str, str]
 
 # With another number, an interrupted import would look for its rows in the wrong sources. It divides the number of
 # slots, which come from the same hash, so each slot has one source of an import to remember.
 LANES = 4
 BATCH_ROWS = 2_000
 
-_decode = msgspec.msgpack.Decoder(Batch).decode
+_decode = msgspec.msgpack.Decoder(list[Row]).decode
 
 
 class Spool(ExitStack):
@@ -27,14 +25,10 @@ class Spool(ExitStack):
     def __enter__(self) -> Self:
         self._files = [self.enter_context(tempfile.TemporaryFile()) for _ in range(LANES)]  # noqa: SIM115
         self._waiting: list[list[Row]] = [[] for _ in range(LANES)]
-        self._segment = ""
         self.count = 0
         return self
 
-    def add(self, rows: Iterable[Row], segment: str = "") -> None:
-        if segment != self._segment:
-            self._write(1)
-            self._segment = segment
+    def add(self, rows: Iterable[Row]) -> None:
         waiting = self._waiting
         self.count -= sum(map(len, waiting))
         for row in rows:
@@ -42,18 +36,18 @@ class Spool(ExitStack):
         self.count += sum(map(len, waiting))
         self._write(BATCH_ROWS)
 
-    def lanes(self) -> list[Iterator[Batch]]:
+    def lanes(self) -> list[Iterator[list[Row]]]:
         self._write(1)
         return [self._read(lane) for lane in range(LANES)]
 
     def _write(self, rows_min: int) -> None:
         for file, rows in zip(self._files, self._waiting, strict=True):
             while len(rows) >= rows_min:
-                batch = msgspec.msgpack.encode((self._segment, rows[:BATCH_ROWS]))
+                batch = msgspec.msgpack.encode(rows[:BATCH_ROWS])
                 file.write(len(batch).to_bytes(4) + batch)
                 del rows[:BATCH_ROWS]
 
-    def _read(self, lane: int) -> Iterator[Batch]:
+    def _read(self, lane: int) -> Iterator[list[Row]]:
         file = self._files[lane]
         file.seek(0)
         while size := file.read(4):

@@ -25,7 +25,7 @@ def read(content, **options):
     reader = reader_for(**options)
     rows = run(reader, content)
     assert reader.problems.named == []
-    return [row[2:] for row in rows]
+    return [row[2:7] for row in rows]
 
 
 def problems(content, **options):

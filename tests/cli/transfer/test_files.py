@@ -122,7 +122,7 @@ def test_json_numbers_keep_every_digit():
 
 def test_a_key_that_first_appears_late_is_not_dropped():
     plain = '{"player": "a", "score": 1}\n' * 20
-    assert run(reader_for(), plain + '{"player": "b", "score": 1, "metadata": "m"}', 64)[-1][-1] == "m"
+    assert run(reader_for(), plain + '{"player": "b", "score": 1, "metadata": "m"}', 64)[-1][6] == "m"
     with pytest.raises(CommandError, match="the keys change"):
         run(reader_for(), plain + '{"player": "b", "score": 1, "time": "2024-01-01"}', 64)
 
@@ -197,7 +197,7 @@ def test_any_rows_come_back_with_their_lines_wherever_blocks_end(records, style,
     expected = []
     for position, (player, score, metadata) in enumerate(records, 1):
         line = len(out.getvalue().encode().splitlines()) + 1
-        expected.append((position, line, player, score, (), None, metadata))
+        expected.append((position, line, player, score, (), None, metadata, ""))
         text = format_score(score, decimals)
         if style == "json":
             out.write(f'{{"player": {json.dumps(player)}, "score": {text}, "metadata": {json.dumps(metadata)}}}\n')

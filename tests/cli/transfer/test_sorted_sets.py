@@ -5,9 +5,10 @@ import pytest
 import redis
 
 from rankband import ladder
+from rankband_cli.transfer import sending
 from rankband_cli.transfer.problems import Problems
 from rankband_cli.transfer.sorted_sets import read_sorted_sets
-from rankband_cli.transfer.spool import Spool
+from rankband_cli.transfer.spool import LANES, Spool
 from tests.harness.server_process import ServerProcess, free_ports
 
 
@@ -71,8 +72,8 @@ def test_a_pattern_maps_keys_to_segments(url, old, segment, prefix):
     old.zadd("lb1:asia:all", {"ann": 3})
     old.set("lb[1]:note:all", "no sorted set")
     with Spool() as spool:
-        assert read_sorted_sets(url, "lb[1]:*:all", segment, 0, False, spool, Problems()) == 2
-        found = [(name, row[2:4]) for lane in spool.lanes() for name, rows in lane for row in rows]
+        assert len(read_sorted_sets(url, "lb[1]:*:all", segment, 0, False, spool, Problems())) == 2
+        found = [(row[7], row[2:4]) for lane in spool.lanes() for rows in lane for row in rows]
     assert found == [(prefix + "eu", ("ann", 1)), (prefix + "us", ("ann", 2))]
 
 
@@ -107,3 +108,47 @@ def test_each_key_of_a_pattern_fills_its_all_time_segment_alone(command, client,
     for player, segment in (("ann", "region:eu"), ("bob", "region:us")):
         [entry] = client.player_entries(player, board=board)
         assert entry.ladder == ladder(board, window="all", segment=segment)
+
+
+def test_many_small_sets_share_requests(command, client, new_board, url, old, monkeypatch):
+    board, requests, deliver = new_board(order="asc", no_global=True), [], sending._deliver
+    monkeypatch.setattr(sending, "_deliver", lambda *args: requests.append(1) or deliver(*args))
+    for track in range(30):
+        old.zadd(f"lb:{track}", {"ann": track, "bob": 10.0, f"only-{track}": 99})
+    assert command("import", board, url, "--key", "lb:*", "--segment", "track:*").status == 0
+    assert len(requests) <= LANES
+    profile = {one.ladder.segment: one.rank for one in client.player_entries("ann", board=board)}
+    assert {segment: (rank.entry.score, rank.entry.rank, rank.total) for segment, rank in profile.items()} == {
+        f"track:{track}": (track, 1 if track <= 10 else 2, 3) for track in range(30)
+    }
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_more_sets_than_the_board_has_room_for_are_refused_first(command, client, new_board, url, old, flags):
+    board = new_board(segments_max=2)
+    for track in range(3):
+        old.zadd(f"lb:{track}", {"ann": 1})
+    done = command("import", board, url, "--key", "lb:*", *flags)
+    assert done.status == 1
+    assert f"board update {board} --max-segments 3" in done.err
+    assert client.player_entries("ann", board=board) == []
+
+
+@pytest.mark.parametrize("flags", [[], ["--segment", "*"]])
+def test_a_pattern_fills_a_chosen_window_of_a_board_of_listed_segments(command, client, new_board, url, old, flags):
+    board = new_board(windows=["all", "weekly"], no_global=True, segments=["monza", "spa"])
+    old.zadd("lb:monza", {"ann": 5})
+    old.zadd("lb:spa", {"ann": 9})
+    done = command("import", board, url, "--key", "lb:*", "--window", "weekly", *flags)
+    assert done.status == 0, done.err
+    entries = client.player_entries("ann", board=board)
+    assert {(one.ladder.segment, one.rank.entry.score) for one in entries} == {("monza", 5), ("spa", 9)}
+    assert [one.ladder.window for one in entries] == [ladder(board, window="weekly").window] * 2
+
+
+def test_a_pattern_is_refused_a_window_that_the_board_lacks(command, client, new_board, url, old):
+    board = new_board(no_global=True)
+    old.zadd("lb:spa", {"ann": 9})
+    done = command("import", board, url, "--key", "lb:*", "--window", "weekly")
+    assert (done.status, "weekly" in done.err) == (1, True)
+    assert client.player_entries("ann", board=board) == []
