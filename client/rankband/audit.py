@@ -18,26 +18,18 @@ class AuditCalls(Caller):
     ) -> AsyncGenerator[pb.Change, None]:
         """Yield a player's changes, the latest first, as far back as the journal is kept."""
         request = pb.ListHistoryRequest(player=player, board=board or "", page_size=page_size)
-        while True:
-            page = await self.call(request, pb.ListHistoryResponse, timeout_s=timeout_s)
+        async for page in self._paged(request, pb.ListHistoryResponse, timeout_s):
             for change in page.changes:
                 yield change
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
 
     async def actions(
         self, *, board: str | None = None, page_size: int = 50, timeout_s: float | None = None
     ) -> AsyncGenerator[pb.Action, None]:
         """Yield board edits, season closes, disqualifications and erasures, the latest first."""
         request = pb.ListActionsRequest(board=board or "", page_size=page_size)
-        while True:
-            page = await self.call(request, pb.ListActionsResponse, timeout_s=timeout_s)
+        async for page in self._paged(request, pb.ListActionsResponse, timeout_s):
             for action in page.actions:
                 yield action
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
 
     async def correct(
         self,

@@ -91,15 +91,8 @@ class BoardCalls(Caller):
 
     async def list_boards(self, *, timeout_s: float | None = None) -> list[Board]:
         """Return every board, by name."""
-        boards: list[Board] = []
-        request = pb.ListBoardsRequest()
-        attempts = self._attempts(timeout_s)
-        while True:
-            reply = await self._call(request, pb.ListBoardsResponse, attempts)
-            boards += reply.boards
-            if not reply.next_page_token:
-                return boards
-            request.page_token = reply.next_page_token
+        pages = self._paged(pb.ListBoardsRequest(), pb.ListBoardsResponse, timeout_s, one_deadline=True)
+        return [board async for page in pages for board in page.boards]
 
     async def update_board(
         self,

@@ -8,7 +8,7 @@ import random
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.message import Message
@@ -96,6 +96,18 @@ class Caller:
             else:
                 self._wait = True
                 return answer
+
+    async def _paged(
+        self, request: Any, reply: type[Reply], timeout_s: float | None, *, one_deadline: bool = False
+    ) -> AsyncGenerator[Reply, None]:
+        """Yield the replies of a call that has page tokens. Each has its own deadline, unless `one_deadline`."""
+        attempts = self._attempts(timeout_s)
+        while True:
+            page: Any = await self._call(request, reply, attempts if one_deadline else self._attempts(timeout_s))
+            yield page
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
 
     async def _recover(self, error: RankbandError, address: str, attempts: Attempts) -> None:
         """Get ready for another attempt, or raise `error`."""

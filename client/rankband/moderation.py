@@ -16,13 +16,9 @@ class ModerationCalls(Caller):
     ) -> AsyncGenerator[pb.HeldScore, None]:
         """Yield the scores in quarantine, by board and player, and each player's oldest first."""
         request = pb.ListHeldScoresRequest(board=board, player=player, id=id, page_size=_PAGE_SIZE)
-        while True:
-            reply = await self.call(request, pb.ListHeldScoresResponse, timeout_s=timeout_s)
-            for score in reply.scores:
+        async for page in self._paged(request, pb.ListHeldScoresResponse, timeout_s):
+            for score in page.scores:
                 yield score
-            if not reply.next_page_token:
-                return
-            request.page_token = reply.next_page_token
 
     async def approve(self, board: str, player: str, id: str, *, timeout_s: float | None = None) -> SubmitResult:
         """Apply a held score once, at its original time. `missed_periods` names those that closed meanwhile."""
@@ -49,10 +45,6 @@ class ModerationCalls(Caller):
     async def hidden_players(self, *, timeout_s: float | None = None) -> AsyncGenerator[pb.HiddenPlayer, None]:
         """Yield the hidden players, by id."""
         request = pb.ListHiddenPlayersRequest(page_size=_PAGE_SIZE)
-        while True:
-            reply = await self.call(request, pb.ListHiddenPlayersResponse, timeout_s=timeout_s)
-            for player in reply.players:
+        async for page in self._paged(request, pb.ListHiddenPlayersResponse, timeout_s):
+            for player in page.players:
                 yield player
-            if not reply.next_page_token:
-                return
-            request.page_token = reply.next_page_token

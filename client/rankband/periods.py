@@ -20,14 +20,9 @@ class PeriodCalls(Caller):
         self, board: str, *, window: Window | None = None, timeout_s: float | None = None
     ) -> list[Period]:
         """Return a board's periods, the latest first."""
-        periods: list[Period] = []
         request = pb.ListPeriodsRequest(board=board, window=enum_number("window", window), page_size=10_000)
-        while True:
-            reply = await self.call(request, pb.ListPeriodsResponse, timeout_s=timeout_s)
-            periods += reply.periods
-            if not reply.next_page_token:
-                return periods
-            request.page_token = reply.next_page_token
+        pages = self._paged(request, pb.ListPeriodsResponse, timeout_s, one_deadline=True)
+        return [period async for page in pages for period in page.periods]
 
     async def close_season(
         self, board: str, season: str, *, skip_grace: bool = False, timeout_s: float | None = None

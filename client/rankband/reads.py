@@ -239,12 +239,6 @@ class ReadCalls(Caller):
         self, player: str, *, board: str = "", timeout_s: float | None = None
     ) -> list[pb.PlayerEntry]:
         """Return a player's places in the open ladders of every board, or of one."""
-        entries: list[pb.PlayerEntry] = []
         request = pb.ListPlayerEntriesRequest(player=player, board=board, page_size=PAGE_SIZE_MAX)
-        attempts = self._attempts(timeout_s)
-        while True:
-            reply = await self._call(request, pb.ListPlayerEntriesResponse, attempts)
-            entries += reply.entries
-            if not reply.next_page_token:
-                return entries
-            request.page_token = reply.next_page_token
+        pages = self._paged(request, pb.ListPlayerEntriesResponse, timeout_s, one_deadline=True)
+        return [entry async for page in pages for entry in page.entries]
