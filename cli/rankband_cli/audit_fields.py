@@ -10,6 +10,7 @@ from rankband.scores import format_scores
 from rankband.times import format_time
 from rankband.v1.audit_pb2 import Action, Change, Effect, Holding, Record
 from rankband.v1.types_pb2 import Column
+from rankband_cli.places import score_text
 
 
 def _given(fields: Fields) -> Fields:
@@ -72,7 +73,7 @@ def action_fields(action: Action) -> Fields:
 def value_text(value: Any) -> str:
     """Of an effect's `before` or `after`, or a change's `sent`."""
     if isinstance(value, dict):
-        return " / ".join([value["score"], *value.get("subscores", ())])
+        return score_text(value)
     return value or "-"
 
 

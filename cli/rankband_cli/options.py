@@ -9,7 +9,7 @@ from rankband_cli.failures import CommandError
 from rankband_cli.output import printable
 
 if TYPE_CHECKING:
-    from rankband import Client
+    from rankband import Board, Client
 
 DEFAULT_ADDRESS = "127.0.0.1:7420"
 
@@ -23,8 +23,9 @@ Address = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
+WindowName = Literal["all", "daily", "weekly", "monthly", "season"]
 Window = Annotated[
-    Literal["all", "daily", "weekly", "monthly", "season"] | None,
+    WindowName | None,
     typer.Option("--window", case_sensitive=False, help="The current period of this window."),
 ]
 Period = Annotated[
@@ -38,6 +39,16 @@ def connect(address: str) -> "Client":
     from rankband import Client
 
     return Client(address, wait_for_service=False)
+
+
+def typed_scores(texts: list[str], board: "Board") -> list[int]:
+    """A score and any subscores, in the board's smallest units."""
+    from rankband.scores import ScoreError, parse_scores
+
+    try:
+        return parse_scores(texts, board.columns)
+    except ScoreError as error:
+        raise CommandError(f"{error}. See `rankband board show {board.name}`.") from None
 
 
 def confirm(action: str, yes: bool) -> None:

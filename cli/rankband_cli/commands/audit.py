@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from rankband_cli.failures import CommandError
 from rankband_cli.options import (
     DEFAULT_ADDRESS,
     Address,
@@ -19,6 +18,7 @@ from rankband_cli.options import (
     Yes,
     confirm,
     connect,
+    typed_scores,
 )
 from rankband_cli.output import print_json, print_line, print_note, print_table
 
@@ -116,15 +116,10 @@ def correct(
     as_json: Json = False,
 ) -> None:
     """Replace a player's score in one open ladder."""
-    from rankband import ScoreError
-    from rankband.scores import parse_scores
     from rankband_cli.audit_fields import effect_cells, effect_fields
 
     with connect(address) as client:
-        try:
-            score, *subscores = parse_scores(scores, client.get_board(board).columns)
-        except ScoreError as error:
-            raise CommandError(f"{error}. See `rankband board show {board}`.") from None
+        score, *subscores = typed_scores(scores, client.get_board(board))
         effect = client.correct(
             board, player, score, subscores=subscores, reason=reason, window=window, period=period, segment=segment
         )

@@ -1,17 +1,16 @@
 """`rankband periods`, `standings` and `season close`."""
 
 import json
-import sys
 import time
 from collections.abc import Iterable
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Segment, connect
-from rankband_cli.output import counted, print_json, print_line, print_note, print_table, printable
+from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Segment, WindowName, connect
+from rankband_cli.output import counted, print_json, print_line, print_note, print_table
 from rankband_cli.places import Fields, ladder_fields, ladder_title, score_text
 from rankband_cli.tiers import parse_tiers, tier_of
 
@@ -31,10 +30,7 @@ _POLL_S = 0.1
 @app.command()
 def periods(
     board: BoardName,
-    window: Annotated[
-        Literal["all", "daily", "weekly", "monthly", "season"] | None,
-        typer.Option(case_sensitive=False, help="List this window alone."),
-    ] = None,
+    window: Annotated[WindowName | None, typer.Option(case_sensitive=False, help="List this window alone.")] = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
@@ -162,14 +158,13 @@ def _print_json(runs: Iterable["Run"], board: "Board", last_ranks: dict[str, int
 
 def _print_csv(runs: Iterable["Run"], board: "Board", last_ranks: dict[str, int]) -> None:
     from rankband_cli.transfer.columns import export_header
-    from rankband_cli.transfer.exporting import csv_lines
+    from rankband_cli.transfer.exporting import csv_lines, write_lines
 
-    decimals, out = [column.decimals for column in board.columns], sys.stdout.buffer
-    out.write(",".join([*export_header(len(decimals)), "tier\n"]).encode())
+    decimals = [column.decimals for column in board.columns]
+    write_lines([",".join([*export_header(len(decimals)), "tier"])])
     for run in runs:
         tiers = (tier_of(entry.rank, last_ranks) for entry in run.entries)
-        lines = map(",".join, zip(csv_lines(run.entries, decimals), tiers, strict=True))
-        out.write("\n".join([*(map(printable, lines) if sys.stdout.isatty() else lines), ""]).encode())
+        write_lines(map(",".join, zip(csv_lines(run.entries, decimals), tiers, strict=True)))
 
 
 def _print_table(runs: Iterable["Run"], board: "Board", last_ranks: dict[str, int]) -> None:

@@ -19,6 +19,7 @@ from rankband_cli.options import (
     Yes,
     confirm,
     connect,
+    typed_scores,
 )
 from rankband_cli.output import counted, print_json, print_line
 from rankband_cli.places import (
@@ -67,17 +68,13 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Record a score and show the new rank."""
-    from rankband import RankbandError, ScoreError
-    from rankband.scores import parse_scores
+    from rankband import RankbandError
 
     if suspect == "":
         raise CommandError("--suspect is empty, so the score would count. Give a reason, or leave it out.")
     with connect(address) as client:
         definition = client.get_board(board)
-        try:
-            first, *others = parse_scores([score, *(subscores or ())], definition.columns)
-        except ScoreError as error:
-            raise CommandError(f"{error}. See `rankband board show {board}`.") from None
+        first, *others = typed_scores([score, *(subscores or ())], definition)
         try:
             result = client.submit(
                 board,

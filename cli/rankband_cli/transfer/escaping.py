@@ -29,7 +29,8 @@ def unescaped(cell: str) -> str:
 
 def csv_cells(texts: Sequence[str]) -> list[str]:
     """Escapes and quotes a column. Python's own writer, before 3.13, leaves a lone CR unquoted."""
-    cells = [text and escaped(text) for text in texts]
+    any_needs_it = any(map(_LOOKS_LIKE_MORE_THAN_TEXT.match, filter(None, texts)))
+    cells = list(map(escaped, texts) if any_needs_it else texts)
     if not _NEEDS_QUOTES.search("".join(cells)):
         return cells
     return ['"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell for cell in cells]

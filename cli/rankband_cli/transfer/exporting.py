@@ -1,7 +1,8 @@
 """Writes a ladder as CSV."""
 
+import codecs
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, compress, repeat
 
@@ -19,17 +20,19 @@ def export(board: Board, pages: Iterator[Page], bom: bool) -> None:
     # The first page comes before the header, so that a failure leaves no file that looks like an empty ladder.
     first = next(pages)
     decimals = [column.decimals for column in board.columns]
-    terminal = sys.stdout.isatty()
-    out = sys.stdout.buffer
-    out.write(("\ufeff" * bom + ",".join(export_header(len(decimals))) + "\n").encode())
+    sys.stdout.buffer.write(codecs.BOM_UTF8 * bom)
+    write_lines([",".join(export_header(len(decimals)))])
     seen = Seen()
-    with progress("Exporting", first.total, wanted=not terminal) as advance:
+    with progress("Exporting", first.total, wanted=not sys.stdout.isatty()) as advance:
         for page in chain([first], _prefetched(pages)):
             entries = list(page.entries)
-            lines = csv_lines(list(compress(entries, seen.add([entry.player for entry in entries]))), decimals)
-            out.write("\n".join([*(map(printable, lines) if terminal else lines), ""]).encode())
+            write_lines(csv_lines(list(compress(entries, seen.add([entry.player for entry in entries]))), decimals))
             advance(len(entries))
-    out.flush()
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    """UTF-8 whatever the locale. On a terminal, control characters are spelled out."""
+    sys.stdout.buffer.write("\n".join([*(map(printable, lines) if sys.stdout.isatty() else lines), ""]).encode())
 
 
 def csv_lines(entries: Sequence[Entry], decimals: Sequence[int]) -> list[str]:
