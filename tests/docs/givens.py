@@ -49,16 +49,7 @@ def import_(client, folder, stack):
     (folder / "results.csv").write_text("Player,Score\nann,61\n")
     (folder / "finishers.csv").write_text("bib,official\n17,9012\n")
     (folder / "events.jsonl.gz").write_bytes(gzip.compress(b'{"player": "ann", "score": 3}\n'))
-    [port] = free_ports(1)
-    program = shutil.which("redis-server") or "valkey-server"
-    server = ServerProcess([program, "--bind", "127.0.0.1", "--port", str(port), "--dir", folder], folder / "redis.log")
-    server.launch()
-    stack.callback(server.kill)
-    server.wait_until(lambda: "Ready to accept" in server.log.read_text())
-    with redis.Redis("127.0.0.1", port) as old:
-        for key in ("kills", "kills:eu"):
-            old.zadd(key, {"ann": 7})
-    return {"localhost:6379": f"127.0.0.1:{port}"}
+    return _old_redis(folder, stack, {"kills": {"ann": 7}, "kills:eu": {"ann": 7}})
 
 
 def live(client, folder, stack):
@@ -74,11 +65,28 @@ def periods(client, folder, stack):
     _wait_closed(client, "cup", "S1")
 
 
+def recipes(client, folder, stack):
+    return _old_redis(folder, stack, {"lb:track:monza": {"ann": 63.5, "bob": 62}, "lb:track:spa": {"ann": 104.125}})
+
+
+def _old_redis(folder, stack, sorted_sets):
+    [port] = free_ports(1)
+    program = shutil.which("redis-server") or "valkey-server"
+    server = ServerProcess([program, "--bind", "127.0.0.1", "--port", str(port), "--dir", folder], folder / "redis.log")
+    server.launch()
+    stack.callback(server.kill)
+    server.wait_until(lambda: "Ready to accept" in server.log.read_text())
+    with redis.Redis("127.0.0.1", port) as old:
+        for key, members in sorted_sets.items():
+            old.zadd(key, members)
+    return {"localhost:6379": f"127.0.0.1:{port}"}
+
+
 def _wait_closed(client, board, name):
     wait_for(lambda: any((one.name, one.state) == (name, PERIOD_STATE_CLOSED) for one in client.periods(board)))
 
 
 BY_PAGE = {
     given.__name__.rstrip("_").replace("_", "-"): given
-    for given in (anti_cheat, audit, balancing, import_, live, periods)
+    for given in (anti_cheat, audit, balancing, import_, live, periods, recipes)
 }

@@ -22,6 +22,7 @@ SHELL = """
 set -euo pipefail
 briefly() { rm -f shown; "$@" >shown & until [ -s shown ]; do kill -0 $!; sleep 0.05; done; kill $!; }
 """
+RECIPES = ROOT / "docs/recipes.md"
 RANKBAND = typer.main.get_command(app)
 ADDRESS = re.compile(r"(?<=://)[^/\s'\"]+|\b[a-z0-9.-]*[a-z.][a-z0-9.-]*:\d{4,5}\b")
 
@@ -72,8 +73,19 @@ def test_the_quick_start(tmp_path):
     assert printed.endswith("#2 to #1 of 2\n")
 
 
+def test_the_recipes(tmp_path):
+    with Up(tmp_path, "--shards", 1) as up:
+        printed = follow(RECIPES, up, tmp_path / "reader").splitlines()
+    assert {"#3 to #2, top 67%", "track:monza 61.250 #1 of 2", "track:spa 104.125 #1 of 1"} <= set(printed)
+    assert "ann is #2 of 2 (top 100%) in rating (S1, region:na), with 1515." in printed
+    payouts = [line.split(",") for line in (tmp_path / "reader/payouts.csv").read_text().splitlines()[1:]]
+    assert [(row[1], row[-1]) for row in payouts] == [("ann", "1"), ("bob", "100%")]
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES[1:] if any(block.runs for block in blocks(page))], ids=lambda page: page.stem
+    "page",
+    [page for page in PAGES[1:] if page != RECIPES and any(block.runs for block in blocks(page))],
+    ids=lambda page: page.stem,
 )
 def test_the_examples_of_a_page(page, tmp_path):
     with Up(tmp_path, "--shards", 3 if "node-" in page.read_text() else 1) as up:
