@@ -7,6 +7,7 @@ cuts short whichever of them is waiting.
 import asyncio
 import gc
 import signal
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
@@ -20,6 +21,9 @@ from rankband_core.errors import Unreachable
 
 # Longer than a role takes to give up its lease.
 _CANCEL_AGAIN_S = 2.0
+_COLLECT_EVERY_S = 10.0
+# However large the heap, collecting takes no more than this share of the time.
+_COLLECT_SHARE = 0.001
 
 
 def run_process(
@@ -70,9 +74,18 @@ async def _until_signalled(main: Callable[[list[int]], Coroutine[Any, Any, None]
 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop, number)
-    await asyncio.wait([task])
+    pause_s = _COLLECT_EVERY_S
+    while not (await asyncio.wait([task], timeout=pause_s))[0]:
+        pause_s = max(_COLLECT_EVERY_S, _collect_garbage() / _COLLECT_SHARE)
     if not (signals and task.cancelled()):
         task.result()
+
+
+def _collect_garbage() -> float:
+    """Gives the seconds it took. grpcio leaves a cycle for each stream that ends, which our thresholds let pile up."""
+    began_s = time.thread_time()
+    gc.collect()
+    return time.thread_time() - began_s
 
 
 def _first(error: BaseException) -> BaseException:
