@@ -87,9 +87,9 @@ def from_rpc(error: grpc.RpcError, address: str) -> RankbandError:
     code, details = call.code(), call.details() or ""
     if reason := _reason(call):
         return RankbandError(code, reason, details)
-    # A server that stops cancels the calls that it has not yet taken in. A caller's own cancelling has other words.
+    # A server that stops or lags cancels calls that it has not yet taken in. A caller's own cancelling has other words.
     if code is StatusCode.CANCELLED and details == code.name:
-        code, details = StatusCode.UNAVAILABLE, "the server is stopping"
+        code, details = StatusCode.UNAVAILABLE, "the server is stopping or overloaded"
     if code is StatusCode.UNAVAILABLE:
         if details.startswith(_NEVER_SENT):
             cause = details.rpartition(": ")[2] if details.startswith(_NEVER_SENT[0]) else "the name does not resolve"

@@ -59,7 +59,7 @@ class Failover:
         }
         # A slot may have moved since. The keys that it sent stay sent, and its heir mends any that were unconfirmed.
         if full and await view.swap_each(full):
-            log.info("%d ladders are loaded, as every slot has sent its keys", len(full))
+            log.info("ladders that are loaded, as every slot has sent its keys: %d", len(full))
 
     def _takers(self, reports: dict[str, Report]) -> list[Life]:
         """Emptiest first. A life that does not answer may be dead with some lease left."""
@@ -81,4 +81,4 @@ class Failover:
         suspects = {name: view.ladders[name] for name in self._suspects if name in view.ladders}
         ladders = assignment.adopt_bands(suspects, view.lives, takers)
         if ladders and await view.swap_each({LADDERS + name: ladder for name, ladder in ladders.items()}):
-            log.info("gave out bands of %d ladders, as they had no living node", len(ladders))
+            log.info("ladders whose bands had no living node, and were given out: %d", len(ladders))
