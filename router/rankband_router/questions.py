@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import compress
+from typing import Any
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.errors import Failure
@@ -95,6 +96,13 @@ class Asked:
         questions.answers.append(answer)
         questions.players.append(b"")
         questions.records.append(score)
+
+    def alike(self, answers: list[api.Rank], target: Target, columns: dict[str, list[Any]]) -> None:
+        """A whole request that asks one ladder about players alone, or about scores alone."""
+        newcomers = "score" in columns
+        questions = (self.scores if newcomers else self.players)[target.name] = Questions(target, newcomers)
+        questions.answers, questions.players = answers, columns.get("player") or [b""] * len(answers)
+        questions.records = list(map(target.layout.pack, columns.get("score", ())))
 
 
 def fail(answer: api.Rank, failure: Failure) -> None:

@@ -1,7 +1,7 @@
 """The calls of LeaderboardService that rank given players or scores."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, repeat, starmap
 from operator import attrgetter
 
 from rankband.v1 import leaderboard_pb2 as api
@@ -11,8 +11,9 @@ from rankband_core.auth.caller import current_caller
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.names import board_of, ladder_parts
-from rankband_core.targets import Targets, target_named
+from rankband_core.targets import Target, Targets, target_named
 from rankband_router.bursts import Bursts
+from rankband_router.columns import Columns
 from rankband_router.fields import at_most, known_precision, packed_score, player_id
 from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, NoTime, home_not_ready
@@ -21,6 +22,7 @@ from rankband_router.questions import Asked, Questions, fail
 from rankband_router.tokens import decode_token, encode_token
 
 _PROFILE_SIZE_DEFAULT = 100
+_PLAIN = Columns(api.GetRanksRequest, "queries", "player", "score")
 
 
 class Ranks:
@@ -58,13 +60,23 @@ class Ranks:
 
     async def get_ranks(self, request: api.GetRanksRequest) -> api.GetRanksResponse:
         at_most(len(request.queries), "queries", limits.RANK_QUERIES_MAX)
+        reply, asked, columns = api.GetRanksResponse(), Asked(), _PLAIN.of(request)
+        if len(columns) == 1 and max(map(len, columns.get("player", [b""]))) <= limits.PLAYER_BYTES_MAX:
+            [target] = await self._targets.find_each([request.ladder], hurried=False)
+            if isinstance(target, Target):
+                asked.alike(list(starmap(reply.ranks.add, repeat((), len(request.queries)))), target, columns)
+        if not reply.ranks:
+            await self._read_queries(request, reply, asked)
+        await self._answer(asked, request.precision, request.with_details)
+        return reply
+
+    async def _read_queries(self, request: api.GetRanksRequest, reply: api.GetRanksResponse, asked: Asked) -> None:
         queries = request.queries[:]
         own_ladders: dict[int, pb.Ladder] = {n: one.ladder for n, one in enumerate(queries) if one.HasField("ladder")}
         usual, *own = await self._targets.find_each([request.ladder, *own_ladders.values()], hurried=False)
         targets = [usual] * len(queries)
         for n, target in zip(own_ladders, own, strict=True):
             targets[n] = target
-        reply, asked = api.GetRanksResponse(), Asked()
         new_answer = reply.ranks.add
         for query, target in zip(queries, targets, strict=True):
             answer = new_answer()
@@ -79,8 +91,6 @@ class Ranks:
                     asked.score(answer, target, packed_score(target.board, query.score, query.subscores))
             except Failure as failure:
                 fail(answer, failure)
-        await self._answer(asked, request.precision, request.with_details)
-        return reply
 
     async def list_player_entries(self, request: api.ListPlayerEntriesRequest) -> api.ListPlayerEntriesResponse:
         player = player_id(request.player)

@@ -1,6 +1,9 @@
 """Checks submissions and packs them as writes."""
 
 from collections.abc import Sequence
+from itertools import repeat
+from operator import lt
+from typing import Any
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
@@ -15,11 +18,13 @@ from rankband_core.names import ladder_name
 from rankband_core.score_rules import NO_RULES
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.targets import Targets, check_window
+from rankband_router.columns import Columns
 from rankband_router.evidence import IMPORTS, gather
 from rankband_router.feeds import ClusterFull, Room, Span, ladders_fed, span_at, span_of
 from rankband_router.fields import packed_score, player_id, short_text
 
 _NO_SPAN = Span(0, 0, (), ())
+_PLAIN = Columns(api.SubmitScoresRequest, "submissions", "board", "player", "score", "event_id", "position")
 
 
 class Stamps:
@@ -68,6 +73,37 @@ class Packer:
         self._position = 0
         self._board_name: str | None = None
         self._spans: dict[str, Span] = {}  # the last of each board
+
+    def pack_request(self, request: api.SubmitScoresRequest) -> Sequence[Write | Declined]:
+        columns = _PLAIN.of(request)
+        return (columns and self._pack_alike(request.submissions[0], columns)) or self.pack_all(request.submissions)
+
+    def _pack_alike(self, first: api.Submission, columns: dict[str, list[Any]]) -> list[Write]:
+        """Packs the first, and copies it for the rest. Nothing if any could be refused, or feed other ladders."""
+        boards, players, scores = (columns.get(name, ()) for name in ("board", "player", "score"))
+        event_ids, positions = (columns.get(name, ()) for name in ("event_id", "position"))
+        if not (players and scores and len(set(boards)) == 1 and all(map(lt, positions, positions[1:]))):
+            return []
+        if max(map(len, players)) > limits.PLAYER_BYTES_MAX:
+            return []
+        if max(map(len, event_ids), default=0) > limits.EVENT_ID_BYTES_MAX:
+            return []
+        stamps_us = range(self._now_us, self._now_us + len(players))
+        try:
+            like = self.pack(first, stamps_us[0])
+        except Failure:
+            like = None
+        self._position = 0
+        if like is None or like.evidence or self.missed or stamps_us[-1] >= self._end_us:
+            self.missed.clear()
+            return []
+        action, board, ladders, source, caller = like.action, like.board, like.ladders, like.source, like.caller
+        packed, times = map(self._board.columns.pack, scores), map(pack_time, stamps_us)
+        rows = zip(players, packed, times, event_ids or repeat(b""), positions or repeat(0), strict=False)
+        return [
+            Write(action, player, board, ladders, score, time, True, event_id, b"", source, position, caller)
+            for player, score, time, event_id, position in rows
+        ]
 
     def pack_all(self, submissions: Sequence[api.Submission]) -> list[Write | Declined]:
         packed: list[Write | Declined] = []

@@ -1,6 +1,6 @@
 """The calls of LeaderboardService that change scores."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count, repeat, starmap, takewhile
 from typing import cast
 
@@ -69,12 +69,12 @@ class Writes:
         only = request.only if request.HasField("only") else None
         await verify_ahead(self._view, self._targets, request.submissions, size)
 
-        def pack() -> tuple[Packer, list[Write | Declined]]:
+        def pack() -> tuple[Packer, Sequence[Write | Declined]]:
             now_us, caller = self._stamps.reserve(size), current_caller().subject
             packer = Packer(
                 self._view, self._targets, self._room, now_us, caller, request.source, only, request.replace
             )
-            return packer, packer.pack_all(request.submissions)
+            return packer, packer.pack_request(request)
 
         packer, packed = pack()
         if packer.declined:
@@ -101,7 +101,7 @@ class Writes:
             return api.DeleteScoreResponse(duplicate=True)
         return api.DeleteScoreResponse(deleted=sum(1 for table, before, _ in outcome if before and is_ladder(table)))
 
-    async def _send(self, packer: Packer, packed: list[Write | Declined], wait_s: float) -> list[Outcome]:
+    async def _send(self, packer: Packer, packed: Sequence[Write | Declined], wait_s: float) -> list[Outcome]:
         writes = cast(list[Write], [one for one in packed if isinstance(one, Write)] if packer.declined else packed)
         try:
             outcomes = await self._homes.write(writes, wait_s) if writes else []
@@ -118,7 +118,7 @@ class Writes:
     async def _report(
         self,
         packer: Packer,
-        packed: list[Write | Declined],
+        packed: Sequence[Write | Declined],
         outcomes: list[Outcome],
         results: Iterable[api.SubmitResult],
         with_rank: bool,
@@ -153,10 +153,9 @@ class Writes:
                 result.missed_periods.extend([*packer.missed.get(id(write), ()), *_skipped(write, effects)])
             if not effects:
                 continue
-            layout = board.columns
-            write_score(result, layout, effects[0][2])
+            write_score(result, layout := board.columns, effects[0][2])
             for _, before, after in effects:
-                if not before.startswith(after[: layout.reached_end]):
+                if before[: layout.reached_end] != after[: layout.reached_end]:
                     result.changed = True
                     break
             if with_rank:

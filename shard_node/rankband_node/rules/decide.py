@@ -109,7 +109,7 @@ class _Batch:
         ladders = self._open(write.ladders) if self._shut else write.ladders
         if write.action is _DELETE:
             return self._removals(slot, board, write, ladders)
-        if len(ladders) < len(write.ladders) and write.stamped and not write.source:
+        if ladders != write.ladders and write.stamped and not write.source:
             # Stamped again, it falls in the next period. A source's later positions would overtake it.
             return _JUST_CLOSED
         if not ladders:

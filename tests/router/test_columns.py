@@ -1,0 +1,52 @@
+"""A batch that is read as columns must give what it gives item by item."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rankband.v1 import leaderboard_pb2 as api
+from rankband_router.columns import Columns
+
+COLUMNS = Columns(api.SubmitScoresRequest, "submissions", "player", "score")
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from(["ann", "星", ""]), st.integers(-2, 2**63 - 1)), min_size=8, max_size=10))
+def test_columns_are_whole_or_absent(rows):
+    request = api.SubmitScoresRequest(submissions=[{"player": player, "score": score} for player, score in rows])
+    columns = {"player": [player.encode() for player, _ in rows], "score": [score for _, score in rows]}
+    columns = {name: column for name, column in columns.items() if any(column)}
+    assert COLUMNS.of(request) == (columns if all(map(all, columns.values())) else {})
+
+
+def test_one_field_that_is_not_plain_gives_no_columns():
+    request = api.SubmitScoresRequest(submissions=[{"player": "ann"}] * 8)
+    assert COLUMNS.of(request) == {"player": [b"ann"] * 8}
+    request.submissions[3].time_us = 0
+    assert COLUMNS.of(request) == {}
+
+
+def test_a_field_sent_twice_or_in_another_form_shifts_no_column():
+    twice, packed = b"\x0a\x04\x18\x02\x18\x04", b"\x0a\x03\x1a\x01\x02"
+    assert COLUMNS.of(api.SubmitScoresRequest.FromString(twice + b"\x0a\x00" + twice * 6)) == {}
+    assert COLUMNS.of(api.SubmitScoresRequest.FromString(packed + twice * 7)) == {}
+
+
+def test_a_plain_batch_counts_and_fails_as_its_items_would(client, new_board):
+    board = new_board(operator="add")
+    players = [f"p{n}" for n in range(9)]
+
+    def send(players, event_id):
+        items = [{"board": board, "player": player, "score": 5, "event_id": event_id} for player in players]
+        return client.call(api.SubmitScoresRequest(submissions=items), api.SubmitScoresResponse).results
+
+    assert [result.score for result in send([*players, "p0"], "first")] == [5] * 10
+    results = send([*players[:4], "x" * 129, *players[4:]], "second")
+    assert [result.error.reason or result.score for result in results] == [10] * 4 + ["INVALID_FIELD"] + [10] * 5
+    assert all(result.error.reason == "INVALID_FIELD" for result in send(players, "e" * 129))
+    assert [entry.player for entry in client.entries(board)] == players
+
+    queries = [{"player": player} for player in [*players, "nobody", "x" * 129]]
+    for count in (10, 11):
+        request = api.GetRanksRequest(ladder={"board": board}, queries=queries[:count])
+        ranks = client.call(request, api.GetRanksResponse).ranks
+        assert [rank.error.reason or rank.entry.rank for rank in ranks] == [*range(1, 10), 0, "INVALID_FIELD"][:count]
