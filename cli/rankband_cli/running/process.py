@@ -5,9 +5,7 @@ cuts short whichever of them is waiting.
 """
 
 import asyncio
-import gc
 import signal
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
@@ -15,15 +13,13 @@ from typing import Any
 import uvloop
 
 from rankband_cli.failures import CommandError
+from rankband_cli.running import heap
 from rankband_cli.running.logs import start_log
 from rankband_core import gil
 from rankband_core.errors import Unreachable
 
 # Longer than a role takes to give up its lease.
 _CANCEL_AGAIN_S = 2.0
-_COLLECT_EVERY_S = 10.0
-# However large the heap, collecting takes no more than this share of the time.
-_COLLECT_SHARE = 0.001
 
 
 def run_process(
@@ -32,9 +28,7 @@ def run_process(
     """Runs until a signal or a failure. `main` is given a list that gains each signal as it comes."""
     start_log(name, log_level, log_format)
     gil.share_promptly()
-    # A node holds millions of objects and makes few cycles, so the default would scan them for nothing.
-    gc.freeze()
-    gc.set_threshold(50_000, 50, 100)
+    heap.prepare()
     try:
         uvloop.run(_until_signalled(main))
     except Exception as error:
@@ -74,18 +68,10 @@ async def _until_signalled(main: Callable[[list[int]], Coroutine[Any, Any, None]
 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop, number)
-    pause_s = _COLLECT_EVERY_S
-    while not (await asyncio.wait([task], timeout=pause_s))[0]:
-        pause_s = max(_COLLECT_EVERY_S, _collect_garbage() / _COLLECT_SHARE)
+    async with background(heap.tend()):
+        await asyncio.wait([task])
     if not (signals and task.cancelled()):
         task.result()
-
-
-def _collect_garbage() -> float:
-    """Gives the seconds it took. grpcio leaves a cycle for each stream that ends, which our thresholds let pile up."""
-    began_s = time.thread_time()
-    gc.collect()
-    return time.thread_time() - began_s
 
 
 def _first(error: BaseException) -> BaseException:

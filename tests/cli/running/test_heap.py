@@ -3,7 +3,7 @@ import sys
 
 PROGRAM = """
 import asyncio, gc, weakref
-from rankband_cli.running import process
+from rankband_cli.running import heap, process
 
 class Cycle:
     pass
@@ -17,7 +17,7 @@ async def main(signals):
     await freed.wait()
     print("freed")
 
-process._COLLECT_EVERY_S = 0.01
+heap._EVERY_S = 0.01
 process.run_process(main, "test", "warning", "text")
 """
 
