@@ -25,7 +25,7 @@ def prepare() -> None:
 
 async def tend() -> None:
     """Until cancelled."""
-    process, collect_at_s, packed_bytes = psutil.Process(), 0.0, 0
+    collect_at_s, packed_bytes = 0.0, 0
     while True:
         await asyncio.sleep(_EVERY_S)
         # grpcio leaves a cycle for each stream that ends, and our thresholds would let those pile up.
@@ -33,10 +33,12 @@ async def tend() -> None:
             began_s = time.thread_time()
             gc.collect()
             collect_at_s = time.monotonic() + (time.thread_time() - began_s) / _COLLECT_SHARE
-        if sys.platform == "linux" and process.memory_info().rss > packed_bytes + _GROWTH_BYTES:
-            with suppress(OSError, psutil.Error):  # It is only for speed.
+        # It is only for speed, so a process that is short of files or threads goes on without.
+        with suppress(OSError, RuntimeError, psutil.Error):
+            process = psutil.Process()
+            if sys.platform == "linux" and process.memory_info().rss > packed_bytes + _GROWTH_BYTES:
                 await asyncio.to_thread(_use_huge_pages, process)
-            packed_bytes = process.memory_info().rss
+                packed_bytes = process.memory_info().rss
 
 
 def _use_huge_pages(process: psutil.Process) -> None:
