@@ -1,10 +1,20 @@
 """A batch that is read as columns must give what it gives item by item."""
 
+from types import SimpleNamespace
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rankband.v1 import leaderboard_pb2 as api
+from rankband.v1 import types_pb2 as pb
+from rankband_core.boards import Board, completed
+from rankband_core.formats import BoardVersion
+from rankband_core.shardmap.memory import MemoryRegistry
+from rankband_core.shardmap.view import ShardMap
 from rankband_router.columns import Columns
+from rankband_router.feeds import Room
+from rankband_router.submissions import Packer
 
 COLUMNS = Columns(api.SubmitScoresRequest, "submissions", "player", "score")
 
@@ -50,3 +60,16 @@ def test_a_plain_batch_counts_and_fails_as_its_items_would(client, new_board):
         request = api.GetRanksRequest(ladder={"board": board}, queries=queries[:count])
         ranks = client.call(request, api.GetRanksResponse).ranks
         assert [rank.error.reason or rank.entry.rank for rank in ranks] == [*range(1, 10), 0, "INVALID_FIELD"][:count]
+
+
+@pytest.mark.parametrize("before_midnight", [1, 7, 8])
+def test_a_day_may_end_within_a_batch(before_midnight):
+    definition = completed(pb.Board(name="b", windows=[pb.WINDOW_DAILY], columns=[{}, {}]), 0)
+    board = Board(BoardVersion("0" * 12, 1, 7, definition.SerializeToString()))
+    view, targets = ShardMap(MemoryRegistry()), SimpleNamespace(known_board=lambda name: board)
+    items = [{"board": "b", "player": f"p{n}", "score": n, "position": n} for n in range(1, 9)]
+    request, now_us = api.SubmitScoresRequest(submissions=items), 86_400 * 10**6 - before_midnight
+    one, other = (Packer(view, targets, Room(view), now_us, "game", "file") for _ in range(2))
+    writes = one.pack_request(request)
+    assert (writes, one.held) == (other.pack_all(request.submissions), other.held)
+    assert ["1970-01-01" in write.ladders[0] for write in writes] == [n < before_midnight for n in range(8)]
