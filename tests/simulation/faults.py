@@ -31,7 +31,7 @@ class Faults:
             before_each()
             await asyncio.sleep(self._random.uniform(0, 6 * self._world.delay_s))
             await kind(self)
-            await asyncio.sleep(self._random.expovariate(1 / pause_s))
+            await self._world.pause(pause_s)
 
     def stop(self):
         self._running = False

@@ -1,7 +1,5 @@
 """What an operator asks of the coordinator meanwhile."""
 
-import asyncio
-
 from rankband.v1 import coordinator_pb2 as api
 from rankband_core.errors import Reason
 from tests.simulation.cluster import NODES
@@ -29,4 +27,4 @@ async def operate(callers, running):
             reply = await callers.call(method, request, _EXCUSES)
             alarms = [finding for finding in getattr(reply, "findings", ()) if finding.kind not in _NO_HARM]
             assert not alarms, f"Verify found {alarms}"
-        await asyncio.sleep(random.expovariate(0.7))
+        await callers.world.pause(1 / 0.7)

@@ -135,7 +135,7 @@ async def random_story(run):
         while workload.running:
             await (move_any_band if world.chance(0.75) else move_any_slots)(run.cluster)
             meet_it()
-            await asyncio.sleep(world.random.expovariate(2))
+            await world.pause(0.5)
 
     async def add_boards():
         segmented, exclusive = world.random.choice(["laps", "level", "level"]), world.chance(0.5)
@@ -151,9 +151,9 @@ async def random_story(run):
             await run.callers.call(
                 "SubmitScore", api.SubmitScoreRequest(submission={"board": "spare", "player": PLAYERS[0]})
             )
-            await asyncio.sleep(world.random.expovariate(0.5))
+            await world.pause(2)
             await run.callers.call("DeleteBoard", admin.DeleteBoardRequest(name="spare"))
-            await asyncio.sleep(world.random.expovariate(0.5))
+            await world.pause(2)
 
     await spread(run.cluster)
     for work in (keep_moving(), add_boards(), come_and_go(), workload.source(1.0)):

@@ -30,6 +30,8 @@ class Noise:
 
 CALM = Noise()
 
+_PAUSE_MAX_S = 8
+
 
 class World:
     def __init__(self, loop, seed, show=None):
@@ -58,6 +60,10 @@ class World:
 
     def chance(self, share):
         return share > 0 and self.random.random() < share
+
+    async def pause(self, mean_s):
+        """Bounded, or a story's own last pauses could use up the time that the cluster has to converge."""
+        await asyncio.sleep(min(self.random.expovariate(1 / mean_s), _PAUSE_MAX_S))
 
     def cut(self, seam, name, seconds):
         until = self.cuts[seam, name] = self.loop.now + self.late(seconds)
