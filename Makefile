@@ -4,13 +4,13 @@ BIN := .venv/bin
 # Tests start hundreds of processes, and each would compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: overload soak stored-data api-baseline examples chaos test-deploy simulate run test test-grpcio test-kafka check bench stubs pins redis test-servers
+.PHONY: overload soak stored-data api-baseline examples chaos test-deploy simulate run test test-grpcio test-kept test-kafka check bench stubs pins redis test-servers
 
 run: .venv/installed redis
 	$(BIN)/rankband up --demo
 
 test: .venv/installed test-servers
-	$(BIN)/pytest -n 2 --dist loadgroup --ignore tests/deploy
+	$(BIN)/pytest -n 2 --dist loadgroup --ignore tests/deploy --ignore tests/docs --ignore tests/stored
 
 # Debian puts nginx in /usr/sbin, which only root has on PATH.
 test-deploy: .venv/installed test-servers examples
@@ -19,6 +19,10 @@ test-deploy: .venv/installed test-servers examples
 	@PATH="$$PATH:/usr/sbin" scripts/need-program nginx-light nginx nginx
 	@scripts/need-program chromium chromium chromium chromium-browser
 	$(BIN)/pytest tests/deploy
+
+# The manual's examples, and the stores that earlier versions wrote.
+test-kept: .venv/installed test-servers
+	$(BIN)/pytest -n 2 --dist loadgroup tests/docs tests/stored
 
 examples: .venv/installed examples/typescript/node_modules/.package-lock.json
 	@command -v go >/dev/null || { echo "The Go example needs Go 1.21 or later on PATH."; exit 1; }

@@ -11,6 +11,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LEFT_OUT = {
     "it builds or tests the project": r"^make |^\.venv/bin/",
     "it starts a service of its own": r"^rankband (up|serve)\b",
+    "tests/deploy/test_rehearsal.py runs it": r"^etcd ",
     "it is a load test": r"^rankband bench\b",
     "it needs a cluster of separate nodes": r"\bnode-4\b",
     "it needs Kubernetes": r"\b(docker|kubectl|helm) ",
