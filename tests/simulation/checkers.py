@@ -98,7 +98,10 @@ def exact_ranks(evidence):
         slack = sum(len(own) - 1 for own in keys.values()) if reading.backward else 0
         for entry in reading.entries:
             bounds = [_count(keys, partial(gt, rules.place(key))) for key in _keys_of(rules, keys, entry)]
-            if not any(least - slack <= entry.rank - 1 <= most + slack for least, most in bounds):
+            # An erasure in flight leaves a gap in final standings, which may then count as ahead of its own player.
+            erasure = evidence.history.erasures.get(entry.player)
+            own_gap = bool(erasure) and reading.ladder.period == DAYS[0] and erasure.attempt.began < reading.ended
+            if not any(least - slack <= entry.rank - 1 <= most + slack + own_gap for least, most in bounds):
                 yield f"{entry} has {bounds or 'no such score, nor any'} ahead, in {reading}"
         least, most = _count(keys, bool)
         if not least <= reading.total <= most + slack:
