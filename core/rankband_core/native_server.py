@@ -40,7 +40,7 @@ class NativeServer:
         self._front = NativeGrpcFront(
             address,
             [],
-            io_threads=1,
+            io_threads=2,  # One falls behind sooner under overload, and calls pile up ahead of every limit.
             client_key_metadata="authorization",
             call_details=True,  # Without this it never says that a single call was cancelled, or ran out of time.
             keepalive_time_ms=keepalive_ms,
