@@ -41,14 +41,13 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, rig
     """Print aligned columns; those named in `right` to the right. No cell is cut short, so ids can be copied."""
     from rich.cells import cell_len
 
-    lines = [[printable(str(cell)) for cell in row] for row in (headers, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = []
-        for header, width, cell in zip(headers, widths, line, strict=True):
-            padding = " " * (width - cell_len(cell))
-            cells.append(padding + cell if header in right else cell + padding)
-        print("  ".join(cells).rstrip())
+    columns = []
+    for cells in zip(headers, *rows, strict=True):
+        texts = list(map(printable, map(str, cells)))
+        lengths = [len(text) if text.isascii() else cell_len(text) for text in texts]
+        width, pad = max(lengths), str.rjust if cells[0] in right else str.ljust
+        columns.append([pad(text, width + len(text) - length) for text, length in zip(texts, lengths, strict=True)])
+    print("\n".join(map(str.rstrip, map("  ".join, zip(*columns, strict=True)))))
 
 
 def counted(count: int, noun: str) -> str:
