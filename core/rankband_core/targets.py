@@ -29,6 +29,9 @@ class Target(NamedTuple):
         """What a key's rank counts the keys before."""
         return key[: self.place_end]
 
+    def places(self, keys: list[bytes]) -> list[bytes]:
+        return list(map(self.place, keys)) if self.place_end else keys
+
 
 class Targets:
     def __init__(self, context: Context) -> None:

@@ -33,7 +33,7 @@ class Draft(Struct, gc=False):
         target, keys = self.target, self.keys
         if keys and final:
             # Final standings have a gap wherever a player was erased.
-            return Ask(target.name, [keys[0], keys[-1], *map(target.place, keys)])
+            return Ask(target.name, [keys[0], keys[-1], *target.places(keys)])
         # The first entry's tie may begin on an earlier page, in any band.
         return Ask(target.name, [target.place(keys[0])]) if target.place_end and keys and self.before > 0 else None
 

@@ -54,7 +54,7 @@ class Friends:
         if target.period_end_us is not None:
             page.period_end_us = target.period_end_us
         if not request.friend_ranks_only:
-            await self._add_ranks(page, Ask(target.name, list(map(target.place, keys or [b""]))), precision)
+            await self._add_ranks(page, Ask(target.name, target.places(keys or [b""])), precision)
         return reply
 
     async def _add_ranks(self, page: api.Page, ask: Ask, precision: api.Precision.ValueType) -> None:

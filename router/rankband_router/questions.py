@@ -35,13 +35,13 @@ class Questions:
             self.answers, self.players = list(compress(self.answers, known)), list(compress(self.players, known))
 
     def ask(self) -> Ask:
-        key, end = self.target.layout.key, self.target.place_end
+        key = self.target.layout.key
         # A newcomer comes after those who have the score. For a player with no record, only the total is wanted.
         if self._newcomers:
             keys = [score + END[:9] for score in self.records]
         else:
             keys = [record and key(record, player) for record, player in zip(self.records, self.players, strict=True)]
-        return Ask(self.target.name, [key[:end] for key in keys] if end else keys)
+        return Ask(self.target.name, self.target.places(keys))
 
     def write(self, ranking: Ranking, stale: bool, names: Mapping[bytes, bytes] | None) -> None:
         """With display names, it writes the other details too."""

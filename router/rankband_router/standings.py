@@ -28,7 +28,7 @@ class _Shifts:
         self._target = target
 
     def ask(self) -> Ask:
-        key, end = self._target.layout.key, self._target.place_end
+        key = self._target.layout.key
         self._standings, self._players, befores, afters, duplicates = zip(*self.rows, strict=True)
         olds = [before and key(before, player) for before, player in zip(befores, self._players, strict=True)]
         news = list(map(key, afters, self._players))
@@ -37,7 +37,7 @@ class _Shifts:
         self._last = dict(zip(self._players, news, strict=True))
         if True in duplicates:
             olds = [b"" if duplicate else old for old, duplicate in zip(olds, duplicates, strict=True)]
-        self._places, self._old_places = ([key[:end] for key in keys] if end else keys for keys in (news, olds))
+        self._places, self._old_places = self._target.places(news), self._target.places(olds)
         return Ask(self._target.name, [*self._places, *filter(None, self._old_places)])
 
     def write(self, ranking: Ranking | None) -> None:
