@@ -125,9 +125,6 @@ class Homes:
     ) -> Answers[R | None]:
         """Asks each home about its items. One that gives no answers leaves None for them all."""
         homes = self._homes_of(players)
-        if homes and homes.count(homes[0]) == len(homes):
-            given, stale = await ask(homes[0], items)
-            return given or [None] * len(items), stale
         groups: defaultdict[str, list[T]] = defaultdict(list)
         for life, item in zip(homes, items, strict=True):
             groups[life].append(item)
