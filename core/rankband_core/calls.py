@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 from msgspec import Struct
 
 from rankband_core.errors import Reason
-from rankband_core.formats import Effect, Held, Write
+from rankband_core.formats import Effect, Held, Records, Run, Write
 
 R = TypeVar("R")
 
@@ -49,10 +49,13 @@ class Declined(Struct, tag=True):
 Outcome = list[Effect] | Duplicate | Ruling | Declined | None
 
 
-class Submit(Call[list[Outcome]]):
-    """Answered once the keys are confirmed. The one call that a transport must never repeat."""
+class Submit(Call[list[Outcome] | Records]):
+    """Answered once the keys are confirmed. The one call that a transport must never repeat.
 
-    writes: list[Write]
+    A run that was decided as one is answered with its records.
+    """
+
+    writes: list[Write] | Run
 
 
 class Found(Struct, array_like=True):

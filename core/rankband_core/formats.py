@@ -1,16 +1,19 @@
 """What the store holds: a version byte, a checksum, then one of these as MessagePack.
 
-Fields are stored by position. Add new ones last, with a default; any other change needs a new version and a migration.
+Most fields are stored by position. Add new ones last, with a default; any other change needs a new version and a
+migration.
 
 A slot's state is *tables*, each mapping a player to bytes. A ladder is the table of its records; other facts about a
 player are tables too (see `names`), so one kind of change covers them all in replay and snapshots.
 """
 
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from typing import TypeVar
+from itertools import chain, repeat
+from typing import Any, TypeVar
 
 from msgspec import Struct, field, msgpack
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from xxhash import xxh3_64_digest
 
 from rankband_core.errors import Damaged, Misconfigured, Reason
@@ -120,7 +123,66 @@ class Change(Struct, array_like=True, gc=False):
     effects: list[Effect]
     previous: bytes  # the latest earlier entry with a change of this player: see `names.pointer`
     mark: bytes  # the hash of the event id, if there is one
-    bucket: int  # where the slot keeps that mark
+
+
+class Run(Struct, gc=False):
+    """Plain scores for the same ladders, with a column for each field in which they differ.
+
+    It stands for a `Write` each, at a fraction of the cost. All have event ids or none has, and none has a source.
+    """
+
+    like: Write  # with nothing in those fields
+    players: list[bytes]
+    scores: list[bytes]
+    times: list[bytes]
+    event_ids: list[bytes]
+    metadata: list[bytes]
+
+    def __len__(self) -> int:
+        return len(self.players)
+
+    def __iter__(self) -> Iterator[Write]:
+        like = self.like
+        action, board, ladders, stamped, caller = like.action, like.board, like.ladders, like.stamped, like.caller
+        for player, score, time, event_id, metadata in zip(*astuple(self)[1:], strict=True):
+            yield Write(action, player, board, ladders, score, time, stamped, event_id, metadata, "", 0, caller)
+
+    def some(self, indexes: Sequence[int]) -> "Run":
+        return Run(self.like, *_some(astuple(self)[1:], indexes))
+
+
+class Records(Struct, gc=False):
+    """The effects of a run's writes, with a column for each ladder."""
+
+    ladders: tuple[str, ...]
+    befores: list[list[bytes]]
+    afters: list[list[bytes]]
+
+    def __iter__(self) -> Iterator[list[Effect]]:
+        return map(list, zip(*map(zip, map(repeat, self.ladders), self.befores, self.afters), strict=True))
+
+    def some(self, indexes: Sequence[int]) -> "Records":
+        return Records(self.ladders, _some(self.befores, indexes), _some(self.afters, indexes))
+
+
+class RunChanges(Struct, array_like=True, gc=False):
+    """An accepted run: a column for each field of `Change`."""
+
+    run: Run
+    records: Records
+    previous: list[bytes]
+    marks: list[bytes]
+
+    def __iter__(self) -> Iterator[Change]:
+        return map(Change, self.run, self.records, self.previous, self.marks)
+
+    def some(self, indexes: Sequence[int]) -> "RunChanges":
+        rest = _some((self.previous, self.marks), indexes)
+        return RunChanges(self.run.some(indexes), self.records.some(indexes), *rest)
+
+
+def _some(columns: Sequence[list[Any]], indexes: Sequence[int]) -> list[list[Any]]:
+    return [[column[n] for n in indexes] for column in columns]
 
 
 class Pass(Struct, array_like=True, gc=False):
@@ -150,6 +212,10 @@ class Entry(Struct, array_like=True, gc=False):
     changes: list[Change]
     passes: list[Pass] = []
     erasures: list[Erasure] = []
+    runs: list[RunChanges] = []  # these came before the changes
+
+    def all_changes(self) -> list[Change]:
+        return list(chain(*self.runs, self.changes))
 
 
 class Generation(Struct, array_like=True):
@@ -158,7 +224,8 @@ class Generation(Struct, array_like=True):
     first_us: int
     last_us: int
     count: int
-    buckets: list[bytes]
+    mask: int  # picks a bucket from the bits of a mark's CRC-32, less the highest if there is no such bucket yet
+    buckets: list[bytearray]
 
 
 class Refusals(Struct, array_like=True):

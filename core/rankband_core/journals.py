@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, msgpack
 
 from rankband_core import formats
 from rankband_core.errors import Damaged
-from rankband_core.formats import Change
+from rankband_core.formats import Change, RunChanges
 from rankband_core.names import pointer_parts
 from rankband_core.store import Store
 from rankband_core.store.buckets import bucket_of
@@ -38,11 +38,18 @@ class Kept(Struct, array_like=True):
 
 
 class _Outline(Struct, array_like=True):
-    """The start of an `Entry`. Most of its changes are other players', and cost less left as they are."""
+    """An `Entry`. Most of its changes are other players', and cost less left as they are."""
 
     time_us: int
     confirmed: int
     changes: list[Raw]
+    passes: Raw
+    erasures: Raw
+    runs: list[RunChanges]
+
+    def changes_of(self, player: bytes) -> list[Change]:
+        in_runs = [change for run in self.runs for change in run.some(_indexes(run, player, own=True))]
+        return in_runs + [change for raw in self.changes if (change := _own(raw, player))]
 
 
 class _Dated(Struct, array_like=True):
@@ -72,13 +79,18 @@ def _own(raw: Raw, player: bytes) -> Change | None:
     return change if change and change.write.player == player else None
 
 
+def _indexes(changes: RunChanges, player: bytes, own: bool) -> list[int]:
+    return [n for n, one in enumerate(changes.run.players) if (one == player) == own]
+
+
 def without(entry: bytes, player: bytes) -> bytes:
     """An entry with a player's changes cut out, and every other byte as it was."""
     if player not in entry:
         return entry
-    fields: list[object] = [*formats.decode(entry, list[Raw])]
-    fields[2] = [raw for raw in formats.decode(entry, _Outline).changes if not _own(raw, player)]
-    return formats.encode(fields)
+    outline = formats.decode(entry, _Outline)
+    outline.changes = [raw for raw in outline.changes if not _own(raw, player)]
+    outline.runs = [run.some(kept) for run in outline.runs if (kept := _indexes(run, player, own=False))]
+    return formats.encode(outline)
 
 
 async def chain(store: Store, player: bytes, pointer: bytes) -> AsyncIterator[Link]:
@@ -89,7 +101,7 @@ async def chain(store: Store, player: bytes, pointer: bytes) -> AsyncIterator[Li
             await require_dropped(store, journal, position, await store.last_position(journal))
             return
         outline = formats.decode(entry, _Outline, entry_name(journal, position))
-        link = Link(pointer, outline.time_us, [change for raw in outline.changes if (change := _own(raw, player))])
+        link = Link(pointer, outline.time_us, outline.changes_of(player))
         if not link.changes:
             return
         yield link

@@ -8,7 +8,7 @@ A score is eight bytes a column and a time is eight bytes. Both compare as bytes
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
-from operator import itemgetter, sub
+from operator import add, itemgetter, sub
 from struct import Struct
 from zlib import crc32
 
@@ -20,6 +20,7 @@ END = b"\xff" * 41
 _BIAS = 1 << 63
 # Twice as fast as int.from_bytes of a slice.
 _read_word: Callable[..., tuple[int, ...]] = Struct(">Q").unpack_from
+_write_word = Struct(">Q").pack
 
 
 def slot_of(player: bytes) -> int:
@@ -28,6 +29,11 @@ def slot_of(player: bytes) -> int:
 
 def pack_time(time_us: int) -> bytes:
     return (time_us + _BIAS).to_bytes(8)
+
+
+def pack_times(first_us: int, count: int) -> Iterator[bytes]:
+    """A microsecond apart."""
+    return map(_write_word, range(first_us + _BIAS, first_us + _BIAS + count))
 
 
 def unpack_time(data: bytes) -> int:
@@ -56,6 +62,11 @@ class Layout:
             for (_, zero, sign), value in zip(self._columns[1:], subscores or (0, 0, 0), strict=False):
                 packed += (zero + sign * value).to_bytes(8)
         return packed
+
+    def pack_each(self, scores: Iterable[int]) -> Iterator[bytes]:
+        """With zeros for any subscores."""
+        words = map(_write_word, map(sub if self._sign < 0 else add, repeat(self._zero), scores))
+        return map(add, words, repeat(self.nothing[8:])) if self.score_end > 8 else words
 
     def score(self, data: bytes) -> int:
         """The first column of a record, a key or a cut."""

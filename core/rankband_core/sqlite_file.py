@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import queue
+import re
 import sqlite3
 import threading
 import time
@@ -21,6 +22,8 @@ LOCK_TIMEOUT_S = 10.0
 READERS = 2
 PAGE_BYTES = 4 << 20
 PAGE_ROWS = 1000
+_MERGED_MAX = 64
+_ROW = re.compile(r" VALUES (\([?, ]+\))$")
 
 Row = tuple[Any, ...]
 Statement = tuple[str, Sequence[object]]
@@ -44,7 +47,8 @@ class SqliteFile:
         self._path = path
         self._writer = writer
         # Callers wait for their writes, which bounds this queue. None ends it.
-        self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._writes: queue.SimpleQueue[list[_Write] | None] = queue.SimpleQueue()
+        self._this_turn: list[_Write] = []
         self._closed = False
         self._writing = threading.Lock()
         self._scrubber = Scrubber(path, writer, self._writing)
@@ -68,8 +72,16 @@ class SqliteFile:
         """Runs the statements atomically and syncs them. They run in their turn even if the caller is cancelled."""
         self._check_open()
         done = self._loop.create_future()
-        self._writes.put(_Write(statements, done))
+        if not self._this_turn:
+            self._loop.call_soon(self._hand_over)
+        self._this_turn.append(_Write(statements, done))
         await done
+
+    def _hand_over(self) -> None:
+        """Once a turn, so that the nodes of one process share a sync, and then reach each Redis together."""
+        if self._this_turn:
+            self._writes.put(self._this_turn)
+            self._this_turn = []
 
     async def read(self, sql: str, *values: object) -> list[Row]:
         return await self._read(sql, values, paged=False)
@@ -89,6 +101,7 @@ class SqliteFile:
     async def close(self) -> None:
         if not self._closed:
             self._closed = True
+            self._hand_over()
             self._writes.put(None)
             await asyncio.to_thread(self._finish)
 
@@ -130,7 +143,7 @@ class SqliteFile:
             while not self._writes.empty():
                 queued.append(self._writes.get())
             with self._writing:
-                self._write_group([write for write in queued if write])
+                self._write_group([write for writes in queued for write in writes or ()])
             if queued[-1] is None:
                 return
 
@@ -164,11 +177,21 @@ def _commit(connection: sqlite3.Connection, statements: list[Statement]) -> None
     # Every call into SQLite gives up the GIL and may wait to get it back, so a lone statement commits itself.
     if len(statements) == 1:
         connection.execute(*statements[0])
+    elif merged := _as_one(statements):
+        connection.execute(*merged)
     elif statements:
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             for statement in statements:
                 connection.execute(*statement)
+
+
+def _as_one(statements: list[Statement]) -> Statement | None:
+    """If they are a few of the same plain insert."""
+    texts = {sql for sql, _ in statements}
+    if len(texts) != 1 or len(statements) > _MERGED_MAX or not (row := _ROW.search(sql := texts.pop())):
+        return None
+    return sql + f", {row[1]}" * (len(statements) - 1), [value for _, values in statements for value in values]
 
 
 def _page(cursor: sqlite3.Cursor) -> Iterator[Row]:

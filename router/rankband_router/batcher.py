@@ -21,10 +21,12 @@ class Batcher(Generic[T, R]):
         self._gatherer = Gatherer(self._run)
         self.require_room = self._gatherer.require_room
 
-    def __call__(self, items: list[T]) -> asyncio.Future[Answers[R]]:
+    async def __call__(self, items: list[T]) -> Answers[R]:
+        if self._gatherer.idle:
+            return await self._gatherer.alone(self._work(items))
         future: asyncio.Future[Answers[R]] = asyncio.Future()
         self._gatherer.add((items, future), self._size(items))
-        return future
+        return await future
 
     def close(self) -> None:
         for _, future in self._gatherer.close():

@@ -4,6 +4,7 @@ Protobuf merges the repeats of a singular message. So a request that is parsed a
 repeated, yields a list for each field, in C.
 """
 
+from operator import attrgetter
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -17,8 +18,8 @@ _ITEMS_MIN = 8
 
 
 class Columns:
-    def __init__(self, request: type[Message], items: str, *plain: str) -> None:
-        """`plain` names the singular fields of an item that its columns may have."""
+    def __init__(self, request: type[Message], items: str, *plain: str, often_zero: str = "") -> None:
+        """`plain` names the singular fields that the columns may have. `often_zero` is a number among them."""
         listed = request.DESCRIPTOR.fields_by_name[items]
         assert isinstance(listed, FieldDescriptor) and listed.message_type
         file = FileDescriptorProto(name="columns.proto", syntax="proto3")
@@ -31,15 +32,19 @@ class Columns:
         self._parse: Any = GetMessages([file])["Request"].FromString
         self._items = items
         self._plain = plain
+        self._often_zero = often_zero
 
     def of(self, request: Message) -> dict[str, list[Any]]:
         """By field, with text as bytes. Nothing, unless the items set only plain fields, and all set the same ones."""
-        count = len(getattr(request, self._items))
+        count = len(items := getattr(request, self._items))
         if count < _ITEMS_MIN:
             return {}
         # Written anew, no item has a field twice, so a column of the right length has one value from each.
         request.DiscardUnknownFields()
-        columns = self._parse(request.SerializeToString()).merged.ListFields()
-        if any(field.name not in self._plain or len(column) != count for field, column in columns):
+        found = self._parse(request.SerializeToString()).merged.ListFields()
+        columns = {field.name: column[:] for field, column in found}
+        if columns.keys() - self._plain:
             return {}
-        return {field.name: column[:] for field, column in columns}
+        if self._often_zero and len(columns.get(self._often_zero, ())) < count:  # A zero is not sent.
+            columns[self._often_zero] = list(map(attrgetter(self._often_zero), items))
+        return columns if all(len(column) == count for column in columns.values()) else {}

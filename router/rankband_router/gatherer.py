@@ -1,12 +1,13 @@
 """Decides when the calls that have arrived start as one batch."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
 from rankband_core.errors import Failure, Reason
 
 C = TypeVar("C")
+R = TypeVar("R")
 
 # A batch this large gains nothing from waiting for more.
 _FULL_ITEMS = 500
@@ -25,7 +26,7 @@ class Gatherer(Generic[C]):
         self._work = work
         self._calls: list[C] = []
         self._items = 0
-        self._running: dict[asyncio.Task[None], tuple[list[C], int]] = {}
+        self._running: dict[asyncio.Future[None], tuple[list[C], int]] = {}
         self._unanswered = 0
         self._timer: asyncio.Handle | None = None
         self._had_company = False
@@ -44,6 +45,19 @@ class Gatherer(Generic[C]):
                 self._linger()
             else:
                 self._timer = asyncio.get_running_loop().call_soon(self._start)
+
+    @property
+    def idle(self) -> bool:
+        return not (self._running or self._timer or self._had_company)
+
+    async def alone(self, work: Awaitable[R]) -> R:
+        """When idle, a call can be its own batch in its own task, which saves three turns of the loop."""
+        running: asyncio.Future[None] = asyncio.Future()
+        self._running[running] = [], 0
+        try:
+            return await work
+        finally:
+            self._finished(running)
 
     def require_room(self, items_max: int) -> None:
         if self._unanswered >= items_max:
@@ -77,7 +91,7 @@ class Gatherer(Generic[C]):
         self._calls, self._items, self._timer = [], 0, None
         task.add_done_callback(self._finished)
 
-    def _finished(self, task: asyncio.Task[None]) -> None:
+    def _finished(self, task: asyncio.Future[None]) -> None:
         self._unanswered -= self._running.pop(task)[1]
         if self._timer:
             self._timer.cancel()

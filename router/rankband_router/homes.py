@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from itertools import repeat, starmap
 from operator import attrgetter, itemgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 from zlib import crc32
 
 from rankband_core import limits
 from rankband_core.calls import Call, Declined, Duplicate, Lookup, LookupProfile, Outcome, Profile, Ruling, Submit
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
-from rankband_core.formats import Effect, Write
+from rankband_core.formats import Effect, Records, Run, Write
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import DISPLAY_NAMES
 from rankband_core.shardmap.entries import Tenure
@@ -61,6 +61,24 @@ class Homes:
         outcomes, _ = await self._until_answered(self._writes, writes, wait_s)
         return outcomes
 
+    async def write_run(self, run: Run, wait_s: float = WAIT_S) -> list[Outcome] | Records:
+        """`write`, for what is a batch already."""
+        homes = self._homes_of(run.players)
+        groups = _grouped(homes, range(len(run)))
+        replies = await together(self._submit(life, run.some(indexes)) for life, indexes in groups.items())
+        whole = [reply for reply in replies if isinstance(reply, Records)]
+        if len(whole) < len(replies):
+            outcomes = _in_order(homes, groups, replies)
+            return await self.write_rest(list(run), outcomes) if wait_s else outcomes
+        befores = [_in_order(homes, groups, parts) for parts in zip(*(one.befores for one in whole), strict=True)]
+        afters = [_in_order(homes, groups, parts) for parts in zip(*(one.afters for one in whole), strict=True)]
+        return Records(run.like.ladders, befores, afters)
+
+    async def write_rest(self, writes: list[Write], outcomes: list[Outcome]) -> list[Outcome]:
+        """Goes on from a `write` that did not wait."""
+        revision = self._context.view.revision
+        return (await self._ask_again(self._writes, writes, (outcomes, False), revision, WAIT_S))[0]
+
     async def edit(self, write: Write) -> list[Effect] | Duplicate | Ruling:
         """One write, which raises unless it is accepted."""
         [outcome] = await self.write([write])
@@ -107,6 +125,12 @@ class Homes:
         results, stale = await batcher(items)
         if not wait_s or None not in results:
             return results, stale
+        return await self._ask_again(batcher, items, (results, stale), revision, wait_s)
+
+    async def _ask_again(
+        self, batcher: Asker[T, R | None], items: list[T], so_far: Answers[R | None], revision: int, wait_s: float
+    ) -> Answers[R | None]:
+        results, stale = so_far
         patience = Patience(self._context, wait_s)
         while (left := [n for n, result in enumerate(results) if result is None]) and await patience.again(revision):
             revision = self._context.view.revision
@@ -125,32 +149,45 @@ class Homes:
     ) -> Answers[R | None]:
         """Asks each home about its items. One that gives no answers leaves None for them all."""
         homes = self._homes_of(players)
-        groups: defaultdict[str, list[T]] = defaultdict(list)
-        for life, item in zip(homes, items, strict=True):
-            groups[life].append(item)
+        groups = _grouped(homes, items)
         replies = await together(starmap(ask, groups.items()))
-        answers = {life: iter(given or repeat(None)) for life, (given, _) in zip(groups, replies, strict=True)}
-        return list(map(next, map(answers.__getitem__, homes))), any(stale for _, stale in replies)
+        return _in_order(homes, groups, [given for given, _ in replies]), any(stale for _, stale in replies)
 
     async def _write_batch(self, writes: list[Write]) -> Answers[Outcome]:
-        return await self._scatter(writes, map(attrgetter("player"), writes), self._submit)
+        async def submit(life: str, own: list[Write]) -> Answers[Outcome]:
+            return list(await self._submit(life, own)), False
+
+        return await self._scatter(writes, map(attrgetter("player"), writes), submit)
 
     async def _lookup_batch(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
         return await self._scatter(asks, map(itemgetter(1), asks), self._look_up)
 
-    async def _submit(self, life: str, writes: list[Write]) -> Answers[Outcome]:
+    async def _submit(self, life: str, writes: list[Write] | Run) -> list[Outcome] | Records:
         # A home may have to wait for another node's lease to run out before its keys can be confirmed.
         timeout_s = 2 * self._context.settings.lease_s + WAIT_S
         try:
-            return await self._context.peers.call(life, Submit(writes), timeout_s), False
+            return await self._context.peers.call(life, Submit(writes), timeout_s)
         except Refused:
-            return [], False
+            return []
         except Failure as failure:
             declined = Declined(failure.reason, str(failure))
         except Unreachable as error:
             declined = Declined(Reason.OUTCOME_UNKNOWN, f"{error}; it may have counted, so retry with its event id")
-        return [declined] * len(writes), False
+        return [declined] * len(writes)
 
     async def _look_up(self, life: str, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
         found = await self._context.peers.attempt(life, Lookup(asks))
         return (found.values, found.stale) if found else ([], False)
+
+
+def _grouped(homes: list[str], items: Iterable[T]) -> dict[str, list[T]]:
+    groups: defaultdict[str, list[T]] = defaultdict(list)
+    for life, item in zip(homes, items, strict=True):
+        groups[life].append(item)
+    return groups
+
+
+def _in_order(homes: list[str], lives: Iterable[str], parts: Iterable[Iterable[Any]]) -> list[Any]:
+    """Undoes `_grouped`. An empty part leaves None for each of its items."""
+    answers = {life: iter(part or repeat(None)) for life, part in zip(lives, parts, strict=True)}
+    return list(map(next, map(answers.__getitem__, homes)))

@@ -1,12 +1,15 @@
 """Ranks for keys, as precisely as the caller asked: from the bands, or from the ladder's histogram."""
 
+import math
 from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.context import Context
-from rankband_core.histograms import Histograms
+from rankband_core.histograms import Counts, Histograms
 from rankband_core.limits import EXACT_TOP
 from rankband_router.bands import Bands
 from rankband_router.spots import Ask
@@ -16,6 +19,19 @@ _AGE_MAX_S = 60
 
 # The best and the worst that a rank can be, and the age of the histogram that says so.
 Estimate = tuple[int, int, float]
+
+
+class Estimates(NamedTuple):
+    ranks: Counts
+    bests: Counts
+    worsts: Counts
+    total: int
+    age_s: float
+
+
+def may_estimate(best: Any, age_s: float) -> Any:
+    """Takes one best rank, or a column of them."""
+    return (best > EXACT_TOP) & (age_s <= _AGE_MAX_S)
 
 
 class Ranking(Struct, gc=False):
@@ -75,15 +91,20 @@ class Places:
             rankings.append(ranking)
         return rankings
 
-    def _estimated(self, ask: Ask) -> Ranking | None:
+    def estimate(self, ask: Ask) -> Estimates | None:
         histogram = self._histograms.by_ladder.get(ask.ladder)
         # A closed period's ranks are final, and come from the store.
         if not histogram or self._view.dropped(ask.ladder):
             return None
         fewest, most = histogram.bounds(ask.keys)
-        ages_s = [self._histograms.age_s(ask.ladder)] * len(ask.keys)
-        estimates: list[Estimate | None] = list(zip((fewest + 1).tolist(), (most + 1).tolist(), ages_s, strict=True))
-        return Ranking(((fewest + most) // 2 + 1).tolist(), [histogram.total] * len(ask.keys), estimates)
+        age_s = self._histograms.age_s(ask.ladder)
+        return Estimates((fewest + most) // 2 + 1, fewest + 1, most + 1, histogram.total, age_s)
+
+    def _estimated(self, ask: Ask) -> Ranking | None:
+        if not (found := self.estimate(ask)):
+            return None
+        estimates: list[Estimate | None] = list(zip(found.bests.tolist(), found.worsts.tolist(), repeat(found.age_s)))
+        return Ranking(found.ranks.tolist(), [found.total] * len(estimates), estimates)
 
 
 def _unknown(count: int) -> Ranking:
@@ -99,5 +120,5 @@ def _not_to_estimate(ask: Ask, estimated: Ranking) -> list[int]:
     return [
         n
         for n, estimate in enumerate(estimated.estimates)
-        if not estimate or estimate[2] > _AGE_MAX_S or (estimate[0] <= EXACT_TOP and ask.keys[n])
+        if not (estimate and may_estimate(estimate[0] if ask.keys[n] else math.inf, estimate[2]))
     ]

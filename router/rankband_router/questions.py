@@ -1,7 +1,8 @@
 """Questions about ranks in one ladder, held as columns, and how their answers are written."""
 
-from collections.abc import Mapping
-from itertools import compress
+from collections.abc import Iterable, Mapping
+from itertools import compress, repeat
+from operator import add
 from typing import Any
 
 from rankband.v1 import leaderboard_pb2 as api
@@ -36,11 +37,10 @@ class Questions:
 
     def ask(self) -> Ask:
         key = self.target.layout.key
-        # A newcomer comes after those who have the score. For a player with no record, only the total is wanted.
         if self._newcomers:
-            keys = [score + END[:9] for score in self.records]
-        else:
-            keys = [record and key(record, player) for record, player in zip(self.records, self.players, strict=True)]
+            return newcomers_ask(self.target, self.records)
+        # For a player with no record, only the total is wanted.
+        keys = [record and key(record, player) for record, player in zip(self.records, self.players, strict=True)]
         return Ask(self.target.name, self.target.places(keys))
 
     def write(self, ranking: Ranking, stale: bool, names: Mapping[bytes, bytes] | None) -> None:
@@ -102,7 +102,12 @@ class Asked:
         newcomers = "score" in columns
         questions = (self.scores if newcomers else self.players)[target.name] = Questions(target, newcomers)
         questions.answers, questions.players = answers, columns.get("player") or [b""] * len(answers)
-        questions.records = list(map(target.layout.pack, columns.get("score", ())))
+        questions.records = list(target.layout.pack_each(columns.get("score", ())))
+
+
+def newcomers_ask(target: Target, scores: Iterable[bytes]) -> Ask:
+    """A newcomer comes after those who have the score."""
+    return Ask(target.name, target.places(list(map(add, scores, repeat(END[:9])))))
 
 
 def fail(answer: api.Rank, failure: Failure) -> None:

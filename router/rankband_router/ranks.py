@@ -14,6 +14,7 @@ from rankband_core.names import board_of, ladder_parts
 from rankband_core.targets import Target, Targets, target_named
 from rankband_router.bursts import Bursts
 from rankband_router.columns import Columns
+from rankband_router.estimates import write_estimates
 from rankband_router.fields import at_most, known_precision, packed_score, player_id
 from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, NoTime, home_not_ready
@@ -63,7 +64,9 @@ class Ranks:
         reply, asked, columns = api.GetRanksResponse(), Asked(), _PLAIN.of(request)
         if len(columns) == 1 and max(map(len, columns.get("player", [b""]))) <= limits.PLAYER_BYTES_MAX:
             [target] = await self._targets.find_each([request.ladder], hurried=False)
-            if isinstance(target, Target):
+            if isinstance(target, Target) and request.precision == api.PRECISION_APPROXIMATE:
+                write_estimates(reply, target, columns.get("score", []), self._places, asked)
+            if isinstance(target, Target) and not reply.ranks:
                 asked.alike(list(starmap(reply.ranks.add, repeat((), len(request.queries)))), target, columns)
         if not reply.ranks:
             await self._read_queries(request, reply, asked)

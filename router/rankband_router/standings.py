@@ -1,19 +1,21 @@
 """The ranks that a request's writes led to, and those they came from."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.boards import Board
 from rankband_core.errors import Failure, Unreachable
-from rankband_core.formats import Effect
+from rankband_core.names import board_of
 from rankband_core.targets import Target, target_named
 from rankband_router.places import Places, Ranking
 from rankband_router.spots import Ask
 
-# A write that was accepted: its result, its player, its effects, and whether that was earlier.
-Fed = tuple[api.SubmitResult, bytes, list[Effect], bool]
+# What accepted writes did to one ladder, as columns: the standing to fill in, the player, their record before and
+# after, and whether that was earlier.
+Moves = Iterable[Sequence[Any]]
 
 
 class _Shifts:
@@ -23,13 +25,10 @@ class _Shifts:
     before it, so every player of a match is told where they stood before that match.
     """
 
-    def __init__(self, target: Target) -> None:
-        self.rows: list[tuple[api.Standing, bytes, bytes, bytes, bool]] = []  # player, record before, after, duplicate
+    def __init__(self, target: Target, moves: Moves) -> None:
         self._target = target
-
-    def ask(self) -> Ask:
-        key = self._target.layout.key
-        self._standings, self._players, befores, afters, duplicates = zip(*self.rows, strict=True)
+        self._standings, self._players, befores, afters, duplicates = moves
+        key = target.layout.key
         olds = [before and key(before, player) for before, player in zip(befores, self._players, strict=True)]
         news = list(map(key, afters, self._players))
         # Each player's key before the request, if they had one, and after it.
@@ -38,7 +37,7 @@ class _Shifts:
         if True in duplicates:
             olds = [b"" if duplicate else old for old, duplicate in zip(olds, duplicates, strict=True)]
         self._places, self._old_places = self._target.places(news), self._target.places(olds)
-        return Ask(self._target.name, [*self._places, *filter(None, self._old_places)])
+        self.ask = Ask(self._target.name, [*self._places, *filter(None, self._old_places)])
 
     def write(self, ranking: Ranking | None) -> None:
         layout, shared = self._target.layout, _shared_fields(self._target.board, self._target.name)
@@ -75,23 +74,15 @@ class _Shifts:
                 standing.previous_rank = old_rank if old_rank > 1 else 1
 
 
-async def add_standings(fed: Sequence[Fed], board_for: Callable[[str], Board | None], places: Places) -> None:
-    ladders: dict[str, _Shifts] = {}
-    for result, player, effects, duplicate in fed:
-        for name, before, after in effects:
-            shifts = ladders.get(name)
-            if shifts is None:
-                if (board := board_for(name)) is None:
-                    continue
-                shifts = ladders[name] = _Shifts(target_named(board, name))
-            shifts.rows.append((result.standings.add(), player, before, after, duplicate))
-    asks = [shifts.ask() for shifts in ladders.values()]
+async def write_standings(moves: Mapping[str, Moves], boards: Mapping[str, Board], places: Places) -> None:
+    ladders = [_Shifts(target_named(boards[board_of(name)], name), own) for name, own in moves.items()]
+    asks = [shifts.ask for shifts in ladders]
     rankings: Sequence[Ranking | None]
     try:
         rankings = await places.of(asks, api.PRECISION_UNSPECIFIED, optional=True)
     except (Failure, Unreachable):  # The writes have counted, so their callers must not be told to send them again.
         rankings = [None] * len(asks)
-    for shifts, ranking in zip(ladders.values(), rankings, strict=True):
+    for shifts, ranking in zip(ladders, rankings, strict=True):
         shifts.write(ranking)
 
 

@@ -1,9 +1,10 @@
 """Checks submissions and packs them as writes."""
 
 from collections.abc import Sequence
-from itertools import repeat
 from operator import lt
 from typing import Any
+
+from msgspec.structs import replace
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
@@ -11,9 +12,9 @@ from rankband_core import limits
 from rankband_core.calls import Declined
 from rankband_core.context import Context
 from rankband_core.errors import Failure, invalid
-from rankband_core.formats import Action, Write
+from rankband_core.formats import Action, Run, Write
 from rankband_core.ingests import read_through_us
-from rankband_core.keys import pack_time
+from rankband_core.keys import pack_time, pack_times
 from rankband_core.names import ladder_name
 from rankband_core.score_rules import NO_RULES
 from rankband_core.shardmap.view import ShardMap
@@ -23,8 +24,11 @@ from rankband_router.evidence import IMPORTS, gather
 from rankband_router.feeds import ClusterFull, Room, Span, ladders_fed, span_at, span_of
 from rankband_router.fields import packed_score, player_id, short_text
 
+Packed = Run | Sequence[Write | Declined]
 _NO_SPAN = Span(0, 0, (), ())
-_PLAIN = Columns(api.SubmitScoresRequest, "submissions", "board", "player", "score", "event_id", "position")
+_PLAIN_FIELDS = ("board", "player", "score", "event_id", "metadata", "position")
+_PLAIN = Columns(api.SubmitScoresRequest, "submissions", *_PLAIN_FIELDS, often_zero="score")
+_BYTES_MAX = (limits.PLAYER_BYTES_MAX, limits.EVENT_ID_BYTES_MAX, limits.METADATA_BYTES_MAX)
 
 
 class Stamps:
@@ -74,36 +78,46 @@ class Packer:
         self._board_name: str | None = None
         self._spans: dict[str, Span] = {}  # the last of each board
 
-    def pack_request(self, request: api.SubmitScoresRequest) -> Sequence[Write | Declined]:
+    def pack_request(self, request: api.SubmitScoresRequest) -> Packed:
         columns = _PLAIN.of(request)
         return (columns and self._pack_alike(request.submissions[0], columns)) or self.pack_all(request.submissions)
 
-    def _pack_alike(self, first: api.Submission, columns: dict[str, list[Any]]) -> list[Write]:
+    def _pack_alike(self, first: api.Submission, columns: dict[str, list[Any]]) -> Run | list[Write]:
         """Packs the first, and copies it for the rest. Nothing if any could be refused, or feed other ladders."""
-        boards, players, scores = (columns.get(name, ()) for name in ("board", "player", "score"))
-        event_ids, positions = (columns.get(name, ()) for name in ("event_id", "position"))
+        boards, players, scores, event_ids, metadata, positions = (columns.get(name, []) for name in _PLAIN_FIELDS)
         if not (players and scores and len(set(boards)) == 1 and all(map(lt, positions, positions[1:]))):
             return []
-        if max(map(len, players)) > limits.PLAYER_BYTES_MAX:
-            return []
-        if max(map(len, event_ids), default=0) > limits.EVENT_ID_BYTES_MAX:
-            return []
-        stamps_us = range(self._now_us, self._now_us + len(players))
+        for texts, bytes_max in zip((players, event_ids, metadata), _BYTES_MAX, strict=True):
+            if max(map(len, texts), default=0) > bytes_max:
+                return []
         try:
-            like = self.pack(first, stamps_us[0])
+            like = self.pack(first, self._now_us)
         except Failure:
             like = None
         self._position = 0
-        if like is None or like.evidence or self.missed or stamps_us[-1] >= self._end_us:
+        if (
+            like is None
+            or like.evidence
+            or not like.ladders
+            or self.missed
+            or self._now_us + len(players) > self._end_us
+        ):
             self.missed.clear()
             return []
-        action, board, ladders, source, caller = like.action, like.board, like.ladders, like.source, like.caller
-        packed, times = map(self._board.columns.pack, scores), map(pack_time, stamps_us)
-        rows = zip(players, packed, times, event_ids or repeat(b""), positions or repeat(0), strict=False)
-        return [
-            Write(action, player, board, ladders, score, time, True, event_id, b"", source, position, caller)
-            for player, score, time, event_id, position in rows
-        ]
+        run = Run(
+            replace(like, player=b"", score=b"", time=b"", event_id=b"", metadata=b""),
+            players,
+            list(self._board.columns.pack_each(scores)),
+            list(pack_times(self._now_us, len(players))),
+            event_ids or [b""] * len(players),
+            metadata or [b""] * len(players),
+        )
+        if not self._source:
+            return run
+        writes = list(run)
+        for write, position in zip(writes, positions, strict=True):
+            write.source, write.position = like.source, position
+        return writes
 
     def pack_all(self, submissions: Sequence[api.Submission]) -> list[Write | Declined]:
         packed: list[Write | Declined] = []

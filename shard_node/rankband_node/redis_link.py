@@ -8,6 +8,7 @@ import asyncio
 import ssl
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import hiredis
@@ -20,6 +21,7 @@ T = TypeVar("T")
 Command = tuple[bytes | int, ...]
 _CONNECT_TIMEOUT_S = 3
 _SILENT_SECONDS_MAX = 5
+_LONG_COMMAND = 16
 
 
 class Link(Protocol):
@@ -78,7 +80,7 @@ class RedisLink(asyncio.Protocol):
             self._waiters.append(_Waiter(len(commands), read, future))
             if not self._unsent:
                 self._loop.call_soon(self._flush)
-            self._unsent += map(hiredis.pack_command, commands)  # type: ignore[arg-type]
+            self._unsent += map(_pack, commands)
         return future
 
     def _flush(self) -> None:
@@ -104,6 +106,20 @@ class RedisLink(asyncio.Protocol):
         if not self._broken.done():
             self._broken.set_result(cause)
             self._transport.abort()
+
+
+def _pack(command: Command) -> bytes:
+    """A long command has only bytes. Joining those takes a third of the time that hiredis does."""
+    if len(command) < _LONG_COMMAND:
+        return cast(bytes, hiredis.pack_command(command))  # type: ignore[arg-type]
+    pieces: list[Any] = [b"*%d" % len(command), *command, *command, b""]
+    pieces[1:-1:2], pieces[2:-1:2] = map(_length_line, map(len, command)), command  # type: ignore[arg-type]
+    return b"\r\n".join(pieces)
+
+
+@cache  # The limits on names and keys bound it.
+def _length_line(length: int) -> bytes:
+    return b"$%d" % length
 
 
 async def connect(url: str, password: str = "", tls: ssl.SSLContext | None = None) -> Link:

@@ -27,7 +27,7 @@ async def context(tmp_path):
 
 def entry(time_us, *players, previous=b""):
     writes = [Write(Action.RENAME, player, "", (), b"", b"", True, metadata=b"ann") for player in players]
-    return formats.encode(Entry(time_us, 0, [Change(one, [], previous, b"", 0) for one in writes], [Pass(1, "s", 2)]))
+    return formats.encode(Entry(time_us, 0, [Change(one, [], previous, b"") for one in writes], [Pass(1, "s", 2)]))
 
 
 async def test_stranded_and_uncounted_entries_are_cut_and_all_else_stays(context):

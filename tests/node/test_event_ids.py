@@ -1,11 +1,12 @@
 from rankband.v1 import types_pb2 as pb
-from rankband_core import limits
+from rankband_core import formats, limits
 from rankband_core.boards import Board, completed
 from rankband_core.calls import Duplicate
-from rankband_core.formats import Action, BoardVersion, Entry, Snapshot, Write
+from rankband_core.formats import Action, BoardVersion, Snapshot, Write
 from rankband_core.keys import SLOTS, pack_time
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
+from rankband_node.state.event_ids import mark_of
 from rankband_node.state.slot import Slot, apply
 
 WINDOW_S = 100
@@ -25,9 +26,10 @@ class Home:
         write = Write(Action.ADD, b"ann", self.board.id, ladders, score, pack_time(0), True, event_id)
         for slot in self.slots:
             slot.event_ids.forget_old(at_s * 10**6)
-        [outcome], changes, _ = decide([write], self.slots, self.view)
-        apply(Entry(at_s * 10**6, 0, changes), b"pointer", self.slots)
-        return "counted" if changes else "duplicate" if isinstance(outcome, Duplicate) else outcome.reason
+        [[outcome]], entry = decide([[write]], self.slots, self.view)
+        entry.time_us = at_s * 10**6
+        apply(entry, b"pointer", self.slots)
+        return "counted" if entry.changes else "duplicate" if isinstance(outcome, Duplicate) else outcome.reason
 
 
 def test_an_id_is_remembered_for_the_window_and_forgotten_within_two():
@@ -45,3 +47,14 @@ def test_a_full_memory_refuses_new_ids_and_still_knows_the_old(monkeypatch):
     outcomes = [home.submit(event_id, 0) for event_id in (b"a", b"b", b"c", b"a", b"")]
     assert outcomes == ["counted", "counted", "LIMIT_REACHED", "duplicate", "counted"]
     assert home.submit(b"c", WINDOW_S + 1) == "counted"
+
+
+def test_every_mark_is_found_as_the_buckets_split_and_after_a_snapshot():
+    slot, marks = Slot(0, 1, Snapshot(), WINDOW_S), [mark_of(b"ann", b"%d" % n, 7) for n in range(6_000)]
+    for mark in marks[:3_000]:
+        slot.event_ids.add(mark, 0)
+    slot = Slot(0, 1, formats.decode(formats.encode(slot.snapshot({})), Snapshot), WINDOW_S)
+    for mark in marks[3_000:5_000]:
+        slot.event_ids.add(mark, 0)
+    assert list(map(slot.event_ids.has, marks)) == [True] * 5_000 + [False] * 1_000
+    assert max(map(len, slot.event_ids.generations[0].buckets)) < 2_000

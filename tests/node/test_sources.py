@@ -40,8 +40,8 @@ class Home:
         self.slots[ANN] = Slot(ANN, 1, Snapshot(), 100)
 
     def send(self, *writes):
-        outcomes, changes, passes = decide(writes, self.slots, self.view)
-        apply(formats.decode(formats.encode(Entry(0, 0, changes, passes)), Entry), b"pointer", self.slots)
+        [outcomes], entry = decide([writes], self.slots, self.view)
+        apply(formats.decode(formats.encode(entry), Entry), b"pointer", self.slots)
         self.slots[ANN] = Slot(ANN, 1, formats.decode(formats.encode(self.slots[ANN].snapshot({})), Snapshot), 100)
         return [_fate(outcome) for outcome in outcomes]
 

@@ -11,7 +11,7 @@ from rankband_core import limits, names
 from rankband_core.boards import Board, completed
 from rankband_core.calls import Declined, Duplicate, Ruling
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, BoardVersion, Entry, Evidence, Snapshot, Write
+from rankband_core.formats import Action, BoardVersion, Evidence, Snapshot, Write
 from rankband_core.keys import pack_time
 from rankband_node.rules.decide import decide
 from rankband_node.rules.referee import lapsed
@@ -44,8 +44,9 @@ class Home:
 
     def commit(self, *writes):
         slots = [self.slot] * 256
-        outcomes, changes, passes = decide(writes, slots, self.view)
-        apply(Entry(NOON_US, 0, changes, passes), b"", slots)
+        [outcomes], entry = decide([writes], slots, self.view)
+        entry.time_us = NOON_US
+        apply(entry, b"", slots)
         return outcomes
 
     def rule(self, *args, **kwargs):

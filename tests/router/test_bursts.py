@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 from functools import wraps
+from itertools import starmap
 
 import pytest
 
@@ -91,10 +92,46 @@ async def test_each_write_counts_once_under_its_own_caller(stage, monkeypatch):
     assert sorted((it.player.decode(), it.caller) for it in sent) == sorted(zip(PLAYERS, callers[2:], strict=True))
 
 
+def match(*players, board="spare"):
+    return api.SubmitScoresRequest(submissions=[point(one, board).submission for one in players], with_rank=True)
+
+
+@told
+async def test_each_match_gets_its_own_results_and_counts_once(stage, monkeypatch):
+    await create_spare(stage)
+    await burst(stage, "SubmitScores", match(*PLAYERS))[0]
+    sides = [PLAYERS[:5], [], PLAYERS[5:]]
+    for score, refusing, strays in (2, None, []), (3, stage.home, []), (4, None, [match(""), match("a", board="no")]):
+        sent = watch_submits(stage, monkeypatch, refusing)
+        replies = await asyncio.gather(*burst(stage, "SubmitScores", *starmap(match, sides), *strays))
+        assert [[it.score for it in reply.results] for reply in replies[:3]] == [[score] * len(it) for it in sides]
+        assert all(it.standings[0].exact for reply in replies[:3] for it in reply.results)
+        assert [reply.results[0].error.reason for reply in replies[3:]] == ["INVALID_FIELD", "BOARD_NOT_FOUND"][
+            : len(strays)
+        ]
+        assert sorted(it.player.decode() for it in sent) == sorted(PLAYERS)
+        monkeypatch.undo()
+
+
+@told
+async def test_a_home_that_refuses_holds_up_only_the_matches_of_its_players(stage, monkeypatch):
+    await create_spare(stage)
+    await burst(stage, "SubmitScores", match(*PLAYERS))[0]
+    network = stage.cluster.network
+    monkeypatch.setattr(
+        network, "listeners", {name: it for name, it in network.listeners.items() if name != stage.home}
+    )
+    other = stage.players_of(stage.third)[0]
+    waiting, free = burst(stage, "SubmitScores", match(stage.player, other), match(other))
+    assert (await free).results[0].score == 3 and not waiting.done()
+    monkeypatch.undo()
+    assert [result.score for result in (await waiting).results] == [2, 2]
+
+
 @told
 async def test_a_write_that_counted_is_not_sent_to_its_boards_namesake(stage, monkeypatch):
     await create_spare(stage)
-    usual, counted, let_go = Homes.write, asyncio.Event(), asyncio.Event()
+    usual, counted, let_go = Homes.write_run, asyncio.Event(), asyncio.Event()
 
     async def answer_late(*arguments):
         outcomes = await usual(*arguments)
@@ -102,7 +139,7 @@ async def test_a_write_that_counted_is_not_sent_to_its_boards_namesake(stage, mo
         await let_go.wait()
         return outcomes
 
-    monkeypatch.setattr(Homes, "write", answer_late)
+    monkeypatch.setattr(Homes, "write_run", answer_late)
     [call] = burst(stage, "SubmitScore", point(stage.player))
     await counted.wait()
     await stage.callers.call("DeleteBoard", admin.DeleteBoardRequest(name="spare"))

@@ -67,9 +67,9 @@ def test_a_day_may_end_within_a_batch(before_midnight):
     definition = completed(pb.Board(name="b", windows=[pb.WINDOW_DAILY], columns=[{}, {}]), 0)
     board = Board(BoardVersion("0" * 12, 1, 7, definition.SerializeToString()))
     view, targets = ShardMap(MemoryRegistry()), SimpleNamespace(known_board=lambda name: board)
-    items = [{"board": "b", "player": f"p{n}", "score": n, "position": n} for n in range(1, 9)]
+    items = [{"board": "b", "player": f"p{n}", "score": n - 3, "metadata": f"m{n}", "position": n} for n in range(1, 9)]
     request, now_us = api.SubmitScoresRequest(submissions=items), 86_400 * 10**6 - before_midnight
     one, other = (Packer(view, targets, Room(view), now_us, "game", "file") for _ in range(2))
-    writes = one.pack_request(request)
+    writes = list(one.pack_request(request))
     assert (writes, one.held) == (other.pack_all(request.submissions), other.held)
     assert ["1970-01-01" in write.ladders[0] for write in writes] == [n < before_midnight for n in range(8)]

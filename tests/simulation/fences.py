@@ -37,6 +37,7 @@ _BANDS, _HOME, _WRITER = (
     "rankband_node.home.writer:Writer.",
 )
 _DECIDE, _CHORES = "rankband_node.rules.decide:_Batch.decide", "rankband_node.home.chores:Chores."
+_RUN = "rankband_node.rules.runs:decide_run"
 _ERASE = "rankband_node.admin.eraser:Eraser.erase"
 _HELD, _STALE = "await self._lease.held()", "not self._lease.holds()"
 
@@ -180,7 +181,14 @@ FENCES = {
         stories.unjournaled_at_the_close,
         "exact_scores",
     ),
-    "event id": Fence(_DECIDE, "slot.event_ids.has(mark, bucket)", "False", stories.retry_after_a_crash, "once"),
+    "event id": Fence(_DECIDE, "slot.event_ids.has(mark)", "False", stories.retry_after_a_crash, "once"),
+    "event id in a run": Fence(
+        _RUN,
+        "any(map(EventIds.has, [slot.event_ids for slot in homes], marks))",
+        "False",
+        stories.retry_after_a_crash,
+        "once",
+    ),
     "source position": Fence(
         "rankband_node.rules.sources:Sources.decide",
         "if position <= decided",
@@ -190,10 +198,13 @@ FENCES = {
     ),
     "record of a write": Fence(
         "rankband_node.rules.decide:_Batch._value",
-        "self._values[table].get(player)",
+        "self.values[table].get(player)",
         "None",
         stories.one_player_at_once,
         "durable",
+    ),
+    "record of a write in a run": Fence(
+        "rankband_node.rules.runs:_combined", "latest.get(player) or ", "", stories.one_player_at_once, "durable"
     ),
     "players seen": Fence(
         "rankband_router.walk:Walk.take", "seen.add(player)", "pass", stories.between_two_bands, "clean_pages"

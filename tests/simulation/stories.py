@@ -217,13 +217,16 @@ async def retry_after_a_crash(stage):
     for send in (with_id, in_order):
         await stage.callers.insist(send)
     await stage.replace(stage.home)
-    for send in (with_id, in_order):
+    # A write that has had to wait for its home is no longer a run.
+    for send in (with_id, in_order, with_id):
         await stage.callers.insist(send)
 
 
 @story
 async def one_player_at_once(stage):
-    await stage.callers.submit_all([(BOARD, stage.player, stage.gain()) for _ in range(3)])
+    """As a run, and then with a time, which keeps them from being one."""
+    for time in (None, START_US):
+        await stage.callers.submit_all([(BOARD, stage.player, replace(stage.gain(), time=time)) for _ in range(3)])
 
 
 @story

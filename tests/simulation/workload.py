@@ -57,6 +57,10 @@ class Workload:
         time = None if self._world.chance(0.6) else START_US + random.randrange(7) * 10**6
         return Attempt(action, score, time, identity, random.choice(["", *rules.segments, *rules.segments]))
 
+    def _plain(self, board):
+        write = self.write(board, self.new_id())
+        return replace(write, time=None, segment="")
+
     def new_id(self):
         return f"event-{next(self._ids)}"
 
@@ -78,6 +82,10 @@ class Workload:
                 # A match: one id serves all of its players.
                 event_id, action = self.new_id(), random.choice(["submit", "submit", "replace"])
                 writes = [(board, one, self.write(board, event_id, action)) for one in random.sample(PLAYERS, 3)]
+                send = partial(callers.submit_all, writes)
+            elif kind < 0.65:
+                # Plain scores, which travel as a run. A player may have several.
+                writes = [(board, one, self._plain(board)) for one in random.choices(PLAYERS, k=3)]
                 send = partial(callers.submit_all, writes)
             else:
                 send = partial(callers.submit, board, player, self.write(board, self.new_id()))

@@ -17,6 +17,8 @@ FLAGS = ("--shards", 2, "--lease", 2, "--retry-window", "36500d", "--journal-ret
 DAY, NOON = "2020-02-29", datetime(2020, 2, 29, 12, tzinfo=UTC)
 # More than one block of final standings, so that they have their indexes.
 CROWD = [f"p{number:03}" for number in range(300)]
+# Enough to be journaled as a run.
+RUN = [f"run-{number}" for number in range(24)]
 LARGEST = 2**63 - 1
 
 
@@ -62,6 +64,7 @@ def write_late(client):
     client.set_name("bob", "Bob")
     for _ in range(3):
         client.submit("coins", "cy", 1)
+    client.submit_many(submission("coins", "cy", 0, event_id=name) for name in RUN)
 
 
 def rows(entries):
@@ -115,6 +118,7 @@ def _check_closed_period(client):
 
 def _check_history(client):
     assert [change.event_id for change in client.history("ann", board="coins")] == ["late", "early"]
+    assert [change.event_id for change in client.history("cy", board="coins")][: len(RUN)] == RUN[::-1]
     assert next(iter(client.history("cy", board="laps"))).reason == "a wrong clock"
     assert {"CreateBoard", "DeleteBoard", "DisqualifyPlayer", "ErasePlayer"} <= {a.method for a in client.actions()}
     for player in ("erased-early", "erased-late"):
@@ -127,6 +131,7 @@ def _check_retries(client):
     results = client.submit_many(submission("coins", "ann", 1, event_id=name) for name in ("early", "late", "new"))
     results += client.submit_many([submission("coins", "bob", 1, position=n) for n in (1, 2, 3)], source="file")
     assert [result.duplicate for result in results] == [True, True, False] * 2
+    assert client.submit("coins", "cy", 1, event_id=RUN[0]).duplicate
 
 
 def _check_moderation(client):

@@ -70,7 +70,7 @@ class Eraser:
                 return
             time = begun or max(pack_time(clock.now_us()), asked.time if asked else b"")
             write = Write(Action.ERASE, player, "", (), b"", time, True, caller=asked.caller if asked else "")
-            change = Change(write, [*effects, (ERASING, begun, time)], slot.heads.get(player, b""), b"", 0)
+            change = Change(write, [*effects, (ERASING, begun, time)], slot.heads.get(player, b""), b"")
             key = slot.erased.key or clock.random_bits(8 * _KEY_BYTES).to_bytes(_KEY_BYTES)
             erasure = Erasure(slot.number, key, erasures.digest(key, player), time)
             await self._home.writer.commit_apart([change], [erasure])

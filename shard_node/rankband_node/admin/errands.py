@@ -82,7 +82,7 @@ class Errands:
             slot = self._writable(write)
             # With no head, the player has been erased meanwhile.
             if (head := slot.heads.get(write.player)) and not slot.value(ERASING, write.player):
-                await self._home.writer.commit_apart([Change(write, [], head, b"", 0)])
+                await self._home.writer.commit_apart([Change(write, [], head, b"")])
 
     async def _resnapshot(self, position: int) -> None:
         for slot in self._home.serving:

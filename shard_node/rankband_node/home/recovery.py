@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rankband_core import formats, journals
 from rankband_core.context import Context
 from rankband_core.errors import Damaged
-from rankband_core.formats import Change, Entry, Snapshot
+from rankband_core.formats import Entry, Snapshot
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import pointer
 from rankband_core.shardmap.lease import LifeEnded
@@ -75,7 +75,7 @@ async def _written_to(store: Store, numbers: list[int]) -> list[int]:
         return numbers
     for journal, first in (await store.journals()).items():
         async for position, data in store.read_journal(journal, first):
-            changes = formats.decode(data, Entry, journals.entry_name(journal, position)).changes
+            changes = formats.decode(data, Entry, journals.entry_name(journal, position)).all_changes()
             if found := {slot_of(change.write.player) for change in changes}.intersection(numbers):
                 return sorted(found)
     return []
@@ -96,7 +96,7 @@ async def _replay(context: Context, journal: str, starts: list[tuple[int, Recove
     """Applies a journal's tail to each slot, from after the position of its snapshot. Returns where it has a gap."""
     waiting = deque(sorted(starts, key=lambda start: start[0]))
     slots: list[Slot | None] = [None] * SLOTS
-    unconfirmed: deque[tuple[int, list[Change]]] = deque()
+    unconfirmed: deque[tuple[int, Entry]] = deque()
     reached, newest, last = waiting[0][0], waiting[-1][0], await context.store.last_position(journal)
     async for position, data in context.store.read_journal(journal, reached + 1):
         reached = position
@@ -105,7 +105,7 @@ async def _replay(context: Context, journal: str, starts: list[tuple[int, Recove
             slots[slot.number] = slot
         entry = formats.decode(data, Entry, journals.entry_name(journal, position))
         apply(entry, pointer(journal, position), slots)
-        unconfirmed.append((position, entry.changes))
+        unconfirmed.append((position, entry))
         while unconfirmed[0][0] <= entry.confirmed:
             unconfirmed.popleft()
         await asyncio.sleep(0)  # The lease must be renewed meanwhile.
@@ -114,8 +114,8 @@ async def _replay(context: Context, journal: str, starts: list[tuple[int, Recove
         return min(reached, last) + 1
     layout_of = cache(context.view.layout)
     dirty = {recovered.slot.number: recovered.dirty for _, recovered in starts}
-    for _, changes in unconfirmed:
-        for change in changes:
+    for _, entry in unconfirmed:
+        for change in entry.all_changes():
             if (states := dirty.get(slot_of(change.write.player))) is not None:
-                note_keys([change], layout_of, states)
+                note_keys((), [change], layout_of, states)
     return None

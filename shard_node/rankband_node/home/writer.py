@@ -3,18 +3,22 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from typing import TypeVar
 
 from rankband_core import formats
 from rankband_core.calls import Declined, Outcome
 from rankband_core.context import Context, persist
 from rankband_core.errors import Failure, Reason, Unreachable
-from rankband_core.formats import Change, Entry, Erasure, Write, refusal
+from rankband_core.formats import Change, Entry, Erasure, Records, Run, Write, refusal
 from rankband_core.names import is_partition, pointer
 from rankband_core.shardmap.lease import Lease
 from rankband_node.home.courier import Courier
 from rankband_node.rules.decide import decide
 from rankband_node.state.slot import Slot, apply, note_keys
+
+T = TypeVar("T")
+_Writes = list[Write] | Run
+_Outcomes = list[Outcome] | Records
 
 ENTRY_BYTES_MAX = 1 << 20
 # One write may pass ENTRY_BYTES_MAX, as it cannot be split, but not what Cassandra takes in a mutation.
@@ -46,7 +50,7 @@ class Writer:
         self._slots = slots
         self._courier = courier
         self._on_append = on_append
-        self._calls: list[tuple[list[Write], asyncio.Future[list[Outcome]]]] = []
+        self._calls: list[tuple[_Writes, asyncio.Future[_Outcomes]]] = []
         self._queued = 0
         self._wake = asyncio.Event()
         self._store_trouble = ""
@@ -58,12 +62,12 @@ class Writer:
             return f"the Redis of {node} is full; give it more memory, add a node or delete a board"
         return self._store_trouble
 
-    async def submit(self, writes: list[Write]) -> list[Outcome]:
+    async def submit(self, writes: _Writes) -> _Outcomes:
         if trouble := self.trouble:
             raise Failure(Reason.NOT_READY, trouble)
         if self._queued >= _QUEUED_WRITES_MAX:
             raise Failure(Reason.OVERLOADED, "too many writes are waiting; send them again in a moment")
-        decided: asyncio.Future[list[Outcome]] = asyncio.get_running_loop().create_future()
+        decided: asyncio.Future[_Outcomes] = asyncio.get_running_loop().create_future()
         self._calls.append((writes, decided))
         self._queued += len(writes)
         self._wake.set()
@@ -78,19 +82,12 @@ class Writer:
             await self._courier.room(_QUEUED_KEYS_MAX)
             async with self.between_batches:
                 calls = self._take_calls(max(_ENOUGH_WRITES, self._queued // 4))
-                writes = [write for call, _ in calls for write in call]
-                outcomes: list[Outcome] = []
-                count = _BATCH_WRITES_MAX
-                while len(outcomes) < len(writes):
-                    outcomes += (committed := await self._commit(writes[len(outcomes) : len(outcomes) + count]))
-                    count = len(committed)
-            at = 0
-            for call, decided in calls:
+                answers = await self._commit_all([call for call, _ in calls])
+            for (_, decided), outcomes in zip(calls, answers, strict=True):
                 if not decided.cancelled():
-                    decided.set_result(outcomes[at : at + len(call)])
-                at += len(call)
+                    decided.set_result(outcomes)
 
-    def _take_calls(self, enough: float = math.inf) -> list[tuple[list[Write], asyncio.Future[list[Outcome]]]]:
+    def _take_calls(self, enough: float = math.inf) -> list[tuple[_Writes, asyncio.Future[_Outcomes]]]:
         """The oldest calls, whole, until they have enough writes."""
         count = writes = 0
         while count < len(self._calls) and writes < enough:
@@ -101,32 +98,36 @@ class Writer:
             self._wake.clear()
         return [call for call in calls if not call[1].cancelled()]
 
-    async def _commit(self, writes: list[Write]) -> list[Outcome]:
-        """Commits as many of the first writes as fit in an entry."""
-        view, courier = self._context.view, self._courier
-        while True:
-            outcomes, changes, passes = decide(writes, self._slots, view)
-            entry = Entry(self._context.clock.now_us(), courier.confirmed_position, changes, passes)
-            data = formats.encode(entry)
-            if len(data) <= ENTRY_BYTES_MAX or len(writes) == 1:
-                break
-            writes = writes[: len(writes) // 2]
-        if len(data) > _WRITE_BYTES_MAX:
-            if writes[0].source and is_partition(writes[0].source):
-                return await self._commit([refusal(writes[0], _TOO_LARGE.reason)])
-            return [_TOO_LARGE]
+    async def _commit_all(self, calls: list[_Writes]) -> list[_Outcomes]:
+        """As one entry if they fit, and otherwise as several, in order."""
+        size = sum(map(len, calls))
+        if size <= _BATCH_WRITES_MAX:
+            answers, entry = decide(calls, self._slots, self._context.view)
+            entry.time_us, entry.confirmed = self._context.clock.now_us(), self._courier.confirmed_position
+            if len(data := formats.encode(entry)) <= (_WRITE_BYTES_MAX if size == 1 else ENTRY_BYTES_MAX):
+                await self._commit(entry, data, size)
+                return answers
+        if len(calls) > 1:
+            return [answer for half in _halves(calls) for answer in await self._commit_all(half)]
+        writes = list(calls[0])
+        if size > 1:
+            return [[outcome for half in _halves(writes) for outcome in (await self._commit_all([half]))[0]]]
+        if writes[0].source and is_partition(writes[0].source):
+            return await self._commit_all([[refusal(writes[0], _TOO_LARGE.reason)]])
+        return [[_TOO_LARGE]]
+
+    async def _commit(self, entry: Entry, data: bytes, size: int) -> None:
         clock, meters = self._context.clock, self._context.meters
-        if changes or passes:
+        if counts := bool(entry.runs or entry.changes or entry.passes):
             began_s = clock.elapsed_s()
             await persist(lambda: self._append(data), "append to the journal")
             meters.append_s.observe(clock.elapsed_s() - began_s)
             meters.journal_bytes += len(data)
-        meters.batch_writes.observe(len(writes))
+        meters.batch_writes.observe(size)
         # If the lease held after the append, any later home of these slots will find the entry.
         await self._lease.held()
-        if changes or passes:
+        if counts:
             self._apply(entry, len(data))
-        return outcomes
 
     async def commit_apart(self, changes: Sequence[Change] = (), erasures: Sequence[Erasure] = ()) -> None:
         """Commits what was decided elsewhere, as an entry of its own. Hold `between_batches` from deciding on.
@@ -144,7 +145,7 @@ class Writer:
     def _apply(self, entry: Entry, size: int) -> None:
         self.position = self._courier.queued_position = self.position + 1
         apply(entry, pointer(self._journal, self.position), self._slots)
-        note_keys(entry.changes, cache(self._context.view.layout), self._courier.queue)
+        note_keys(entry.runs, entry.changes, self._context.view.layout, self._courier.queue)
         self._courier.send()
         self._on_append(size)
 
@@ -157,3 +158,7 @@ class Writer:
                 decided.set_exception(Failure(Reason.NOT_READY, self._store_trouble))
             raise
         self._store_trouble = ""
+
+
+def _halves(items: list[T]) -> tuple[list[T], list[T]]:
+    return items[: len(items) // 2], items[len(items) // 2 :]

@@ -1,25 +1,24 @@
 """Decides a batch of writes. It reads the slots and the map and changes neither, so it can be run again."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from zlib import crc32
-
-from xxhash import xxh3_64_digest
 
 from rankband_core import limits
 from rankband_core.boards import Board
 from rankband_core.calls import Declined, Duplicate, Outcome
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, Change, Effect, Pass, Write
-from rankband_core.names import DISPLAY_NAMES, HIDDEN, membership_table, period_of
+from rankband_core.formats import Action, Change, Effect, Entry, Records, Run, Write
+from rankband_core.names import DISPLAY_NAMES, membership_table, period_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.memberships import place
 from rankband_node.rules.operators import combine, edit
 from rankband_node.rules.referee import Decision, Referee, repeated
+from rankband_node.rules.runs import decide_run
 from rankband_node.rules.sources import TOO_MANY_IDS, Sources
 from rankband_node.state import erasures
-from rankband_node.state.event_ids import BUCKETS
+from rankband_node.state.event_ids import mark_of
 from rankband_node.state.slot import Slot
 
 _DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
@@ -32,16 +31,26 @@ _JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it a
 
 
 def decide(
-    writes: Sequence[Write], slots: Sequence[Slot | None], view: ShardMap
-) -> tuple[list[Outcome], list[Change], list[Pass]]:
-    """An outcome for each write, and what to journal."""
+    calls: Sequence[list[Write] | Run], slots: Sequence[Slot | None], view: ShardMap
+) -> tuple[list[list[Outcome] | Records], Entry]:
+    """The outcomes of each call, and an entry to journal, which lacks its time and what is confirmed."""
     batch = _Batch(view)
     sources = Sources(batch.decide, batch.duplicate)
-    outcomes = [
-        (sources if write.source else batch).decide(slot, write) if (slot := slots[crc32(write.player) & 255]) else None
-        for write in writes
+    # Calls that wait together have no order, so runs may go first.
+    runs = [
+        decide_run(call, slots, view, batch.values, batch.marks) if isinstance(call, Run) else None for call in calls
     ]
-    return outcomes, batch.changes, sources.passes
+
+    def one_by_one(writes: Iterable[Write]) -> list[Outcome]:
+        return [
+            (sources if write.source else batch).decide(slot, write)
+            if (slot := slots[crc32(write.player) & 255])
+            else None
+            for write in writes
+        ]
+
+    outcomes = [run.records if run else one_by_one(call) for call, run in zip(calls, runs, strict=True)]
+    return outcomes, Entry(0, 0, batch.changes, sources.passes, runs=list(filter(None, runs)))
 
 
 def effects_of(slot: Slot, board: Board, write: Write, view: ShardMap) -> list[Effect] | Declined:
@@ -60,9 +69,9 @@ class _Batch:
         self._hiding = False  # whether the batch has hidden or restored anyone
         self._boards = view.boards_by_id
         self._shut = view.periods
-        self._values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
+        self.values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
         self._still_open: dict[tuple[str, ...], tuple[str, ...]] = {}
-        self._marks: set[bytes] = set()
+        self.marks: set[bytes] = set()
 
     def decide(self, slot: Slot, write: Write) -> Outcome:
         player = write.player
@@ -70,12 +79,10 @@ class _Batch:
         if board is None and write.action not in _BOARDLESS:
             return _NO_BOARD
 
-        mark, bucket = b"", 0
+        mark = b""
         if event_id := write.event_id:
-            # The length in the seed keeps ("ab", "c") apart from ("a", "bc").
-            mark = xxh3_64_digest(both := player + event_id, (board.seed if board else 0) + len(player))
-            bucket = crc32(both) % BUCKETS
-            if mark in self._marks or slot.event_ids.has(mark, bucket):
+            mark = mark_of(player, event_id, board.seed if board else 0)
+            if mark in self.marks or slot.event_ids.has(mark):
                 return self.duplicate(slot, write)
             if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:
                 return TOO_MANY_IDS
@@ -83,7 +90,7 @@ class _Batch:
             return refusal
 
         outcome: Outcome
-        if write.evidence or (((HIDDEN in slot.tables and player in slot.tables[HIDDEN]) or self._hiding) and board):
+        if write.evidence or ((self._hiding or slot.hides(player)) and board):
             if isinstance(decision := self._refereed(slot, board, write), Declined):
                 return decision
             write, effects, outcome = decision
@@ -93,16 +100,16 @@ class _Batch:
                 return outcome
             effects = outcome
         for table, _, after in effects:
-            self._values[table][player] = after
+            self.values[table][player] = after
         if mark:
-            self._marks.add(mark)
-        self.changes.append(Change(write, effects, slot.heads.get(player, b""), mark, bucket))
+            self.marks.add(mark)
+        self.changes.append(Change(write, effects, slot.heads.get(player, b""), mark))
         return outcome
 
     def _refereed(self, slot: Slot, board: Board | None, write: Write) -> Decision | Declined:
         self._hiding |= board is None
         value = partial(self._value, slot, player=write.player)
-        referee = Referee(self._view, slot, value, lambda: {**slot.tables, **self._values})
+        referee = Referee(self._view, slot, value, lambda: {**slot.tables, **self.values})
         return referee.decide(board, write, self._effects, lambda *given: _Batch(self._view)._effects(*given))
 
     def _effects(self, slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
@@ -159,13 +166,13 @@ class _Batch:
         return found
 
     def _value(self, slot: Slot, table: str, player: bytes) -> bytes:
-        value = self._values[table].get(player)
+        value = self.values[table].get(player)
         return slot.value(table, player) if value is None else value
 
     def _ladders_with(self, slot: Slot, write: Write) -> list[str]:
         """The open ladders of the write's board in which its player has a record."""
         prefix = write.board + "/"
-        tables = [table for table in {**slot.tables, **self._values} if table.startswith(prefix)]
+        tables = [table for table in {**slot.tables, **self.values} if table.startswith(prefix)]
         return [
             table for table in tables if self._value(slot, table, write.player) and period_of(table) not in self._shut
         ]

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from zlib import crc32
 
-from rankband_core.formats import Change, Entry, Refusals, Snapshot
+from rankband_core.formats import Change, Entry, Refusals, RunChanges, Snapshot
 from rankband_core.keys import Layout
-from rankband_core.names import HEADS
+from rankband_core.names import HEADS, HIDDEN
 from rankband_node.state import erasures, refusals
 from rankband_node.state.event_ids import EventIds
 
@@ -38,6 +38,9 @@ class Slot:
         values = self.tables.get(table)
         return values.get(player, b"") if values else b""
 
+    def hides(self, player: bytes) -> bool:
+        return HIDDEN in self.tables and player in self.tables[HIDDEN]
+
     def snapshot(self, unconfirmed: dict[str, list[bytes]]) -> Snapshot:
         """Shares this slot's containers, so encode it before anything else runs."""
         tables = {**self.tables, HEADS: self.heads}
@@ -54,6 +57,8 @@ def apply(entry: Entry, pointer: bytes, slots: Sequence[Slot | None]) -> None:
     for one in entry.passes:
         if (slot := slots[one.slot]) and one.refused:
             refusals.add(slot.refusals.setdefault(one.source, Refusals()), one.position, one.refused)
+    for run in entry.runs:
+        _apply_run(run, entry.time_us, pointer, slots)
     for change in entry.changes:
         write = change.write
         player = write.player
@@ -68,7 +73,7 @@ def apply(entry: Entry, pointer: bytes, slots: Sequence[Slot | None]) -> None:
         slot.heads[player] = pointer
         slot.traffic += 1
         if change.mark:
-            slot.event_ids.add(change.mark, change.bucket, entry.time_us)
+            slot.event_ids.add(change.mark, entry.time_us)
         if write.source:
             slot.sources[write.source] = write.position
             if write.origin:
@@ -85,21 +90,44 @@ def apply(entry: Entry, pointer: bytes, slots: Sequence[Slot | None]) -> None:
             slot.unscrubbed |= not erasure.time
 
 
-def note_keys(changes: Iterable[Change], layout_of: Callable[[str], Layout | None], states: KeyStates) -> None:
-    """Notes the keys that these changes remove and add."""
-    last_table, layout = "", None
-    keys: dict[bytes, bool] = {}
+def _apply_run(changes: RunChanges, time_us: int, pointer: bytes, slots: Sequence[Slot | None]) -> None:
+    players, records = changes.run.players, changes.records
+    homes = [slots[checksum & 255] for checksum in map(crc32, players)]
+    for ladder, afters in zip(records.ladders, records.afters, strict=True):
+        for slot, player, after in zip(homes, players, afters, strict=True):
+            if slot:
+                slot.tables[ladder][player] = after
+    for slot, player, mark in zip(homes, players, changes.marks, strict=True):
+        if slot:
+            slot.heads[player] = pointer
+            slot.traffic += 1
+            if mark:
+                slot.event_ids.add(mark, time_us)
+
+
+def note_keys(
+    runs: Iterable[RunChanges], changes: Iterable[Change], layout_of: Callable[[str], Layout | None], states: KeyStates
+) -> None:
+    """Notes the keys that these remove and add."""
+    for run in runs:
+        for ladder, befores, afters in zip(run.records.ladders, run.records.befores, run.records.afters, strict=True):
+            if layout := layout_of(ladder):
+                _note(zip(run.run.players, befores, afters, strict=True), layout, states[ladder])
+    moves: defaultdict[str, list[tuple[bytes, bytes, bytes]]] = defaultdict(list)
     for change in changes:
-        player = change.write.player
         for table, before, after in change.effects:
-            if table != last_table:
-                last_table, layout = table, layout_of(table)
-                keys = states[table] if layout else keys
-            if layout is None:
-                continue
-            old, new = before and layout.key(before, player), after and layout.key(after, player)
-            if old != new:
-                if old:
-                    keys[old] = False
-                if new:
-                    keys[new] = True
+            moves[table].append((change.write.player, before, after))
+    for table, own in moves.items():
+        if layout := layout_of(table):
+            _note(own, layout, states[table])
+
+
+def _note(moves: Iterable[tuple[bytes, bytes, bytes]], layout: Layout, keys: dict[bytes, bool]) -> None:
+    key = layout.key
+    for player, before, after in moves:
+        old, new = before and key(before, player), after and key(after, player)
+        if old != new:
+            if old:
+                keys[old] = False
+            if new:
+                keys[new] = True

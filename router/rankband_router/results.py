@@ -1,0 +1,100 @@
+"""Writes what callers are told of their submissions, all but their standings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count, takewhile
+from typing import cast
+
+from rankband.v1 import leaderboard_pb2 as api
+from rankband_core.boards import Board
+from rankband_core.calls import Declined, Duplicate, Outcome, Ruling
+from rankband_core.errors import Reason
+from rankband_core.formats import Effect, Records, Run, Write
+from rankband_core.names import is_ladder, ladder_parts, period_of
+from rankband_router.fields import write_score
+from rankband_router.patience import home_not_ready
+from rankband_router.rulings import write_ruling
+from rankband_router.standings import Moves
+from rankband_router.submissions import Packed
+
+_NO_HOME = Declined(Reason.NOT_READY, str(home_not_ready()))
+_NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
+
+
+def write_results(
+    results: Sequence[api.SubmitResult],
+    packed: Packed,
+    outcomes: Iterable[Outcome],
+    missed: Mapping[int, tuple[str, ...]],
+    boards: Mapping[str, Board],
+    with_rank: bool,
+) -> tuple[dict[int, Declined], dict[str, Moves]]:
+    """Gives those that failed, by index, and by ladder the standings that are wanted."""
+    if isinstance(packed, Run) and isinstance(outcomes, Records):
+        board = boards.get(packed.like.board)
+        if board and board.columns.score_end == 8:
+            return {}, _write_run(results, packed, outcomes, board, with_rank)
+    board_id, board = "", None
+    moves: defaultdict[str, list[tuple[object, ...]]] = defaultdict(list)
+    failures: dict[int, Declined] = {}
+    # Only those with a `Declined` for an outcome are not writes.
+    for n, write, effects, result in zip(count(), cast(Iterable[Write], packed), outcomes, results):
+        if effects is None or type(effects) is Declined:
+            failures[n] = _explained(effects or _NO_HOME, missed.get(id(write), ()))
+            continue
+        if write.board != board_id:
+            board = boards.get(board_id := write.board)
+        if board is None:
+            failures[n] = _NO_BOARD
+            continue
+        duplicate = False
+        if not isinstance(effects, list):
+            assert isinstance(effects, Duplicate | Ruling)
+            if ruling := effects if isinstance(effects, Ruling) else effects.ruling:
+                skipped = _skipped(write, ruling.effects) if ruling.effects else []
+                write_ruling(result, board, ruling, [*missed.get(id(write), ()), *skipped])
+                continue
+            effects, duplicate = effects.effects, True
+            result.duplicate = True
+        if board.segments.exclusive:
+            # The ladders that were fed come first; then the memberships, and what moved with them.
+            effects = list(takewhile(lambda effect: is_ladder(effect[0]), effects))
+        if (missed or len(effects) < len(write.ladders)) and not duplicate:
+            result.missed_periods.extend([*missed.get(id(write), ()), *_skipped(write, effects)])
+        if not effects:
+            continue
+        write_score(result, layout := board.columns, effects[0][2])
+        for _, before, after in effects:
+            if before[: layout.reached_end] != after[: layout.reached_end]:
+                result.changed = True
+                break
+        for ladder, before, after in effects if with_rank else ():
+            moves[ladder].append((result.standings.add(), write.player, before, after, duplicate))
+    return failures, {ladder: zip(*rows, strict=True) for ladder, rows in moves.items()}
+
+
+def _write_run(
+    results: Sequence[api.SubmitResult], run: Run, records: Records, board: Board, with_rank: bool
+) -> dict[str, Moves]:
+    for result, score in zip(results, board.columns.scores(records.afters[0]), strict=True):
+        result.score = score
+    end, moves = board.columns.reached_end, dict[str, Moves]()
+    for ladder, befores, afters in zip(records.ladders, records.befores, records.afters, strict=True):
+        for result, before, after in zip(results, befores, afters, strict=True):
+            if before[:end] != after[:end]:
+                result.changed = True
+        if with_rank:
+            moves[ladder] = [result.standings.add() for result in results], run.players, befores, afters, ()
+    return moves
+
+
+def _skipped(write: Write, effects: list[Effect]) -> list[str]:
+    """The periods that began to close while a write was on its way."""
+    fed = {period_of(ladder) for ladder, _, _ in effects}
+    return list(dict.fromkeys(ladder_parts(ladder)[1] for ladder in write.ladders if period_of(ladder) not in fed))
+
+
+def _explained(declined: Declined, missed: tuple[str, ...]) -> Declined:
+    if declined.reason is Reason.PERIOD_CLOSED and missed:
+        return Declined(declined.reason, f"time_us: is too late for {', '.join(missed)}; the board's grace has passed")
+    return declined
