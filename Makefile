@@ -74,9 +74,9 @@ chaos: .venv/installed test-servers
 overload: .venv/installed redis .cache/offer
 	$(BIN)/python -m tests.overload $(if $(LENGTH),--seconds $(LENGTH)) $(ARGS)
 
-.cache/offer: tests/overload/offer.go
+.cache/offer: $(wildcard tests/overload/*.go)
 	@command -v go >/dev/null || { echo "The load generator needs Go 1.21 or later on PATH."; exit 1; }
-	cd benchmarks/load && go build -o ../../$@ ../../$<
+	cd benchmarks/load && go build -o ../../$@ $(addprefix ../../,$^)
 
 # LENGTH=N runs for N seconds, and not 20 minutes.
 soak: .venv/installed redis

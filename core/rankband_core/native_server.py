@@ -40,7 +40,8 @@ class NativeServer:
         self._front = NativeGrpcFront(
             address,
             [],
-            io_threads=2,  # One falls behind sooner under overload, and calls pile up ahead of every limit.
+            # Calls pile up ahead of every limit if these fall behind, and on busy cores each thread gets an equal share.
+            io_threads=4,
             client_key_metadata="authorization",
             call_details=True,  # Without this it never says that a single call was cancelled, or ran out of time.
             keepalive_time_ms=keepalive_ms,

@@ -70,10 +70,9 @@ parser.add_argument("--only", choices=KINDS, action="append")
 parser.add_argument("--server", choices=["native", "grpcio"], action="append", help="auth or TLS means grpcio")
 options = parser.parse_args()
 
-# On two cores, the generator cannot send three times as many light calls as the service takes.
-usual, failed = [name for name in KINDS if name != "light"], []
+failed = []
 for server in options.server or ["native", "grpcio"]:
-    for kind in map(KINDS.get, options.only or usual):
+    for kind in map(KINDS.get, options.only or KINDS):
         print(title := f"{kind.name}, on {server}:", flush=True)
         with (
             tempfile.TemporaryDirectory(prefix="rankband-overload-") as folder,

@@ -1,15 +1,18 @@
 """Kinds of load, sent by offer.go, and an account of every write in them."""
 
+import base64
 import subprocess
 import tempfile
 import time
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import grpc
 import msgspec
 from google.rpc.error_details_pb2 import ErrorInfo
+from google.rpc.status_pb2 import Status
 
 from rankband import ladder, submission
 from rankband.v1 import leaderboard_pb2 as api
@@ -68,13 +71,18 @@ class Call(msgspec.Struct, rename="pascal"):
     code: int
     sent_s: float
     took_s: float
-    status: bytes | None
+    status: str
     reply: bytes | None
 
     @property
     def fate(self):
         """The service's reason, or else gRPC's code."""
-        return ErrorInfo.FromString(self.status).reason if self.status else _CODES[self.code]
+        return _reason(self.status) if self.status else _CODES[self.code]
+
+
+@cache
+def _reason(details):
+    return ErrorInfo.FromString(Status.FromString(base64.b64decode(details + "==")).details[0].value).reason
 
 
 class Offerer:

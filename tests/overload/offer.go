@@ -7,19 +7,15 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"log"
 	"os"
-	"runtime/debug"
 	"sync"
 	"time"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/status"
 )
+
+const connections = 4
 
 type load struct {
 	Port, InFlight, First    int // InFlight closes the loop, and Rate opens it
@@ -30,21 +26,15 @@ type load struct {
 }
 
 type outcome struct {
-	Number, Code  int
-	SentS, TookS  float64
-	Status, Reply []byte
+	Number, Code int
+	SentS, TookS float64
+	Status       string // the details, in base64
+	Reply        []byte
 }
 
-type passThrough struct{}
+var began = time.Now()
 
-func (passThrough) Name() string                   { return "proto" }
-func (passThrough) Marshal(in any) ([]byte, error) { return in.([]byte), nil }
-func (passThrough) Unmarshal(data []byte, out any) error {
-	if reply, kept := out.(*[]byte); kept {
-		*reply = bytes.Clone(data)
-	}
-	return nil
-}
+func nowS() float64 { return time.Since(began).Seconds() }
 
 func check(err error) {
 	if err != nil {
@@ -52,56 +42,38 @@ func check(err error) {
 	}
 }
 
-func (l *load) send(channel *grpc.ClientConn, number int, began time.Time) outcome {
-	request := bytes.ReplaceAll(l.Requests[number%len(l.Requests)], []byte("########"), fmt.Appendf(nil, "%08x", number))
-	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(l.DeadlineS*1e9))
-	defer cancel()
-	told := outcome{Number: number, SentS: time.Since(began).Seconds()}
-	var reply any = &struct{}{}
-	if l.Replies {
-		reply = &told.Reply
-	}
-	result := status.Convert(channel.Invoke(ctx, l.Method, request, reply, grpc.ForceCodec(passThrough{})))
-	told.Code, told.TookS = int(result.Code()), time.Since(began).Seconds()-told.SentS
-	for _, detail := range result.Proto().GetDetails() {
-		told.Status = detail.GetValue()
-	}
-	return told
-}
-
 func main() {
-	debug.SetGCPercent(800) // It shares the cores with the server.
 	var l load
 	check(json.NewDecoder(os.Stdin).Decode(&l))
-	var channels [4]*grpc.ClientConn
-	for n := range channels {
-		address, plain := fmt.Sprint("127.0.0.1:", l.Port), grpc.WithTransportCredentials(insecure.NewCredentials())
-		channel, err := grpc.NewClient(address, plain, grpc.WithNoProxy())
-		check(err)
-		channels[n] = channel
-	}
-
 	output := bufio.NewWriterSize(os.Stdout, 1<<20)
+	encoder, seats := json.NewEncoder(output), make(chan bool, l.InFlight)
 	var writing sync.Mutex
 	var calls sync.WaitGroup
-	seats, began := make(chan bool, l.InFlight), time.Now()
-	for sent := 0; time.Since(began).Seconds() < l.Seconds; sent++ {
+	ended := func(told *outcome) {
+		writing.Lock()
+		defer writing.Unlock()
+		check(encoder.Encode(told))
+		if l.InFlight > 0 {
+			<-seats
+		}
+		calls.Done()
+	}
+
+	began = time.Now()
+	var links [connections]*link
+	for n := range links {
+		links[n] = connect(&l, ended)
+	}
+	for sent := 0; nowS() < l.Seconds; sent++ {
 		if l.InFlight > 0 {
 			seats <- true
-		} else {
-			time.Sleep(time.Duration(float64(sent)/l.Rate*1e9) - time.Since(began))
+		} else if earlyS := float64(sent)/l.Rate - nowS(); earlyS > 0 {
+			time.Sleep(max(time.Duration(earlyS*1e9), time.Millisecond))
 		}
+		number := l.First + sent
+		request := bytes.ReplaceAll(l.Requests[number%len(l.Requests)], []byte("########"), fmt.Appendf(nil, "%08x", number))
 		calls.Add(1)
-		go func() {
-			defer calls.Done()
-			told := l.send(channels[sent%len(channels)], l.First+sent, began)
-			if l.InFlight > 0 {
-				<-seats
-			}
-			writing.Lock()
-			defer writing.Unlock()
-			check(json.NewEncoder(output).Encode(told))
-		}()
+		links[sent%connections].send(number, request)
 	}
 	calls.Wait()
 	check(output.Flush())
