@@ -40,7 +40,7 @@ class NativeServer:
         self._front = NativeGrpcFront(
             address,
             [],
-            # Calls pile up ahead of every limit if these fall behind, and on busy cores each thread gets an equal share.
+            # Calls pile up ahead of every limit if these fall behind, and busy cores are shared out by thread.
             io_threads=4,
             client_key_metadata="authorization",
             call_details=True,  # Without this it never says that a single call was cancelled, or ran out of time.
