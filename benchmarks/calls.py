@@ -125,7 +125,7 @@ def _against_ourselves(options: Options, work: Work, ours: System) -> Iterator[F
     pairs = [
         (
             "Approximate ranks for scores, 1,000 a call",
-            partial(work.reads, ours, ours.estimates, 1000, 8),
+            partial(work.reads, ours, ours.estimates, 1000, 8, times=5),
             "exact ranks",
             partial(work.reads, ours, ours.ranks, 1000, 8),
             5,

@@ -30,8 +30,11 @@ class Work:
     def idle_update_ms(self, system: System) -> float:
         return self.run(system, [self.update(system, 1, True) for _ in range(2000)], 1).p50_ms["write"]
 
-    def reads(self, system: System, ask: Callable[[list[int]], Request], size: int, in_flight: int) -> float:
-        steps = [(ask(self._crowd.anyone(size)), []) for _ in range(self.calls(size))]
+    def reads(
+        self, system: System, ask: Callable[[list[int]], Request], size: int, in_flight: int, times: int = 1
+    ) -> float:
+        """`times` makes that many more requests, for work that is so much faster."""
+        steps = [(ask(self._crowd.anyone(size)), []) for _ in range(times * self.calls(size))]
         return size * self.run(system, steps, in_flight).rate
 
     def tops(self, system: System, size: int, in_flight: int) -> float:

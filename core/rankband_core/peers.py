@@ -1,12 +1,12 @@
 """Calling another role, and being called, under the shard map's rules."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar, cast
 
 from rankband_core.calls import Call, Envelope
+from rankband_core.cutoff import Cutoff
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.entries import Life
@@ -35,30 +35,6 @@ class DirectTransport:
         if address not in self.receivers:
             raise Refused(f"nothing listens at {address}")
         return await self.receivers[address](envelope)
-
-
-class Cutoff:
-    """Waits that an owner can end early."""
-
-    def __init__(self) -> None:
-        self._timeouts: dict[asyncio.Timeout, None] = {}
-
-    async def wait(self, work: Awaitable[R], timeout_s: float | None, message: str) -> R:
-        """Raises `Unreachable` with the message when cut off or out of time."""
-        try:
-            async with asyncio.timeout(timeout_s) as timeout:
-                self._timeouts[timeout] = None
-                try:
-                    return await work
-                finally:
-                    del self._timeouts[timeout]
-        except TimeoutError:
-            raise Unreachable(message) from None
-
-    def cut(self) -> None:
-        for timeout in self._timeouts:
-            if not timeout.expired():
-                timeout.reschedule(0)
 
 
 class Peers:

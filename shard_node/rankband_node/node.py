@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from itertools import count
@@ -11,8 +12,9 @@ from msgspec.structs import replace
 from rankband_core.calls import Envelope
 from rankband_core.catalog import join
 from rankband_core.context import Context, persist, why_it_ended
+from rankband_core.cutoff import Cutoff
 from rankband_core.errors import Refused, Unreachable
-from rankband_core.peers import Cutoff, admit
+from rankband_core.peers import admit
 from rankband_core.shardmap.entries import LIVES, Life
 from rankband_core.shardmap.lease import Lease, LifeEnded, leased
 from rankband_node.bands.sorted_sets import SortedSets
@@ -50,7 +52,7 @@ class Node:
         running = self._running
         if running is None or running.life.id != envelope.life:
             raise Refused("its node is starting")
-        return await self._answering.wait(running.answer(envelope.call), None, "its node failed")
+        return await self._answering.wait(running.answer(envelope.call), math.inf, "its node failed")
 
     async def leave(self) -> None:
         """Asks to be emptied, and returns when it is, or when no other node is left to take its share."""

@@ -130,6 +130,19 @@ async def test_any_use_after_a_flush_ends_the_life_with_no_answer(redis, link, s
     assert answer is None or not answer.done()
 
 
+async def test_a_count_alone_needs_no_redis_while_the_range_is_known_to_hold_the_whole_set(link, sets, monkeypatch):
+    async def count():
+        return (await sets.sound([Probe("a", b"", b"\xfe\xff")]))[0].count
+
+    assert await count() == len(KEYS)
+    await sets.change([Part("a", b"", [b"new", b"newer"], KEYS[:1])])
+    with monkeypatch.context() as patch:
+        patch.setattr(link, "send", None)
+        assert await count() == len(KEYS) + 1
+    await sets.change([Part("a", b"", [b"inside", b"\xff"], [])])
+    assert await count() == await count() == len(KEYS) + 2
+
+
 async def test_a_broken_connection_ends_the_life(redis, link):
     redis.hang_up()
     with pytest.raises(LifeEnded, match="broke"):

@@ -79,7 +79,7 @@ class SimulatedRedis:
 
     def eval(self, script, _, name, start, *rest):
         if script == COUNTS_BEFORE:
-            return [self.zlexcount(name, start, b"(" + key) for key in rest]
+            return [self.zlexcount(name, b"[" + start, b"(" + key) for key in rest]
         assert script == KEY_AT_OFFSET
         [offset] = rest
         at = self.zlexcount(name, b"-", start) + offset

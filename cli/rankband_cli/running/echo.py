@@ -9,8 +9,9 @@ from contextlib import suppress
 
 from rankband_core.calls import AskReport, Envelope
 from rankband_core.context import Context, persist
+from rankband_core.cutoff import Cutoff
 from rankband_core.errors import Refused, Unreachable
-from rankband_core.peers import CALL_TIMEOUT_S, Cutoff, Receiver
+from rankband_core.peers import CALL_TIMEOUT_S, Receiver
 
 
 class Echo:

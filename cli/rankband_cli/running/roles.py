@@ -23,8 +23,8 @@ from rankband_core.auth.gate import Gate
 from rankband_core.auth.settings import HEALTH_DOOR, Security
 from rankband_core.client_tls import client_context
 from rankband_core.context import Context, Settings, persist
+from rankband_core.cutoff import Cutoff
 from rankband_core.health import IsServing
-from rankband_core.peers import Cutoff
 from rankband_core.services import Service
 from rankband_core.serving import GRACE_S, Listener
 from rankband_core.shardmap.etcd import EtcdSettings

@@ -22,10 +22,16 @@ from rankband_node.redis_link import Command, Link
 KEY_AT_OFFSET = b"""#!lua flags=no-writes
 local at = redis.call('ZLEXCOUNT', KEYS[1], '-', ARGV[1]) + ARGV[2]
 return redis.call('ZRANGE', KEYS[1], at, at)[1] or ''"""
-# A command for each key would cost this process three times what the loop costs Redis.
+# A command for each key would cost this process three times what the loop costs Redis. ZRANK is the quicker, but only
+# for a key that is there.
 COUNTS_BEFORE = b"""#!lua flags=no-writes
-local counts, call, name, start = {}, redis.call, KEYS[1], ARGV[1]
-for n = 2, #ARGV do counts[n - 1] = call('ZLEXCOUNT', name, start, '(' .. ARGV[n]) end
+local counts, call, name, misses = {}, redis.call, KEYS[1], 0
+local start, outside = '[' .. ARGV[1], call('ZLEXCOUNT', name, '-', '(' .. ARGV[1])
+for n = 2, #ARGV do
+  local rank = misses < 4 and call('ZRANK', name, ARGV[n])
+  if not rank then misses = misses + 1 end
+  counts[n - 1] = rank and rank - outside or call('ZLEXCOUNT', name, start, '(' .. ARGV[n])
+end
 return counts"""
 _SCRIPT_KEYS_MAX = 1_000
 
@@ -33,6 +39,7 @@ _SCRIPT_KEYS_MAX = 1_000
 class SortedSets:
     def __init__(self, link: Link, node: str, life: str) -> None:
         self.sizes: dict[str, int] = {}  # as of the replies read so far
+        self._bounds: dict[str, tuple[bytes, bytes]] = {}  # likewise: a range that is known to hold all of a set
         self._link = link
         self._node_prefix = f"rankband:{node}:"
         self._prefix = f"{self._node_prefix}{life}:"
@@ -85,6 +92,9 @@ class SortedSets:
                     added = 0
                 removed, added, size = _checked([removed, added, next(reply)])
                 self._expect(part.ladder, added - removed, size)
+                start, end = self._bounds.get(part.ladder, (b"", END))
+                if added and not (start <= part.present[0] and part.present[-1] < end):
+                    del self._bounds[part.ladder]
             return unfit
 
         return self._link.send(commands, read)
@@ -96,7 +106,7 @@ class SortedSets:
         name = self._name(ladder)
         if not ranges:
             self._written.remove(ladder)
-            self._link.send([(b"UNLINK", name)], lambda replies: (_checked(replies), self.sizes.pop(ladder, 0)))
+            self._link.send([(b"UNLINK", name)], lambda replies: (_checked(replies), self._forget(ladder)))
             return
         edges = [b"", *(edge for span in ranges for edge in span), END]
         gaps = [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
@@ -107,11 +117,16 @@ class SortedSets:
         )
 
     def sound(self, probes: Sequence[Probe]) -> asyncio.Future[list[Sounding]]:
+        if all(map(self._needs_only_size, probes)):
+            counted: asyncio.Future[list[Sounding]] = asyncio.Future()
+            counted.set_result([Sounding(self.sizes.get(probe.ladder, 0), [], [], []) for probe in probes])
+            return counted
         commands: list[Command] = []
         for probe in probes:
             name, start, end = self._name(probe.ladder), b"[" + probe.start, b"(" + probe.end
             for at in range(0, len(probe.places), _SCRIPT_KEYS_MAX):
-                commands.append((b"EVAL", COUNTS_BEFORE, b"1", name, start, *probe.places[at : at + _SCRIPT_KEYS_MAX]))
+                places = probe.places[at : at + _SCRIPT_KEYS_MAX]
+                commands.append((b"EVAL", COUNTS_BEFORE, b"1", name, probe.start, *places))
             for key, count in probe.scans:
                 if count >= 0:
                     commands.append((b"ZRANGE", name, b"[" + key, end, b"BYLEX", b"LIMIT", b"0", count))
@@ -121,6 +136,11 @@ class SortedSets:
             commands += [(b"ZLEXCOUNT", name, start, end), (b"ZCARD", name)]
         return self._link.send(commands, lambda replies: list(self._soundings(probes, _checked(replies))))
 
+    def _needs_only_size(self, probe: Probe) -> bool:
+        """Most bands of a read are only counted. What Redis has not yet answered is a write in flight."""
+        asks_more = probe.places or probe.scans or probe.offsets
+        return not asks_more and self._bounds.get(probe.ladder) == (probe.start, probe.end)
+
     def _soundings(self, probes: Sequence[Probe], replies: list[Any]) -> Iterator[Sounding]:
         at = 0
         for probe in probes:
@@ -128,10 +148,16 @@ class SortedSets:
             offsets_at = scans_at + len(probe.scans)
             count_at = offsets_at + len(probe.offsets)
             self._expect(probe.ladder, 0, replies[count_at + 1])
+            if 0 < replies[count_at] == replies[count_at + 1]:
+                self._bounds[probe.ladder] = probe.start, probe.end
             offsets = [key if key < probe.end else b"" for key in replies[offsets_at:count_at]]
             places = list(chain.from_iterable(replies[at:scans_at]))
             yield Sounding(replies[count_at], places, replies[scans_at:offsets_at], offsets)
             at = count_at + 2
+
+    def _forget(self, ladder: str) -> None:
+        self.sizes.pop(ladder, None)
+        self._bounds.pop(ladder, None)
 
     def _name(self, ladder: str) -> bytes:
         return (self._prefix + ladder).encode()
