@@ -47,13 +47,13 @@ class Declined(Struct, tag=True):
 
 # None: the slot is not served here, and nothing was done.
 Outcome = list[Effect] | Duplicate | Ruling | Declined | None
+# A run that was decided as one is answered with its records.
+Outcomes = list[Outcome] | Records
+NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
 
 
-class Submit(Call[list[Outcome] | Records]):
-    """Answered once the keys are confirmed. The one call that a transport must never repeat.
-
-    A run that was decided as one is answered with its records.
-    """
+class Submit(Call[Outcomes]):
+    """Answered once the keys are confirmed. The one call that a transport must never repeat."""
 
     writes: list[Write] | Run
 

@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, msgpack
 
 from rankband_core import formats
 from rankband_core.errors import Damaged
-from rankband_core.formats import Change, RunChanges
+from rankband_core.formats import Change, Entry, RunChanges
 from rankband_core.names import pointer_parts
 from rankband_core.store import Store
 from rankband_core.store.buckets import bucket_of
@@ -37,15 +37,10 @@ class Kept(Struct, array_like=True):
     horizon_us: int  # no entry later than this has been dropped
 
 
-class _Outline(Struct, array_like=True):
-    """An `Entry`. Most of its changes are other players', and cost less left as they are."""
+class _Outline(Entry):
+    """Most of an entry's changes are other players', and cost less left as they are."""
 
-    time_us: int
-    confirmed: int
-    changes: list[Raw]
-    passes: Raw
-    erasures: Raw
-    runs: list[RunChanges]
+    changes: list[Raw]  # type: ignore[assignment]
 
     def changes_of(self, player: bytes) -> list[Change]:
         in_runs = [change for run in self.runs for change in run.some(_indexes(run, player, own=True))]

@@ -23,7 +23,7 @@ class Batcher(Generic[T, R]):
 
     async def __call__(self, items: list[T]) -> Answers[R]:
         if self._gatherer.idle:
-            return await self._gatherer.alone(self._work(items))
+            return await self._gatherer.alone(self._work(items), self._size(items))
         future: asyncio.Future[Answers[R]] = asyncio.Future()
         self._gatherer.add((items, future), self._size(items))
         return await future

@@ -8,7 +8,6 @@ as the fault may be one call's. A write is tried again only if its answer is `No
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -21,23 +20,15 @@ from rankband_router.patience import NoTime
 K = TypeVar("K", bound=Hashable)
 Q = TypeVar("Q")
 R = TypeVar("R")
-T = TypeVar("T")
 # A board may have been created a moment ago, through another router.
 PATIENCE_MAY_HELP = (Reason.NOT_READY, Reason.BOARD_NOT_FOUND)
-
-
-@dataclass
-class Later(Generic[R]):
-    """An answer that needs patience, for a call that is partly done."""
-
-    finish: Callable[[], Coroutine[Any, Any, R]]
 
 
 class Bursts(Joinable[Q, R], Generic[K, Q, R]):
     def __init__(
         self,
         kind_of: Callable[[Q], K],
-        answer: Callable[[K, list[Q], bool], Awaitable[Sequence[R | Failure | NoTime | Later[R] | asyncio.Task[R]]]],
+        answer: Callable[[K, list[Q], bool], Awaitable[Sequence[R | Failure | NoTime | asyncio.Task[R]]]],
         size: Callable[[Q], int] | None = None,
         writes: bool = False,
     ) -> None:
@@ -47,7 +38,7 @@ class Bursts(Joinable[Q, R], Generic[K, Q, R]):
         self._size = size
         self._writes = writes
         self._gatherer = Gatherer(self._run)
-        self._apart: dict[asyncio.Task[Any], None] = {}
+        self._apart: dict[asyncio.Task[None], None] = {}
 
     def join(self, request: Q, settle: Settle[R]) -> None:
         try:
@@ -71,7 +62,7 @@ class Bursts(Joinable[Q, R], Generic[K, Q, R]):
         await self._settle(first, hurried=True)
 
     async def _settle(self, calls: list[tuple[K, Q, Settle[R]]], hurried: bool) -> None:
-        replies: Sequence[R | Exception | Later[R] | asyncio.Task[R]]
+        replies: Sequence[R | Exception | asyncio.Task[R]]
         try:
             replies = await self._answer(calls[0][0], [request for _, request, _ in calls], hurried)
         except Exception as error:  # It is the callers' to report.
@@ -83,8 +74,6 @@ class Bursts(Joinable[Q, R], Generic[K, Q, R]):
                 _pass_on(call[2], reply)
             elif isinstance(reply, asyncio.Task):
                 reply.add_done_callback(partial(_pass_on, call[2]))
-            elif isinstance(reply, Later):
-                self._spawn(reply.finish()).add_done_callback(partial(_pass_on, call[2]))
             elif isinstance(reply, Failure) and (self._writes or not hurried or reply.reason not in PATIENCE_MAY_HELP):
                 call[2](reply)
             elif len(self._apart) >= limits.CALLS_IN_FLIGHT_MAX:  # No other limit counts those whose callers gave up.
@@ -92,14 +81,13 @@ class Bursts(Joinable[Q, R], Generic[K, Q, R]):
             else:
                 self._spawn(self._settle([call], hurried=False))
 
-    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._apart[task] = None
         task.add_done_callback(self._apart.pop)
-        return task
 
 
-_UNFINISHED = (Failure, NoTime, Later, asyncio.Task)
+_UNFINISHED = (Failure, NoTime, asyncio.Task)
 
 
 def _pass_on(settle: Settle[R], task: asyncio.Task[R]) -> None:

@@ -25,13 +25,18 @@ _Claim = tuple[tuple[bytes, ...], bytes, bytes]  # a board's keys, a signature, 
 _VERDICTS: ContextVar[dict[_Claim, bool] | None] = ContextVar("verdicts", default=None)
 
 
+def signed_among(view: ShardMap, items: Iterable[object], count: int) -> list[api.Submission]:
+    """Those whose signatures may have to be checked."""
+    if len(view.boards) < count and not any(board.rules.verify_keys for board in view.boards.values()):
+        return []
+    return [item for item in items if isinstance(item, api.Submission) and item.signature]
+
+
 async def verify_ahead(view: ShardMap, targets: Targets, items: Iterable[object], count: int) -> None:
     """Checks a batch's signatures for `gather`, giving way after each: packing cannot, and they take seconds."""
-    if len(view.boards) < count and not any(board.rules.verify_keys for board in view.boards.values()):
-        return
     verdicts: dict[_Claim, bool] = {}
     _VERDICTS.set(verdicts)
-    if signed := [item for item in items if isinstance(item, api.Submission) and item.signature]:
+    if signed := signed_among(view, items, count):
         await targets.learn_of({item.board for item in signed})
     for item in signed:
         if (board := view.boards.get(item.board)) and board.rules.verify_keys:

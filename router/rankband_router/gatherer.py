@@ -50,10 +50,11 @@ class Gatherer(Generic[C]):
     def idle(self) -> bool:
         return not (self._running or self._timer or self._had_company)
 
-    async def alone(self, work: Awaitable[R]) -> R:
+    async def alone(self, work: Awaitable[R], items: int) -> R:
         """When idle, a call can be its own batch in its own task, which saves three turns of the loop."""
         running: asyncio.Future[None] = asyncio.Future()
-        self._running[running] = [], 0
+        self._running[running] = [], items
+        self._unanswered += items
         try:
             return await work
         finally:

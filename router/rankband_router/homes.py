@@ -8,7 +8,18 @@ from typing import Any, TypeVar
 from zlib import crc32
 
 from rankband_core import limits
-from rankband_core.calls import Call, Declined, Duplicate, Lookup, LookupProfile, Outcome, Profile, Ruling, Submit
+from rankband_core.calls import (
+    Call,
+    Declined,
+    Duplicate,
+    Lookup,
+    LookupProfile,
+    Outcome,
+    Outcomes,
+    Profile,
+    Ruling,
+    Submit,
+)
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
 from rankband_core.formats import Effect, Records, Run, Write
@@ -45,6 +56,7 @@ class Homes:
     def __init__(self, context: Context, finals: Finals) -> None:
         self._context = context
         self._writes: Batcher[Write, Outcome] = Batcher(self._write_batch)
+        self._in_runs = 0  # writes
         self._lookups: Batcher[tuple[str, bytes], bytes | None] = Batcher(self._lookup_batch)
         self._look_anywhere = finals.beside(self._lookups, FinalLadder.records, lambda _: None)
 
@@ -54,18 +66,22 @@ class Homes:
 
     def require_room(self) -> None:
         """Ask before packing. A write whose caller gave up is still on its way, and no other limit counts it."""
-        self._writes.require_room(2 * limits.ITEMS_IN_FLIGHT_MAX)
+        self._writes.require_room(2 * limits.ITEMS_IN_FLIGHT_MAX - self._in_runs)
 
     async def write(self, writes: list[Write], wait_s: float = WAIT_S) -> list[Outcome]:
         """None where a write found no home in time, and nothing was done. Only such writes are ever sent again."""
         outcomes, _ = await self._until_answered(self._writes, writes, wait_s)
         return outcomes
 
-    async def write_run(self, run: Run, wait_s: float = WAIT_S) -> list[Outcome] | Records:
+    async def write_run(self, run: Run, wait_s: float = WAIT_S) -> Outcomes:
         """`write`, for what is a batch already."""
         homes = self._homes_of(run.players)
         groups = _grouped(homes, range(len(run)))
-        replies = await together(self._submit(life, run.some(indexes)) for life, indexes in groups.items())
+        self._in_runs += len(run)
+        try:
+            replies = await together(self._submit(life, run.some(indexes)) for life, indexes in groups.items())
+        finally:
+            self._in_runs -= len(run)
         whole = [reply for reply in replies if isinstance(reply, Records)]
         if len(whole) < len(replies):
             outcomes = _in_order(homes, groups, replies)
@@ -162,7 +178,7 @@ class Homes:
     async def _lookup_batch(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
         return await self._scatter(asks, map(itemgetter(1), asks), self._look_up)
 
-    async def _submit(self, life: str, writes: list[Write] | Run) -> list[Outcome] | Records:
+    async def _submit(self, life: str, writes: list[Write] | Run) -> Outcomes:
         # A home may have to wait for another node's lease to run out before its keys can be confirmed.
         timeout_s = 2 * self._context.settings.lease_s + WAIT_S
         try:

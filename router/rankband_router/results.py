@@ -7,7 +7,7 @@ from typing import cast
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.boards import Board
-from rankband_core.calls import Declined, Duplicate, Outcome, Ruling
+from rankband_core.calls import NO_BOARD, Declined, Duplicate, Outcome, Ruling
 from rankband_core.errors import Reason
 from rankband_core.formats import Effect, Records, Run, Write
 from rankband_core.names import is_ladder, ladder_parts, period_of
@@ -18,7 +18,6 @@ from rankband_router.standings import Moves
 from rankband_router.submissions import Packed
 
 _NO_HOME = Declined(Reason.NOT_READY, str(home_not_ready()))
-_NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
 
 
 def write_results(
@@ -45,7 +44,7 @@ def write_results(
         if write.board != board_id:
             board = boards.get(board_id := write.board)
         if board is None:
-            failures[n] = _NO_BOARD
+            failures[n] = NO_BOARD
             continue
         duplicate = False
         if not isinstance(effects, list):

@@ -1,23 +1,22 @@
 """The calls of LeaderboardService that change scores."""
 
 from collections.abc import Sequence
-from functools import partial
-from itertools import accumulate, pairwise, repeat, starmap
-from typing import cast
+from itertools import accumulate, compress, pairwise, repeat, starmap
+from typing import NamedTuple, cast
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.auth.caller import current_caller
-from rankband_core.calls import Declined, Outcome
+from rankband_core.calls import Declined, Outcome, Outcomes
 from rankband_core.context import Context
 from rankband_core.errors import Failure
 from rankband_core.formats import Action, Records, Run, Write
 from rankband_core.names import is_ladder
 from rankband_core.targets import Targets
-from rankband_router.bursts import PATIENCE_MAY_HELP, Bursts, Later
+from rankband_router.bursts import PATIENCE_MAY_HELP, Bursts
 from rankband_router.edits import edit, require_open
-from rankband_router.evidence import verify_ahead
+from rankband_router.evidence import signed_among, verify_ahead
 from rankband_router.feeds import Room
 from rankband_router.fields import at_most, error_message, player_id, short_text
 from rankband_router.homes import Homes
@@ -27,9 +26,14 @@ from rankband_router.results import write_results
 from rankband_router.standings import write_standings
 from rankband_router.submissions import Packed, Packer, Stamps
 
-_Outcomes = list[Outcome] | Records
 # Calls with up to this many submissions, such as a match's, are answered in bursts.
 _MATCH_SIZE_MAX = 200
+
+
+class _PartlySent(NamedTuple):
+    packer: Packer
+    writes: list[Write]
+    outcomes: list[Outcome]
 
 
 class Writes:
@@ -42,6 +46,7 @@ class Writes:
         self._stamps = Stamps(context)
         self._room = Room(context.view)
         self.submit_score = Bursts(_kind_of, self._submit_each, writes=True)
+        self.matches: Bursts[tuple[bool, str], api.SubmitScoresRequest, api.SubmitScoresResponse | _PartlySent | None]
         self.matches = Bursts(_kind_of, self._submit_matches, lambda request: len(request.submissions), writes=True)
 
     async def _submit_each(
@@ -69,15 +74,23 @@ class Writes:
 
     async def submit_scores(self, request: api.SubmitScoresRequest) -> api.SubmitScoresResponse:
         size = at_most(len(request.submissions), "submissions", limits.SUBMISSIONS_MAX)
-        if size <= _MATCH_SIZE_MAX and not (request.source or request.replace or request.HasField("only")):
-            return await self.matches(request)
-        return await self._submit_alone(request, current_caller().subject)
+        ordinary = size <= _MATCH_SIZE_MAX and not (request.source or request.replace or request.HasField("only"))
+        joins = ordinary and not signed_among(self._view, request.submissions, size)
+        # Whatever needs patience is done here, so that it ends when the caller gives up.
+        match await self.matches(request) if joins else None:
+            case api.SubmitScoresResponse() as reply:
+                return reply
+            case _PartlySent(packer, writes, so_far):
+                outcomes = await self._homes.write_rest(writes, so_far)
+                return (await self._replies([size], packer, writes, outcomes, request.with_rank))[0]
+        return await self._submit_alone(request)
 
-    async def _submit_alone(self, request: api.SubmitScoresRequest, caller: str) -> api.SubmitScoresResponse:
+    async def _submit_alone(self, request: api.SubmitScoresRequest) -> api.SubmitScoresResponse:
         short_text(request.source, "source", limits.EVENT_ID_BYTES_MAX)
         self._homes.require_room()
         size, only = len(request.submissions), request.only if request.HasField("only") else None
         await verify_ahead(self._view, self._targets, request.submissions, size)
+        caller = current_caller().subject
         packer = self._packer(size, caller, request.source, only, request.replace)
         packed = packer.pack_request(request)
         if packer.declined:
@@ -90,28 +103,26 @@ class Writes:
 
     async def _submit_matches(
         self, kind: tuple[bool, str], requests: list[api.SubmitScoresRequest], hurried: bool
-    ) -> Sequence[api.SubmitScoresResponse | NoTime | Later[api.SubmitScoresResponse]]:
-        (with_rank, caller), sizes = kind, [len(request.submissions) for request in requests]
-        if not hurried:
-            return [await self._submit_alone(request, caller) for request in requests]
+    ) -> Sequence[api.SubmitScoresResponse | _PartlySent | None]:
+        """None for a call that must go alone, with nothing done."""
         self._homes.require_room()
+        (with_rank, caller), sizes = kind, [len(request.submissions) for request in requests]
         together, packer = api.SubmitScoresRequest(), self._packer(sum(sizes), caller)
         for request in requests:
             together.MergeFrom(request)
-        packed = packer.pack_request(together)
-        if packer.declined or packer.held:  # A board may be new to this router, or a ladder to the cluster.
+        packed, spans = packer.pack_request(together), list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
+        if packer.held:  # A new ladder's room is held until all of a call's writes have their outcomes.
             self._room.release(packer.held)
-            return [NoTime()] * len(requests)
+            return [None] * len(requests)
+        if packer.declined and isinstance(packed, list):  # A board may only be new to this router.
+            sound = [Declined not in map(type, packed[span]) for span in spans]
+            replies = iter(await self._submit_matches(kind, list(compress(requests, sound)), hurried))
+            return [next(replies) if is_sound else None for is_sound in sound]
         outcomes = await self._send(packer, packed, 0)
         if isinstance(outcomes, Records) or None not in outcomes:
             return await self._replies(sizes, packer, packed, outcomes, with_rank)
-        writes, so_far = cast(list[Write], list(packed)), outcomes
-
-        async def finish(start: int, end: int) -> api.SubmitScoresResponse:
-            settled = await self._homes.write_rest(writes[start:end], so_far[start:end])
-            return (await self._replies([end - start], packer, writes[start:end], settled, with_rank))[0]
-
-        return [Later(partial(finish, *span)) for span in pairwise(accumulate(sizes, initial=0))]
+        writes = cast(list[Write], list(packed))
+        return [_PartlySent(packer, writes[span], outcomes[span]) for span in spans]
 
     async def delete_score(self, request: api.DeleteScoreRequest) -> api.DeleteScoreResponse:
         ladder, board = request.ladder, await self._targets.board(request.ladder.board)
@@ -130,7 +141,7 @@ class Writes:
     ) -> Packer:
         return Packer(self._view, self._targets, self._room, self._stamps.reserve(size), caller, source, only, replace)
 
-    async def _send(self, packer: Packer, packed: Packed, wait_s: float) -> _Outcomes:
+    async def _send(self, packer: Packer, packed: Packed, wait_s: float) -> Outcomes:
         writes = cast(list[Write], [one for one in packed if isinstance(one, Write)] if packer.declined else packed)
         try:
             if isinstance(packed, Run):
@@ -148,7 +159,7 @@ class Writes:
         return [next(rest) if isinstance(one, Write) else one for one in packed]
 
     async def _replies(
-        self, sizes: list[int], packer: Packer, packed: Packed, outcomes: _Outcomes, with_rank: bool
+        self, sizes: list[int], packer: Packer, packed: Packed, outcomes: Outcomes, with_rank: bool
     ) -> list[api.SubmitScoresResponse]:
         """For calls of these sizes, whose submissions were packed together."""
         replies, results = [api.SubmitScoresResponse() for _ in sizes], list[api.SubmitResult]()
@@ -160,7 +171,7 @@ class Writes:
         return replies
 
     async def _report(
-        self, results: list[api.SubmitResult], packer: Packer, packed: Packed, outcomes: _Outcomes, with_rank: bool
+        self, results: list[api.SubmitResult], packer: Packer, packed: Packed, outcomes: Outcomes, with_rank: bool
     ) -> dict[int, Declined]:
         """Fills in the results, but for those that failed, which it gives by index."""
         boards = self._view.boards_by_id

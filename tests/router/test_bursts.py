@@ -17,6 +17,7 @@ from rankband_core.workload import Workload
 from rankband_router.bursts import Bursts
 from rankband_router.homes import Homes
 from rankband_router.patience import NoTime
+from rankband_router.writes import Writes
 from tests.simulation.run import simulate
 from tests.simulation.stage import CURRENT, story
 from tests.simulation.workload import BOARD, PLAYERS
@@ -126,6 +127,52 @@ async def test_a_home_that_refuses_holds_up_only_the_matches_of_its_players(stag
     assert (await free).results[0].score == 3 and not waiting.done()
     monkeypatch.undo()
     assert [result.score for result in (await waiting).results] == [2, 2]
+
+
+@told
+async def test_a_match_whose_caller_gave_up_is_not_sent_again(stage, monkeypatch):
+    await create_spare(stage)
+    await burst(stage, "SubmitScores", match(*PLAYERS))[0]
+    network = stage.cluster.network
+    monkeypatch.setattr(
+        network, "listeners", {name: it for name, it in network.listeners.items() if name != stage.home}
+    )
+    [call] = burst(stage, "SubmitScores", match(stage.player))
+    await asyncio.sleep(0.4)
+    call.cancel()
+    monkeypatch.undo()
+    await asyncio.sleep(2)
+    assert (await burst(stage, "GetRank", rank_of(stage.player, "spare"))[0]).rank.entry.score == 1
+
+
+@told
+async def test_matches_whose_callers_gave_up_keep_their_room(stage, monkeypatch):
+    await create_spare(stage)
+    await burst(stage, "SubmitScores", match(*PLAYERS))[0]
+    monkeypatch.setattr(limits, "ITEMS_IN_FLIGHT_MAX", len(PLAYERS))
+    stage.delay(Submit, 1, times=100)
+    for _ in range(2):
+        [call] = burst(stage, "SubmitScores", match(*PLAYERS))
+        await asyncio.sleep(0.1)
+        call.cancel()
+    assert await burst(stage, "SubmitScores", match(stage.player))[0] == Reason.OVERLOADED
+    stage.delay(Submit, 0)
+    await asyncio.sleep(2)
+    assert (await burst(stage, "SubmitScores", match(stage.player))[0]).results[0].score == 4
+
+
+@told
+async def test_a_bad_or_signed_match_goes_alone_and_the_rest_stay_together(stage, monkeypatch):
+    await create_spare(stage)
+    await burst(stage, "SubmitScores", match(*PLAYERS))[0]
+    usual, alone = Writes._submit_alone, []
+    monkeypatch.setattr(
+        Writes, "_submit_alone", lambda writes, request: alone.append(request) or usual(writes, request)
+    )
+    bad, signed = match(""), match(stage.player)
+    signed.submissions[0].signature = b"s" * 64
+    await asyncio.gather(*burst(stage, "SubmitScores", match(*PLAYERS), bad, signed, match(stage.player)))
+    assert alone == [signed, bad]
 
 
 @told

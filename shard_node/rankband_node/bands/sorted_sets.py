@@ -7,6 +7,7 @@ lost or gained keys behind its back, and that ends the life.
 import asyncio
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -106,7 +107,7 @@ class SortedSets:
         name = self._name(ladder)
         if not ranges:
             self._written.remove(ladder)
-            self._link.send([(b"UNLINK", name)], lambda replies: (_checked(replies), self._forget(ladder)))
+            self._link.send([(b"UNLINK", name)], partial(self._forget, ladder))
             return
         edges = [b"", *(edge for span in ranges for edge in span), END]
         gaps = [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
@@ -155,7 +156,8 @@ class SortedSets:
             yield Sounding(replies[count_at], places, replies[scans_at:offsets_at], offsets)
             at = count_at + 2
 
-    def _forget(self, ladder: str) -> None:
+    def _forget(self, ladder: str, replies: list[Any]) -> None:
+        _checked(replies)
         self.sizes.pop(ladder, None)
         self._bounds.pop(ladder, None)
 

@@ -3,22 +3,20 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from itertools import chain, islice
 
 from rankband_core import formats
-from rankband_core.calls import Declined, Outcome
+from rankband_core.calls import Declined, Outcome, Outcomes
 from rankband_core.context import Context, persist
 from rankband_core.errors import Failure, Reason, Unreachable
-from rankband_core.formats import Change, Entry, Erasure, Records, Run, Write, refusal
+from rankband_core.formats import Change, Entry, Erasure, Run, Write, refusal
 from rankband_core.names import is_partition, pointer
 from rankband_core.shardmap.lease import Lease
 from rankband_node.home.courier import Courier
 from rankband_node.rules.decide import decide
 from rankband_node.state.slot import Slot, apply, note_keys
 
-T = TypeVar("T")
 _Writes = list[Write] | Run
-_Outcomes = list[Outcome] | Records
 
 ENTRY_BYTES_MAX = 1 << 20
 # One write may pass ENTRY_BYTES_MAX, as it cannot be split, but not what Cassandra takes in a mutation.
@@ -50,7 +48,7 @@ class Writer:
         self._slots = slots
         self._courier = courier
         self._on_append = on_append
-        self._calls: list[tuple[_Writes, asyncio.Future[_Outcomes]]] = []
+        self._calls: list[tuple[_Writes, asyncio.Future[Outcomes]]] = []
         self._queued = 0
         self._wake = asyncio.Event()
         self._store_trouble = ""
@@ -62,12 +60,12 @@ class Writer:
             return f"the Redis of {node} is full; give it more memory, add a node or delete a board"
         return self._store_trouble
 
-    async def submit(self, writes: _Writes) -> _Outcomes:
+    async def submit(self, writes: _Writes) -> Outcomes:
         if trouble := self.trouble:
             raise Failure(Reason.NOT_READY, trouble)
         if self._queued >= _QUEUED_WRITES_MAX:
             raise Failure(Reason.OVERLOADED, "too many writes are waiting; send them again in a moment")
-        decided: asyncio.Future[_Outcomes] = asyncio.get_running_loop().create_future()
+        decided: asyncio.Future[Outcomes] = asyncio.get_running_loop().create_future()
         self._calls.append((writes, decided))
         self._queued += len(writes)
         self._wake.set()
@@ -81,13 +79,13 @@ class Writer:
             await self._wake.wait()
             await self._courier.room(_QUEUED_KEYS_MAX)
             async with self.between_batches:
-                calls = self._take_calls(max(_ENOUGH_WRITES, self._queued // 4))
+                calls = self._take_calls(min(max(_ENOUGH_WRITES, self._queued // 4), _BATCH_WRITES_MAX // 2))
                 answers = await self._commit_all([call for call, _ in calls])
             for (_, decided), outcomes in zip(calls, answers, strict=True):
                 if not decided.cancelled():
                     decided.set_result(outcomes)
 
-    def _take_calls(self, enough: float = math.inf) -> list[tuple[_Writes, asyncio.Future[_Outcomes]]]:
+    def _take_calls(self, enough: float = math.inf) -> list[tuple[_Writes, asyncio.Future[Outcomes]]]:
         """The oldest calls, whole, until they have enough writes."""
         count = writes = 0
         while count < len(self._calls) and writes < enough:
@@ -98,25 +96,32 @@ class Writer:
             self._wake.clear()
         return [call for call in calls if not call[1].cancelled()]
 
-    async def _commit_all(self, calls: list[_Writes]) -> list[_Outcomes]:
+    async def _commit_all(self, calls: list[_Writes]) -> list[Outcomes]:
         """As one entry if they fit, and otherwise as several, in order."""
-        size = sum(map(len, calls))
-        if size <= _BATCH_WRITES_MAX:
-            answers, entry = decide(calls, self._slots, self._context.view)
-            entry.time_us, entry.confirmed = self._context.clock.now_us(), self._courier.confirmed_position
-            if len(data := formats.encode(entry)) <= (_WRITE_BYTES_MAX if size == 1 else ENTRY_BYTES_MAX):
-                await self._commit(entry, data, size)
-                return answers
-        if len(calls) > 1:
-            return [answer for half in _halves(calls) for answer in await self._commit_all(half)]
-        writes = list(calls[0])
-        if size > 1:
-            return [[outcome for half in _halves(writes) for outcome in (await self._commit_all([half]))[0]]]
-        if writes[0].source and is_partition(writes[0].source):
-            return await self._commit_all([[refusal(writes[0], _TOO_LARGE.reason)]])
-        return [[_TOO_LARGE]]
+        count = sum(map(len, calls))
+        if count <= _BATCH_WRITES_MAX and (answers := await self._commit(calls)) is not None:
+            return answers
+        writes, outcomes = list(chain.from_iterable(calls)), list[Outcome]()
+        count = min(count - count // 2, _BATCH_WRITES_MAX)
+        while some := writes[len(outcomes) : len(outcomes) + count]:
+            if answers := await self._commit([some]):
+                outcomes += answers[0]
+            elif len(some) > 1:
+                count = len(some) // 2
+            elif some[0].source and is_partition(some[0].source):
+                writes[len(outcomes)] = refusal(some[0], _TOO_LARGE.reason)
+            else:
+                outcomes.append(_TOO_LARGE)
+        rest = iter(outcomes)
+        return [list(islice(rest, len(call))) for call in calls]
 
-    async def _commit(self, entry: Entry, data: bytes, size: int) -> None:
+    async def _commit(self, calls: list[_Writes]) -> list[Outcomes] | None:
+        """None, with nothing done, if they do not fit in an entry."""
+        answers, entry = decide(calls, self._slots, self._context.view)
+        entry.time_us, entry.confirmed = self._context.clock.now_us(), self._courier.confirmed_position
+        data, size = formats.encode(entry), sum(map(len, calls))
+        if len(data) > (_WRITE_BYTES_MAX if size == 1 else ENTRY_BYTES_MAX):
+            return None
         clock, meters = self._context.clock, self._context.meters
         if counts := bool(entry.runs or entry.changes or entry.passes):
             began_s = clock.elapsed_s()
@@ -128,6 +133,7 @@ class Writer:
         await self._lease.held()
         if counts:
             self._apply(entry, len(data))
+        return answers
 
     async def commit_apart(self, changes: Sequence[Change] = (), erasures: Sequence[Erasure] = ()) -> None:
         """Commits what was decided elsewhere, as an entry of its own. Hold `between_batches` from deciding on.
@@ -158,7 +164,3 @@ class Writer:
                 decided.set_exception(Failure(Reason.NOT_READY, self._store_trouble))
             raise
         self._store_trouble = ""
-
-
-def _halves(items: list[T]) -> tuple[list[T], list[T]]:
-    return items[: len(items) // 2], items[len(items) // 2 :]

@@ -7,9 +7,9 @@ from zlib import crc32
 
 from rankband_core import limits
 from rankband_core.boards import Board
-from rankband_core.calls import Declined, Duplicate, Outcome
+from rankband_core.calls import NO_BOARD, Declined, Duplicate, Outcome, Outcomes
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, Change, Effect, Entry, Records, Run, Write
+from rankband_core.formats import Action, Change, Effect, Entry, Run, Write
 from rankband_core.names import DISPLAY_NAMES, membership_table, period_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.memberships import place
@@ -24,7 +24,6 @@ from rankband_node.state.slot import Slot
 _DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
 _BOARDLESS = (Action.RENAME, Action.HIDE, Action.UNHIDE)
 _NOT_RANKED = Declined(Reason.PLAYER_NOT_RANKED, "player: has no score in this ladder")
-_NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
 _OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
 _CLOSED = Declined(Reason.PERIOD_CLOSED, "time_us: every period that it falls in has closed")
 _JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it again, for the next")
@@ -32,7 +31,7 @@ _JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it a
 
 def decide(
     calls: Sequence[list[Write] | Run], slots: Sequence[Slot | None], view: ShardMap
-) -> tuple[list[list[Outcome] | Records], Entry]:
+) -> tuple[list[Outcomes], Entry]:
     """The outcomes of each call, and an entry to journal, which lacks its time and what is confirmed."""
     batch = _Batch(view)
     sources = Sources(batch.decide, batch.duplicate)
@@ -74,10 +73,11 @@ class _Batch:
         self.marks: set[bytes] = set()
 
     def decide(self, slot: Slot, write: Write) -> Outcome:
+        """`decide_run` must leave alone any run that a rule here could stop or change."""
         player = write.player
         board = self._boards.get(write.board)
         if board is None and write.action not in _BOARDLESS:
-            return _NO_BOARD
+            return NO_BOARD
 
         mark = b""
         if event_id := write.event_id:
