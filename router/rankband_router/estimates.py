@@ -5,22 +5,20 @@ import numpy as np
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.targets import Target
 from rankband_router.places import Places, may_estimate
-from rankband_router.questions import Asked, newcomers_ask
+from rankband_router.questions import newcomers_ask
 from rankband_router.rows import encode_rows
 
 # Below this, NumPy takes longer to begin than it saves.
 _SCORES_MIN = 50
 
 
-def write_estimates(
-    reply: api.GetRanksResponse, target: Target, scores: list[int], places: Places, asked: Asked
-) -> None:
-    """Adds an answer for each score, or none at all. Those that may not be estimates are left empty, and asked."""
+def estimated_rows(target: Target, scores: list[int], places: Places) -> tuple[list[bytes], list[int]] | None:
+    """A row of the reply for each score, and the indexes of those that must be exact instead."""
     layout = target.layout
     if len(scores) < _SCORES_MIN or layout.score_end > 8:
-        return
+        return None
     if not (found := places.estimate(newcomers_ask(target, layout.pack_each(scores)))):
-        return
+        return None
     total = found.total + 1
     rank = {
         "entry": {"score": scores, "rank": found.ranks},
@@ -30,7 +28,5 @@ def write_estimates(
     }
     if target.period_end_us is not None:
         rank["period_end_us"] = target.period_end_us
-    reply.MergeFromString(encode_rows(reply.DESCRIPTOR, {"ranks": rank}, len(scores)))
-    for n in np.flatnonzero(~may_estimate(found.bests, found.age_s)).tolist():
-        (answer := reply.ranks[n]).Clear()
-        asked.score(answer, target, layout.pack(scores[n]))
+    rows = encode_rows(api.GetRanksResponse.DESCRIPTOR, {"ranks": rank}, len(scores))
+    return rows, np.flatnonzero(~may_estimate(found.bests, found.age_s)).tolist()

@@ -10,7 +10,7 @@ C = TypeVar("C")
 R = TypeVar("R")
 
 # A batch this large gains nothing from waiting for more.
-_FULL_ITEMS = 500
+_FULL_ITEMS = 750
 # A slow batch holds up the next for no longer than this.
 _PATIENCE_S = 0.02
 # Under load, grpcio hands over one call in each turn of the loop.

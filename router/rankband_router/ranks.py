@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice, repeat, starmap
 from operator import attrgetter
+from typing import cast
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
@@ -14,12 +15,13 @@ from rankband_core.names import board_of, ladder_parts
 from rankband_core.targets import Target, Targets, target_named
 from rankband_router.bursts import Bursts
 from rankband_router.columns import Columns
-from rankband_router.estimates import write_estimates
+from rankband_router.estimates import estimated_rows
 from rankband_router.fields import at_most, known_precision, packed_score, player_id
 from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, NoTime, home_not_ready
 from rankband_router.places import Places
 from rankband_router.questions import Asked, Questions, fail
+from rankband_router.rows import Encoded
 from rankband_router.tokens import decode_token, encode_token
 
 _PROFILE_SIZE_DEFAULT = 100
@@ -64,14 +66,27 @@ class Ranks:
         reply, asked, columns = api.GetRanksResponse(), Asked(), _PLAIN.of(request)
         if len(columns) == 1 and max(map(len, columns.get("player", [b""]))) <= limits.PLAYER_BYTES_MAX:
             [target] = await self._targets.find_each([request.ladder], hurried=False)
-            if isinstance(target, Target) and request.precision == api.PRECISION_APPROXIMATE:
-                write_estimates(reply, target, columns.get("score", []), self._places, asked)
-            if isinstance(target, Target) and not reply.ranks:
+            if isinstance(target, Target):
+                approximate, scores = request.precision == api.PRECISION_APPROXIMATE, columns.get("score", [])
+                if approximate and (estimated := estimated_rows(target, scores, self._places)):
+                    return await self._complete(target, scores, *estimated)
                 asked.alike(list(starmap(reply.ranks.add, repeat((), len(request.queries)))), target, columns)
         if not reply.ranks:
             await self._read_queries(request, reply, asked)
         await self._answer(asked, request.precision, request.with_details)
         return reply
+
+    async def _complete(
+        self, target: Target, scores: list[int], rows: list[bytes], indexes: list[int]
+    ) -> api.GetRanksResponse:
+        """Puts answers from the bands in place of some estimates."""
+        asked, parts = Asked(), {n: api.GetRanksResponse() for n in indexes}
+        for n, part in parts.items():
+            asked.score(part.ranks.add(), target, target.layout.pack(scores[n]))
+        await self._answer(asked, api.PRECISION_UNSPECIFIED, False)
+        for n, part in parts.items():
+            rows[n] = part.SerializeToString()
+        return cast(api.GetRanksResponse, Encoded(api.GetRanksResponse, b"".join(rows)))
 
     async def _read_queries(self, request: api.GetRanksRequest, reply: api.GetRanksResponse, asked: Asked) -> None:
         queries = request.queries[:]

@@ -4,9 +4,10 @@ Protobuf accepts a number that is padded to any width, so all rows have one layo
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 # By field name: a column, one value for all rows, or the fields of a message.
@@ -15,13 +16,29 @@ _Table = NDArray[np.uint8]  # a line for each byte of a row
 _VARINT, _EIGHT_BYTES, _WITH_LENGTH = 0, 1, 2
 
 
-def encode_rows(message: Any, fields: Fields, count: int) -> bytes:
-    """`message` is a descriptor. Parsed as one message, the rows fill its repeated field."""
+class Encoded:
+    """Stands for a reply that is serialized already. It is parsed only if something in this process looks into it."""
+
+    def __init__(self, kind: type[Message], data: bytes) -> None:
+        self._kind = kind
+        self._data = data
+        self._parsed: Message | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if self._parsed is None:
+            if name == "SerializeToString":
+                return lambda: self._data
+            self._parsed = self._kind.FromString(self._data)
+        return getattr(self._parsed, name)
+
+
+def encode_rows(message: Any, fields: Fields, count: int) -> list[bytes]:
+    """`message` is a descriptor. Each row is such a message, so rows that are joined fill its repeated field."""
     pieces = _pieces(message, fields)
     table, at = np.empty((sum(map(len, pieces)), count), np.uint8), 0
     for piece in pieces:
         table[at : (at := at + len(piece))] = piece
-    return table.T.tobytes()
+    return cast(list[bytes], table.T.copy().view(f"V{at}").ravel().tolist())
 
 
 def _pieces(message: Any, fields: Fields) -> list[_Table]:

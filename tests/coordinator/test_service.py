@@ -5,6 +5,7 @@ import pytest
 
 from rankband import RankbandError, ladder, submission
 from rankband.v1 import coordinator_pb2 as pb
+from rankband.v1 import leaderboard_pb2 as api
 from tests.coordinator.boards import PLAYERS, call, finish, redis_of
 from tests.harness.bands import bands, split, status, wait_serving
 from tests.harness.up import run_cli, wait_for
@@ -36,6 +37,21 @@ def test_estimates_hold_the_true_rank_and_the_top_is_exact(own):
         assert found.total == PLAYERS
         assert abs(found.entry.rank - true) <= (0 if found.exact else 0.001 * true)
         assert found.exact or found.estimate.rank_min <= true <= found.estimate.rank_max <= PLAYERS
+
+
+def test_a_batch_of_estimates_for_scores_is_what_each_would_be_alone(own):
+    scores = [entry.score for entry in own.client.entries("big")][::400]
+    queries = [{"score": score} for score in scores]
+    request = api.GetRanksRequest(ladder={"board": "big"}, queries=queries, precision=api.PRECISION_APPROXIMATE)
+    alone = partial(own.client.rank_for_score, "big", precision="approximate")
+
+    def told(rank):
+        return rank.entry.score, rank.entry.rank, rank.total, rank.exact, rank.estimate.rank_min, rank.estimate.rank_max
+
+    wait_for(lambda: alone(scores[-1]).estimate.rank_max >= PLAYERS - 400)
+    ranks = own.client.call(request, api.GetRanksResponse).ranks
+    assert len(scores) > 50 and {rank.exact for rank in ranks} == {True, False}
+    assert list(map(told, ranks)) == [told(alone(score)) for score in scores]
 
 
 def test_estimates_follow_writes_that_keep_the_size(own):

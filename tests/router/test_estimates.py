@@ -16,10 +16,10 @@ from rankband_core.histograms import Histogram, sample_offsets
 from rankband_core.keys import pack_time
 from rankband_core.limits import EXACT_TOP, SCORE_MAX, SCORE_MIN
 from rankband_core.targets import target_named
-from rankband_router.estimates import write_estimates
+from rankband_router.estimates import estimated_rows
 from rankband_router.places import Places
 from rankband_router.questions import Asked, newcomers_ask
-from rankband_router.rows import encode_rows
+from rankband_router.rows import Encoded, encode_rows
 
 PLAYERS = 3 * EXACT_TOP
 
@@ -30,7 +30,7 @@ def test_rows_parse_as_the_messages_that_they_stand_for(rows):
     scores, ranks, percents = map(list, zip(*rows, strict=True))
     fields = {"ranks": {"entry": {"score": scores, "rank": ranks}, "top_percent": percents, "total": 300}}
     right = [{"entry": {"score": s, "rank": r}, "top_percent": p, "total": 300} for s, r, p in rows]
-    data = encode_rows(api.GetRanksResponse.DESCRIPTOR, fields, len(rows))
+    data = b"".join(encode_rows(api.GetRanksResponse.DESCRIPTOR, fields, len(rows)))
     assert api.GetRanksResponse.FromString(data) == api.GetRanksResponse(ranks=right)
 
 
@@ -45,17 +45,23 @@ def test_estimates_are_the_same_either_way(age_s, more, period):
     histograms = SimpleNamespace(by_ladder={target.name: histogram}, age_s=lambda _: age_s)
     places = Places(SimpleNamespace(view=SimpleNamespace(dropped=lambda _: False)), None, histograms)
     scores = [SCORE_MIN, SCORE_MAX, *range(-100, PLAYERS // 3 + 200, 97)]
-    reply, asked = api.GetRanksResponse(), Asked()
-    write_estimates(reply, target, scores, places, asked)
+    rows, near = estimated_rows(target, scores, places)
 
     bests = places.estimate(newcomers_ask(target, map(board.columns.pack, scores))).bests
     far = [n for n, best in enumerate(bests) if best > EXACT_TOP and age_s < 60]
-    assert [n for n, rank in enumerate(reply.ranks) if rank.ByteSize()] == far
-    assert asked.scores[target.name].records == [board.columns.pack(s) for n, s in enumerate(scores) if n not in far]
+    assert sorted(near + far) == list(range(len(scores)))
     one_by_one, answers = Asked(), [api.Rank() for _ in far]
     for n, answer in zip(far, answers, strict=True):
         one_by_one.score(answer, target, board.columns.pack(scores[n]))
     for questions in one_by_one.scores.values():
         [ranking] = asyncio.run(places.of([questions.ask()], api.PRECISION_APPROXIMATE))
         questions.write(ranking, False, None)
-    assert [reply.ranks[n] for n in far] == answers
+    assert [api.GetRanksResponse.FromString(rows[n]).ranks[0] for n in far] == answers
+
+
+def test_an_encoded_reply_keeps_what_is_done_to_it():
+    data = api.GetRanksResponse(ranks=[{"total": 1}, {"total": 2}]).SerializeToString()
+    reply = Encoded(api.GetRanksResponse, data)
+    assert reply.SerializeToString() is data
+    del reply.ranks[0]
+    assert reply.SerializeToString() == api.GetRanksResponse(ranks=[{"total": 2}]).SerializeToString()
