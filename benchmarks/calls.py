@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,9 +14,9 @@ from typing import NamedTuple
 from benchmarks.bare import BareRedis, bare_redis
 from benchmarks.ceiling import ceilings
 from benchmarks.crowd import BOARD, Crowd
-from benchmarks.figures import Figure, Options, interleaved
+from benchmarks.figures import Figure, Options, interleaved, listed
 from benchmarks.systems import Nakama, Podium, System
-from benchmarks.usage import bytes_a_player
+from benchmarks.usage import bytes_a_player, cpu_by_part_s
 from benchmarks.work import Work, check_board
 from rankband import Client
 from tests.harness.up import RANKBAND, Up, clean_environment
@@ -28,6 +29,26 @@ class Row(NamedTuple):
     measure: Callable[[System], float]
     floors: dict[str, float]  # by baseline
     batch: bool = False
+
+
+class _Profiled:
+    """A measure of Rankband that also notes where the CPU went."""
+
+    def __init__(self, measure: Callable[[], float], up: Up, work: Work) -> None:
+        self._measure, self._up, self._work = measure, up, work
+        self._parts_s: Counter[str] = Counter()
+        self._calls = 0
+
+    def __call__(self) -> float:
+        before_s, sent = cpu_by_part_s(self._up), self._work.sent
+        value = self._measure()
+        self._parts_s += cpu_by_part_s(self._up) - before_s
+        self._calls += self._work.sent - sent
+        return value
+
+    def figure(self, name: str) -> Figure:
+        parts_us = {part: 1e6 * spent_s / self._calls for part, spent_s in self._parts_s.items()}
+        return Figure(f"{name}: CPU", sum(parts_us.values()), "µs/call", note=listed(parts_us))
 
 
 def rows(work: Work) -> list[Row]:
@@ -95,16 +116,21 @@ def run(options: Options) -> Iterator[Figure]:
         for row in rows(work):
             if options.wants(row.name):
                 measures = {s.name: partial(row.measure, s) for s in systems if s.batches or not row.batch}
+                measures[_OURS] = profile = _Profiled(measures[_OURS], up, work)
                 rates = interleaved(options.rounds, measures | ({_BARE: bare.update} if _BARE in row.floors else {}))
                 rate = rates.pop(_OURS)
                 for name, baseline in rates.items():
                     yield Figure(row.name, rate, "/s", name, baseline, at_least=row.floors.get(name))
+                yield profile.figure(row.name)
 
         if options.wants(name := "One update on an idle server"):
-            times = interleaved(options.rounds, {s.name: partial(work.idle_update_ms, s) for s in systems})
+            measures = {s.name: partial(work.idle_update_ms, s) for s in systems}
+            measures[_OURS] = profile = _Profiled(measures[_OURS], up, work)
+            times = interleaved(options.rounds, measures)
             time_ms = times.pop(_OURS)
             for peer, baseline in times.items():
                 yield Figure(name, time_ms, "ms", peer, baseline, at_most=2 if peer == _NAKAMA else None)
+            yield profile.figure(name)
 
         yield from _against_ourselves(options, work, ours)
         if options.wants(name := "Cold start after kill -9"):

@@ -2,6 +2,7 @@
 
 import resource
 import time
+from collections import Counter
 
 import psutil
 
@@ -16,6 +17,14 @@ def cpu_s(*process_ids: int) -> float:
 def own_cpu_s() -> float:
     """Of this process, and of the commands that it has run."""
     return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def cpu_by_part_s(up: Up) -> Counter[str]:
+    """So far. The generator's counts once it has ended."""
+    python, *redis = process_ids(up)
+    loop_s = sum(sum(thread[1:]) for thread in psutil.Process(python).threads() if thread.id == python)
+    parts = {"loop": loop_s, "other threads": cpu_s(python) - loop_s, "Redis": cpu_s(*redis)}
+    return Counter(parts | {"generator": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])})
 
 
 def process_ids(up: Up) -> list[int]:

@@ -20,6 +20,7 @@ Step = tuple[Request, list[Update]]
 
 class Work:
     def __init__(self, crowd: Crowd, seconds: float) -> None:
+        self.sent = 0  # calls, so far
         self._crowd = crowd
         self._seconds = seconds
 
@@ -59,6 +60,7 @@ class Work:
 
     def run(self, system: System, steps: list[Step], in_flight: int, rate: float = 0, **options: Any) -> Run:
         run = replay(system.port, (request for request, _ in steps), in_flight, self._seconds, rate, **options)
+        self.sent += run.sent
         for _, updates in steps[: run.sent]:
             system.count(updates)
         return run

@@ -175,6 +175,7 @@ class Probe(Struct, array_like=True, gc=False):
         tuple[bytes, int]
     ] = []  # up to n keys from this one on; if n is negative, those before it, nearest first
     offsets: list[int] = []  # which key has this many of the range before it? (b"" past the end)
+    checked: bool = True  # Redis is asked even for a count alone, so that a loss of its keys is noticed
 
 
 class Sounding(Struct, array_like=True, gc=False):

@@ -116,7 +116,8 @@ class _Plan:
         keys = sorted(set(chain.from_iterable([ask.keys for ask in asks])))
         edges = [*map(bisect_left, repeat(keys), starts), len(keys)]
         self.probes = [
-            Probe(name, band.start, end, keys[edges[n] : edges[n + 1]]) for n, (band, end) in enumerate(ladder.spans())
+            Probe(name, band.start, end, keys[edges[n] : edges[n + 1]], checked=False)
+            for n, (band, end) in enumerate(ladder.spans())
         ]
         for scan in dict.fromkeys(chain.from_iterable([ask.scans for ask in asks])):
             key, count = scan

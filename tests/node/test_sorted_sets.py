@@ -132,7 +132,7 @@ async def test_any_use_after_a_flush_ends_the_life_with_no_answer(redis, link, s
 
 async def test_a_count_alone_needs_no_redis_while_the_range_is_known_to_hold_the_whole_set(link, sets, monkeypatch):
     async def count():
-        return (await sets.sound([Probe("a", b"", b"\xfe\xff")]))[0].count
+        return (await sets.sound([Probe("a", b"", b"\xfe\xff", checked=False)]))[0].count
 
     assert await count() == len(KEYS)
     await sets.change([Part("a", b"", [b"new", b"newer"], KEYS[:1])])
@@ -141,6 +141,9 @@ async def test_a_count_alone_needs_no_redis_while_the_range_is_known_to_hold_the
         assert await count() == len(KEYS) + 1
     await sets.change([Part("a", b"", [b"inside", b"\xff"], [])])
     assert await count() == await count() == len(KEYS) + 2
+    for ranges, left in ([(b"", b"\1")], 3), ([], 0):
+        sets.keep_only("a", ranges)
+        assert await count() == await count() == left
 
 
 async def test_a_broken_connection_ends_the_life(redis, link):

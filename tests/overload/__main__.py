@@ -4,6 +4,7 @@ import argparse
 import statistics
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -28,9 +29,13 @@ def failures(up, client, server, kind, seconds):
     client.submit_many(submission(BOARD, player, 0) for player in PLAYERS)
     offerer = Offerer(up)
     calls, before_mb = offerer.offer(kind, _MEASURE_S, in_flight=kind.in_flight)
-    capacity = len(calls) / max(call.sent_s + call.took_s for call in calls)
+    capacity = sum(call.fate == "OK" for call in calls) / max(call.sent_s + call.took_s for call in calls)
 
+    began_s = time.monotonic()
     calls, memory_mb = offerer.offer(kind, seconds, rate=_TIMES * capacity)
+    light_from_s = time.monotonic() - began_s - seconds
+    light, _ = offerer.offer(kind._replace(deadline_s=_RECOVERY_MAX_S), _RECOVERING_S, rate=capacity / 4)
+
     fates, ended_s = Counter(call.fate for call in calls), max(call.sent_s + call.took_s for call in calls)
     refusals_s = sorted(call.took_s for call in calls if call.fate in REFUSALS) or [0]
     refusal_s, done = refusals_s[len(refusals_s) * 99 // 100], fates["OK"] / ended_s
@@ -41,9 +46,8 @@ def failures(up, client, server, kind, seconds):
     print(f"  refused in {statistics.median(refusals_s):.3f} s at the median, and {refusal_s:.3f} s at p99")
     print(f"  memory: {max(before_mb):.0f} MB before, {middle_mb:.0f} half way, {max(memory_mb):.0f} at most")
 
-    calls, _ = offerer.offer(kind._replace(deadline_s=_RECOVERY_MAX_S), _RECOVERING_S, rate=capacity / 4)
-    slow_s = [call.sent_s + call.took_s for call in calls if call.code or call.took_s > 1]
-    recovery_s = ended_s - seconds + max(slow_s, default=0)
+    slow_s = max((call.sent_s + call.took_s for call in light if call.fate != "OK" or call.took_s > 1), default=0)
+    recovery_s = light_from_s + slow_s
     print(f"  a quarter of that load was served promptly {recovery_s:.1f} s after the overload ended", flush=True)
 
     impatient, queued = kind.deadline_s < _REFUSAL_MAX_S, server == "grpcio"
@@ -56,8 +60,7 @@ def failures(up, client, server, kind, seconds):
         "too little was done": impatient or done >= _DONE_SHARE_MIN * capacity,
         "memory grew too far": max(memory_mb) - max(before_mb) <= _GROWTH_MAX_MB,
         "memory was still growing": last_mb - middle_mb <= _DRIFT_MAX_MB,
-        "it did not recover": recovery_s <= _RECOVERY_MAX_S
-        and not any(call.code for call in calls[-len(calls) // 5 :]),
+        "it did not recover": recovery_s <= _RECOVERY_MAX_S and slow_s < _RECOVERING_S - 1,
         "scores differ from what was acknowledged": not offerer.miscounted(client),
         f"it logged trouble:\n{up.output()}": not any(word in up.output() for word in ("WARNING", "Traceback")),
     }

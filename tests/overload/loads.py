@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ KINDS = {
 }
 
 
-class Call(msgspec.Struct, rename="pascal"):
+class Call(msgspec.Struct, rename="pascal", dict=True):
     number: int
     code: int
     sent_s: float
@@ -74,9 +74,12 @@ class Call(msgspec.Struct, rename="pascal"):
     status: str
     reply: bytes | None
 
-    @property
+    @cached_property
     def fate(self):
-        """The service's reason, or else gRPC's code."""
+        """The service's reason, which for a batch is that of its worst item, or else gRPC's code."""
+        if self.reply:
+            reasons = {result.error.reason for result in api.SubmitScoresResponse.FromString(self.reply).results}
+            return min(reasons - {"", "OVERLOADED"} or reasons - {""} or {"OK"})
         return _reason(self.status) if self.status else _CODES[self.code]
 
 
@@ -89,6 +92,7 @@ class Offerer:
     def __init__(self, up):
         self._up = up
         self._next = 0
+        self._offered = []  # accounted for last, so that the service gets no rest between loads
         self._sure, self._unsure = Counter(), Counter()
 
     def offer(self, kind, seconds, *, rate=0, in_flight=0):
@@ -111,8 +115,7 @@ class Offerer:
             told.seek(0)
             calls = msgspec.json.Decoder(Call).decode_lines(told.read())
         self._next += len(calls)
-        for call in calls if kind.writes else ():
-            self._note(call, kind.players(call.number))
+        self._offered.append((kind, calls))
         return calls, memory_mb
 
     def _note(self, call, players):
@@ -126,5 +129,8 @@ class Offerer:
 
     def miscounted(self, client):
         """The players who lack an acknowledged point, or have one that was refused or never sent."""
+        for kind, calls in self._offered:
+            for call in calls if kind.writes else ():
+                self._note(call, kind.players(call.number))
         scores = {entry.player: entry.score for entry in client.entries(BOARD)}
         return [one for one in PLAYERS if not 0 <= scores[one] - self._sure[one] <= self._unsure[one]]

@@ -92,12 +92,16 @@ class Callers:
             submission=_submission(board, player, attempt), with_rank=self.world.chance(0.3)
         )
         reply = await self.call("SubmitScore", request)
-        for standing in () if isinstance(reply, Reason) else reply.result.standings:
+        result = reply if isinstance(reply, Reason) else reply.result
+        self._note_standings(board, player, attempt, result)
+        return self._end(attempt, result)
+
+    def _note_standings(self, board, player, attempt, result):
+        for standing in () if isinstance(result, Reason) else result.standings:
             if standing.HasField("rank"):
                 placed = [Placed(player, _score(standing), standing.rank)]
                 ladder = Ladder(standing.ladder.period, standing.ladder.segment)
                 self._read(board, ladder, attempt.began, placed, standing)
-        return self._end(attempt, reply if isinstance(reply, Reason) else reply.result)
 
     async def submit_all(self, writes, source=""):
         """Takes a board, a player and a write for each."""
@@ -106,8 +110,11 @@ class Callers:
         request = api.SubmitScoresRequest(
             submissions=submissions, source=source, replace=attempts[0].action == "replace"
         )
+        request.with_rank = self.world.chance(0.3)
         reply = await self.call("SubmitScores", request)
         results = [reply] * len(writes) if isinstance(reply, Reason) else reply.results
+        for (board, player, _), attempt, result in zip(writes, attempts, results, strict=True):
+            self._note_standings(board, player, attempt, result)
         return all(list(map(self._end, attempts, results)))
 
     async def delete(self, board, player, write):

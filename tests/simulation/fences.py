@@ -206,6 +206,23 @@ FENCES = {
     "record of a write in a run": Fence(
         "rankband_node.rules.runs:_combined", "latest.get(player) or ", "", stories.one_player_at_once, "durable"
     ),
+    "record of an earlier run": Fence(
+        "rankband_node.rules.runs:_combined",
+        "earlier.get(player) or ",
+        "",
+        stories.runs_in_one_batch("a", "b"),
+        "durable",
+    ),
+    "event id of an earlier run": Fence(
+        _RUN, " or not marks_taken.isdisjoint(marks)", "", stories.runs_in_one_batch("a", "a"), "once"
+    ),
+    "bounds of a count": Fence(
+        "rankband_node.bands.sorted_sets:SortedSets.change",
+        "del self._bounds[part.ladder]",
+        "pass",
+        stories.count_a_band_that_is_growing,
+        "exact_ranks",
+    ),
     "players seen": Fence(
         "rankband_router.walk:Walk.take", "seen.add(player)", "pass", stories.between_two_bands, "clean_pages"
     ),

@@ -229,6 +229,32 @@ async def one_player_at_once(stage):
         await stage.callers.submit_all([(BOARD, stage.player, replace(stage.gain(), time=time)) for _ in range(3)])
 
 
+def runs_in_one_batch(*identities):
+    @story
+    async def tell(stage):
+        reached, let_go = stage.hold_up(stage.home, "append")
+        calls = [stage.try_write()]
+        await reached.wait()
+        for identity in identities:
+            calls.append(stage.run.start(stage.callers.submit(BOARD, stage.player, stage.gain(identity))))
+            await asyncio.sleep(0.1)
+        let_go.set()
+        await asyncio.gather(*calls)
+
+    return tell
+
+
+@story
+async def count_a_band_that_is_growing(stage):
+    """Keys that are on their way to a band are in its set already."""
+    await stage.split(stage.third)
+    last = (await stage.callers.page(BOARD, len(PLAYERS))).entries[-1].player
+    await stage.callers.ranks(BOARD, [last])
+    moving = stage.run.start(stage.move(stage.third, start=stage.view.ladders[stage.ladder].bands[1].start))
+    while not moving.done():
+        await stage.callers.ranks(BOARD, [last])
+
+
 @story
 async def change_region(stage):
     await stage.run.workload.create("level", segmented=True, exclusive=True)

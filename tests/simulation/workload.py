@@ -57,9 +57,9 @@ class Workload:
         time = None if self._world.chance(0.6) else START_US + random.randrange(7) * 10**6
         return Attempt(action, score, time, identity, random.choice(["", *rules.segments, *rules.segments]))
 
-    def _plain(self, board):
-        write = self.write(board, self.new_id())
-        return replace(write, time=None, segment="")
+    def _run(self, board, players):
+        writes = [(board, one, replace(self.write(board, self.new_id()), time=None, segment="")) for one in players]
+        return partial(self._callers.submit_all, writes)
 
     def new_id(self):
         return f"event-{next(self._ids)}"
@@ -84,9 +84,11 @@ class Workload:
                 writes = [(board, one, self.write(board, event_id, action)) for one in random.sample(PLAYERS, 3)]
                 send = partial(callers.submit_all, writes)
             elif kind < 0.65:
-                # Plain scores, which travel as a run. A player may have several.
-                writes = [(board, one, self._plain(board)) for one in random.choices(PLAYERS, k=3)]
-                send = partial(callers.submit_all, writes)
+                # Two game servers at once, whose scores travel as runs. The second may only repeat the first.
+                players = random.choices(PLAYERS, k=3)
+                send, other = (self._run(board, players) for _ in range(2))
+                await asyncio.gather(callers.insist(send), callers.insist(random.choice([send, other, other])))
+                continue
             else:
                 send = partial(callers.submit, board, player, self.write(board, self.new_id()))
             await callers.insist(send)
@@ -128,6 +130,7 @@ class Workload:
 
         leaves_at = loop.now + stay_s
         await send(dated=True)
+        await callers.insist(self._run(BOARD, [LEAVER, *random.sample(PLAYERS, 2)]))
         while loop.now < leaves_at:
             await send(dated=False, after_s=min(random.uniform(0, 4), leaves_at - loop.now))
         await asyncio.gather(callers.erase(LEAVER), send(dated=True, after_s=random.expovariate(20)))

@@ -1,6 +1,6 @@
 """A life's keys in Redis: one sorted set for each ladder, every score 0, so that order is the keys' own.
 
-Each use of a set ends by asking its size. Only this life writes it, so any size but the one expected means that Redis
+Commands on a set end by asking its size. Only this life writes it, so any size but the one expected means that Redis
 lost or gained keys behind its back, and that ends the life.
 """
 
@@ -41,6 +41,7 @@ class SortedSets:
     def __init__(self, link: Link, node: str, life: str) -> None:
         self.sizes: dict[str, int] = {}  # as of the replies read so far
         self._bounds: dict[str, tuple[bytes, bytes]] = {}  # likewise: a range that is known to hold all of a set
+        self._trims = 0  # sent and not yet answered
         self._link = link
         self._node_prefix = f"rankband:{node}:"
         self._prefix = f"{self._node_prefix}{life}:"
@@ -105,6 +106,7 @@ class SortedSets:
         if ladder not in self._written:
             return
         name = self._name(ladder)
+        self._trims += 1
         if not ranges:
             self._written.remove(ladder)
             self._link.send([(b"UNLINK", name)], partial(self._forget, ladder))
@@ -112,10 +114,11 @@ class SortedSets:
         edges = [b"", *(edge for span in ranges for edge in span), END]
         gaps = [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
         commands: list[Command] = [(b"ZREMRANGEBYLEX", name, b"[" + start, b"(" + end) for start, end in gaps]
-        self._link.send(
-            [*commands, (b"ZCARD", name)],
-            lambda replies: self._expect(ladder, -sum(_checked(replies)[:-1]), replies[-1]),
-        )
+        self._link.send([*commands, (b"ZCARD", name)], partial(self._shrink, ladder))
+
+    def _shrink(self, ladder: str, replies: list[Any]) -> None:
+        self._expect(ladder, -sum(_checked(replies)[:-1]), replies[-1])
+        self._trims -= 1
 
     def sound(self, probes: Sequence[Probe]) -> asyncio.Future[list[Sounding]]:
         if all(map(self._needs_only_size, probes)):
@@ -139,8 +142,8 @@ class SortedSets:
 
     def _needs_only_size(self, probe: Probe) -> bool:
         """Most bands of a read are only counted. What Redis has not yet answered is a write in flight."""
-        asks_more = probe.places or probe.scans or probe.offsets
-        return not asks_more and self._bounds.get(probe.ladder) == (probe.start, probe.end)
+        asks_more = probe.checked or probe.places or probe.scans or probe.offsets
+        return not (asks_more or self._trims) and self._bounds.get(probe.ladder) == (probe.start, probe.end)
 
     def _soundings(self, probes: Sequence[Probe], replies: list[Any]) -> Iterator[Sounding]:
         at = 0
@@ -160,6 +163,7 @@ class SortedSets:
         _checked(replies)
         self.sizes.pop(ladder, None)
         self._bounds.pop(ladder, None)
+        self._trims -= 1
 
     def _name(self, ladder: str) -> bytes:
         return (self._prefix + ladder).encode()

@@ -50,6 +50,7 @@ class Writer:
         self._on_append = on_append
         self._calls: list[tuple[_Writes, asyncio.Future[Outcomes]]] = []
         self._queued = 0
+        self._last_entry_bytes = 0
         self._wake = asyncio.Event()
         self._store_trouble = ""
 
@@ -106,6 +107,8 @@ class Writer:
         while some := writes[len(outcomes) : len(outcomes) + count]:
             if answers := await self._commit([some]):
                 outcomes += answers[0]
+                if self._last_entry_bytes < ENTRY_BYTES_MAX // 4:
+                    count = min(2 * count, _BATCH_WRITES_MAX)
             elif len(some) > 1:
                 count = len(some) // 2
             elif some[0].source and is_partition(some[0].source):
@@ -122,6 +125,7 @@ class Writer:
         data, size = formats.encode(entry), sum(map(len, calls))
         if len(data) > (_WRITE_BYTES_MAX if size == 1 else ENTRY_BYTES_MAX):
             return None
+        self._last_entry_bytes = len(data)
         clock, meters = self._context.clock, self._context.meters
         if counts := bool(entry.runs or entry.changes or entry.passes):
             began_s = clock.elapsed_s()
