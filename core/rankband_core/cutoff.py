@@ -15,7 +15,7 @@ from rankband_core.errors import Unreachable
 R = TypeVar("R")
 
 
-class _Wait(Struct, eq=False, gc=False):
+class _Wait(Struct, eq=False):
     task: asyncio.Task[Any]
     deadline_s: float
     ended: bool = False

@@ -1,7 +1,9 @@
 """A cutoff ends the waits that are due, and takes no other cancellation for its own."""
 
 import asyncio
+import gc
 import math
+import weakref
 
 import pytest
 
@@ -59,3 +61,13 @@ async def test_work_that_finishes_despite_the_cut_leaves_no_cancellation():
 
     assert await Cutoff().wait(stubborn(), 0, "") == "done"
     assert not asyncio.current_task().cancelling()
+
+
+async def test_a_failed_wait_can_be_collected():
+    task = waiting(Cutoff(), 0)
+    await asyncio.wait([task])
+    assert isinstance(task.exception(), Unreachable)
+    alive, task = weakref.ref(task), None
+    await asyncio.sleep(0)
+    gc.collect()
+    assert alive() is None

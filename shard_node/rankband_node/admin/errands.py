@@ -140,8 +140,13 @@ class Errands:
             finally:
                 self._running -= 1
 
+        try:
+            task = self._tasks.create_task(errand := contained())
+        except RuntimeError:  # The life is ending, and takes calls until all of its other tasks have stopped too.
+            errand.close()
+            raise Refused("its node is stopping") from None
         self._running += 1
-        return self._tasks.create_task(contained())
+        return task
 
 
 async def _outcome(task: asyncio.Task[R | Exception]) -> R:
