@@ -1,12 +1,15 @@
 """Searches for the orders in which one player's writes and reads on one board can have happened."""
 
 from functools import cache
+from itertools import count
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
 from tests.simulation.model import ALL_TIME, ERASED, Attempt, Sighting
 from tests.simulation.world import DAYS
+
+_STATES_MAX = 1_000_000
 
 
 class Span(NamedTuple):
@@ -31,7 +34,7 @@ def spans(rules, events, may_lose=False, may_repeat=False):
     for bit, write in writes.items():
         if write.identity and write.outcome not in ("overflow", "erased"):
             counting[write.identity] = counting.get(write.identity, 0) | bit
-    found = set()
+    found, states = set(), count()
 
     @cache
     def begun_before(ending):
@@ -45,6 +48,8 @@ def spans(rules, events, may_lose=False, may_repeat=False):
 
     @cache
     def explains(done, records):
+        if next(states) > _STATES_MAX:
+            raise OverflowError(f"{len(writes)} writes of one player have too many orders to try")
         good = not answered & ~done
         ready = 0 if good else begun_before(_lowest(~done)) & ~done
         # A read that fits now is best taken now, as it changes nothing.

@@ -84,10 +84,12 @@ class Workload:
                 writes = [(board, one, self.write(board, event_id, action)) for one in random.sample(PLAYERS, 3)]
                 send = partial(callers.submit_all, writes)
             elif kind < 0.65:
-                # Two game servers at once, whose scores travel as runs. The second may only repeat the first.
-                players = random.choices(PLAYERS, k=3)
-                send, other = (self._run(board, players) for _ in range(2))
-                await asyncio.gather(callers.insist(send), callers.insist(random.choice([send, other, other])))
+                # Scores that travel as runs, with one player twice: in one run, in two at once, or in a hasty retry.
+                # Any more, and the orders that the checker must try become too many.
+                twice, one, other = random.sample(PLAYERS, 3)
+                send, rival = self._run(board, [twice, one]), self._run(board, [other, twice])
+                sends = random.choice([[self._run(board, [twice, one, twice])], [send, rival], [send, send]])
+                await asyncio.gather(*map(callers.insist, sends))
                 continue
             else:
                 send = partial(callers.submit, board, player, self.write(board, self.new_id()))
