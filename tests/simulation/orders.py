@@ -25,6 +25,10 @@ def spans(rules, events, may_lose=False, may_repeat=False):
 
     `may_lose` and `may_repeat` allow what is forbidden, to learn which promise a history breaks.
     """
+    if not (may_lose or may_repeat):
+        # Where one attempt is known to have counted, no other can have.
+        counted = {event.identity for event in events if isinstance(event, Attempt) and event.outcome == "applied"}
+        events = [it for it in events if it.ended < inf or not (it.identity and it.identity in counted)]
     # A set of events is a number, with a bit for each. The lowest is that of the first to end.
     events = {1 << n: event for n, event in enumerate(sorted(filter(_matters, events), key=attrgetter("ended")))}
     writes = {bit: event for bit, event in events.items() if isinstance(event, Attempt)}
