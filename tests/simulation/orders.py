@@ -9,7 +9,8 @@ from typing import NamedTuple
 from tests.simulation.model import ALL_TIME, ERASED, Attempt, Sighting
 from tests.simulation.world import DAYS
 
-_STATES_MAX = 1_000_000
+# About 2 GB. One seed in 10,000 needs over a fifth of it.
+_STATES_MAX = 5_000_000
 
 
 class Span(NamedTuple):
