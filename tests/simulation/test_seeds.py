@@ -1,7 +1,9 @@
+import asyncio
 import os
 import re
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -33,8 +35,10 @@ async def _idle(*_):
 def test_a_run_with_too_little_traffic_fails(monkeypatch):
     for name in ("writer", "write_once", "source"):
         monkeypatch.setattr(Workload, name, _idle)
+    monkeypatch.setattr(Workload, "_run", lambda *_: partial(asyncio.sleep, 0, True))
     monkeypatch.setattr(Faults, "run", _idle)
-    assert list(simulate(0).findings) == ["traffic"]
+    findings = simulate(0).findings
+    assert list(findings) == ["traffic"] and "applied" in findings["traffic"]
 
 
 def test_a_cluster_that_does_not_recover_fails():
