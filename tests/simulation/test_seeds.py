@@ -1,9 +1,7 @@
-import asyncio
 import os
 import re
 import subprocess
 import sys
-from functools import partial
 
 import pytest
 
@@ -35,7 +33,7 @@ async def _idle(*_):
 def test_a_run_with_too_little_traffic_fails(monkeypatch):
     for name in ("writer", "write_once", "source"):
         monkeypatch.setattr(Workload, name, _idle)
-    monkeypatch.setattr(Workload, "_run", lambda *_: partial(asyncio.sleep, 0, True))
+    monkeypatch.setattr(Workload, "leaver", lambda workload, _, leave=Workload.leaver: leave(workload, stay_s=0))
     monkeypatch.setattr(Faults, "run", _idle)
     findings = simulate(0).findings
     assert list(findings) == ["traffic"] and "applied" in findings["traffic"]
