@@ -97,10 +97,21 @@ def match(*players, board="spare"):
     return api.SubmitScoresRequest(submissions=[point(one, board).submission for one in players], with_rank=True)
 
 
-@told
-async def test_each_match_gets_its_own_results_and_counts_once(stage, monkeypatch):
+async def fill_spare(stage):
+    """Every player has one point, and the ladder is in the map."""
     await create_spare(stage)
     await burst(stage, "SubmitScores", match(*PLAYERS))[0]
+
+
+def unplug_home(stage, monkeypatch):
+    """Its calls are refused until the patch is undone."""
+    monkeypatch.setattr(stage.cluster.network, "listeners", stage.cluster.network.listeners.copy())
+    del stage.cluster.network.listeners[stage.home]
+
+
+@told
+async def test_each_match_gets_its_own_results_and_counts_once(stage, monkeypatch):
+    await fill_spare(stage)
     sides = [PLAYERS[:5], [], PLAYERS[5:]]
     for score, refusing, strays in (2, None, []), (3, stage.home, []), (4, None, [match(""), match("a", board="no")]):
         sent = watch_submits(stage, monkeypatch, refusing)
@@ -116,12 +127,8 @@ async def test_each_match_gets_its_own_results_and_counts_once(stage, monkeypatc
 
 @told
 async def test_a_home_that_refuses_holds_up_only_the_matches_of_its_players(stage, monkeypatch):
-    await create_spare(stage)
-    await burst(stage, "SubmitScores", match(*PLAYERS))[0]
-    network = stage.cluster.network
-    monkeypatch.setattr(
-        network, "listeners", {name: it for name, it in network.listeners.items() if name != stage.home}
-    )
+    await fill_spare(stage)
+    unplug_home(stage, monkeypatch)
     other = stage.players_of(stage.third)[0]
     waiting, free = burst(stage, "SubmitScores", match(stage.player, other), match(other))
     assert (await free).results[0].score == 3 and not waiting.done()
@@ -131,12 +138,8 @@ async def test_a_home_that_refuses_holds_up_only_the_matches_of_its_players(stag
 
 @told
 async def test_a_match_whose_caller_gave_up_is_not_sent_again(stage, monkeypatch):
-    await create_spare(stage)
-    await burst(stage, "SubmitScores", match(*PLAYERS))[0]
-    network = stage.cluster.network
-    monkeypatch.setattr(
-        network, "listeners", {name: it for name, it in network.listeners.items() if name != stage.home}
-    )
+    await fill_spare(stage)
+    unplug_home(stage, monkeypatch)
     [call] = burst(stage, "SubmitScores", match(stage.player))
     await asyncio.sleep(0.4)
     call.cancel()
@@ -147,8 +150,7 @@ async def test_a_match_whose_caller_gave_up_is_not_sent_again(stage, monkeypatch
 
 @told
 async def test_matches_whose_callers_gave_up_keep_their_room(stage, monkeypatch):
-    await create_spare(stage)
-    await burst(stage, "SubmitScores", match(*PLAYERS))[0]
+    await fill_spare(stage)
     monkeypatch.setattr(limits, "ITEMS_IN_FLIGHT_MAX", len(PLAYERS))
     stage.delay(Submit, 1, times=100)
     for _ in range(2):
@@ -163,8 +165,7 @@ async def test_matches_whose_callers_gave_up_keep_their_room(stage, monkeypatch)
 
 @told
 async def test_a_bad_or_signed_match_goes_alone_and_the_rest_stay_together(stage, monkeypatch):
-    await create_spare(stage)
-    await burst(stage, "SubmitScores", match(*PLAYERS))[0]
+    await fill_spare(stage)
     usual, alone = Writes._submit_alone, []
     monkeypatch.setattr(
         Writes, "_submit_alone", lambda writes, request: alone.append(request) or usual(writes, request)
@@ -211,8 +212,7 @@ async def test_a_dead_home_holds_up_only_its_own_players(stage, monkeypatch):
 @told
 async def test_a_dead_home_fails_only_its_own_questions(stage, monkeypatch):
     players = [stage.player, stage.players_of(stage.third)[0]]
-    monkeypatch.setattr(stage.cluster.network, "listeners", stage.cluster.network.listeners.copy())
-    del stage.cluster.network.listeners[stage.home]
+    unplug_home(stage, monkeypatch)
     queries = [{"player": player} for player in players]
     request = api.GetRanksRequest(ladder={"board": BOARD}, queries=queries, with_details=True)
     lost, found = (await burst(stage, "GetRanks", request)[0]).ranks
