@@ -223,9 +223,7 @@ class Generation(Struct, array_like=True):
 
     first_us: int
     last_us: int
-    count: int
-    mask: int  # picks a bucket from the bits of a mark's CRC-32, less the highest if there is no such bucket yet
-    buckets: list[bytearray]
+    marks: bytes  # end to end, in no order
 
 
 class Refusals(Struct, array_like=True):
@@ -252,6 +250,10 @@ class Snapshot(Struct, array_like=True):
     unconfirmed: dict[str, list[bytes]] = {}  # keys, by ladder
     refusals: dict[str, Refusals] = {}  # by source
     erased: Erased = field(default_factory=Erased)
+    players: bytes = b""  # their ids, each followed by the byte 0xff
+    # By table, more of its values: a cell for each of `players`, all of one width. A cell of zeros is no value.
+    columns: dict[str, bytes] = {}
+    seed: int = 0  # secret: keys the marks of writes that have no board
 
 
 class BoardVersion(Struct, frozen=True):

@@ -96,10 +96,14 @@ class Layout:
     def key(self, record: bytes, player: bytes) -> bytes:
         return record[: self.reached_end] + player
 
+    def key_each(self, records: Iterable[bytes | None], players: Iterable[bytes]) -> list[bytes]:
+        """With b"" for a player who has no record."""
+        end = self.reached_end
+        return [record[:end] + player if record else b"" for record, player in zip(records, players, strict=True)]
+
     def keys(self, records: Iterable[bytes | None], players: Iterable[bytes]) -> list[bytes]:
         """Of those players who have a record."""
-        key = self.key
-        return [key(record, player) for record, player in zip(records, players, strict=True) if record]
+        return list(filter(None, self.key_each(records, players)))
 
     def player(self, key: bytes) -> bytes:
         return key[self.reached_end :]
@@ -122,3 +126,6 @@ class RandomLayout(Layout):
 
     def key(self, record: bytes, player: bytes) -> bytes:
         return record[: self.score_end] + xxh3_64_digest(player, self._seed) + player
+
+    def key_each(self, records: Iterable[bytes | None], players: Iterable[bytes]) -> list[bytes]:
+        return [self.key(record, player) if record else b"" for record, player in zip(records, players, strict=True)]

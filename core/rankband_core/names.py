@@ -12,6 +12,7 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 NAME_RULE = "must be 1 to 64 letters, digits, '_', '.' or '-', starting with a letter or digit"
 
 BOARD_ID_LENGTH = 12
+POINTER_BYTES = 13
 
 # The pointer to each player's latest change.
 HEADS = ":heads"
@@ -99,7 +100,7 @@ def ladder_parts(ladder: str) -> tuple[str, str, str]:
 
 
 def pointer(journal: str, position: int) -> bytes:
-    """Names a journal entry in 13 bytes. A journal has its life's id, which is 16 hexadecimal digits."""
+    """Names a journal entry. A journal has its life's id, which is 16 hexadecimal digits."""
     return bytes.fromhex(journal) + position.to_bytes(5)
 
 

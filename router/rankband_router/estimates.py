@@ -21,12 +21,12 @@ def estimated_rows(target: Target, scores: list[int], places: Places) -> tuple[l
         return None
     total = found.total + 1
     rank = {
-        "entry": {"score": scores, "rank": found.ranks},
+        "entry": [{"score": scores, "rank": found.ranks}],
         "total": total,
         "top_percent": 100 * found.ranks / total,
-        "estimate": {"rank_min": found.bests, "rank_max": found.worsts, "age_s": found.age_s},
+        "estimate": [{"rank_min": found.bests, "rank_max": found.worsts, "age_s": found.age_s}],
     }
     if target.period_end_us is not None:
         rank["period_end_us"] = target.period_end_us
-    rows = encode_rows(api.GetRanksResponse.DESCRIPTOR, {"ranks": rank}, len(scores))
+    rows = encode_rows(api.GetRanksResponse.DESCRIPTOR, {"ranks": [rank]}, len(scores))
     return rows, np.flatnonzero(~may_estimate(found.bests, found.age_s)).tolist()

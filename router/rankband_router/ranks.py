@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import islice, repeat, starmap
 from operator import attrgetter
-from typing import cast
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
@@ -21,7 +20,7 @@ from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, NoTime, home_not_ready
 from rankband_router.places import Places
 from rankband_router.questions import Asked, Questions, fail
-from rankband_router.rows import Encoded
+from rankband_router.rows import encoded
 from rankband_router.tokens import decode_token, encode_token
 
 _PROFILE_SIZE_DEFAULT = 100
@@ -86,7 +85,7 @@ class Ranks:
         await self._answer(asked, api.PRECISION_UNSPECIFIED, False)
         for n, part in parts.items():
             rows[n] = part.SerializeToString()
-        return cast(api.GetRanksResponse, Encoded(api.GetRanksResponse, b"".join(rows)))
+        return encoded(api.GetRanksResponse, b"".join(rows))
 
     async def _read_queries(self, request: api.GetRanksRequest, reply: api.GetRanksResponse, asked: Asked) -> None:
         queries = request.queries[:]

@@ -3,18 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, takewhile
-from typing import cast
+from typing import Any, cast
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.boards import Board
 from rankband_core.calls import NO_BOARD, Declined, Duplicate, Outcome, Ruling
 from rankband_core.errors import Reason
-from rankband_core.formats import Effect, Records, Run, Write
+from rankband_core.formats import Effect, Write
 from rankband_core.names import is_ladder, ladder_parts, period_of
 from rankband_router.fields import write_score
 from rankband_router.patience import home_not_ready
 from rankband_router.rulings import write_ruling
-from rankband_router.standings import Moves
 from rankband_router.submissions import Packed
 
 _NO_HOME = Declined(Reason.NOT_READY, str(home_not_ready()))
@@ -27,12 +26,8 @@ def write_results(
     missed: Mapping[int, tuple[str, ...]],
     boards: Mapping[str, Board],
     with_rank: bool,
-) -> tuple[dict[int, Declined], dict[str, Moves]]:
-    """Gives those that failed, by index, and by ladder the standings that are wanted."""
-    if isinstance(packed, Run) and isinstance(outcomes, Records):
-        board = boards.get(packed.like.board)
-        if board and board.columns.score_end == 8:
-            return {}, _write_run(results, packed, outcomes, board, with_rank)
+) -> tuple[dict[int, Declined], dict[str, list[Sequence[Any]]]]:
+    """Gives those that failed, by index; and by ladder the standings to fill in, followed by their `Moves`."""
     board_id, board = "", None
     moves: defaultdict[str, list[tuple[object, ...]]] = defaultdict(list)
     failures: dict[int, Declined] = {}
@@ -69,22 +64,7 @@ def write_results(
                 break
         for ladder, before, after in effects if with_rank else ():
             moves[ladder].append((result.standings.add(), write.player, before, after, duplicate))
-    return failures, {ladder: zip(*rows, strict=True) for ladder, rows in moves.items()}
-
-
-def _write_run(
-    results: Sequence[api.SubmitResult], run: Run, records: Records, board: Board, with_rank: bool
-) -> dict[str, Moves]:
-    for result, score in zip(results, board.columns.scores(records.afters[0]), strict=True):
-        result.score = score
-    end, moves = board.columns.reached_end, dict[str, Moves]()
-    for ladder, befores, afters in zip(records.ladders, records.befores, records.afters, strict=True):
-        for result, before, after in zip(results, befores, afters, strict=True):
-            if before[:end] != after[:end]:
-                result.changed = True
-        if with_rank:
-            moves[ladder] = [result.standings.add() for result in results], run.players, befores, afters, ()
-    return moves
+    return failures, {ladder: list(zip(*rows, strict=True)) for ladder, rows in moves.items()}
 
 
 def _skipped(write: Write, effects: list[Effect]) -> list[str]:

@@ -4,30 +4,43 @@ Protobuf accepts a number that is padded to any width, so all rows have one layo
 """
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from google.protobuf.message import Message
+from msgspec import Struct
 from numpy.typing import NDArray
 
-# By field name: a column, one value for all rows, or the fields of a message.
+M = TypeVar("M", bound=Message)
+# By field name: a column, one value for all rows, or a list with the fields of each message. "" has encoded fields.
 Fields = Mapping[str, Any]
 _Table = NDArray[np.uint8]  # a line for each byte of a row
 _VARINT, _EIGHT_BYTES, _WITH_LENGTH = 0, 1, 2
+_SHIFTS = np.arange(0, 64, 7, dtype=np.uint64)[:, None]
 
 
-class Encoded:
+class UnlessZero(NamedTuple):
+    """A column of an optional number. Its zeros are written as a later field instead, which then replaces them."""
+
+    column: Any
+    later: str
+
+
+def encoded(kind: type[M], data: bytes) -> M:
     """Stands for a reply that is serialized already. It is parsed only if something in this process looks into it."""
+    return cast(M, _Encoded(kind, data))
 
-    def __init__(self, kind: type[Message], data: bytes) -> None:
-        self._kind = kind
-        self._data = data
-        self._parsed: Message | None = None
+
+class _Encoded(Struct, gc=False):
+    _kind: type[Message]
+    _data: bytes
+    _parsed: Message | None = None
+
+    def SerializeToString(self) -> bytes:
+        return self._data if self._parsed is None else self._parsed.SerializeToString()
 
     def __getattr__(self, name: str) -> Any:
         if self._parsed is None:
-            if name == "SerializeToString":
-                return lambda: self._data
             self._parsed = self._kind.FromString(self._data)
         return getattr(self._parsed, name)
 
@@ -44,28 +57,39 @@ def encode_rows(message: Any, fields: Fields, count: int) -> list[bytes]:
 def _pieces(message: Any, fields: Fields) -> list[_Table]:
     pieces = []
     for name, value in fields.items():
-        field = message.fields_by_name[name]
-        if field.message_type:
-            inner = _pieces(field.message_type, value)
-            pieces += [_constant(field.number << 3 | _WITH_LENGTH, sum(map(len, inner))), *inner]
+        if not name:
+            pieces.append(_constant(value))
+        elif (field := message.fields_by_name[name]).message_type:
+            for inner in [_pieces(field.message_type, one) for one in value]:
+                size = sum(map(len, inner))
+                assert size < 1 << 14, "its length must be a varint of two bytes"
+                pieces += [_constant(bytes([_tag(field, _WITH_LENGTH), size & 0x7F | 0x80, size >> 7])), *inner]
         elif field.type == field.TYPE_DOUBLE:
             doubles = np.asarray(value, "<f8").reshape(-1, 1).view(np.uint8).T
-            pieces += [_constant(field.number << 3 | _EIGHT_BYTES), doubles]
+            pieces += [_constant(bytes([_tag(field, _EIGHT_BYTES)])), doubles]
+        elif isinstance(value, UnlessZero):
+            numbers = np.asarray(value.column, np.int64)
+            tags = np.where(numbers, _tag(field, _VARINT), _tag(message.fields_by_name[value.later], _VARINT))
+            pieces += [tags[None], _varints(numbers)]
         else:
             numbers = np.array(value, np.int64, ndmin=1)
             if field.type == field.TYPE_SINT64:
                 numbers = (numbers << 1) ^ (numbers >> 63)
-            pieces += [_constant(field.number << 3 | _VARINT), _varints(numbers.view(np.uint64))]
+            pieces += [_constant(bytes([_tag(field, _VARINT)])), _varints(numbers)]
     return pieces
 
 
-def _constant(*numbers: int) -> _Table:
-    assert max(numbers) < 0x80, "each must be a varint of one byte"
-    return np.array(numbers, np.uint8)[:, None]
+def _tag(field: Any, kind: int) -> int:
+    assert field.number < 16, "a tag must be a varint of one byte"
+    return int(field.number << 3 | kind)
 
 
-def _varints(numbers: NDArray[np.uint64]) -> _Table:
-    shifts = np.arange(0, int(numbers.max()).bit_length() or 1, 7, dtype=np.uint64)
-    digits = (numbers >> shifts[:, None]).astype(np.uint8)
+def _constant(data: bytes) -> _Table:
+    return np.ndarray((len(data), 1), np.uint8, data)
+
+
+def _varints(signed: NDArray[np.int64]) -> _Table:
+    numbers = signed.view(np.uint64)
+    digits = (numbers >> _SHIFTS[: (int(numbers.max()).bit_length() + 6) // 7 or 1]).astype(np.uint8)
     digits[:-1] |= 0x80
     return digits

@@ -3,7 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
+from operator import not_
 from typing import Any
+
+from msgspec import Struct
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.boards import Board
@@ -13,9 +17,37 @@ from rankband_core.targets import Target, target_named
 from rankband_router.places import Places, Ranking
 from rankband_router.spots import Ask
 
-# What accepted writes did to one ladder, as columns: the standing to fill in, the player, their record before and
-# after, and whether that was earlier.
+# What accepted writes did to one ladder, as columns: the player, their record before and after, and whether that was
+# earlier.
 Moves = Iterable[Sequence[Any]]
+
+
+class Standings(Struct, gc=False):
+    """In one ladder, a column for each fact. A rank that is not known is 0, and so is its total."""
+
+    target: Target
+    places: list[bytes]
+    ranks: list[int]
+    previous_ranks: list[int]
+    totals: list[int]
+    exact: list[bool]
+
+    def write(self, messages: Sequence[api.Standing]) -> None:
+        layout, shared = self.target.layout, shared_fields(self.target.board, self.target.name)
+        columns = layout.scores(self.places), self.ranks, self.previous_ranks, self.totals, self.exact
+        for standing, score, rank, previous_rank, total, exact in zip(messages, *columns, strict=True):
+            standing.MergeFromString(shared)
+            standing.score = score
+            if rank:
+                standing.rank = rank
+                standing.total = total
+                standing.top_percent = 100 * rank / total
+                standing.exact = exact
+                if previous_rank:
+                    standing.previous_rank = previous_rank
+        if layout.score_end > 8:
+            for standing, place in zip(messages, self.places, strict=True):
+                standing.subscores.extend(layout.subscores(place))
 
 
 class _Shifts:
@@ -27,54 +59,41 @@ class _Shifts:
 
     def __init__(self, target: Target, moves: Moves) -> None:
         self._target = target
-        self._standings, self._players, befores, afters, duplicates = moves
-        key = target.layout.key
-        olds = [before and key(before, player) for before, player in zip(befores, self._players, strict=True)]
-        news = list(map(key, afters, self._players))
-        # Each player's key before the request, if they had one, and after it.
-        self._first = dict(zip(self._players[::-1], olds[::-1], strict=True))
-        self._last = dict(zip(self._players, news, strict=True))
+        self._players, befores, afters, duplicates = moves
+        self._olds = olds = target.layout.key_each(befores, self._players)
+        self._news = target.layout.key_each(afters, self._players)
         if True in duplicates:
             olds = [b"" if duplicate else old for old, duplicate in zip(olds, duplicates, strict=True)]
-        self._places, self._old_places = self._target.places(news), self._target.places(olds)
-        self.ask = Ask(self._target.name, [*self._places, *filter(None, self._old_places)])
+        self._places, self._old_places = target.places(self._news), target.places(olds)
+        self.ask = Ask(target.name, [*self._places, *filter(None, self._old_places)])
 
-    def write(self, ranking: Ranking | None) -> None:
-        layout, shared = self._target.layout, _shared_fields(self._target.board, self._target.name)
-        for standing, score in zip(self._standings, layout.scores(self._places), strict=True):
-            standing.MergeFromString(shared)
-            standing.score = score
-        if layout.score_end > 8:
-            for standing, place in zip(self._standings, self._places, strict=True):
-                standing.subscores.extend(layout.subscores(place))
-        if ranking:
-            self._write_ranks(ranking)
-
-    def _write_ranks(self, ranking: Ranking) -> None:
-        first, last, exact = self._first, self._last, ranking.exact
-        firsts, lasts = sorted(filter(None, first.values())), sorted(last.values())
-        # A player who is in the request twice is not ahead of themselves.
-        repeats = len(last) < len(self._players)
-        old_ranks = iter(ranking.ranks[len(self._places) :])
-        columns = self._standings, self._players, self._places, self._old_places, ranking.ranks, ranking.totals
-        for standing, player, place, old_place, rank, total, estimate in zip(*columns, ranking.estimates, strict=False):
-            old_rank = old_place and next(old_ranks)
-            if not rank:
-                continue
-            if repeats and rank > 1:
-                rank -= last[player] < place
-            standing.rank = rank
-            standing.total = total = total if total > rank else rank
-            standing.top_percent = 100 * rank / total
-            standing.exact = exact and not estimate
-            if old_rank:
-                old_rank -= bisect_left(lasts, old_place) - bisect_left(firsts, old_place)
-                if repeats:
-                    old_rank -= b"" < first[player] < old_place
-                standing.previous_rank = old_rank if old_rank > 1 else 1
+    def standings(self, ranking: Ranking | None) -> Standings:
+        players, places, old_places, count = self._players, self._places, self._old_places, len(self._places)
+        if not ranking:
+            return Standings(self._target, places, [0] * count, [0] * count, [0] * count, [False] * count)
+        ranks, old_ranks, firsts, lasts = ranking.ranks[:count], ranking.ranks[count:], self._olds, self._news
+        if len(old_ranks) < count:
+            found = iter(old_ranks)
+            old_ranks = [next(found) if place else 0 for place in old_places]
+        own = [False] * count
+        if len(set(players)) < count:
+            # Each player's key before the request, if they had one, and after it. Nobody is ahead of themselves.
+            first, last = dict(zip(players[::-1], firsts[::-1], strict=True)), dict(zip(players, lasts, strict=True))
+            firsts, lasts = list(first.values()), list(last.values())
+            ranks = [rank - (rank > 1 and last[one] < at) for rank, one, at in zip(ranks, players, places, strict=True)]
+            own = [b"" < first[player] < place for player, place in zip(players, old_places, strict=True)]
+        arrived = map(bisect_left, repeat(sorted(lasts)), old_places)
+        left = map(bisect_left, repeat(sorted(filter(None, firsts))), old_places)
+        previous_ranks = [
+            rank and old_rank and (before if (before := old_rank - more + fewer - itself) > 1 else 1)
+            for rank, old_rank, more, fewer, itself in zip(ranks, old_ranks, arrived, left, own, strict=True)
+        ]
+        totals = [total if total > rank > 0 else rank for rank, total in zip(ranks, ranking.totals, strict=False)]
+        exact = list(map(not_, ranking.estimates[:count])) if ranking.exact else [False] * count
+        return Standings(self._target, places, ranks, previous_ranks, totals, exact)
 
 
-async def write_standings(moves: Mapping[str, Moves], boards: Mapping[str, Board], places: Places) -> None:
+async def find_standings(moves: Mapping[str, Moves], boards: Mapping[str, Board], places: Places) -> list[Standings]:
     ladders = [_Shifts(target_named(boards[board_of(name)], name), own) for name, own in moves.items()]
     asks = [shifts.ask for shifts in ladders]
     rankings: Sequence[Ranking | None]
@@ -82,12 +101,11 @@ async def write_standings(moves: Mapping[str, Moves], boards: Mapping[str, Board
         rankings = await places.of(asks, api.PRECISION_UNSPECIFIED, optional=True)
     except (Failure, Unreachable):  # The writes have counted, so their callers must not be told to send them again.
         rankings = [None] * len(asks)
-    for shifts, ranking in zip(ladders, rankings, strict=True):
-        shifts.write(ranking)
+    return list(map(_Shifts.standings, ladders, rankings))
 
 
 @lru_cache(maxsize=1 << 14)
-def _shared_fields(board: Board, ladder: str) -> bytes:
+def shared_fields(board: Board, ladder: str) -> bytes:
     """Parsing them into each standing is faster than setting them."""
     target = target_named(board, ladder)
     return api.Standing(ladder=target.message, period_end_us=target.period_end_us).SerializeToString()

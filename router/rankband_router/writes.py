@@ -23,7 +23,9 @@ from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, NoTime
 from rankband_router.places import Places
 from rankband_router.results import write_results
-from rankband_router.standings import write_standings
+from rankband_router.rows import encoded
+from rankband_router.run_rows import result_rows, suits
+from rankband_router.standings import find_standings
 from rankband_router.submissions import Packed, Packer, Stamps
 
 # Calls with up to this many submissions, such as a match's, are answered in bursts.
@@ -59,6 +61,8 @@ class Writes:
         packer = self._packer(len(requests), caller)
         packed = packer.pack_request(api.SubmitScoresRequest(submissions=submissions))
         outcomes = await self._send(packer, packed, 0 if hurried else WAIT_S)
+        if rows := await self._rows(packed, outcomes, with_rank):
+            return [encoded(api.SubmitScoreResponse, row) for row in rows]
         made = [api.SubmitScoreResponse() for _ in requests]
         failures = await self._report([reply.result for reply in made], packer, packed, outcomes, with_rank)
         replies: list[api.SubmitScoreResponse | Failure | NoTime] = [*made]
@@ -77,13 +81,11 @@ class Writes:
         ordinary = size <= _MATCH_SIZE_MAX and not (request.source or request.replace or request.HasField("only"))
         joins = ordinary and not signed_among(self._view, request.submissions, size)
         # Whatever needs patience is done here, so that it ends when the caller gives up.
-        match await self.matches(request) if joins else None:
-            case api.SubmitScoresResponse() as reply:
-                return reply
-            case _PartlySent(packer, writes, so_far):
-                outcomes = await self._homes.write_rest(writes, so_far)
-                return (await self._replies([size], packer, writes, outcomes, request.with_rank))[0]
-        return await self._submit_alone(request)
+        reply = await self.matches(request) if joins else None
+        if isinstance(reply, _PartlySent):
+            outcomes = await self._homes.write_rest(reply.writes, reply.outcomes)
+            return (await self._replies([size], reply.packer, reply.writes, outcomes, request.with_rank))[0]
+        return await self._submit_alone(request) if reply is None else reply
 
     async def _submit_alone(self, request: api.SubmitScoresRequest) -> api.SubmitScoresResponse:
         short_text(request.source, "source", limits.EVENT_ID_BYTES_MAX)
@@ -110,7 +112,7 @@ class Writes:
         together, packer = api.SubmitScoresRequest(), self._packer(sum(sizes), caller)
         for request in requests:
             together.MergeFrom(request)
-        packed, spans = packer.pack_request(together), list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
+        packed, spans = packer.pack_request(together), _spans(sizes)
         if packer.held:  # A new ladder's room is held until all of a call's writes have their outcomes.
             self._room.release(packer.held)
             return [None] * len(requests)
@@ -162,6 +164,8 @@ class Writes:
         self, sizes: list[int], packer: Packer, packed: Packed, outcomes: Outcomes, with_rank: bool
     ) -> list[api.SubmitScoresResponse]:
         """For calls of these sizes, whose submissions were packed together."""
+        if rows := await self._rows(packed, outcomes, with_rank):
+            return [encoded(api.SubmitScoresResponse, b"".join(rows[at])) for at in _spans(sizes)]
         replies, results = [api.SubmitScoresResponse() for _ in sizes], list[api.SubmitResult]()
         for reply, size in zip(replies, sizes, strict=True):
             results += starmap(reply.results.add, repeat((), size))
@@ -175,10 +179,25 @@ class Writes:
     ) -> dict[int, Declined]:
         """Fills in the results, but for those that failed, which it gives by index."""
         boards = self._view.boards_by_id
-        failures, moves = write_results(results, packed, outcomes, packer.missed, boards, with_rank)
-        if moves:
-            await write_standings(moves, boards, self._places)
+        failures, wanted = write_results(results, packed, outcomes, packer.missed, boards, with_rank)
+        if moves := {ladder: columns[1:] for ladder, columns in wanted.items()}:
+            for standings in await find_standings(moves, boards, self._places):
+                standings.write(wanted[standings.target.name][0])
         return failures
+
+    async def _rows(self, packed: Packed, outcomes: Outcomes, with_rank: bool) -> list[bytes] | None:
+        """The results, encoded, if they are a large run's."""
+        if not (isinstance(packed, Run) and isinstance(outcomes, Records)):
+            return None
+        boards, columns = self._view.boards_by_id, zip(outcomes.befores, outcomes.afters, strict=True)
+        if not ((board := boards.get(packed.like.board)) and suits(board, len(packed))):
+            return None
+        moves = dict(zip(outcomes.ladders, [(packed.players, *records, ()) for records in columns], strict=True))
+        return result_rows(board, outcomes, await find_standings(moves, boards, self._places) if with_rank else ())
+
+
+def _spans(sizes: list[int]) -> list[slice]:
+    return list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
 
 
 def _kind_of(request: api.SubmitScoreRequest | api.SubmitScoresRequest) -> tuple[bool, str]:

@@ -8,20 +8,37 @@ import asyncio
 import ssl
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import hiredis
+from msgspec import Struct
 from redis.asyncio.connection import parse_url
 
 from rankband_core.errors import Misconfigured, Unreachable
 from rankband_core.shardmap.lease import LifeEnded
 
 T = TypeVar("T")
-Command = tuple[bytes | int, ...]
 _CONNECT_TIMEOUT_S = 3
 _SILENT_SECONDS_MAX = 5
-_LONG_COMMAND = 16
+
+
+class WithAll(Struct, gc=False):
+    """One command: the words, and then each key after the words in `each`."""
+
+    words: tuple[bytes, ...]
+    each: tuple[bytes, ...]
+    keys: Sequence[bytes]
+
+
+class ForEach(Struct, gc=False):
+    """A command for each key: the words, and then the key with a prefix."""
+
+    words: tuple[bytes, ...]
+    prefix: bytes
+    keys: Sequence[bytes]
+
+
+Command = tuple[bytes | int, ...] | WithAll | ForEach
 
 
 class Link(Protocol):
@@ -45,7 +62,7 @@ class _Waiter(NamedTuple):
 
 class RedisLink(asyncio.Protocol):
     def __init__(self) -> None:
-        self._reader = hiredis.Reader()
+        self._reader = hiredis.Reader(notEnoughData=...)
         self._waiters: deque[_Waiter] = deque()
         self._replies: list[Any] = []
         self._silent_seconds = 0
@@ -63,8 +80,7 @@ class RedisLink(asyncio.Protocol):
         self._silent_seconds = 0
         try:
             self._reader.feed(data)
-            while (reply := self._reader.gets()) is not False:
-                self._replies.append(reply)
+            self._replies += iter(self._reader.gets, ...)
             while self._waiters and len(self._replies) >= self._waiters[0].replies:
                 count, read, future = self._waiters.popleft()
                 result = read(self._replies[:count])
@@ -77,7 +93,8 @@ class RedisLink(asyncio.Protocol):
     def send(self, commands: Sequence[Command], read: Callable[[list[Any]], T]) -> asyncio.Future[T]:
         future: asyncio.Future[T] = self._loop.create_future()
         if not self._broken.done():
-            self._waiters.append(_Waiter(len(commands), read, future))
+            replies = sum([len(command.keys) if type(command) is ForEach else 1 for command in commands])
+            self._waiters.append(_Waiter(replies, read, future))
             if not self._unsent:
                 self._loop.call_soon(self._flush)
             self._unsent += map(_pack, commands)
@@ -109,17 +126,27 @@ class RedisLink(asyncio.Protocol):
 
 
 def _pack(command: Command) -> bytes:
-    """A long command has only bytes. Joining those takes a third of the time that hiredis does."""
-    if len(command) < _LONG_COMMAND:
+    """Joining keys takes a small part of the time that hiredis does over each."""
+    if isinstance(command, tuple):
         return cast(bytes, hiredis.pack_command(command))  # type: ignore[arg-type]
-    pieces: list[Any] = [b"*%d" % len(command), *command, *command, b""]
-    pieces[1:-1:2], pieces[2:-1:2] = map(_length_line, map(len, command)), command  # type: ignore[arg-type]
-    return b"\r\n".join(pieces)
+    if isinstance(command, ForEach):
+        return _keys(b"*%d\r\n" % (len(command.words) + 1) + _words(command.words), command.prefix, command.keys)
+    count = len(command.words) + (len(command.each) + 1) * len(command.keys)
+    return b"*%d\r\n" % count + _words(command.words) + _keys(_words(command.each), b"", command.keys)
 
 
-@cache  # The limits on names and keys bound it.
-def _length_line(length: int) -> bytes:
-    return b"$%d" % length
+def _words(words: Sequence[bytes]) -> bytes:
+    return b"".join([b"$%d\r\n%b\r\n" % (len(word), word) for word in words])
+
+
+def _keys(before: bytes, prefix: bytes, keys: Sequence[bytes]) -> bytes:
+    """At least one, each after `before`."""
+    heads = {size: b"\r\n%b$%d\r\n%b" % (before, len(prefix) + size, prefix) for size in set(map(len, keys))}
+    if len(heads) == 1:
+        return b"".join([(head := heads.popitem()[1])[2:], head.join(keys), b"\r\n"])
+    pieces = [*keys, *keys, b"\r\n"]
+    pieces[:-1:2], pieces[1::2] = map(heads.__getitem__, map(len, keys)), keys
+    return b"".join(pieces)[2:]
 
 
 async def connect(url: str, password: str = "", tls: ssl.SSLContext | None = None) -> Link:

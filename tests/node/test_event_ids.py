@@ -6,8 +6,9 @@ from rankband_core.formats import Action, BoardVersion, Snapshot, Write
 from rankband_core.keys import SLOTS, pack_time
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
+from rankband_node.state.entries import apply
 from rankband_node.state.event_ids import mark_of
-from rankband_node.state.slot import Slot, apply
+from rankband_node.state.slot import Memory, Slot
 
 WINDOW_S = 100
 
@@ -19,14 +20,15 @@ class Home:
         self.board = Board(BoardVersion("0" * 12, 1, 7, completed(pb.Board(name="b"), 0).SerializeToString()))
         self.view = ShardMap(registry=None)
         self.view.boards_by_id[self.board.id] = self.board
-        self.slots = [Slot(number, 1, Snapshot(), WINDOW_S) for number in range(SLOTS)]
+        memory = Memory(WINDOW_S)
+        self.slots = [Slot(number, 1, Snapshot(), memory) for number in range(SLOTS)]
 
     def submit(self, event_id, at_s):
         ladders, score = (f"{self.board.id}//",), self.board.columns.pack(1)
         write = Write(Action.ADD, b"ann", self.board.id, ladders, score, pack_time(0), True, event_id)
         for slot in self.slots:
             slot.event_ids.forget_old(at_s * 10**6)
-        [[outcome]], entry = decide([[write]], self.slots, self.view)
+        [[outcome]], entry, _ = decide([[write]], self.slots, self.view)
         entry.time_us = at_s * 10**6
         apply(entry, b"pointer", self.slots)
         return "counted" if entry.changes else "duplicate" if isinstance(outcome, Duplicate) else outcome.reason
@@ -50,11 +52,11 @@ def test_a_full_memory_refuses_new_ids_and_still_knows_the_old(monkeypatch):
 
 
 def test_every_mark_is_found_as_the_buckets_split_and_after_a_snapshot():
-    slot, marks = Slot(0, 1, Snapshot(), WINDOW_S), [mark_of(b"ann", b"%d" % n, 7) for n in range(6_000)]
+    slot, marks = Slot(0, 1, Snapshot(), Memory(WINDOW_S)), [mark_of(b"ann", b"%d" % n, 7) for n in range(6_000)]
     for mark in marks[:3_000]:
-        slot.event_ids.add(mark, 0)
-    slot = Slot(0, 1, formats.decode(formats.encode(slot.snapshot({})), Snapshot), WINDOW_S)
+        slot.event_ids.room_for(1, 0).add(mark)
+    slot = Slot(0, 1, formats.decode(formats.encode(slot.snapshot({})), Snapshot), Memory(WINDOW_S))
     for mark in marks[3_000:5_000]:
-        slot.event_ids.add(mark, 0)
+        slot.event_ids.room_for(1, 0).add(mark)
     assert list(map(slot.event_ids.has, marks)) == [True] * 5_000 + [False] * 1_000
-    assert max(map(len, slot.event_ids.generations[0].buckets)) < 2_000
+    assert slot.event_ids.count == 5_000

@@ -14,7 +14,8 @@ from rankband_core.keys import SLOTS, pack_time, slot_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
 from rankband_node.state import erasures
-from rankband_node.state.slot import Slot, apply, note_keys
+from rankband_node.state.entries import apply, note_keys
+from rankband_node.state.slot import Memory, Slot
 
 BOARD = Board(BoardVersion("0" * 12, 1, 7, completed(pb.Board(name="b"), 0).SerializeToString()))
 LADDERS = (f"{BOARD.id}//", f"{BOARD.id}/1970-01-01/")
@@ -49,20 +50,21 @@ class Home:
     def __init__(self):
         self.view = ShardMap(registry=None)
         self.view.boards_by_id[BOARD.id] = BOARD
-        self.slots = [Slot(n, 1, Snapshot(), 100) if n in NUMBERS else None for n in range(SLOTS)]
+        memory = Memory(100)
+        self.slots = [Slot(n, 1, Snapshot(), memory) if n in NUMBERS else None for n in range(SLOTS)]
 
     def send(self, *calls):
-        outcomes, entry = decide(calls, self.slots, self.view)
+        outcomes, entry, groups = decide(calls, self.slots, self.view)
         self.data = formats.encode(entry)
         entry, keys = formats.decode(self.data, Entry), defaultdict(dict)
-        apply(entry, b"%d" % len(entry.all_changes()), self.slots)
+        apply(entry, b"%d" % len(entry.all_changes()), self.slots, groups)
         note_keys(entry.runs, entry.changes, lambda table: BOARD.columns if table in LADDERS else None, keys)
         self.told = list(map(list, outcomes)), entry.all_changes(), keys
         return outcomes
 
     @property
     def state(self):
-        return [formats.decode(formats.encode(slot.snapshot({})), Snapshot) for slot in self.slots if slot]
+        return [(slot.tables, slot.heads, slot.event_ids.count) for slot in self.slots if slot]
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
@@ -75,9 +77,7 @@ def test_runs_do_what_their_writes_would(batches):
         order = sorted(range(len(runs)), key=lambda n: not isinstance(outcomes[n], Records))
         apart.send(*(list(runs[n]) for n in order))
         assert ([whole.told[0][n] for n in order], *whole.told[1:]) == apart.told
-        assert [(one.tables, one.generations and one.generations[0].count) for one in whole.state] == [
-            (one.tables, one.generations and one.generations[0].count) for one in apart.state
-        ]
+        assert whole.state == apart.state
 
 
 def hide(home, _):

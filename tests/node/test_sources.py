@@ -13,7 +13,8 @@ from rankband_core.formats import Action, BoardVersion, Entry, Snapshot, Write, 
 from rankband_core.keys import SLOTS, pack_time, slot_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
-from rankband_node.state.slot import Slot, apply
+from rankband_node.state.entries import apply
+from rankband_node.state.slot import Memory, Slot
 
 BOARD = Board(BoardVersion("0" * 12, 1, 7, completed(pb.Board(name="b"), 0).SerializeToString()))
 LADDER, SOURCE, ANN = f"{BOARD.id}//", ":topic:0", slot_of(b"ann")
@@ -37,12 +38,14 @@ class Home:
         self.view = ShardMap(registry=None)
         self.view.boards_by_id[BOARD.id] = BOARD
         self.slots = [None] * SLOTS
-        self.slots[ANN] = Slot(ANN, 1, Snapshot(), 100)
+        self.slots[ANN] = Slot(ANN, 1, Snapshot(), Memory(100))
 
     def send(self, *writes):
-        [outcomes], entry = decide([writes], self.slots, self.view)
+        [outcomes], entry, _ = decide([writes], self.slots, self.view)
         apply(formats.decode(formats.encode(entry), Entry), b"pointer", self.slots)
-        self.slots[ANN] = Slot(ANN, 1, formats.decode(formats.encode(self.slots[ANN].snapshot({})), Snapshot), 100)
+        self.slots[ANN] = Slot(
+            ANN, 1, formats.decode(formats.encode(self.slots[ANN].snapshot({})), Snapshot), Memory(100)
+        )
         return [_fate(outcome) for outcome in outcomes]
 
     @property

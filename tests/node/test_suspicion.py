@@ -15,7 +15,8 @@ from rankband_core.formats import Action, BoardVersion, Evidence, Snapshot, Writ
 from rankband_core.keys import pack_time
 from rankband_node.rules.decide import decide
 from rankband_node.rules.referee import lapsed
-from rankband_node.state.slot import Slot, apply
+from rankband_node.state.entries import apply
+from rankband_node.state.slot import Memory, Slot
 
 BOARD = "0123456789ab"
 LADDER = names.ladder_name(BOARD)
@@ -29,7 +30,7 @@ class Home:
         given = pb.Board(name="b", operator=f"OPERATOR_{operator.upper()}", columns=[column], **rules)
         self.board = Board(BoardVersion(BOARD, 1, 7, completed(given, 0).SerializeToString()))
         self.view = SimpleNamespace(boards_by_id={BOARD: self.board}, periods={}, ladders={}, ladders_of={})
-        self.slot = Slot(0, 1, Snapshot(), 3600)
+        self.slot = Slot(0, 1, Snapshot(), Memory(3600))
 
     def write(self, score, minute=0, *, sent=None, dated=None, event_id=b"", player=b"ann", bulk=False, **evidence):
         now_us, sent_us, time_us = (NOON_US + MINUTE_US * (minute if m is None else m) for m in (minute, sent, dated))
@@ -44,7 +45,7 @@ class Home:
 
     def commit(self, *writes):
         slots = [self.slot] * 256
-        [outcomes], entry = decide([writes], slots, self.view)
+        [outcomes], entry, _ = decide([writes], slots, self.view)
         entry.time_us = NOON_US
         apply(entry, b"", slots)
         return outcomes

@@ -19,7 +19,7 @@ from rankband_core.targets import target_named
 from rankband_router.estimates import estimated_rows
 from rankband_router.places import Places
 from rankband_router.questions import Asked, newcomers_ask
-from rankband_router.rows import Encoded, encode_rows
+from rankband_router.rows import encode_rows, encoded
 
 PLAYERS = 3 * EXACT_TOP
 
@@ -28,7 +28,7 @@ PLAYERS = 3 * EXACT_TOP
 @given(st.lists(st.tuples(st.integers(SCORE_MIN, SCORE_MAX), st.integers(0, SCORE_MAX), st.floats(0, 100)), min_size=1))
 def test_rows_parse_as_the_messages_that_they_stand_for(rows):
     scores, ranks, percents = map(list, zip(*rows, strict=True))
-    fields = {"ranks": {"entry": {"score": scores, "rank": ranks}, "top_percent": percents, "total": 300}}
+    fields = {"ranks": [{"entry": [{"score": scores, "rank": ranks}], "top_percent": percents, "total": 300}]}
     right = [{"entry": {"score": s, "rank": r}, "top_percent": p, "total": 300} for s, r, p in rows]
     data = b"".join(encode_rows(api.GetRanksResponse.DESCRIPTOR, fields, len(rows)))
     assert api.GetRanksResponse.FromString(data) == api.GetRanksResponse(ranks=right)
@@ -61,7 +61,7 @@ def test_estimates_are_the_same_either_way(age_s, more, period):
 
 def test_an_encoded_reply_keeps_what_is_done_to_it():
     data = api.GetRanksResponse(ranks=[{"total": 1}, {"total": 2}]).SerializeToString()
-    reply = Encoded(api.GetRanksResponse, data)
+    reply = encoded(api.GetRanksResponse, data)
     assert reply.SerializeToString() is data
     del reply.ranks[0]
     assert reply.SerializeToString() == api.GetRanksResponse(ranks=[{"total": 2}]).SerializeToString()

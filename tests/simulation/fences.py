@@ -184,7 +184,7 @@ FENCES = {
     "event id": Fence(_DECIDE, "slot.event_ids.has(mark)", "False", stories.retry_after_a_crash, "once"),
     "event id in a run": Fence(
         _RUN,
-        "any(map(EventIds.has, [slot.event_ids for slot in homes], marks))",
+        "group.knows_any(marks)",
         "False",
         stories.retry_after_a_crash,
         "once",

@@ -9,7 +9,8 @@ from hiredis import ReplyError
 
 from rankband_core.errors import Unreachable
 from rankband_core.shardmap.lease import LifeEnded
-from rankband_node.bands.sorted_sets import COUNTS_BEFORE, KEY_AT_OFFSET
+from rankband_node.bands.sorted_sets import KEY_AT_OFFSET
+from rankband_node.redis_link import ForEach, WithAll
 from tests.simulation.world import settle
 
 TIMEOUT_S = 2.0
@@ -77,11 +78,8 @@ class SimulatedRedis:
         keys = self._between(name, stop, start)[::-1] if b"REV" in options else self._between(name, start, stop)
         return keys[: options[-1]]
 
-    def eval(self, script, _, name, start, *rest):
-        if script == COUNTS_BEFORE:
-            return [self.zlexcount(name, b"[" + start, b"(" + key) for key in rest]
+    def eval(self, script, _, name, start, offset):
         assert script == KEY_AT_OFFSET
-        [offset] = rest
         at = self.zlexcount(name, b"-", start) + offset
         return self._sets[name][at] if at < self.zcard(name) else b""
 
@@ -89,6 +87,16 @@ class SimulatedRedis:
         keys = self._sets.get(name, [])
         start = (bisect_right if low[:1] == b"(" else bisect_left)(keys, low[1:])
         return keys[start : (bisect_left if high[:1] == b"(" else bisect_right)(keys, high[1:])]
+
+
+def spelled_out(commands):
+    for command in commands:
+        if isinstance(command, ForEach):
+            yield from ((*command.words, command.prefix + key) for key in command.keys)
+        elif isinstance(command, WithAll):
+            yield *command.words, *(word for key in command.keys for word in (*command.each, key))
+        else:
+            yield command
 
 
 class SimulatedLink:
@@ -114,7 +122,7 @@ class SimulatedLink:
 
     def _run_next(self):
         commands, read, future = self._sent.popleft()
-        self._answered.append(([self._redis.run(*command) for command in commands], read, future))
+        self._answered.append(([self._redis.run(*command) for command in spelled_out(commands)], read, future))
         self._loop.call_later(self._redis.world.delay("redis"), self._read_next, context=self._process.context)
 
     def _read_next(self):

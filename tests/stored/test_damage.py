@@ -14,6 +14,7 @@ from rankband_core.keys import SLOTS, slot_of
 from rankband_core.store import backup
 from rankband_core.store.opening import open_store
 from rankband_node.home.recovery import recover
+from rankband_node.state.slot import Memory
 from tests.harness.bands import status
 from tests.harness.cluster import Cluster
 from tests.harness.servers import uses_cassandra
@@ -113,7 +114,7 @@ async def test_no_slot_is_loaded_from_damaged_or_newer_data(rows):
         context = SimpleNamespace(store=store, settings=Settings(), view=SimpleNamespace(layout=lambda name: None))
 
         async def load():
-            return await recover(context, {SLOT: 1 << 60})
+            return await recover(context, {SLOT: 1 << 60}, Memory(1))
 
         for where, name in ((rows.block, f"snapshot of slot {SLOT}"), (rows.entry, r"entry \d+ of .* journal \w+")):
             for harm in HARMS.values():
@@ -125,7 +126,7 @@ async def test_no_slot_is_loaded_from_damaged_or_newer_data(rows):
             await load()
         with rows.harmed(rows.entry, HARMS["missing"]), pytest.raises(Damaged, match="it is missing"):
             [piece async for piece in backup.copy(store)]
-        assert len(await recover(context, dict.fromkeys(range(SLOTS), 1 << 60))) == SLOTS
+        assert len(await recover(context, dict.fromkeys(range(SLOTS), 1 << 60), Memory(1))) == SLOTS
 
 
 def refusal(data):

@@ -21,7 +21,7 @@ from rankband_core.soundings import sound
 from rankband_node.home.home import Home
 from rankband_node.home.recovery import recover
 from rankband_node.rules.referee import lapsed
-from rankband_node.state.slot import Slot
+from rankband_node.state.slot import Memory, Slot
 
 log = logging.getLogger(__name__)
 # No more of the store's copy is held at once, beyond one slot.
@@ -85,7 +85,11 @@ class Auditor:
         journal = bytes.fromhex(self._life)
         try:
             # As the next home would read them.
-            copies = await recover(self._context, {slot.number: slot.epoch + 1 for slot in slots})
+            epochs, memory = (
+                {slot.number: slot.epoch + 1 for slot in slots},
+                Memory(self._context.settings.retry_window_s),
+            )
+            copies = await recover(self._context, epochs, memory)
         except LifeEnded:
             raise Refused("a slot has moved on") from None
         except (Damaged, Misconfigured) as error:
@@ -100,7 +104,7 @@ class Auditor:
             # An erasure ends with no change of the player's head.
             reported = {*mine.get(ERASING, ()), *theirs.get(ERASING, ())}
             for name in {**mine, **theirs} if self._home.serves(slot) else ():
-                one, other = mine.get(name, {}), theirs.get(name, {})
+                one, other = mine.get(name, {}).copy(), theirs.get(name, {}).copy()
                 if one == other or self._view.dropped(name) or lapsed(name, self._view, self._context.clock.now_us()):
                     continue
                 for player in sorted({player for player, _ in one.items() ^ other.items()} - reported):

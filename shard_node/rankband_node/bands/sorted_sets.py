@@ -5,10 +5,8 @@ lost or gained keys behind its back, and that ends the life.
 """
 
 import asyncio
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from hiredis import ReplyError
@@ -17,24 +15,12 @@ from rankband_core.calls import Part, Probe, Sounding
 from rankband_core.errors import Misconfigured
 from rankband_core.keys import END
 from rankband_core.shardmap.lease import LifeEnded
-from rankband_node.redis_link import Command, Link
+from rankband_node.redis_link import Command, ForEach, Link, WithAll
 
 # In Redis 7.0 a LIMIT offset walks every key that it skips, and an index does not. The flag lets it run when full.
 KEY_AT_OFFSET = b"""#!lua flags=no-writes
 local at = redis.call('ZLEXCOUNT', KEYS[1], '-', ARGV[1]) + ARGV[2]
 return redis.call('ZRANGE', KEYS[1], at, at)[1] or ''"""
-# A command for each key would cost this process three times what the loop costs Redis. ZRANK is the quicker, but only
-# for a key that is there.
-COUNTS_BEFORE = b"""#!lua flags=no-writes
-local counts, call, name, misses = {}, redis.call, KEYS[1], 0
-local start, outside = '[' .. ARGV[1], call('ZLEXCOUNT', name, '-', '(' .. ARGV[1])
-for n = 2, #ARGV do
-  local rank = misses < 4 and call('ZRANK', name, ARGV[n])
-  if not rank then misses = misses + 1 end
-  counts[n - 1] = rank and rank - outside or call('ZLEXCOUNT', name, start, '(' .. ARGV[n])
-end
-return counts"""
-_SCRIPT_KEYS_MAX = 1_000
 
 
 class SortedSets:
@@ -77,11 +63,9 @@ class SortedSets:
         for part in parts:
             name = self._name(part.ladder)
             if part.absent:
-                commands.append((b"ZREM", name, *part.absent))
+                commands.append(WithAll((b"ZREM", name), (), part.absent))
             if part.present:
-                pairs = [b"0"] * (2 * len(part.present))
-                pairs[1::2] = part.present
-                commands.append((b"ZADD", name, *pairs))
+                commands.append(WithAll((b"ZADD", name), (b"0",), part.present))
                 self._written.add(part.ladder)
             commands.append((b"ZCARD", name))
 
@@ -128,9 +112,9 @@ class SortedSets:
         commands: list[Command] = []
         for probe in probes:
             name, start, end = self._name(probe.ladder), b"[" + probe.start, b"(" + probe.end
-            for at in range(0, len(probe.places), _SCRIPT_KEYS_MAX):
-                places = probe.places[at : at + _SCRIPT_KEYS_MAX]
-                commands.append((b"EVAL", COUNTS_BEFORE, b"1", name, probe.start, *places))
+            if probe.places:
+                # A script that loops over them costs Redis a quarter more, and ZRANK is no quicker.
+                commands.append(ForEach((b"ZLEXCOUNT", name, start), b"(", probe.places))
             for key, count in probe.scans:
                 if count >= 0:
                     commands.append((b"ZRANGE", name, b"[" + key, end, b"BYLEX", b"LIMIT", b"0", count))
@@ -148,15 +132,14 @@ class SortedSets:
     def _soundings(self, probes: Sequence[Probe], replies: list[Any]) -> Iterator[Sounding]:
         at = 0
         for probe in probes:
-            scans_at = at + math.ceil(len(probe.places) / _SCRIPT_KEYS_MAX)
+            scans_at = at + len(probe.places)
             offsets_at = scans_at + len(probe.scans)
             count_at = offsets_at + len(probe.offsets)
             self._expect(probe.ladder, 0, replies[count_at + 1])
             if 0 < replies[count_at] == replies[count_at + 1]:
                 self._bounds[probe.ladder] = probe.start, probe.end
             offsets = [key if key < probe.end else b"" for key in replies[offsets_at:count_at]]
-            places = list(chain.from_iterable(replies[at:scans_at]))
-            yield Sounding(replies[count_at], places, replies[scans_at:offsets_at], offsets)
+            yield Sounding(replies[count_at], replies[at:scans_at], replies[scans_at:offsets_at], offsets)
             at = count_at + 2
 
     def _forget(self, ladder: str, replies: list[Any]) -> None:

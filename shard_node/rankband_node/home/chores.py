@@ -10,6 +10,7 @@ from rankband_core.context import Context
 from rankband_core.shardmap import entries
 from rankband_node.home.home import Home
 from rankband_node.ranges import within
+from rankband_node.state.groups import group_of
 from rankband_node.state.slot import Slot
 
 # Writes share rounds with a refill, so this bounds how long it delays them.
@@ -81,7 +82,9 @@ class Chores:
                 return
             # Read and queued with no await between, so no key is queued after the write that removed it.
             chunk = players[at : at + _CHUNK_KEYS]
-            keys = layout.keys(map(slot.tables[name].get, chunk), chunk)
+            group = group_of(chunk, [slot] * 256)
+            assert group
+            keys = layout.keys(group.values(name), chunk)
             self._scanned += len(keys)
             ladder = view.ladders[name]
             if not all(band.loading for band in ladder.bands):

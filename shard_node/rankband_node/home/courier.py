@@ -14,7 +14,7 @@ from rankband_core.catalog import create_ladders
 from rankband_core.context import Context, persist
 from rankband_core.soundings import together
 from rankband_node.ranges import within
-from rankband_node.state.slot import KeyStates
+from rankband_node.state.entries import KeyStates
 
 # A frozen range thaws with a change of the map, which ends the wait at once. This is for everything else.
 _RETRY_S = 0.1

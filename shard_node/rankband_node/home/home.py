@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 from functools import cache, partial
-from itertools import islice
-from zlib import crc32
+from itertools import groupby, islice
+from operator import itemgetter
 
 from rankband_core.calls import Found, Profile
 from rankband_core.context import Context, persist
@@ -18,7 +18,8 @@ from rankband_node.home.recovery import Recovered, recover
 from rankband_node.home.snapshots import Snapshots
 from rankband_node.home.writer import Writer
 from rankband_node.rules.referee import lapsed
-from rankband_node.state.slot import Slot
+from rankband_node.state.groups import group_of, served
+from rankband_node.state.slot import Memory, Slot
 
 _SETTLED_AT_ONCE = 8
 _FORGET_EVERY_S = 10
@@ -36,6 +37,7 @@ class Home:
         self._context = context
         self._life = life
         self._lease = lease
+        self._memory = Memory(context.settings.retry_window_s)
 
     @property
     def serving(self) -> list[Slot]:
@@ -55,20 +57,20 @@ class Home:
                 tasks.create_task(work())
 
     def lookup(self, asks: Sequence[tuple[str, bytes]]) -> Found:
-        slots, is_dropped = self.slots, cache(self._context.view.dropped)
+        is_dropped = cache(self._context.view.dropped)
         values: list[bytes | None] = []
-        last_table, dropped = "", False
-        for table, player in asks:
-            if table != last_table:
-                last_table, dropped = table, is_dropped(table)
-            slot = slots[crc32(player) & 255]
-            if slot is None or dropped:
-                values.append(None)
-            else:
-                slot.traffic += 1
-                held = slot.tables.get(table)  # `slot.value`, whose call would be a third of the cost
-                values.append(held.get(player, b"") if held else b"")
+        for table, own in groupby(asks, itemgetter(0)):
+            players = list(map(itemgetter(1), own))
+            values += [None] * len(players) if is_dropped(table) else self._values(table, players)
         return Found(values, stale=not self._lease.holds())
+
+    def _values(self, table: str, players: list[bytes]) -> Sequence[bytes | None]:
+        if group := group_of(players, self.slots):
+            group.count_traffic()
+            return group.values(table)
+        indexes = served(players, self.slots)
+        found = dict(zip(indexes, self._values(table, [players[n] for n in indexes]), strict=True))
+        return list(map(found.get, range(len(players))))
 
     def profile(self, player: bytes) -> Profile:
         slot = self.slots[slot_of(player)]
@@ -110,7 +112,7 @@ class Home:
 
     async def _recover(self, epochs: dict[int, int]) -> list[Recovered]:
         try:
-            return await recover(self._context, epochs)
+            return await recover(self._context, epochs, self._memory)
         except Damaged as error:
             if not self.serving:
                 raise Misconfigured(str(error)) from None
@@ -160,6 +162,5 @@ class Home:
             await asyncio.sleep(_SWEEP_EVERY_S)
             for slot in self.serving:
                 is_lapsed = partial(lapsed, view=self._context.view, now_us=self._context.clock.now_us())
-                for table in list(filter(is_lapsed, slot.tables)):
-                    del slot.tables[table]
+                slot.drop_tables(is_lapsed)
                 await asyncio.sleep(0)

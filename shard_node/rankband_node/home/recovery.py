@@ -15,7 +15,8 @@ from rankband_core.names import pointer
 from rankband_core.shardmap.lease import LifeEnded
 from rankband_core.store import Header, Store
 from rankband_core.store.buckets import bucket_of
-from rankband_node.state.slot import KeyStates, Slot, apply, note_keys
+from rankband_node.state.entries import KeyStates, apply, note_keys
+from rankband_node.state.slot import Memory, Slot
 
 # One is decoded while the others are on their way.
 _LOADED_AT_ONCE = 4
@@ -26,7 +27,7 @@ class Recovered(NamedTuple):
     dirty: KeyStates  # keys that the bands may have wrong; only which keys counts, not their states
 
 
-async def recover(context: Context, epochs: Mapping[int, int]) -> list[Recovered]:
+async def recover(context: Context, epochs: Mapping[int, int], memory: Memory) -> list[Recovered]:
     """The state of each slot. None of it has counted until it is snapshotted under its new epoch."""
     done: dict[int, Recovered] = {}
     while numbers := [number for number in epochs if number not in done]:
@@ -37,7 +38,7 @@ async def recover(context: Context, epochs: Mapping[int, int]) -> list[Recovered
                 raise LifeEnded(f"slot {number} has had a later home")
         for at in range(0, len(numbers), _LOADED_AT_ONCE):
             group = numbers[at : at + _LOADED_AT_ONCE]
-            found = await asyncio.gather(*(_load(context, n, epochs[n], headers[n]) for n in group))
+            found = await asyncio.gather(*(_load(context, n, epochs[n], headers[n], memory) for n in group))
             loaded |= {recovered.slot.number: recovered for recovered in found if recovered}
         tails: defaultdict[str, list[tuple[int, Recovered]]] = defaultdict(list)
         for number, recovered in loaded.items():
@@ -81,15 +82,16 @@ async def _written_to(store: Store, numbers: list[int]) -> list[int]:
     return []
 
 
-async def _load(context: Context, number: int, epoch: int, header: Header | None) -> Recovered | None:
-    snapshot = Snapshot()
-    if header:
+async def _load(context: Context, number: int, epoch: int, header: Header | None, memory: Memory) -> Recovered | None:
+    if header is None:
+        snapshot = Snapshot(seed=context.clock.random_bits(63))
+    else:
         blocks = await context.store.read_snapshot(number, header)
         if blocks is None:
             return None
         snapshot = formats.decode(b"".join(blocks), Snapshot, _snapshot_name(number))
     dirty = {ladder: dict.fromkeys(keys, True) for ladder, keys in snapshot.unconfirmed.items()}
-    return Recovered(Slot(number, epoch, snapshot, context.settings.retry_window_s), defaultdict(dict, dirty))
+    return Recovered(Slot(number, epoch, snapshot, memory), defaultdict(dict, dirty))
 
 
 async def _replay(context: Context, journal: str, starts: list[tuple[int, Recovered]]) -> int | None:

@@ -77,6 +77,7 @@ class Snapshots:
         for slot in slots:
             if slot.snapshot_position < position:
                 slot.snapshot_position = position
+                slot.repack()
                 data = formats.encode(slot.snapshot(unconfirmed.get(slot.number, {}) if unconfirmed else {}))
                 self._costs[slot.number] = max(len(data), _COST_MIN_BYTES)
                 blocks = [data[at : at + BLOCK_BYTES_MAX] for at in range(0, len(data), BLOCK_BYTES_MAX)]

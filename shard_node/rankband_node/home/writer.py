@@ -14,7 +14,9 @@ from rankband_core.names import is_partition, pointer
 from rankband_core.shardmap.lease import Lease
 from rankband_node.home.courier import Courier
 from rankband_node.rules.decide import decide
-from rankband_node.state.slot import Slot, apply, note_keys
+from rankband_node.state.entries import apply, note_keys
+from rankband_node.state.groups import Group
+from rankband_node.state.slot import Slot
 
 _Writes = list[Write] | Run
 
@@ -120,7 +122,7 @@ class Writer:
 
     async def _commit(self, calls: list[_Writes]) -> list[Outcomes] | None:
         """None, with nothing done, if they do not fit in an entry."""
-        answers, entry = decide(calls, self._slots, self._context.view)
+        answers, entry, groups = decide(calls, self._slots, self._context.view)
         entry.time_us, entry.confirmed = self._context.clock.now_us(), self._courier.confirmed_position
         data, size = formats.encode(entry), sum(map(len, calls))
         if len(data) > (_WRITE_BYTES_MAX if size == 1 else ENTRY_BYTES_MAX):
@@ -136,7 +138,7 @@ class Writer:
         # If the lease held after the append, any later home of these slots will find the entry.
         await self._lease.held()
         if counts:
-            self._apply(entry, len(data))
+            self._apply(entry, len(data), groups)
         return answers
 
     async def commit_apart(self, changes: Sequence[Change] = (), erasures: Sequence[Erasure] = ()) -> None:
@@ -152,9 +154,9 @@ class Writer:
         await self._lease.held()
         self._apply(entry, len(data))
 
-    def _apply(self, entry: Entry, size: int) -> None:
+    def _apply(self, entry: Entry, size: int, groups: Sequence[Group] = ()) -> None:
         self.position = self._courier.queued_position = self.position + 1
-        apply(entry, pointer(self._journal, self.position), self._slots)
+        apply(entry, pointer(self._journal, self.position), self._slots, groups)
         note_keys(entry.runs, entry.changes, self._context.view.layout, self._courier.queue)
         self._courier.send()
         self._on_append(size)

@@ -19,6 +19,7 @@ from rankband_node.rules.runs import decide_run
 from rankband_node.rules.sources import TOO_MANY_IDS, Sources
 from rankband_node.state import erasures
 from rankband_node.state.event_ids import mark_of
+from rankband_node.state.groups import Group
 from rankband_node.state.slot import Slot
 
 _DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
@@ -31,8 +32,8 @@ _JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it a
 
 def decide(
     calls: Sequence[list[Write] | Run], slots: Sequence[Slot | None], view: ShardMap
-) -> tuple[list[Outcomes], Entry]:
-    """The outcomes of each call, and an entry to journal, which lacks its time and what is confirmed."""
+) -> tuple[list[Outcomes], Entry, list[Group]]:
+    """The outcomes of each call; an entry to journal, which lacks its time and what is confirmed; its runs' players."""
     batch = _Batch(view)
     sources = Sources(batch.decide, batch.duplicate)
     # Calls that wait together have no order, so runs may go first.
@@ -48,8 +49,10 @@ def decide(
             for write in writes
         ]
 
-    outcomes = [run.records if run else one_by_one(call) for call, run in zip(calls, runs, strict=True)]
-    return outcomes, Entry(0, 0, batch.changes, sources.passes, runs=list(filter(None, runs)))
+    outcomes = [run[0].records if run else one_by_one(call) for call, run in zip(calls, runs, strict=True)]
+    whole = list(filter(None, runs))
+    entry = Entry(0, 0, batch.changes, sources.passes, runs=[changes for changes, _ in whole])
+    return outcomes, entry, [group for _, group in whole]
 
 
 def effects_of(slot: Slot, board: Board, write: Write, view: ShardMap) -> list[Effect] | Declined:
@@ -81,7 +84,7 @@ class _Batch:
 
         mark = b""
         if event_id := write.event_id:
-            mark = mark_of(player, event_id, board.seed if board else 0)
+            mark = mark_of(player, event_id, board.seed if board else slot.seed)
             if mark in self.marks or slot.event_ids.has(mark):
                 return self.duplicate(slot, write)
             if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:

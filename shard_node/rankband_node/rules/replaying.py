@@ -13,7 +13,7 @@ from rankband_core.names import is_ladder, membership_table, shown_ladder
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import effects_of
 from rankband_node.rules.operators import SCORING_ACTIONS
-from rankband_node.state.slot import Slot
+from rankband_node.state.slot import Memory, Slot
 
 _REPLAYED = (*SCORING_ACTIONS, Action.DELETE, Action.ANNOTATE, Action.CORRECT)
 
@@ -60,7 +60,7 @@ def replay(search: Search, board: Board, player: bytes, now: Mapping[str, bytes]
     values = dict(now)
     for change, _ in search.changes:
         values.update((name, before) for table, before, _ in change.effects if (name := scored_table(table, board)))
-    slot = Slot(0, 0, Snapshot({name: {player: value} for name, value in values.items()}), 0)
+    slot = Slot(0, 0, Snapshot({name: {player: value} for name, value in values.items()}), Memory(0))
     for change, counts in reversed(search.changes):
         # What would have been refused, such as a sum that overflows without the event, counts for nothing.
         if counts and not isinstance(effects := effects_of(slot, board, change.write, view), Declined):

@@ -7,19 +7,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
 from itertools import repeat
-from typing import cast
-from zlib import crc32
 
 from rankband_core import limits
 from rankband_core.formats import Records, Run, RunChanges
 from rankband_core.keys import Layout
-from rankband_core.names import HIDDEN, period_of
+from rankband_core.names import HEADS, HIDDEN, period_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.operators import combine
-from rankband_node.state.event_ids import EventIds, mark_of
+from rankband_node.state.event_ids import mark_of
+from rankband_node.state.groups import Group, group_of
 from rankband_node.state.slot import Slot
-
-_NO_VALUES: dict[bytes, bytes] = {}
 
 
 def decide_run(
@@ -28,53 +25,50 @@ def decide_run(
     view: ShardMap,
     values: defaultdict[str, dict[bytes, bytes]],
     marks_taken: set[bytes],
-) -> RunChanges | None:
+) -> tuple[RunChanges, Group] | None:
     """`values` and `marks_taken` hold what the batch has decided so far. It adds to them, unless it gives None."""
     board, ladders, players = view.boards_by_id.get(run.like.board), run.like.ladders, run.players
     if board is None or board.segments.exclusive or any(period_of(ladder) in view.periods for ladder in ladders):
         return None
-    found = [slots[checksum & 255] for checksum in map(crc32, players)]
-    homes = cast(list[Slot], found)
-    if not all(found) or _any_barred(homes, players, min(run.times)):
+    if not (group := group_of(players, slots)) or _any_barred(group, min(run.times)):
         return None
     marks = [b""] * len(run)
     if run.event_ids[0]:
         marks = list(map(mark_of, players, run.event_ids, repeat(board.seed)))
         if len(set(marks)) < len(marks) or not marks_taken.isdisjoint(marks):
             return None
-        if any(map(EventIds.has, [slot.event_ids for slot in homes], marks)):
+        if group.knows_any(marks):
             return None
     try:
-        columns = [_combined(run, homes, ladder, board.columns, values[ladder]) for ladder in ladders]
+        columns = [_combined(run, group.values(ladder), board.columns, values[ladder]) for ladder in ladders]
     except OverflowError:
         return None
     befores, afters = map(list, zip(*columns, strict=True))
     for ladder, column in zip(ladders, afters, strict=True):
         values[ladder].update(zip(players, column, strict=True))
     marks_taken.update(marks)
-    previous = [slot.heads.get(player, b"") for slot, player in zip(homes, players, strict=True)]
-    return RunChanges(run, Records(ladders, befores, afters), previous, marks)
+    return RunChanges(run, Records(ladders, befores, afters), group.values(HEADS), marks), group
 
 
-def _any_barred(homes: list[Slot], players: list[bytes], earliest: bytes) -> bool:
+def _any_barred(group: Group, earliest: bytes) -> bool:
     """Whether a player may be erased or hidden, or a slot has no room for event ids."""
     hiding = False
-    for slot in set(homes):
+    for slot in group.slots:
         if earliest <= slot.erased_until or slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:
             return True
         hiding = hiding or HIDDEN in slot.tables
-    return hiding and any(map(Slot.hides, homes, players))
+    return hiding and any(map(Slot.hides, group.homes, group.players))
 
 
 def _combined(
-    run: Run, homes: list[Slot], ladder: str, layout: Layout, earlier: dict[bytes, bytes]
+    run: Run, held: list[bytes], layout: Layout, earlier: dict[bytes, bytes]
 ) -> tuple[list[bytes], list[bytes]]:
     """Each player's record in one ladder, before and after."""
     befores, afters, write = [], [], copy(run.like)
     latest: dict[bytes, bytes] = {}
-    columns = homes, run.players, run.scores, run.times, run.metadata
-    for slot, player, write.score, write.time, write.metadata in zip(*columns, strict=True):
-        before = latest.get(player) or earlier.get(player) or slot.tables.get(ladder, _NO_VALUES).get(player, b"")
+    columns = held, run.players, run.scores, run.times, run.metadata
+    for record, player, write.score, write.time, write.metadata in zip(*columns, strict=True):
+        before = latest.get(player) or earlier.get(player) or record
         latest[player] = after = combine(layout, before, write)
         befores.append(before)
         afters.append(after)

@@ -9,7 +9,7 @@ from rankband_core.formats import Erased, Erasure, Write
 from rankband_core.keys import END
 from rankband_core.names import ERASING, is_partition
 
-Tables = Mapping[str, dict[bytes, bytes]]
+Tables = Mapping[str, Mapping[bytes, bytes]]
 _UNDER_WAY = Declined(Reason.NOT_READY, "player: is being erased; try again")
 _ERASED = Declined(Reason.PLAYER_ERASED, "time_us: the player was erased after this event")
 
@@ -43,11 +43,10 @@ def require_none_under_way(tables: Tables, player: bytes) -> None:
         raise Failure(_UNDER_WAY.reason, _UNDER_WAY.message)
 
 
-def apply(erasure: Erasure, erased: Erased, tables: Tables, heads: dict[bytes, bytes]) -> None:
+def apply(erasure: Erasure, erased: Erased, tables: Tables) -> list[bytes]:
+    """Gives the player to forget, if the erasure has ended."""
     erased.key = erasure.key
     if erasure.time:
         erased.times[erasure.digest] = max(erasure.time, erased.times.get(erasure.digest, b""))
-        return
-    for player in [player for player in tables.get(ERASING, ()) if digest(erasure.key, player) == erasure.digest]:
-        for table in (*tables.values(), heads):
-            table.pop(player, None)
+        return []
+    return [player for player in tables.get(ERASING, ()) if digest(erasure.key, player) == erasure.digest]

@@ -1,0 +1,48 @@
+"""Encodes the results of a whole run with NumPy, as `write_results` and `Standings.write` would one by one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankband.v1 import leaderboard_pb2 as api
+from rankband_core.boards import Board
+from rankband_core.formats import Records
+from rankband_router.rows import Fields, UnlessZero, encode_rows
+from rankband_router.standings import Standings, shared_fields
+
+# Below this, NumPy takes longer to begin than it saves.
+_WRITES_MIN = 40
+
+
+def suits(board: Board, count: int) -> bool:
+    return count >= _WRITES_MIN and board.columns.score_end == 8
+
+
+def result_rows(board: Board, records: Records, standings: Sequence[Standings]) -> list[bytes]:
+    """Each is a `SubmitScoreResponse`, and joined they are a `SubmitScoresResponse`."""
+    # A record's score and the time that it was reached.
+    befores, afters = np.array(records.befores, "S16"), np.array(records.afters, "S16")
+    scores = (afters.view(">u8")[:, ::2] ^ np.uint64(1 << 63)).view(np.int64)
+    if board.columns.descending[0]:
+        scores = ~scores
+    result = {
+        "score": scores[0],
+        "changed": (befores != afters).any(0),
+        "standings": list(map(_standing, standings, scores)),
+    }
+    return encode_rows(api.SubmitScoresResponse.DESCRIPTOR, {"results": [result]}, afters.shape[1])
+
+
+def _standing(found: Standings, scores: NDArray[Any]) -> Fields:
+    ranks, totals = np.array(found.ranks), np.array(found.totals)
+    return {
+        "": shared_fields(found.target.board, found.target.name),
+        "rank": UnlessZero(ranks, "total"),
+        "previous_rank": UnlessZero(found.previous_ranks, "total"),
+        "total": totals,
+        "score": scores,
+        "top_percent": 100 * ranks / totals.clip(1),
+        "exact": np.array(found.exact) & (ranks > 0),
+    }

@@ -1,0 +1,99 @@
+"""The one way that a journal entry changes slots: the same when serving and when recovering."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
+from zlib import crc32
+
+from rankband_core.formats import Change, Entry, Refusals, RunChanges
+from rankband_core.keys import Layout
+from rankband_core.names import HEADS
+from rankband_node.state import erasures, refusals
+from rankband_node.state.groups import Group, group_of, served
+from rankband_node.state.slot import Slots
+
+# By ladder: whether each key should be present.
+KeyStates = defaultdict[str, dict[bytes, bool]]
+
+
+def apply(entry: Entry, pointer: bytes, slots: Slots, groups: Sequence[Group] = ()) -> None:
+    """Applies the changes of those slots that are given. `groups` saves finding the players of each run again."""
+    for one in entry.passes:
+        if (slot := slots[one.slot]) and one.refused:
+            refusals.add(slot.refusals.setdefault(one.source, Refusals()), one.position, one.refused)
+    for run, group in zip_longest(entry.runs, groups):
+        _apply_run(run, group, slots, pointer, entry.time_us)
+    if entry.changes:
+        _apply_changes(entry.changes, slots, pointer, entry.time_us)
+    for one in entry.passes:
+        if slot := slots[one.slot]:
+            slot.sources[one.source] = max(one.position, slot.sources.get(one.source, 0))
+            if one.origin:
+                refusals.remove(slot.refusals.get(one.origin[0]), one.origin[1])
+    for erasure in entry.erasures:
+        if slot := slots[erasure.slot]:
+            for player in erasures.apply(erasure, slot.erased, slot.tables):
+                slot.forget(player)
+            slot.erased_until = erasures.horizon(slot.erased, slot.tables)
+            slot.unscrubbed |= not erasure.time
+
+
+def _apply_run(changes: RunChanges, group: Group | None, slots: Slots, pointer: bytes, time_us: int) -> None:
+    while not (group := group or group_of(changes.run.players, slots)):
+        changes = changes.some(served(changes.run.players, slots))
+    _note_changes(group, changes.marks, pointer, time_us)
+    for ladder, afters in zip(changes.records.ladders, changes.records.afters, strict=True):
+        group.put(ladder, afters)
+
+
+def _apply_changes(changes: list[Change], slots: Slots, pointer: bytes, time_us: int) -> None:
+    while not (everyone := group_of(players := [change.write.player for change in changes], slots)):
+        changes = [changes[n] for n in served(players, slots)]
+    _note_changes(everyone, [change.mark for change in changes], pointer, time_us)
+    tables: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
+    for change, player in zip(changes, players, strict=True):
+        for table, _, after in change.effects:
+            tables[table][player] = after
+        if (write := change.write).source and (slot := slots[crc32(player) & 255]):
+            slot.sources[write.source] = write.position
+            if write.origin:
+                refusals.remove(slot.refusals.get(write.origin[0]), write.origin[1])
+    for table, values in tables.items():
+        # With a value for each change, they are everyone's, in order.
+        if group := everyone if len(values) == len(players) else group_of(list(values), slots):
+            group.put(table, list(values.values()))
+
+
+def _note_changes(group: Group, marks: list[bytes], pointer: bytes, time_us: int) -> None:
+    group.put(HEADS, [pointer] * len(marks))
+    group.remember(marks, time_us)
+    group.count_traffic()
+
+
+def note_keys(
+    runs: Iterable[RunChanges], changes: Iterable[Change], layout_of: Callable[[str], Layout | None], states: KeyStates
+) -> None:
+    """Notes the keys that these remove and add."""
+    for run in runs:
+        for ladder, befores, afters in zip(run.records.ladders, run.records.befores, run.records.afters, strict=True):
+            if layout := layout_of(ladder):
+                _note(run.run.players, befores, afters, layout, states[ladder])
+    moves: defaultdict[str, list[tuple[bytes, bytes, bytes]]] = defaultdict(list)
+    for change in changes:
+        for table, before, after in change.effects:
+            moves[table].append((change.write.player, before, after))
+    for table, own in moves.items():
+        if layout := layout_of(table):
+            players, olds, news = zip(*own, strict=True)
+            _note(players, olds, news, layout, states[table])
+
+
+def _note(
+    players: Sequence[bytes], befores: Sequence[bytes], afters: Sequence[bytes], layout: Layout, keys: dict[bytes, bool]
+) -> None:
+    for old, new in zip(layout.key_each(befores, players), layout.key_each(afters, players), strict=True):
+        if old != new:
+            if old:
+                keys[old] = False
+            if new:
+                keys[new] = True

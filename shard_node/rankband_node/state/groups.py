@@ -1,0 +1,150 @@
+"""Reads and writes the slots of a batch's players: one at a time if they are few, and a column at a time if not."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import cast
+from zlib import crc32
+
+import numpy as np
+
+from rankband_core.names import HEADS
+from rankband_node.state.event_ids import any_known
+from rankband_node.state.packed import Packed
+from rankband_node.state.slot import Slot, Slots
+
+# With fewer, NumPy costs more than it saves.
+_MANY = 32
+
+
+def group_of(players: Sequence[bytes], slots: Slots) -> "Group | None":
+    """None unless all of their slots are given."""
+    if len(players) < _MANY:
+        homes = [slots[checksum & 255] for checksum in map(crc32, players)]
+        return Group(players, cast(list[Slot], homes)) if all(homes) else None
+    numbers = np.fromiter(map(crc32, players), np.intp, len(players)) & 255
+    counts = np.bincount(numbers)
+    homes = [slots[number] for number in counts.nonzero()[0].tolist()]
+    which = (counts.astype(bool).cumsum() - 1).take(numbers)
+    return _Many(players, cast(list[Slot], homes), which) if all(homes) else None
+
+
+def served(players: Iterable[bytes], slots: Slots) -> list[int]:
+    """The indexes of those whose slots are given."""
+    return [n for n, checksum in enumerate(map(crc32, players)) if slots[checksum & 255]]
+
+
+class Group:
+    """A player may be in it twice."""
+
+    def __init__(self, players: Sequence[bytes], slots: list[Slot]) -> None:
+        self.players = players
+        self.slots = slots  # every one that has a player of the group
+
+    @cached_property
+    def homes(self) -> list[Slot]:
+        """Each player's slot."""
+        return self.slots
+
+    def count_traffic(self) -> None:
+        for slot in self.slots:
+            slot.traffic += 1
+
+    def knows_any(self, marks: Sequence[bytes]) -> bool:
+        return any(slot.event_ids.has(mark) for slot, mark in zip(self.homes, marks, strict=True))
+
+    def remember(self, marks: Sequence[bytes], now_us: int) -> None:
+        for slot, mark in zip(self.homes, marks, strict=True):
+            if mark:
+                slot.event_ids.room_for(1, now_us).add(mark)
+
+    def values(self, name: str) -> list[bytes]:
+        if name == HEADS:
+            return [slot.heads.get(player, b"") for slot, player in zip(self.homes, self.players, strict=True)]
+        return [slot.value(name, player) for slot, player in zip(self.homes, self.players, strict=True)]
+
+    def put(self, name: str, values: Sequence[bytes]) -> None:
+        """In order. An empty value removes."""
+        for slot, player, value in zip(self.homes, self.players, values, strict=True):
+            if value:
+                slot.table(name)[player] = value
+            else:
+                slot.table(name).pop(player, None)
+
+
+class _Many(Group):
+    def __init__(self, players: Sequence[bytes], slots: list[Slot], which: np.ndarray) -> None:
+        super().__init__(players, slots)
+        self._which = which  # picks each player's slot
+        self._roster = slots[0].members.roster
+        self._members = [slot.members for slot in slots]
+
+    @cached_property
+    def homes(self) -> list[Slot]:
+        return list(map(self.slots.__getitem__, self._which.tolist()))
+
+    @cached_property
+    def _counts(self) -> list[int]:
+        return cast(list[int], np.bincount(self._which).tolist())
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        return self._roster.rows(self._members, self._which, self.players)
+
+    def count_traffic(self) -> None:
+        for slot, count in zip(self.slots, self._counts, strict=True):
+            slot.traffic += count
+
+    def knows_any(self, marks: Sequence[bytes]) -> bool:
+        return any_known([slot.event_ids for slot in self.slots], self._which, marks)
+
+    def remember(self, marks: Sequence[bytes], now_us: int) -> None:
+        if not all(marks):
+            return super().remember(marks, now_us) if any(marks) else None
+        pool = self.slots[0].event_ids.pool
+        tables = [slot.event_ids.room_for(count, now_us) for slot, count in zip(self.slots, self._counts, strict=True)]
+        return pool.add_each(tables, self._which, np.frombuffer(b"".join(marks), pool.entry))
+
+    def values(self, name: str) -> list[bytes]:
+        if not (column := self._roster.columns.get(name)):
+            return super().values(name)
+        cells, empty = cast(list[bytes], column.cells.take(self._rows).tolist()), column.empty
+        if empty not in cells:
+            return cells
+        tables = [slot.heads if name == HEADS else slot.tables.get(name, {}) for slot in self.slots]
+        loose = [table.loose if isinstance(table, Packed) else table for table in tables]
+        columns = cells, self._which.tolist(), self.players
+        return [loose[n].get(player, b"") if cell == empty else cell for cell, n, player in zip(*columns, strict=True)]
+
+    def put(self, name: str, values: Sequence[bytes]) -> None:
+        column = self._roster.columns.get(name)
+        if not column or set(map(len, values)) != {column.width} or column.empty in values:
+            return super().put(name, values)
+        rows, cells = self._rows_for_all(), np.frombuffer(b"".join(values), f"V{column.width}")
+        fresh = (column.texts.take(rows) == b"").nonzero()[0]
+        if len(fresh) and (unpacked := self._count_in(name, fresh.tolist(), values)):
+            rows, cells = np.delete(rows, unpacked), np.delete(cells, unpacked)
+        return column.cells.put(rows, cells)
+
+    def _count_in(self, name: str, fresh: list[int], values: Sequence[bytes]) -> list[int]:
+        """For those whose cells are empty. Gives those that it has written, as their slots' tables are not packed."""
+        tables, which, unpacked, seen = [slot.table(name) for slot in self.slots], self._which.tolist(), [], set()
+        for n in fresh:
+            table, player = tables[which[n]], self.players[n]
+            if isinstance(table, dict):
+                table[player] = values[n]
+                unpacked.append(n)
+            elif player not in seen:
+                seen.add(player)
+                table.loose.pop(player, None)
+                table.filled += 1
+        return unpacked
+
+    def _rows_for_all(self) -> np.ndarray:
+        if not self._rows.all():
+            del self._rows  # Another group may have given some their rows since.
+            missing = (self._rows == 0).nonzero()[0].tolist()
+            if new := {self.players[n]: n for n in missing}:
+                rows = self._roster.add(self._members, self._which.take(list(new.values())), list(new))
+                given = dict(zip(new, rows, strict=True))
+                self._rows.put(missing, [given[self.players[n]] for n in missing])
+        return self._rows

@@ -1,0 +1,78 @@
+"""A slot's part of a table that is packed: a mapping like any other, with its values in a column of the roster."""
+
+from collections.abc import Iterator, MutableMapping
+from typing import Any
+
+import numpy as np
+
+from rankband_node.state.buckets import Indexes
+from rankband_node.state.roster import Column, Members
+
+
+class Packed(MutableMapping[bytes, bytes]):
+    def __init__(self, members: Members, column: Column) -> None:
+        self.column = column
+        self.loose: dict[bytes, bytes] = {}  # the values of another width, such as records with metadata
+        self.filled = 0  # cells
+        self._members = members
+
+    def load(self, rows: Indexes, stored: bytes) -> None:
+        """Into an empty table, a cell for each row."""
+        cells = np.frombuffer(stored, f"V{len(stored) // len(rows)}")
+        used = _used(cells)
+        if cells.itemsize == self.column.width:
+            self.column.cells.put(rows, cells)
+            self.filled = int(used.sum())
+        else:
+            self.update(zip(self._members.players(rows.compress(used)), cells.compress(used).tolist(), strict=True))
+
+    def get(self, player: bytes, default: Any = None) -> Any:
+        column = self.column
+        start = self._members.row(player) * column.width
+        cell = column.data[start : start + column.width]
+        return self.loose.get(player, default) if cell == column.empty else bytes(cell)
+
+    def __getitem__(self, player: bytes) -> bytes:
+        return self.get(player) or self.loose[player]
+
+    def __contains__(self, player: Any) -> bool:
+        return self.get(player) is not None
+
+    def __setitem__(self, player: bytes, value: bytes) -> None:
+        column, row = self.column, self._members.row(player) or self._members.add(player)
+        was_empty = column.data.startswith(column.empty, row * column.width)
+        if len(value) == column.width and value != column.empty:
+            self.loose.pop(player, None)
+            self.filled += was_empty
+            column.set(row, value)
+        else:
+            self.loose[player] = value
+            self.filled -= not was_empty
+            column.set(row, column.empty)
+
+    def __delitem__(self, player: bytes) -> None:
+        if player not in self:
+            raise KeyError(player)
+        self[player] = b""
+        del self.loose[player]
+
+    def __len__(self) -> int:
+        return self.filled + len(self.loose)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.copy())
+
+    def copy(self) -> dict[bytes, bytes]:
+        cells = self.column.cells.take(rows := self._members.rows())
+        used = _used(cells)
+        players = self._members.players(rows.compress(used))
+        return dict(zip(players, cells.compress(used).tolist(), strict=True)) | self.loose
+
+    def clear(self) -> None:
+        """A table that is dropped must be cleared first, as other slots may keep the column."""
+        self.column.cells.put(self._members.rows(), np.void(self.column.empty))
+        self.loose, self.filled = {}, 0
+
+
+def _used(cells: Any) -> Any:
+    return cells.view(f"S{cells.itemsize}") != b""

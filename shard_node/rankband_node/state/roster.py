@@ -1,0 +1,177 @@
+"""Gives each player of a home a row, so that a large table is one array with a cell for each row.
+
+A Python object for each id and value would take three times the memory, and a batch would wait for each in turn.
+Row 0 is nobody's, and its cells are empty.
+"""
+
+from array import array
+from collections.abc import Sequence
+from struct import Struct
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankband_node.state.buckets import Indexes, Pool, Table
+
+# Ends an id, which is UTF-8 and has no such byte. Zeros fill the rest of its cell.
+_END = b"\xff"
+_ENTRY = Struct("<II")  # a tag and a row
+_TAG_MASK = (1 << 32) - 1
+# A slot takes this many rows at a time, so that its snapshot reads whole stretches of memory.
+_CHUNK_ROWS = 64
+
+
+class Column:
+    """A cell of zeros is empty. A view must not outlive its statement, as a buffer with a view cannot grow."""
+
+    def __init__(self, width: int, rows: int) -> None:
+        self.width = width
+        self.empty = bytes(width)
+        self.data = bytearray(width * rows)
+        self._cell, self._text = np.dtype(f"V{width}"), np.dtype(f"S{width}")
+
+    @property
+    def cells(self) -> NDArray[Any]:
+        return np.frombuffer(self.data, self._cell)
+
+    @property
+    def texts(self) -> NDArray[Any]:
+        """The cells without their last zeros."""
+        return np.frombuffer(self.data, self._text)
+
+    def set(self, row: int, cells: bytes) -> None:
+        self.data[row * self.width : row * self.width + len(cells)] = cells
+
+
+class Roster:
+    """In its methods for many players, `which` picks the slot of each from `members`."""
+
+    def __init__(self) -> None:
+        self.index = Pool(_ENTRY.size)
+        self.ids = Column(8, _CHUNK_ROWS)
+        self.columns: WeakValueDictionary[str, Column] = WeakValueDictionary()  # by table, while a slot uses one
+        self.free: list[int] = []  # chunks
+        self._chunks = 1
+
+    def column(self, table: str, width: int) -> Column:
+        """If the table has one already, its width stands."""
+        return self.columns.get(table) or self.columns.setdefault(table, Column(width, self._chunks * _CHUNK_ROWS))
+
+    def rows(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> Indexes:
+        asked, entries = self.index.matches([one.index for one in members], which, _tags(players))
+        found = entries.view("<u4")[1::2]
+        same = self.ids.texts.take(found) == self._spelled(players).take(asked)
+        rows = np.zeros(len(players), np.intp)
+        rows.put(asked.compress(same), found.compress(same))
+        return rows
+
+    def add(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> list[int]:
+        """Gives rows to different players who have none."""
+        rows = [members[n].next_row() for n in which.tolist()]
+        self.index.add_each([one.index for one in members], which, self.name(rows, players))
+        return rows
+
+    def name(self, rows: Sequence[int] | Indexes, players: Sequence[bytes]) -> NDArray[Any]:
+        """Gives their entries for the index."""
+        self.fit(max(map(len, players)))
+        self.ids.texts.put(rows, self._spelled(players))
+        entries = np.empty((len(players), 2), "<u4")
+        entries[:, 0], entries[:, 1] = _tags(players), rows
+        return entries.view(self.index.entry).ravel()
+
+    def _spelled(self, players: Sequence[bytes]) -> NDArray[Any]:
+        """As cells. An id that is too long for one loses its end, and so equals none."""
+        text, length = f"S{self.ids.width}", len(players[0]) + 1
+        joined = _END.join(players) + _END
+        # Most games' ids are all of one length.
+        if len(joined) == length * len(players) and joined[length - 1 :: length] == _END * len(players):
+            return np.frombuffer(joined, f"S{length}").astype(text)
+        return np.array([player + _END for player in players], text)
+
+    def take_chunk(self) -> int:
+        chunk = self.free.pop() if self.free else self._chunks
+        self._chunks = max(self._chunks, chunk + 1)
+        for column in (self.ids, *self.columns.values()):
+            column.set(chunk * _CHUNK_ROWS, column.empty * _CHUNK_ROWS)
+        return chunk
+
+    def fit(self, id_bytes: int) -> None:
+        if id_bytes >= self.ids.width:
+            narrow, self.ids = self.ids, Column(id_bytes // 8 * 8 + 8, self._chunks * _CHUNK_ROWS)
+            self.ids.texts[:] = narrow.texts
+
+
+class Members:
+    """One slot's players. Its rows are freed with it, so whoever still holds a slot that has left can read it."""
+
+    def __init__(self, roster: Roster, ids: bytes) -> None:
+        """Takes what `listing` gave."""
+        players = ids.split(_END)[:-1]
+        self.roster = roster
+        self.size = len(players)  # rows, with those of players who were removed
+        self._chunks = array("I", [roster.take_chunk() for _ in range(0, self.size, _CHUNK_ROWS)])
+        self._last_player, self._last_row = b"", 0
+        self.index = Table(roster.index, roster.name(self.rows(), players).tobytes() if players else b"")
+
+    def __del__(self) -> None:
+        self.roster.free += self._chunks
+
+    def row(self, player: bytes) -> int:
+        # A write asks for the same player several times over.
+        if player != self._last_player:
+            self._last_player, self._last_row = player, self._find(player)
+        return self._last_row
+
+    def _find(self, player: bytes) -> int:
+        tag, ids = hash(player) & _TAG_MASK, self.roster.ids
+        entries, spelled = self.index.near(tag), tag.to_bytes(4, "little")
+        at = entries.find(spelled)
+        while at >= 0:
+            if not at % _ENTRY.size:
+                row: int = _ENTRY.unpack_from(entries, at)[1]
+                if ids.data.startswith(player + _END, row * ids.width):
+                    return row
+            at = entries.find(spelled, at + 1)
+        return 0
+
+    def add(self, player: bytes) -> int:
+        """Of a player who has no row."""
+        self.roster.fit(len(player))
+        row = self.next_row()
+        self.roster.ids.set(row, player + _END)
+        self.index.add(_ENTRY.pack(hash(player) & _TAG_MASK, row))
+        self._last_player, self._last_row = player, row
+        return row
+
+    def next_row(self) -> int:
+        if not (place := self.size % _CHUNK_ROWS):
+            self._chunks.append(self.roster.take_chunk())
+        self.size += 1
+        self._last_player, self._last_row = b"", 0
+        return self._chunks[-1] * _CHUNK_ROWS + place
+
+    def remove(self, player: bytes) -> None:
+        """Of a player whose cells are empty. The row stays unused until the slot is next loaded."""
+        if row := self.row(player):
+            self.index.remove(_ENTRY.pack(hash(player) & _TAG_MASK, row))
+            self.roster.ids.set(row, self.roster.ids.empty)
+            self._last_row = 0
+
+    def rows(self) -> Indexes:
+        """In the order that the players came, with those who were removed."""
+        firsts = np.array(self._chunks, np.intp) * _CHUNK_ROWS
+        return (firsts[:, None] + np.arange(_CHUNK_ROWS)).ravel()[: self.size]
+
+    def listing(self) -> tuple[bytes, Indexes]:
+        """The players' ids as they are stored, and their rows."""
+        ids = self.roster.ids.texts.take(rows := self.rows())
+        return b"".join(ids.tolist()), rows.compress(ids != b"")
+
+    def players(self, rows: Indexes) -> list[bytes]:
+        return b"".join(self.roster.ids.texts.take(rows).tolist()).split(_END)[:-1]
+
+
+def _tags(players: Sequence[bytes]) -> NDArray[np.uint32]:
+    return np.fromiter(map(hash, players), np.int64, len(players)).astype(np.uint32)
