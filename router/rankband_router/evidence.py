@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Iterable
 from contextvars import ContextVar
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from xxhash import xxh3_64_digest
 
 from rankband.signing import signed_bytes
@@ -77,6 +75,10 @@ def _signature_fault(keys: tuple[bytes, ...], item: api.Submission, redirected: 
 
 
 def _verifies(keys: tuple[bytes, ...], signature: bytes, data: bytes) -> bool:
+    # It takes 6 MB, and most routers never need it.
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
     for key in keys:
         try:
             Ed25519PublicKey.from_public_bytes(key).verify(signature, data)

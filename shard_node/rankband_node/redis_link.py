@@ -1,18 +1,19 @@
 """A life's one connection to its Redis. It is never reopened and repeats nothing, so commands run once, in order.
 
-redis-py's clients reconnect and re-send unasked, and read each reply in Python. This keeps only its URL parser and
-hiredis, which packs and parses in C.
+redis-py's clients reconnect and re-send unasked, and read each reply in Python. This keeps only hiredis, which
+parses in C.
 """
 
 import asyncio
 import ssl
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import hiredis
 from msgspec import Struct
-from redis.asyncio.connection import parse_url
 
 from rankband_core.errors import Misconfigured, Unreachable
 from rankband_core.shardmap.lease import LifeEnded
@@ -149,26 +150,44 @@ def _keys(before: bytes, prefix: bytes, keys: Sequence[bytes]) -> bytes:
     return b"".join(pieces)[2:]
 
 
+class _Server(NamedTuple):
+    socket: str
+    host: str
+    port: int
+    user: str
+    password: str
+    database: int
+
+
+def _server(url: str) -> _Server:
+    """redis-py would read the URL, but takes 7 MB to import."""
+    # The text of an error can hold a piece of the password.
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        query, socket = dict(parse_qsl(parts.query)), unquote(parts.path) if parts.scheme == "unix" else ""
+        if socket or url.startswith(("redis://", "rediss://")):
+            user, password = unquote(parts.username or ""), unquote(parts.password or "") or query.get("password", "")
+            database = int(query.get("db") or (not socket and parts.path.strip("/")) or 0)
+            return _Server(socket, parts.hostname or "localhost", parts.port or 6379, user, password, database)
+    raise Misconfigured("--redis: give redis://HOST:PORT, rediss://HOST:PORT or unix:///PATH")
+
+
 async def connect(url: str, password: str = "", tls: ssl.SSLContext | None = None) -> Link:
     """Takes redis://, rediss:// and unix:// URLs. `tls` is for rediss://, and defaults to the system's authorities."""
-    try:
-        where = parse_url(url)
-    except ValueError:  # Its text can hold a piece of the password.
-        raise Misconfigured("--redis: give redis://HOST:PORT, rediss://HOST:PORT or unix:///PATH") from None
+    server = _server(url)
     if tls and not url.startswith("rediss:"):
         raise Misconfigured("certificates for Redis were given, so --redis must start with rediss://")
     loop = asyncio.get_running_loop()
-    host, port = str(where.get("host", "localhost")), where.get("port", 6379)
-    name = where.get("path") or f"{host}:{port}"
+    name = server.socket or f"{server.host}:{server.port}"
     try:
         async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-            if "path" in where:
-                _, link = await loop.create_unix_connection(RedisLink, where["path"])
+            if server.socket:
+                _, link = await loop.create_unix_connection(RedisLink, server.socket)
             else:
                 secure = (tls or True) if url.startswith("rediss:") else None
-                _, link = await loop.create_connection(RedisLink, host, port, ssl=secure)
+                _, link = await loop.create_connection(RedisLink, server.host, server.port, ssl=secure)
             try:
-                await _greet(link, where.get("username"), password or where.get("password"), where.get("db", 0))
+                await _greet(link, server.user, password or server.password, server.database)
             except BaseException:
                 link.close()
                 raise
@@ -177,7 +196,7 @@ async def connect(url: str, password: str = "", tls: ssl.SSLContext | None = Non
     return link
 
 
-async def _greet(link: Link, user: str | None, password: str | None, database: int) -> None:
+async def _greet(link: Link, user: str, password: str, database: int) -> None:
     commands: list[Command] = [(b"AUTH", *([user.encode()] if user else []), password.encode())] if password else []
     if database:
         commands.append((b"SELECT", database))

@@ -162,7 +162,7 @@ def test_a_plan_for_50000_ladders_comes_in_parts():
 def turns_that_move(damping, hours, keys_at, moved=1):
     plan, times = Plan([MoveKeys("l", b"", b"z", "a", "b", moved, Why.LEVEL)]), []
     for now_s in range(0, hours * 3600, 5):
-        if not (damping.resting(keys_at(now_s), now_s) or damping.holds_back(plan, now_s)):
+        if not (damping.resting(keys_at(now_s), now_s) or damping.holds_back(plan, 1000, now_s)):
             damping.carried_out(plan, keys_at(now_s), now_s)
             times.append(now_s)
     return times
@@ -170,10 +170,17 @@ def turns_that_move(damping, hours, keys_at, moved=1):
 
 def test_damping_ignores_a_burst():
     damping, plan = Damping(), Plan([MoveKeys("l", b"", b"z", "a", "b", 1, Why.LEVEL)])
-    assert damping.holds_back(plan, 0).reason == "WATCHING"
-    assert damping.holds_back(Plan(), 5) is None
-    assert damping.holds_back(plan, 10).reason == "WATCHING"
-    assert damping.holds_back(plan, 15) is None
+    assert damping.holds_back(plan, 1000, 0).reason == "WATCHING"
+    assert damping.holds_back(Plan(), 1000, 5) is None
+    assert damping.holds_back(plan, 1000, 10).reason == "WATCHING"
+    assert damping.holds_back(plan, 1000, 15) is None
+
+
+def test_damping_lets_a_bulk_load_be_cut_at_once():
+    damping, plan = Damping(), Plan([MoveKeys("l", b"", b"z", "a", "b", 1, Why.LEVEL)])
+    assert damping.holds_back(plan, 500_000, 0).reason == "WATCHING"
+    assert damping.holds_back(plan, 540_000, 1).reason == "WATCHING"
+    assert damping.holds_back(plan, 640_000, 2) is None
 
 
 def test_a_hot_spot_is_chased_ever_more_seldom_and_growth_is_not():

@@ -23,6 +23,7 @@ _SIZES = {
     "rankband_coordinator.periods.copying._RETRY_S": 0.3,
     "rankband_coordinator.periods.copying._ROUND_ROWS": 4,
     "rankband_coordinator.service.band_calls._RETRY_S": 0.3,
+    "rankband_coordinator.balancing.balancer._TURN_MIN_S": 5.0,
     "rankband_coordinator.balancing.runner._SLOT_POLL_S": 0.2,
     "rankband_coordinator.balancing.sampler._RETRY_S": 0.3,
     "rankband_coordinator.service.verifier._RETRY_S": 0.3,

@@ -12,7 +12,7 @@ from rankband_coordinator.balancing.damping import Damping
 from rankband_coordinator.balancing.planner import plan_balance, plan_duties
 from rankband_coordinator.balancing.plans import Picture, Plan, Skip
 from rankband_coordinator.balancing.runner import Runner, Stopped, Stuck
-from rankband_coordinator.balancing.sampler import EVERY_S, Sampler
+from rankband_coordinator.balancing.sampler import Sampler
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason
 from rankband_core.shardmap import entries
@@ -24,6 +24,8 @@ STEPS_LISTED_MAX = 1_000
 _ROUNDS_MAX = 3
 _RETRY_S = 0.2
 _AT_ONCE_S = 0.01
+# A bulk load adds 100,000 keys in this time, and a ladder is the cheaper to cut the sooner that is done.
+_TURN_MIN_S = 1.0
 # A turn looks at every ladder, so with many it comes less often, and takes about 1% of a core.
 _LADDERS_PER_S = 3_000
 
@@ -59,7 +61,7 @@ class Balancer:
 
     @property
     def _turn_s(self) -> float:
-        return max(EVERY_S, len(self._view.ladders) / _LADDERS_PER_S)
+        return max(_TURN_MIN_S, len(self._view.ladders) / _LADDERS_PER_S)
 
     def wake(self) -> None:
         self._wake.set()
@@ -93,12 +95,12 @@ class Balancer:
         return plan
 
     async def run(self) -> None:
-        pause_s = EVERY_S
+        pause_s = _TURN_MIN_S
         with self._view.listening(self._notice):
             while True:
                 woken, self._outdated = self._wake.is_set(), False
                 self._wake.clear()
-                await self._census.take(0 if woken or pause_s < EVERY_S else EVERY_S / 2)
+                await self._census.take(0 if woken or pause_s < _TURN_MIN_S else _TURN_MIN_S / 2)
                 pause_s = self._turn_s
                 try:
                     pause_s = await self._turn()
@@ -175,7 +177,7 @@ class Balancer:
         else:
             await self._sampler.refresh(only_missing=True)
             plan = plan_balance(picture, asked=False)
-            if skip := damping.holds_back(plan, now_s):
+            if skip := damping.holds_back(plan, self._census.keys, now_s):
                 skips.append(skip)
             elif plan.steps:
                 try:

@@ -6,6 +6,7 @@ from rankband_coordinator.balancing.plans import Plan, Skip
 
 # A burst is not worth a move.
 _PERSIST_S = 4.0
+_GROWTH_KEYS_MIN = 20_000
 _REST_MIN_S = 10.0
 _REST_MAX_S = 600.0
 # What an operator has just evened out by size is not made over by load at once.
@@ -25,16 +26,18 @@ class Damping:
         self._rest_until_s = -inf
         self._limit_until_s = -inf
         self._keys = 0.0
+        self._keys_seen = inf
 
     def resting(self, keys: float, now_s: float) -> Skip | None:
         if now_s < self._limit_until_s or (now_s < self._rest_until_s and self._much_the_same(keys)):
             return Skip("RESTING", "it rests after its last plan")
         return None
 
-    def holds_back(self, plan: Plan, now_s: float) -> Skip | None:
-        """Call with each turn's plan."""
+    def holds_back(self, plan: Plan, keys: float, now_s: float) -> Skip | None:
+        """Call with each turn's plan. Quick growth is no burst, and waiting would only leave more to move."""
+        growing, self._keys_seen = keys > 1.1 * self._keys_seen + _GROWTH_KEYS_MIN, keys
         self._wanted_since_s = min(self._wanted_since_s, now_s) if plan.steps else inf
-        if plan.steps and now_s - self._wanted_since_s < _PERSIST_S:
+        if plan.steps and not growing and now_s - self._wanted_since_s < _PERSIST_S:
             return Skip("WATCHING", "the nodes are uneven, and it waits to see if they stay so")
         return None
 
