@@ -128,7 +128,7 @@ class Change(Struct, array_like=True, gc=False):
 class Run(Struct, gc=False):
     """Plain scores for the same ladders, with a column for each field in which they differ.
 
-    It stands for a `Write` each, at a fraction of the cost. All have event ids or none has, and none has a source.
+    It stands for a `Write` each, at a fraction of the cost. All have event ids or none has.
     """
 
     like: Write  # with nothing in those fields
@@ -137,15 +137,16 @@ class Run(Struct, gc=False):
     times: list[bytes]
     event_ids: list[bytes]
     metadata: list[bytes]
+    positions: list[int] = []  # if they have a source, which is never a topic
 
     def __len__(self) -> int:
         return len(self.players)
 
     def __iter__(self) -> Iterator[Write]:
         like = self.like
-        action, board, ladders, stamped, caller = like.action, like.board, like.ladders, like.stamped, like.caller
-        for player, score, time, event_id, metadata in zip(*astuple(self)[1:], strict=True):
-            yield Write(action, player, board, ladders, score, time, stamped, event_id, metadata, "", 0, caller)
+        head = repeat(like.action), self.players, repeat(like.board), repeat(like.ladders), self.scores, self.times
+        source = repeat(like.source), self.positions or repeat(0), repeat(like.caller)
+        return map(Write, *head, repeat(like.stamped), self.event_ids, self.metadata, *source)
 
     def some(self, indexes: Sequence[int]) -> "Run":
         return Run(self.like, *_some(astuple(self)[1:], indexes))
@@ -182,7 +183,7 @@ class RunChanges(Struct, array_like=True, gc=False):
 
 
 def _some(columns: Sequence[list[Any]], indexes: Sequence[int]) -> list[list[Any]]:
-    return [[column[n] for n in indexes] for column in columns]
+    return [column and [column[n] for n in indexes] for column in columns]
 
 
 class Pass(Struct, array_like=True, gc=False):

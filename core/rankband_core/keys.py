@@ -31,9 +31,8 @@ def pack_time(time_us: int) -> bytes:
     return (time_us + _BIAS).to_bytes(8)
 
 
-def pack_times(first_us: int, count: int) -> Iterator[bytes]:
-    """A microsecond apart."""
-    return map(_write_word, range(first_us + _BIAS, first_us + _BIAS + count))
+def pack_times(times_us: Iterable[int]) -> Iterator[bytes]:
+    return map(_write_word, map(add, times_us, repeat(_BIAS)))
 
 
 def unpack_time(data: bytes) -> int:

@@ -1,6 +1,7 @@
 """Encodes the results of a whole run with NumPy, as `write_results` and `Standings.write` would one by one."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,10 @@ def suits(board: Board, count: int) -> bool:
 def result_rows(board: Board, records: Records, standings: Sequence[Standings]) -> list[bytes]:
     """Each is a `SubmitScoreResponse`, and joined they are a `SubmitScoresResponse`."""
     # A record's score and the time that it was reached.
-    befores, afters = np.array(records.befores, "S16"), np.array(records.afters, "S16")
+    befores, afters = (
+        np.fromiter(chain.from_iterable(columns), "S16").reshape(len(columns), -1)
+        for columns in (records.befores, records.afters)
+    )
     scores = (afters.view(">u8")[:, ::2] ^ np.uint64(1 << 63)).view(np.int64)
     if board.columns.descending[0]:
         scores = ~scores
@@ -36,13 +40,17 @@ def result_rows(board: Board, records: Records, standings: Sequence[Standings]) 
 
 
 def _standing(found: Standings, scores: NDArray[Any]) -> Fields:
-    ranks, totals = np.array(found.ranks), np.array(found.totals)
+    ranks, totals = _numbers(found.ranks), _numbers(found.totals)
     return {
         "": shared_fields(found.target.board, found.target.name),
         "rank": UnlessZero(ranks, "total"),
-        "previous_rank": UnlessZero(found.previous_ranks, "total"),
+        "previous_rank": UnlessZero(_numbers(found.previous_ranks), "total"),
         "total": totals,
         "score": scores,
         "top_percent": 100 * ranks / totals.clip(1),
-        "exact": np.array(found.exact) & (ranks > 0),
+        "exact": np.frombuffer(bytes(found.exact), bool) & (ranks > 0),
     }
+
+
+def _numbers(column: list[int]) -> NDArray[np.int64]:
+    return np.fromiter(column, np.int64, len(column))

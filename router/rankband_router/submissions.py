@@ -26,7 +26,7 @@ from rankband_router.fields import packed_score, player_id, short_text
 
 Packed = Run | Sequence[Write | Declined]
 _NO_SPAN = Span(0, 0, (), ())
-_PLAIN_FIELDS = ("board", "player", "score", "event_id", "metadata", "position")
+_PLAIN_FIELDS = ("board", "player", "score", "time_us", "event_id", "metadata", "position")
 _PLAIN = Columns(api.SubmitScoresRequest, "submissions", *_PLAIN_FIELDS, often_zero="score")
 _BYTES_MAX = (limits.PLAYER_BYTES_MAX, limits.EVENT_ID_BYTES_MAX, limits.METADATA_BYTES_MAX)
 
@@ -82,42 +82,34 @@ class Packer:
         columns = _PLAIN.of(request)
         return (columns and self._pack_alike(request.submissions[0], columns)) or self.pack_all(request.submissions)
 
-    def _pack_alike(self, first: api.Submission, columns: dict[str, list[Any]]) -> Run | list[Write]:
-        """Packs the first, and copies it for the rest. Nothing if any could be refused, or feed other ladders."""
-        boards, players, scores, event_ids, metadata, positions = (columns.get(name, []) for name in _PLAIN_FIELDS)
+    def _pack_alike(self, first: api.Submission, columns: dict[str, list[Any]]) -> Run | None:
+        """Packs the first, and copies it for the rest. None if any could be refused, or feed other ladders."""
+        boards, players, scores, times, event_ids, metadata, positions = (columns.get(f, []) for f in _PLAIN_FIELDS)
         if not (players and scores and len(set(boards)) == 1 and all(map(lt, positions, positions[1:]))):
-            return []
+            return None
         for texts, bytes_max in zip((players, event_ids, metadata), _BYTES_MAX, strict=True):
             if max(map(len, texts), default=0) > bytes_max:
-                return []
+                return None
+        stamps = range(self._now_us, self._now_us + len(players))
         try:
+            ends = [self._checked_time(end(times)) for end in (min, max)] if times else [stamps[0], stamps[-1]]
             like = self.pack(first, self._now_us)
         except Failure:
             like = None
         self._position = 0
-        if (
-            like is None
-            or like.evidence
-            or not like.ladders
-            or self.missed
-            or self._now_us + len(players) > self._end_us
-        ):
+        plain = like and like.ladders and not (like.evidence or self.missed)
+        if not (like and plain and self._start_us <= ends[0] and ends[1] < self._end_us):
             self.missed.clear()
-            return []
-        run = Run(
-            replace(like, player=b"", score=b"", time=b"", event_id=b"", metadata=b""),
+            return None
+        return Run(
+            replace(like, player=b"", score=b"", time=b"", event_id=b"", metadata=b"", position=0),
             players,
             list(self._board.columns.pack_each(scores)),
-            list(pack_times(self._now_us, len(players))),
+            list(pack_times(times or stamps)),
             event_ids or [b""] * len(players),
             metadata or [b""] * len(players),
+            positions,
         )
-        if not self._source:
-            return run
-        writes = list(run)
-        for write, position in zip(writes, positions, strict=True):
-            write.source, write.position = like.source, position
-        return writes
 
     def pack_all(self, submissions: Sequence[api.Submission]) -> list[Write | Declined]:
         packed: list[Write | Declined] = []

@@ -1,6 +1,7 @@
 """A run must give what its writes give one by one: the same outcomes, journal, state and keys."""
 
 from collections import defaultdict
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -13,7 +14,7 @@ from rankband_core.formats import Action, BoardVersion, Entry, Erasure, Evidence
 from rankband_core.keys import SLOTS, pack_time, slot_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
-from rankband_node.state import erasures
+from rankband_node.state import erasures, groups
 from rankband_node.state.entries import apply, note_keys
 from rankband_node.state.slot import Memory, Slot
 
@@ -23,11 +24,12 @@ PLAYERS = (b"ann", b"bob", b"cy", b"an")
 NUMBERS = [slot_of(player) for player in PLAYERS]
 
 
-def run_of(rows, action=Action.ADD, ladders=LADDERS, with_ids=True):
+def run_of(rows, action=Action.ADD, ladders=LADDERS, with_ids=True, position=0):
     players, scores, times, event_ids, metadata = map(list, zip(*rows, strict=True))
-    like = Write(action, b"", BOARD.id, ladders, b"", b"", True, caller="game")
+    like = Write(action, b"", BOARD.id, ladders, b"", b"", True, source="file" if position else "", caller="game")
     packed = list(map(BOARD.columns.pack, scores)), list(map(pack_time, times))
-    return Run(like, players, *packed, event_ids if with_ids else [b""] * len(rows), metadata)
+    positions = list(range(position, position + len(rows))) if position else []
+    return Run(like, players, *packed, event_ids if with_ids else [b""] * len(rows), metadata, positions)
 
 
 ROWS = st.tuples(
@@ -43,6 +45,7 @@ RUNS = st.builds(
     st.sampled_from([Action.ADD, Action.BEST, Action.SET, Action.REPLACE]),
     st.sampled_from([LADDERS, LADDERS[:1], LADDERS[1:]]),
     st.booleans(),
+    st.just(0) | st.integers(1, 12),
 )
 
 
@@ -54,25 +57,28 @@ class Home:
         self.slots = [Slot(n, 1, Snapshot(), memory) if n in NUMBERS else None for n in range(SLOTS)]
 
     def send(self, *calls):
-        outcomes, entry, groups = decide(calls, self.slots, self.view)
+        outcomes, entry, found = decide(calls, self.slots, self.view)
         self.data = formats.encode(entry)
         entry, keys = formats.decode(self.data, Entry), defaultdict(dict)
-        apply(entry, b"%d" % len(entry.all_changes()), self.slots, groups)
+        apply(entry, b"%d" % len(entry.all_changes()), self.slots, found)
         note_keys(entry.runs, entry.changes, lambda table: BOARD.columns if table in LADDERS else None, keys)
         self.told = list(map(list, outcomes)), entry.all_changes(), keys
         return outcomes
 
     @property
     def state(self):
-        return [(slot.tables, slot.heads, slot.event_ids.count) for slot in self.slots if slot]
+        return [(slot.tables, slot.heads, slot.event_ids.count, slot.sources) for slot in self.slots if slot]
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
-@given(st.lists(st.lists(RUNS, min_size=1, max_size=3), min_size=1, max_size=3))
-def test_runs_do_what_their_writes_would(batches):
+@given(st.lists(st.lists(RUNS, min_size=1, max_size=3), min_size=1, max_size=3), st.sampled_from([1, 3, 32]))
+def test_runs_do_what_their_writes_would(batches, many):
     whole, apart = Home(), Home()
     for runs in batches:
-        outcomes = whole.send(*runs)
+        with patch.object(groups, "MANY", many), patch("rankband_node.state.slot._PACKED_MIN", 1):
+            outcomes = whole.send(*runs)
+            for slot in filter(None, whole.slots):
+                slot.repack()
         # Those that were decided whole went first.
         order = sorted(range(len(runs)), key=lambda n: not isinstance(outcomes[n], Records))
         apart.send(*(list(runs[n]) for n in order))

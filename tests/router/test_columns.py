@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.boards import Board, completed
-from rankband_core.formats import BoardVersion
+from rankband_core.formats import BoardVersion, Run
 from rankband_core.shardmap.memory import MemoryRegistry
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.columns import Columns
@@ -73,3 +73,21 @@ def test_a_day_may_end_within_a_batch(before_midnight):
     writes = list(one.pack_request(request))
     assert (writes, one.held) == (other.pack_all(request.submissions), other.held)
     assert ["1970-01-01" in write.ladders[0] for write in writes] == [n < before_midnight for n in range(8)]
+
+
+DAY_US = 86_400 * 10**6
+
+
+@pytest.mark.parametrize("odd_us", [DAY_US, 0, DAY_US - 1, 2 * DAY_US, 3 * DAY_US, -(2**63), 2**63 - 1])
+@pytest.mark.parametrize("at", [0, 5])
+def test_a_batch_with_times_is_a_run_only_within_one_period(odd_us, at):
+    definition = completed(pb.Board(name="b", windows=[pb.WINDOW_DAILY]), 0)
+    board = Board(BoardVersion("0" * 12, 1, 7, definition.SerializeToString()))
+    view, targets = ShardMap(MemoryRegistry()), SimpleNamespace(known_board=lambda name: board)
+    items = [{"board": "b", "player": f"p{n}", "time_us": odd_us if n == at else DAY_US + 99 - n} for n in range(8)]
+    request = api.SubmitScoresRequest(submissions=items)
+    one, other = (Packer(view, targets, Room(view), 2 * DAY_US - 1, "game") for _ in range(2))
+    packed = one.pack_request(request)
+    assert isinstance(packed, Run) == (odd_us == DAY_US)
+    assert list(packed) == other.pack_all(request.submissions)
+    assert (one.held, list(one.missed.values())) == (other.held, list(other.missed.values()))

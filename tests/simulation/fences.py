@@ -196,6 +196,9 @@ FENCES = {
         stories.retry_after_a_crash,
         "once",
     ),
+    "source position in a run": Fence(
+        _RUN, " or not sources.admits(run, group)", "", stories.retry_after_a_crash, "once"
+    ),
     "record of a write": Fence(
         "rankband_node.rules.decide:_Batch._value",
         "self.values[table].get(player)",

@@ -14,6 +14,7 @@ _EVERYWHERE = {
     "BUCKET_ENTRIES": 1,
     "PAGE_FENCES": 2,
     "TOP_KEYS": 2,
+    "MANY": 3,
     "BAND_KEYS_MIN": 2,
     "CUTTABLE_KEYS": 4,
 }
@@ -35,7 +36,6 @@ _SIZES = {
     "rankband_node.home.chores._CHUNK_KEYS": 1,
     "rankband_node.home.courier._RETRY_S": 0.3,
     "rankband_node.state.buckets._BUCKET_CELLS": 4,
-    "rankband_node.state.groups._MANY": 3,
     "rankband_node.state.roster._CHUNK_ROWS": 2,
     "rankband_node.state.slot._PACKED_MIN": 2,
     "rankband_node.home.home._SETTLED_AT_ONCE": 2,

@@ -66,7 +66,9 @@ class Sampler:
                 if not prefixes:
                     total = sum(counts)
                     offsets = sample_offsets(total).tolist()
-                wanted = offsets[len(prefixes) : len(prefixes) + _SAMPLES_AT_ONCE]
+                # A ladder that is being loaded grows meanwhile, and the samples must still span all of it.
+                some, now = offsets[len(prefixes) : len(prefixes) + _SAMPLES_AT_ONCE], sum(counts)
+                wanted = [offset * now // total for offset in some]
                 keys = await keys_at(peers, name, ladder, counts, wanted)
             if keys is Gap.DOWN:
                 break

@@ -1,8 +1,9 @@
 """Decides a batch of writes. It reads the slots and the map and changes neither, so it can be run again."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import chain
 from zlib import crc32
 
 from rankband_core import limits
@@ -10,7 +11,7 @@ from rankband_core.boards import Board
 from rankband_core.calls import NO_BOARD, Declined, Duplicate, Outcome, Outcomes
 from rankband_core.errors import Reason
 from rankband_core.formats import Action, Change, Effect, Entry, Run, Write
-from rankband_core.names import DISPLAY_NAMES, membership_table, period_of
+from rankband_core.names import DISPLAY_NAMES, HEADS, membership_table, period_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.memberships import place
 from rankband_node.rules.operators import combine, edit
@@ -19,7 +20,7 @@ from rankband_node.rules.runs import decide_run
 from rankband_node.rules.sources import TOO_MANY_IDS, Sources
 from rankband_node.state import erasures
 from rankband_node.state.event_ids import mark_of
-from rankband_node.state.groups import Group
+from rankband_node.state.groups import MANY, Group, group_of
 from rankband_node.state.slot import Slot
 
 _DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
@@ -38,8 +39,11 @@ def decide(
     sources = Sources(batch.decide, batch.duplicate)
     # Calls that wait together have no order, so runs may go first.
     runs = [
-        decide_run(call, slots, view, batch.values, batch.marks) if isinstance(call, Run) else None for call in calls
+        decide_run(call, slots, view, batch.values, batch.marks, sources) if isinstance(call, Run) else None
+        for call in calls
     ]
+
+    batch.read_ahead([write for call, run in zip(calls, runs, strict=True) if not run for write in call], slots)
 
     def one_by_one(writes: Iterable[Write]) -> list[Outcome]:
         return [
@@ -74,6 +78,16 @@ class _Batch:
         self.values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
         self._still_open: dict[tuple[str, ...], tuple[str, ...]] = {}
         self.marks: set[bytes] = set()
+        self._heads: dict[bytes, bytes] = {}
+
+    def read_ahead(self, writes: list[Write], slots: Sequence[Slot | None]) -> None:
+        """Only for speed: fetches together what many of the writes would each ask their slots for."""
+        if len(writes) < MANY or not (group := group_of([write.player for write in writes], slots)):
+            return
+        self._heads = dict(zip(group.players, group.values(HEADS), strict=True))
+        for ladder, count in Counter(chain.from_iterable([write.ladders for write in writes])).items():
+            if 4 * count >= len(writes):
+                self.values[ladder] = dict(zip(group.players, group.values(ladder), strict=True)) | self.values[ladder]
 
     def decide(self, slot: Slot, write: Write) -> Outcome:
         """`decide_run` must leave alone any run that a rule here could stop or change."""
@@ -106,7 +120,8 @@ class _Batch:
             self.values[table][player] = after
         if mark:
             self.marks.add(mark)
-        self.changes.append(Change(write, effects, slot.heads.get(player, b""), mark))
+        head = self._heads.get(player)
+        self.changes.append(Change(write, effects, slot.heads.get(player, b"") if head is None else head, mark))
         return outcome
 
     def _refereed(self, slot: Slot, board: Board | None, write: Write) -> Decision | Declined:

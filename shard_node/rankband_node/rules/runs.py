@@ -14,6 +14,7 @@ from rankband_core.keys import Layout
 from rankband_core.names import HEADS, HIDDEN, period_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.operators import combine
+from rankband_node.rules.sources import Sources
 from rankband_node.state.event_ids import mark_of
 from rankband_node.state.groups import Group, group_of
 from rankband_node.state.slot import Slot
@@ -25,12 +26,13 @@ def decide_run(
     view: ShardMap,
     values: defaultdict[str, dict[bytes, bytes]],
     marks_taken: set[bytes],
+    sources: Sources,
 ) -> tuple[RunChanges, Group] | None:
-    """`values` and `marks_taken` hold what the batch has decided so far. It adds to them, unless it gives None."""
+    """The last three hold what the batch has decided so far. It adds to them, unless it gives None."""
     board, ladders, players = view.boards_by_id.get(run.like.board), run.like.ladders, run.players
     if board is None or board.segments.exclusive or any(period_of(ladder) in view.periods for ladder in ladders):
         return None
-    if not (group := group_of(players, slots)) or _any_barred(group, min(run.times)):
+    if not (group := group_of(players, slots)) or _any_barred(group, min(run.times)) or not sources.admits(run, group):
         return None
     marks = [b""] * len(run)
     if run.event_ids[0]:
@@ -47,6 +49,7 @@ def decide_run(
     for ladder, column in zip(ladders, afters, strict=True):
         values[ladder].update(zip(players, column, strict=True))
     marks_taken.update(marks)
+    sources.advance(run, group)
     return RunChanges(run, Records(ladders, befores, afters), group.values(HEADS), marks), group
 
 

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from rankband_core import limits
 from rankband_core.calls import Declined, Duplicate, Outcome
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, Pass, Write
+from rankband_core.formats import Action, Pass, Run, Write
 from rankband_core.names import is_partition
+from rankband_node.state.groups import Group
 from rankband_node.state.refusals import reason_for
 from rankband_node.state.slot import Slot
 
@@ -37,8 +38,7 @@ class Sources:
 
     def decide(self, slot: Slot, write: Write) -> Outcome:
         source, position, origin = write.source, write.position, write.origin
-        key = slot.number, source
-        decided = self._positions.get(key) or slot.sources.get(source, 0)
+        decided = self._decided(slot, source)
         if position <= decided:
             return self._earlier_refusal(slot, write) or self._duplicate(slot, write)
         if write.after > decided:
@@ -68,8 +68,24 @@ class Sources:
                 self.passes.append(Pass(slot.number, source, position, origin=origin))
             if origin:
                 self._refusals[slot.number, *origin] = None
-        self._positions[key] = position
+        self._positions[slot.number, source] = position
         return outcome
+
+    def admits(self, run: Run, group: Group) -> bool:
+        """Whether all of a run's positions are new, and every slot has room for its source."""
+        source = run.like.source
+        return not source or all(
+            self._decided(slot, source) < run.positions[0] and len(slot.sources) < limits.SLOT_SOURCES_MAX
+            for slot in group.slots
+        )
+
+    def advance(self, run: Run, group: Group) -> None:
+        if source := run.like.source:
+            last = dict(zip(group.homes, run.positions, strict=True))
+            self._positions |= {(slot.number, source): position for slot, position in last.items()}
+
+    def _decided(self, slot: Slot, source: str) -> int:
+        return self._positions.get((slot.number, source)) or slot.sources.get(source, 0)
 
     def _earlier_refusal(self, slot: Slot, write: Write) -> Declined | None:
         """Of this record, or of the one whose dead letter it is, unless that has counted since."""
@@ -79,6 +95,6 @@ class Sources:
             return Declined(reason, "it was refused when it was first read", final=True)
         if write.origin and key not in self._refusals:
             forgotten = refusals.forgotten if refusals else 0
-            if not forgotten < position <= (self._positions.get(key[:2]) or slot.sources.get(source, 0)):
+            if not forgotten < position <= self._decided(slot, source):
                 return _UNKNOWN_ORIGIN
         return None

@@ -44,6 +44,9 @@ def _apply_run(changes: RunChanges, group: Group | None, slots: Slots, pointer: 
     _note_changes(group, changes.marks, pointer, time_us)
     for ladder, afters in zip(changes.records.ladders, changes.records.afters, strict=True):
         group.put(ladder, afters)
+    if source := changes.run.like.source:
+        for slot, position in zip(group.homes, changes.run.positions, strict=True):
+            slot.sources[source] = position
 
 
 def _apply_changes(changes: list[Change], slots: Slots, pointer: bytes, time_us: int) -> None:

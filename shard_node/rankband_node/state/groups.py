@@ -13,12 +13,12 @@ from rankband_node.state.packed import Packed
 from rankband_node.state.slot import Slot, Slots
 
 # With fewer, NumPy costs more than it saves.
-_MANY = 32
+MANY = 32
 
 
 def group_of(players: Sequence[bytes], slots: Slots) -> "Group | None":
     """None unless all of their slots are given."""
-    if len(players) < _MANY:
+    if len(players) < MANY:
         homes = [slots[checksum & 255] for checksum in map(crc32, players)]
         return Group(players, cast(list[Slot], homes)) if all(homes) else None
     numbers = np.fromiter(map(crc32, players), np.intp, len(players)) & 255

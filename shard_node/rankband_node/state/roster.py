@@ -167,7 +167,10 @@ class Members:
     def listing(self) -> tuple[bytes, Indexes]:
         """The players' ids as they are stored, and their rows."""
         ids = self.roster.ids.texts.take(rows := self.rows())
-        return b"".join(ids.tolist()), rows.compress(ids != b"")
+        lengths = np.strings.str_len(ids)
+        if self.size and lengths.min() == lengths.max() > 0:
+            return ids.astype(f"S{lengths[0]}").tobytes(), rows
+        return b"".join(ids.tolist()), rows.compress(lengths > 0)
 
     def players(self, rows: Indexes) -> list[bytes]:
         return b"".join(self.roster.ids.texts.take(rows).tolist()).split(_END)[:-1]

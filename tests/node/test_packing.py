@@ -1,0 +1,130 @@
+"""Packed slots must hold what plain dictionaries would, through growth, erasure, snapshots and moves."""
+
+import gc
+import random
+from collections import defaultdict
+
+import pytest
+
+from rankband_core import formats
+from rankband_core.formats import Snapshot
+from rankband_core.keys import SLOTS, slot_of
+from rankband_core.names import HEADS
+from rankband_node.state import buckets, groups, roster, slot
+from rankband_node.state.buckets import Pool, Table
+from rankband_node.state.event_ids import mark_of
+from rankband_node.state.groups import group_of
+from rankband_node.state.packed import Packed
+from rankband_node.state.slot import Memory, Slot
+
+LADDERS = ["0" * 12 + "//", "0" * 12 + "//eu"]
+NUMBERS = range(3)
+ODD = [b"\0" * n for n in range(1, 129)] + [b"a" + b"\0" * n for n in range(128)] + [b"x" * n for n in range(1, 129)]
+PLAYERS = [one for one in [b"p%04d" % n for n in range(6_000)] + ODD if slot_of(one) in NUMBERS]
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch):
+    monkeypatch.setattr(buckets, "_BUCKET_CELLS", 4)
+    monkeypatch.setattr(groups, "MANY", 4)
+    monkeypatch.setattr(roster, "_CHUNK_ROWS", 3)
+    monkeypatch.setattr(slot, "_PACKED_MIN", 3)
+
+
+def new_slots():
+    memory = Memory(100)
+    return memory, [Slot(n, 1, Snapshot(), memory) if n in NUMBERS else None for n in range(SLOTS)]
+
+
+def reloaded(one, memory):
+    return Slot(one.number, 2, formats.decode(formats.encode(one.snapshot({})), Snapshot), memory)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_slots_hold_what_dictionaries_would(seed, monkeypatch):
+    if seed % 5 == 0:  # Ids of one length share a tag in pairs.
+        monkeypatch.setattr(roster, "hash", lambda one: hash((len(one), one[:-1], one[-1] // 2)), raising=False)
+    chance, (memory, slots), model, packed = random.Random(seed), new_slots(), defaultdict(dict), False
+    known = PLAYERS[: 40 if seed % 2 else None]
+
+    def values(width, count):
+        odd = chance.choice([[], [], [b"", bytes(width), b"\1" + bytes(width - 1), b"longer" * 9]])
+        return [chance.choice([chance.randbytes(width), *odd]) for _ in range(count)]
+
+    for _ in range(120):
+        one, name = slots[chance.choice(NUMBERS)], chance.choice([*LADDERS, HEADS])
+        match chance.choices(["put", "repack", "reload", "drop", "forget"], [20, 8, 3, 1, 2])[0]:
+            case "put":
+                players = chance.choices(known, k=chance.choice([1, 3, 9, 40]))
+                new = values(13 if name == HEADS else 24, len(players))
+                group_of(players, slots).put(name, new)
+                model[name].update(zip(players, new, strict=True))
+            case "repack":
+                one.repack()
+            case "reload":
+                slots[one.number] = reloaded(one, memory)
+            case "drop" if name != HEADS:
+                one.drop_tables(name.__eq__)
+                model[name] = {player: value for player, value in model[name].items() if slot_of(player) != one.number}
+            case "forget":
+                slots[slot_of(player := chance.choice(known))].forget(player)
+                for table in model.values():
+                    table.pop(player, None)
+        assert group_of(PLAYERS, slots).values(name) == [model[name].get(player, b"") for player in PLAYERS]
+        for one in filter(None, slots):
+            right = {player: value for player, value in model[name].items() if value and slot_of(player) == one.number}
+            table = one.table(name)
+            assert (table.copy(), len(table), {player: table[player] for player in right}) == (right, len(right), right)
+            packed |= name != HEADS and isinstance(table, Packed)
+    assert packed
+
+
+def test_a_slot_joins_a_home_that_packs_its_ladder_at_another_width():
+    (_, slots), (memory, others) = new_slots(), new_slots()
+    for own, width in ((slots, 24), (others, 30)):
+        group_of(PLAYERS, own).put(LADDERS[0], [player.ljust(width, b"!")[:width] for player in PLAYERS])
+        own[0].repack()
+    assert reloaded(slots[0], memory).tables[LADDERS[0]].copy() == slots[0].tables[LADDERS[0]].copy() != {}
+
+
+def test_a_forgotten_player_is_in_no_snapshot_and_no_array():
+    memory, slots = new_slots()
+    group_of(PLAYERS, slots).put(HEADS, [b"h" * 13] * len(PLAYERS))
+    (one := slots[slot_of(PLAYERS[0])]).forget(PLAYERS[0])
+    assert PLAYERS[0] not in formats.encode(one.snapshot({})) + memory.roster.ids.data
+
+
+def test_a_slot_that_has_left_can_be_read_and_its_room_is_used_again():
+    memory, slots = new_slots()
+    group = group_of(PLAYERS, slots)
+    group.put(HEADS, [b"h" * 13] * len(PLAYERS))
+    group.remember([mark_of(player, b"e", 1) for player in PLAYERS], 0)
+    left, held, sizes = slots[0], slots[0].heads.copy(), []
+    for _ in range(6):
+        slots[0] = reloaded(slots[0], memory)
+        gc.collect()
+        sizes.append((len(memory.roster.ids.data), len(memory.roster.index.data), len(memory.marks.data)))
+    assert left.heads.copy() == held == slots[0].heads.copy()
+    assert sizes[2] == sizes[-1]
+
+
+def test_a_group_knows_each_mark_in_any_generation_of_its_own_slot_only():
+    _, slots = new_slots()
+    old, new = [player for player in PLAYERS if slot_of(player)], PLAYERS
+    for players, event_id, time_us in ((old, b"a", 0), (old, b"b", 60 * 10**6), (new, b"c", 120 * 10**6)):
+        group_of(players, slots).remember([mark_of(player, event_id, 1) for player in players], time_us)
+    group, unknown = group_of(PLAYERS, slots), [mark_of(player, b"d", 1) for player in PLAYERS]
+    assert not group.knows_any(unknown)
+    for n, player in enumerate(PLAYERS):
+        for event_id, known in ((b"a", player in old), (b"c", True)):
+            assert group.knows_any([*unknown[:n], mark_of(player, event_id, 1), *unknown[n + 1 :]]) == known
+    assert not group.knows_any(
+        [unknown[n] if player in old else mark_of(old[0], b"a", 1) for n, player in enumerate(new)]
+    )
+
+
+def test_copies_of_one_entry_do_not_split_a_table_without_end():
+    table = Table(pool := Pool(9), b"same mark" * 50)
+    for _ in range(50):
+        table.add(b"same mark")
+    assert b"same mark" in table.entries() and len(pool.directory) <= 16
