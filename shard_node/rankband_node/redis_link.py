@@ -166,9 +166,11 @@ def _server(url: str) -> _Server:
         parts = urlsplit(url)
         query, socket = dict(parse_qsl(parts.query)), unquote(parts.path) if parts.scheme == "unix" else ""
         if socket or url.startswith(("redis://", "rediss://")):
-            user, password = unquote(parts.username or ""), unquote(parts.password or "") or query.get("password", "")
+            user = unquote(parts.username or "") or query.get("username", "")
+            password = unquote(parts.password or "") or query.get("password", "")
+            host, port = unquote(parts.hostname or "localhost"), parts.port or int(query.get("port", 6379))
             database = int(query.get("db") or (not socket and parts.path.strip("/")) or 0)
-            return _Server(socket, parts.hostname or "localhost", parts.port or 6379, user, password, database)
+            return _Server(socket, host, port, user, password, database)
     raise Misconfigured("--redis: give redis://HOST:PORT, rediss://HOST:PORT or unix:///PATH")
 
 

@@ -7,11 +7,12 @@ from collections import defaultdict
 import pytest
 
 from rankband_core import formats
-from rankband_core.formats import Snapshot
+from rankband_core.formats import Action, Change, Entry, Snapshot, Write
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import HEADS
 from rankband_node.state import buckets, groups, roster, slot
 from rankband_node.state.buckets import Pool, Table
+from rankband_node.state.entries import apply
 from rankband_node.state.event_ids import mark_of
 from rankband_node.state.groups import group_of
 from rankband_node.state.packed import Packed
@@ -128,3 +129,22 @@ def test_copies_of_one_entry_do_not_split_a_table_without_end():
     for _ in range(50):
         table.add(b"same mark")
     assert b"same mark" in table.entries() and len(pool.directory) <= 16
+
+
+def test_a_few_long_ids_cost_other_players_nothing_and_many_get_cells():
+    memory, slots = new_slots()
+    short, few = [one for one in PLAYERS if len(one) == 5], [one for one in PLAYERS if len(one) > 100][:2]
+    many = [one for n in range(20_000) if slot_of(one := b"%030d" % n) in NUMBERS]
+    for players, width in ((short, 8), (short + few, 8), (short + few + many, 32)):
+        group_of(players, slots).put(HEADS, [b"h" * 13] * len(players))
+        assert (memory.roster.ids.width, set(group_of(players, slots).values(HEADS))) == (width, {b"h" * 13})
+
+
+def test_a_packed_ladder_does_not_grow_with_other_boards_players():
+    memory, slots = new_slots()
+    players = [one for n in range(60_000) if slot_of(one := b"q%d" % n) in NUMBERS]
+    for ladder, some in ((LADDERS[0], players[:30]), (LADDERS[1], players[30:])):
+        for player in some:
+            write = Write(Action.SET, player, "", (ladder,), b"", b"", True)
+            apply(Entry(0, 0, [Change(write, [(ladder, b"", b"r" * 24)], b"", b"")]), b"h" * 13, slots)
+        assert set(memory.roster.columns) == {HEADS, ladder}

@@ -19,7 +19,7 @@ def test_keys_are_packed_as_hiredis_would(keys):
 URLS = {
     "redis://": ("", "localhost", 6379, "", "", 0),
     "rediss://game:p%40ss@[::1]:7000/2": ("", "::1", 7000, "game", "p@ss", 2),
-    "redis://host/?db=3": ("", "host", 6379, "", "", 3),
+    "redis://host/?db=3&username=game&port=7000": ("", "host", 7000, "game", "", 3),
     "unix://:secret@/run/a%20b.sock?db=1": ("/run/a b.sock", "localhost", 6379, "", "secret", 1),
 }
 

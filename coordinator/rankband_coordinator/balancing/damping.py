@@ -34,7 +34,7 @@ class Damping:
         return None
 
     def holds_back(self, plan: Plan, keys: float, now_s: float) -> Skip | None:
-        """Call with each turn's plan. Quick growth is no burst, and waiting would only leave more to move."""
+        """Call with each plan that is made. Quick growth is no burst, and waiting would only leave more to move."""
         growing, self._keys_seen = keys > 1.1 * self._keys_seen + _GROWTH_KEYS_MIN, keys
         self._wanted_since_s = min(self._wanted_since_s, now_s) if plan.steps else inf
         if plan.steps and not growing and now_s - self._wanted_since_s < _PERSIST_S:

@@ -9,7 +9,7 @@ from rankband_core.context import Context
 from rankband_core.histograms import Histograms, sample_offsets
 from rankband_core.soundings import Gap, count_bands, keys_at
 
-EVERY_S = 5.0
+_EVERY_S = 5.0
 # Reads queue behind a request, so each is kept to a few milliseconds.
 _SAMPLES_AT_ONCE = 250
 _ATTEMPTS_MAX = 50
@@ -32,7 +32,7 @@ class Sampler:
             await self.refresh()
             worked_s = clock.elapsed_s() - began_s
             # With many busy ladders the histograms grow older, rather than take over the machine.
-            await asyncio.sleep(max(EVERY_S - worked_s, worked_s))
+            await asyncio.sleep(max(_EVERY_S - worked_s, worked_s))
 
     async def refresh(self, only_missing: bool = False) -> None:
         """Brings the histograms up to the last census."""

@@ -85,11 +85,8 @@ class Auditor:
         journal = bytes.fromhex(self._life)
         try:
             # As the next home would read them.
-            epochs, memory = (
-                {slot.number: slot.epoch + 1 for slot in slots},
-                Memory(self._context.settings.retry_window_s),
-            )
-            copies = await recover(self._context, epochs, memory)
+            epochs = {slot.number: slot.epoch + 1 for slot in slots}
+            copies = await recover(self._context, epochs, Memory(self._context.settings.retry_window_s))
         except LifeEnded:
             raise Refused("a slot has moved on") from None
         except (Damaged, Misconfigured) as error:

@@ -10,7 +10,7 @@ from rankband_core.context import Context
 from rankband_core.shardmap import entries
 from rankband_node.home.home import Home
 from rankband_node.ranges import within
-from rankband_node.state.groups import group_of
+from rankband_node.state.groups import group_in
 from rankband_node.state.slot import Slot
 
 # Writes share rounds with a refill, so this bounds how long it delays them.
@@ -82,9 +82,7 @@ class Chores:
                 return
             # Read and queued with no await between, so no key is queued after the write that removed it.
             chunk = players[at : at + _CHUNK_KEYS]
-            group = group_of(chunk, [slot] * 256)
-            assert group
-            keys = layout.keys(group.values(name), chunk)
+            keys = layout.keys(group_in(slot, chunk).values(name), chunk)
             self._scanned += len(keys)
             ladder = view.ladders[name]
             if not all(band.loading for band in ladder.bands):

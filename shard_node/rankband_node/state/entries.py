@@ -39,8 +39,9 @@ def apply(entry: Entry, pointer: bytes, slots: Slots, groups: Sequence[Group] = 
 
 
 def _apply_run(changes: RunChanges, group: Group | None, slots: Slots, pointer: bytes, time_us: int) -> None:
-    while not (group := group or group_of(changes.run.players, slots)):
-        changes = changes.some(served(changes.run.players, slots))
+    if not (group := group or group_of(changes.run.players, slots)):
+        _apply_run(changes.some(served(changes.run.players, slots)), None, slots, pointer, time_us)
+        return
     _note_changes(group, changes.marks, pointer, time_us)
     for ladder, afters in zip(changes.records.ladders, changes.records.afters, strict=True):
         group.put(ladder, afters)
@@ -50,8 +51,10 @@ def _apply_run(changes: RunChanges, group: Group | None, slots: Slots, pointer: 
 
 
 def _apply_changes(changes: list[Change], slots: Slots, pointer: bytes, time_us: int) -> None:
-    while not (everyone := group_of(players := [change.write.player for change in changes], slots)):
-        changes = [changes[n] for n in served(players, slots)]
+    players = [change.write.player for change in changes]
+    if not (everyone := group_of(players, slots)):
+        _apply_changes([changes[n] for n in served(players, slots)], slots, pointer, time_us)
+        return
     _note_changes(everyone, [change.mark for change in changes], pointer, time_us)
     tables: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
     for change, player in zip(changes, players, strict=True):
@@ -71,6 +74,10 @@ def _note_changes(group: Group, marks: list[bytes], pointer: bytes, time_us: int
     group.put(HEADS, [pointer] * len(marks))
     group.remember(marks, time_us)
     group.count_traffic()
+    for slot in group.slots if group.may_have_grown else ():
+        # Each new player adds a cell to every packed ladder, and the slot's next snapshot may be far off.
+        if slot.members.size > 1.25 * slot.repacked_size:
+            slot.repack()
 
 
 def note_keys(

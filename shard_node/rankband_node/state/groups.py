@@ -7,7 +7,6 @@ from zlib import crc32
 
 import numpy as np
 
-from rankband_core.names import HEADS
 from rankband_node.state.event_ids import any_known
 from rankband_node.state.packed import Packed
 from rankband_node.state.slot import Slot, Slots
@@ -28,6 +27,12 @@ def group_of(players: Sequence[bytes], slots: Slots) -> "Group | None":
     return _Many(players, cast(list[Slot], homes), which) if all(homes) else None
 
 
+def group_in(slot: Slot, players: Sequence[bytes]) -> "Group":
+    """Of players who are all that slot's."""
+    many = len(players) >= MANY
+    return _Many(players, [slot], np.zeros(len(players), np.intp)) if many else Group(players, [slot] * len(players))
+
+
 def served(players: Iterable[bytes], slots: Slots) -> list[int]:
     """The indexes of those whose slots are given."""
     return [n for n, checksum in enumerate(map(crc32, players)) if slots[checksum & 255]]
@@ -35,6 +40,8 @@ def served(players: Iterable[bytes], slots: Slots) -> list[int]:
 
 class Group:
     """A player may be in it twice."""
+
+    may_have_grown = True  # a write may have added players to its slots
 
     def __init__(self, players: Sequence[bytes], slots: list[Slot]) -> None:
         self.players = players
@@ -58,9 +65,7 @@ class Group:
                 slot.event_ids.room_for(1, now_us).add(mark)
 
     def values(self, name: str) -> list[bytes]:
-        if name == HEADS:
-            return [slot.heads.get(player, b"") for slot, player in zip(self.homes, self.players, strict=True)]
-        return [slot.value(name, player) for slot, player in zip(self.homes, self.players, strict=True)]
+        return [slot.held(name).get(player, b"") for slot, player in zip(self.homes, self.players, strict=True)]
 
     def put(self, name: str, values: Sequence[bytes]) -> None:
         """In order. An empty value removes."""
@@ -74,6 +79,7 @@ class Group:
 class _Many(Group):
     def __init__(self, players: Sequence[bytes], slots: list[Slot], which: np.ndarray) -> None:
         super().__init__(players, slots)
+        self.may_have_grown = False
         self._which = which  # picks each player's slot
         self._roster = slots[0].members.roster
         self._members = [slot.members for slot in slots]
@@ -98,11 +104,12 @@ class _Many(Group):
         return any_known([slot.event_ids for slot in self.slots], self._which, marks)
 
     def remember(self, marks: Sequence[bytes], now_us: int) -> None:
-        if not all(marks):
-            return super().remember(marks, now_us) if any(marks) else None
-        pool = self.slots[0].event_ids.pool
-        tables = [slot.event_ids.room_for(count, now_us) for slot, count in zip(self.slots, self._counts, strict=True)]
-        return pool.add_each(tables, self._which, np.frombuffer(b"".join(marks), pool.entry))
+        if all(marks):
+            pool, counts = self.slots[0].event_ids.pool, zip(self.slots, self._counts, strict=True)
+            tables = [slot.event_ids.room_for(count, now_us) for slot, count in counts]
+            pool.add_each(tables, self._which, np.frombuffer(b"".join(marks), pool.entry))
+        elif any(marks):
+            super().remember(marks, now_us)
 
     def values(self, name: str) -> list[bytes]:
         if not (column := self._roster.columns.get(name)):
@@ -110,7 +117,7 @@ class _Many(Group):
         cells, empty = cast(list[bytes], column.cells.take(self._rows).tolist()), column.empty
         if empty not in cells:
             return cells
-        tables = [slot.heads if name == HEADS else slot.tables.get(name, {}) for slot in self.slots]
+        tables = [slot.held(name) for slot in self.slots]
         loose = [table.loose if isinstance(table, Packed) else table for table in tables]
         columns = cells, self._which.tolist(), self.players
         return [loose[n].get(player, b"") if cell == empty else cell for cell, n, player in zip(*columns, strict=True)]
@@ -118,12 +125,14 @@ class _Many(Group):
     def put(self, name: str, values: Sequence[bytes]) -> None:
         column = self._roster.columns.get(name)
         if not column or set(map(len, values)) != {column.width} or column.empty in values:
-            return super().put(name, values)
+            self.may_have_grown = True
+            super().put(name, values)
+            return
         rows, cells = self._rows_for_all(), np.frombuffer(b"".join(values), f"V{column.width}")
         fresh = (column.texts.take(rows) == b"").nonzero()[0]
         if len(fresh) and (unpacked := self._count_in(name, fresh.tolist(), values)):
             rows, cells = np.delete(rows, unpacked), np.delete(cells, unpacked)
-        return column.cells.put(rows, cells)
+        column.cells.put(rows, cells)
 
     def _count_in(self, name: str, fresh: list[int], values: Sequence[bytes]) -> list[int]:
         """For those whose cells are empty. Gives those that it has written, as their slots' tables are not packed."""
@@ -141,6 +150,7 @@ class _Many(Group):
 
     def _rows_for_all(self) -> np.ndarray:
         if not self._rows.all():
+            self.may_have_grown = True
             del self._rows  # Another group may have given some their rows since.
             missing = (self._rows == 0).nonzero()[0].tolist()
             if new := {self.players[n]: n for n in missing}:

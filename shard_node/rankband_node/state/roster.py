@@ -5,7 +5,10 @@ Row 0 is nobody's, and its cells are empty.
 """
 
 from array import array
+from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
+from operator import not_
 from struct import Struct
 from typing import Any
 from weakref import WeakValueDictionary
@@ -21,6 +24,8 @@ _ENTRY = Struct("<II")  # a tag and a row
 _TAG_MASK = (1 << 32) - 1
 # A slot takes this many rows at a time, so that its snapshot reads whole stretches of memory.
 _CHUNK_ROWS = 64
+# What an item of a dictionary costs beyond its own bytes.
+LOOSE_BYTES = 160
 
 
 class Column:
@@ -53,11 +58,12 @@ class Roster:
         self.ids = Column(8, _CHUNK_ROWS)
         self.columns: WeakValueDictionary[str, Column] = WeakValueDictionary()  # by table, while a slot uses one
         self.free: list[int] = []  # chunks
-        self._chunks = 1
+        self.chunks = 1
+        self._misfits: Counter[int] = Counter()  # ids that have been too long, by the width that they need
 
     def column(self, table: str, width: int) -> Column:
         """If the table has one already, its width stands."""
-        return self.columns.get(table) or self.columns.setdefault(table, Column(width, self._chunks * _CHUNK_ROWS))
+        return self.columns.get(table) or self.columns.setdefault(table, Column(width, self.chunks * _CHUNK_ROWS))
 
     def rows(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> Indexes:
         asked, entries = self.index.matches([one.index for one in members], which, _tags(players))
@@ -65,21 +71,31 @@ class Roster:
         same = self.ids.texts.take(found) == self._spelled(players).take(asked)
         rows = np.zeros(len(players), np.intp)
         rows.put(asked.compress(same), found.compress(same))
+        if any(one.long for one in members):
+            for n in (rows == 0).nonzero()[0].tolist():
+                rows[n] = members[which[n]].long.get(players[n], 0)
         return rows
 
     def add(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> list[int]:
         """Gives rows to different players who have none."""
         rows = [members[n].next_row() for n in which.tolist()]
-        self.index.add_each([one.index for one in members], which, self.name(rows, players))
+        self.index.add_each([one.index for one in members], *self.name(members, which, rows, players))
         return rows
 
-    def name(self, rows: Sequence[int] | Indexes, players: Sequence[bytes]) -> NDArray[Any]:
-        """Gives their entries for the index."""
-        self.fit(max(map(len, players)))
-        self.ids.texts.put(rows, self._spelled(players))
+    def name(
+        self, members: Sequence["Members"], which: Indexes, rows: list[int], players: Sequence[bytes]
+    ) -> tuple[Indexes, NDArray[Any]]:
+        """Notes whose these rows are. Gives the entries for the index, and their slots."""
+        if not self.fits(players):
+            short = [len(player) < self.ids.width for player in players]
+            for n in compress(range(len(short)), map(not_, short)):
+                members[which[n]].long[players[n]] = rows[n]
+            which, rows, players = which.compress(short), list(compress(rows, short)), list(compress(players, short))
         entries = np.empty((len(players), 2), "<u4")
-        entries[:, 0], entries[:, 1] = _tags(players), rows
-        return entries.view(self.index.entry).ravel()
+        if players:
+            self.ids.texts.put(rows, self._spelled(players))
+            entries[:, 0], entries[:, 1] = _tags(players), rows
+        return which, entries.view(self.index.entry).ravel()
 
     def _spelled(self, players: Sequence[bytes]) -> NDArray[Any]:
         """As cells. An id that is too long for one loses its end, and so equals none."""
@@ -91,16 +107,22 @@ class Roster:
         return np.array([player + _END for player in players], text)
 
     def take_chunk(self) -> int:
-        chunk = self.free.pop() if self.free else self._chunks
-        self._chunks = max(self._chunks, chunk + 1)
+        chunk = self.free.pop() if self.free else self.chunks
+        self.chunks = max(self.chunks, chunk + 1)
         for column in (self.ids, *self.columns.values()):
             column.set(chunk * _CHUNK_ROWS, column.empty * _CHUNK_ROWS)
         return chunk
 
-    def fit(self, id_bytes: int) -> None:
-        if id_bytes >= self.ids.width:
-            narrow, self.ids = self.ids, Column(id_bytes // 8 * 8 + 8, self._chunks * _CHUNK_ROWS)
-            self.ids.texts[:] = narrow.texts
+    def fits(self, players: Sequence[bytes]) -> bool:
+        """Whether new ids fit the cells. Those are widened once that costs less than keeping the long ids apart."""
+        if (longest := max(map(len, players), default=0)) >= (width := self.ids.width):
+            self._misfits.update([length // 8 * 8 + 8 for length in map(len, players) if length >= width])
+            rows = self.chunks * _CHUNK_ROWS
+            gains = {to: count * (to + LOOSE_BYTES) - rows * (to - width) for to, count in self._misfits.items()}
+            if (to := max([to for to, gain in gains.items() if gain > 0], default=0)) > width:
+                narrow, self.ids = self.ids, Column(to, rows)
+                self.ids.texts[:] = narrow.texts
+        return longest < self.ids.width
 
 
 class Members:
@@ -113,7 +135,9 @@ class Members:
         self.size = len(players)  # rows, with those of players who were removed
         self._chunks = array("I", [roster.take_chunk() for _ in range(0, self.size, _CHUNK_ROWS)])
         self._last_player, self._last_row = b"", 0
-        self.index = Table(roster.index, roster.name(self.rows(), players).tobytes() if players else b"")
+        self.long: dict[bytes, int] = {}  # the rows of ids that did not fit a cell, and are not in the index
+        _, entries = roster.name([self], np.zeros(self.size, np.intp), self.rows().tolist(), players)
+        self.index = Table(roster.index, entries.tobytes())
 
     def __del__(self) -> None:
         self.roster.free += self._chunks
@@ -134,14 +158,16 @@ class Members:
                 if ids.data.startswith(player + _END, row * ids.width):
                     return row
             at = entries.find(spelled, at + 1)
-        return 0
+        return self.long.get(player, 0)
 
     def add(self, player: bytes) -> int:
         """Of a player who has no row."""
-        self.roster.fit(len(player))
         row = self.next_row()
-        self.roster.ids.set(row, player + _END)
-        self.index.add(_ENTRY.pack(hash(player) & _TAG_MASK, row))
+        if self.roster.fits([player]):
+            self.roster.ids.set(row, player + _END)
+            self.index.add(_ENTRY.pack(hash(player) & _TAG_MASK, row))
+        else:
+            self.long[player] = row
         self._last_player, self._last_row = player, row
         return row
 
@@ -157,6 +183,7 @@ class Members:
         if row := self.row(player):
             self.index.remove(_ENTRY.pack(hash(player) & _TAG_MASK, row))
             self.roster.ids.set(row, self.roster.ids.empty)
+            self.long.pop(player, None)
             self._last_row = 0
 
     def rows(self) -> Indexes:
@@ -170,10 +197,16 @@ class Members:
         lengths = np.strings.str_len(ids)
         if self.size and lengths.min() == lengths.max() > 0:
             return ids.astype(f"S{lengths[0]}").tobytes(), rows
-        return b"".join(ids.tolist()), rows.compress(lengths > 0)
+        rows = rows.compress((lengths > 0) | np.isin(rows, list(self.long.values())))
+        return self._joined(rows), rows
 
     def players(self, rows: Indexes) -> list[bytes]:
-        return b"".join(self.roster.ids.texts.take(rows).tolist()).split(_END)[:-1]
+        return self._joined(rows).split(_END)[:-1]
+
+    def _joined(self, rows: Indexes) -> bytes:
+        ids = self.roster.ids.texts.take(rows).tolist()
+        long = {row: player + _END for player, row in self.long.items()}
+        return b"".join(map(long.get, rows.tolist(), ids) if long else ids)
 
 
 def _tags(players: Sequence[bytes]) -> NDArray[np.uint32]:

@@ -9,12 +9,11 @@ from rankband_node.state import erasures
 from rankband_node.state.buckets import Pool
 from rankband_node.state.event_ids import MARK_BYTES, EventIds
 from rankband_node.state.packed import Packed
-from rankband_node.state.roster import Members, Roster
+from rankband_node.state.roster import LOOSE_BYTES, Members, Roster
 
 Values = dict[bytes, bytes] | Packed
+_NO_VALUES: Values = {}
 _PACKED_MIN = 32
-# What a value in a dictionary costs beyond its own bytes.
-_LOOSE_BYTES = 160
 
 
 class Memory:
@@ -42,28 +41,32 @@ class Slot:
         self.erased_until = erasures.horizon(self.erased, self.tables)
         self.unscrubbed = False  # an erasure has ended, and the store may still have a snapshot with the id
         self.snapshot_position = -1
+        self.repacked_size = self.members.size
         self.traffic = 0
 
     def _load(self, snapshot: Snapshot) -> None:
         rows = self.members.rows()
         for name, cells in snapshot.columns.items():
-            table = self.heads if name == HEADS else self._packed(name, len(cells) // len(rows))
-            table.load(rows, cells)
-            self.tables[name] = table
-        self.tables[HEADS] = self.heads
+            if name == HEADS:
+                self.heads.load(rows, cells)
+            else:
+                self.tables[name] = table = self._packed(name, len(cells) // len(rows))
+                table.load(rows, cells)
         # Decoding makes an object of every occurrence of an id, and one is enough.
         same: dict[bytes, bytes] = {}
         for name, values in snapshot.tables.items():
-            self.tables[name].update(zip(map(same.setdefault, values, values), values.values(), strict=True))
-        del self.tables[HEADS]
+            self.table(name).update(zip(map(same.setdefault, values, values), values.values(), strict=True))
+
+    def held(self, name: str) -> Values:
+        """To read from. The heads go by a name too."""
+        return self.heads if name == HEADS else self.tables.get(name, _NO_VALUES)
 
     def table(self, name: str) -> Values:
-        """To write to. The heads go by a name too."""
+        """To write to."""
         return self.heads if name == HEADS else self.tables[name]
 
     def value(self, table: str, player: bytes) -> bytes:
-        values = self.tables.get(table)
-        return b"" if values is None else values.get(player, b"")
+        return self.tables.get(table, _NO_VALUES).get(player, b"")
 
     def hides(self, player: bytes) -> bool:
         return HIDDEN in self.tables and player in self.tables[HIDDEN]
@@ -86,6 +89,7 @@ class Slot:
 
     def repack(self) -> None:
         """Packs each ladder that has enough of the slot's players for that to save memory, and unpacks the rest."""
+        self.repacked_size = self.members.size
         for name, table in self.tables.items():
             if isinstance(table, Packed):
                 # Not at the same size as it was packed at, or it could go to and fro.
@@ -100,7 +104,7 @@ class Slot:
                     self.tables[name].update(table)
 
     def _worth_packing(self, values: int, width: int) -> bool:
-        return values >= _PACKED_MIN and values * (width + _LOOSE_BYTES) >= self.members.size * width
+        return values >= _PACKED_MIN and values * (width + LOOSE_BYTES) >= self.members.size * width
 
     def _packed(self, name: str, width: int) -> Packed:
         return Packed(self.members, self.members.roster.column(name, width))
