@@ -18,6 +18,7 @@ class BareRedis:
         self.socket = socket
         self._process = psutil.Process(process_id)
         self._crowd = crowd
+        self.empty_bytes = self.resident_bytes()
 
     def load(self) -> float:
         """Fills the set anew, a thousand players to a ZADD. Players a second."""

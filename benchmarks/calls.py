@@ -107,10 +107,7 @@ def run(options: Options) -> Iterator[Figure]:
     crowd = Crowd(options.players)
     work = Work(crowd, options.seconds)
     with bare_redis(crowd) as bare, filled_rankband(crowd) as (up, client, ours), _plain_service(crowd, bare) as plain:
-        memory, note = bytes_a_player(up, crowd.size)
-        yield Figure(
-            "Memory for a player", memory, "B", _BARE, bare.resident_bytes() / crowd.size, at_most=2.5, note=note
-        )
+        yield from _memory(up, bare, crowd.size)
         systems = [ours, plain, *_peers(options, crowd)]
 
         for row in rows(work):
@@ -137,6 +134,16 @@ def run(options: Options) -> Iterator[Figure]:
             yield Figure(name, crowd.size / _restart_s(up), "/s", "a bare bulk ZADD", bare.load(), at_least=0.5)
         yield from ceilings(options, work, ours)
         check_board(client, BOARD, ours.scores)
+
+
+def _memory(up: Up, bare: BareRedis, players: int) -> Iterator[Figure]:
+    (memory, note), usual = bytes_a_player(up, players), bare.resident_bytes() / players
+    yield Figure("Memory for a player", memory, "B", _BARE, usual, at_most=2.5, note=note)
+    with tempfile.TemporaryDirectory() as folder, Up(Path(folder)) as empty:
+        fixed, note = bytes_a_player(empty, players)
+        empty.stop()
+    name, usual = "The same, less an empty service", usual - bare.empty_bytes / players
+    yield Figure(name, memory - fixed, "B", _BARE, usual, at_most=2.5, note=f"when empty: {note}")
 
 
 def _restart_s(up: Up) -> float:
