@@ -37,7 +37,7 @@ class Columns:
     def of(self, request: Message) -> dict[str, list[Any]]:
         """By field, with text as bytes. Nothing, unless the items set only plain fields, and all set the same ones."""
         count = len(items := getattr(request, self._items))
-        if count < _ITEMS_MIN:
+        if count < _ITEMS_MIN or any(field.name not in self._plain for field, _ in items[0].ListFields()):
             return {}
         # Written anew, no item has a field twice, so a column of the right length has one value from each.
         request.DiscardUnknownFields()

@@ -21,6 +21,7 @@ from rankband_core.shardmap.lease import LifeEnded
 T = TypeVar("T")
 _CONNECT_TIMEOUT_S = 3
 _SILENT_SECONDS_MAX = 5
+_JOINED_MIN = 8
 
 
 class WithAll(Struct, gc=False):
@@ -127,11 +128,16 @@ class RedisLink(asyncio.Protocol):
 
 
 def _pack(command: Command) -> bytes:
-    """Joining keys takes a small part of the time that hiredis does over each."""
+    """Joining many keys takes a small part of the time that hiredis does over each."""
     if isinstance(command, tuple):
         return cast(bytes, hiredis.pack_command(command))  # type: ignore[arg-type]
     if isinstance(command, ForEach):
         return _keys(b"*%d\r\n" % (len(command.words) + 1) + _words(command.words), command.prefix, command.keys)
+    if len(command.keys) < _JOINED_MIN:
+        words = command.words
+        for key in command.keys:
+            words += (*command.each, key)
+        return cast(bytes, hiredis.pack_command(words))  # type: ignore[arg-type]
     count = len(command.words) + (len(command.each) + 1) * len(command.keys)
     return b"*%d\r\n" % count + _words(command.words) + _keys(_words(command.each), b"", command.keys)
 

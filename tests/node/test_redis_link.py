@@ -9,9 +9,11 @@ from tests.simulation.redis import spelled_out
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)
-@given(st.lists(st.sampled_from([b"", b"ab", b"\r\n", b"%b", b"$1\r\n" * 9]), min_size=1, max_size=4))
-def test_keys_are_packed_as_hiredis_would(keys):
-    words = (b"COMMAND", b"100%d\r\n")
+@given(
+    st.lists(st.sampled_from([b"", b"ab", b"\r\n", b"%b", b"$1\r\n" * 9]), min_size=1, max_size=4), st.integers(1, 9)
+)
+def test_keys_are_packed_as_hiredis_would(keys, times):
+    words, keys = (b"COMMAND", b"100%d\r\n"), keys * times
     for command in (ForEach(words, b"(", keys), WithAll(words, (), keys), WithAll(words, (b"0",), keys)):
         assert _pack(command) == b"".join(map(hiredis.pack_command, spelled_out([command])))
 

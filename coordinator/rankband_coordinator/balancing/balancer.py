@@ -26,6 +26,8 @@ _RETRY_S = 0.2
 _AT_ONCE_S = 0.01
 # A bulk load adds 100,000 keys in this time, and a ladder is the cheaper to cut the sooner that is done.
 _TURN_MIN_S = 1.0
+_FEW_LADDERS = 200
+_TURN_S = 5.0
 # A turn looks at every ladder, so with many it comes less often, and takes about 1% of a core.
 _LADDERS_PER_S = 3_000
 
@@ -61,7 +63,8 @@ class Balancer:
 
     @property
     def _turn_s(self) -> float:
-        return max(_TURN_MIN_S, len(self._view.ladders) / _LADDERS_PER_S)
+        ladders = len(self._view.ladders)
+        return _TURN_MIN_S if ladders <= _FEW_LADDERS else max(_TURN_S, ladders / _LADDERS_PER_S)
 
     def wake(self) -> None:
         self._wake.set()

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
-from zlib import crc32
 
 from rankband_core.formats import Change, Entry, Refusals, RunChanges
 from rankband_core.keys import Layout
@@ -56,18 +55,21 @@ def _apply_changes(changes: list[Change], slots: Slots, pointer: bytes, time_us:
         _apply_changes([changes[n] for n in served(players, slots)], slots, pointer, time_us)
         return
     _note_changes(everyone, [change.mark for change in changes], pointer, time_us)
-    tables: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
-    for change, player in zip(changes, players, strict=True):
+    packed = everyone.packed()
+    columns: defaultdict[str, dict[int, bytes]] = defaultdict(dict)
+    for n, (change, slot) in enumerate(zip(changes, everyone.homes, strict=True)):
+        write = change.write
         for table, _, after in change.effects:
-            tables[table][player] = after
-        if (write := change.write).source and (slot := slots[crc32(player) & 255]):
+            if table in packed:
+                columns[table][n] = after
+            else:
+                slot.put(table, write.player, after)
+        if write.source:
             slot.sources[write.source] = write.position
             if write.origin:
                 refusals.remove(slot.refusals.get(write.origin[0]), write.origin[1])
-    for table, values in tables.items():
-        # With a value for each change, they are everyone's, in order.
-        if group := everyone if len(values) == len(players) else group_of(list(values), slots):
-            group.put(table, list(values.values()))
+    for table, values in columns.items():
+        everyone.some(list(values)).put(table, list(values.values()))
 
 
 def _note_changes(group: Group, marks: list[bytes], pointer: bytes, time_us: int) -> None:
@@ -87,21 +89,21 @@ def note_keys(
     for run in runs:
         for ladder, befores, afters in zip(run.records.ladders, run.records.befores, run.records.afters, strict=True):
             if layout := layout_of(ladder):
-                _note(run.run.players, befores, afters, layout, states[ladder])
-    moves: defaultdict[str, list[tuple[bytes, bytes, bytes]]] = defaultdict(list)
+                olds, news = layout.key_each(befores, run.run.players), layout.key_each(afters, run.run.players)
+                _note(zip(olds, news, strict=True), states[ladder])
+    layouts: dict[str, Layout | None] = {}
+    moves: defaultdict[str, list[tuple[bytes, bytes]]] = defaultdict(list)
     for change in changes:
+        player = change.write.player
         for table, before, after in change.effects:
-            moves[table].append((change.write.player, before, after))
-    for table, own in moves.items():
-        if layout := layout_of(table):
-            players, olds, news = zip(*own, strict=True)
-            _note(players, olds, news, layout, states[table])
+            if layout := layouts.get(table) or layouts.setdefault(table, layout_of(table)):
+                moves[table].append((before and layout.key(before, player), after and layout.key(after, player)))
+    for ladder, own in moves.items():
+        _note(own, states[ladder])
 
 
-def _note(
-    players: Sequence[bytes], befores: Sequence[bytes], afters: Sequence[bytes], layout: Layout, keys: dict[bytes, bool]
-) -> None:
-    for old, new in zip(layout.key_each(befores, players), layout.key_each(afters, players), strict=True):
+def _note(moves: Iterable[tuple[bytes, bytes]], keys: dict[bytes, bool]) -> None:
+    for old, new in moves:
         if old != new:
             if old:
                 keys[old] = False

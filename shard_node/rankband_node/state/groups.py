@@ -1,6 +1,6 @@
 """Reads and writes the slots of a batch's players: one at a time if they are few, and a column at a time if not."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from typing import cast
 from zlib import crc32
@@ -8,7 +8,6 @@ from zlib import crc32
 import numpy as np
 
 from rankband_node.state.event_ids import any_known
-from rankband_node.state.packed import Packed
 from rankband_node.state.slot import Slot, Slots
 
 # With fewer, NumPy costs more than it saves.
@@ -68,12 +67,17 @@ class Group:
         return [slot.held(name).get(player, b"") for slot, player in zip(self.homes, self.players, strict=True)]
 
     def put(self, name: str, values: Sequence[bytes]) -> None:
-        """In order. An empty value removes."""
+        """In order."""
         for slot, player, value in zip(self.homes, self.players, values, strict=True):
-            if value:
-                slot.table(name)[player] = value
-            else:
-                slot.table(name).pop(player, None)
+            slot.put(name, player, value)
+
+    def packed(self) -> Container[str]:
+        """The tables that `put` is quicker for than each slot's own."""
+        return ()
+
+    def some(self, indexes: list[int]) -> "Group":
+        """To `put` in. The indexes rise."""
+        return Group([self.players[n] for n in indexes], [self.homes[n] for n in indexes])
 
 
 class _Many(Group):
@@ -118,7 +122,7 @@ class _Many(Group):
         if empty not in cells:
             return cells
         tables = [slot.held(name) for slot in self.slots]
-        loose = [table.loose if isinstance(table, Packed) else table for table in tables]
+        loose = [table if isinstance(table, dict) else table.loose for table in tables]
         columns = cells, self._which.tolist(), self.players
         return [loose[n].get(player, b"") if cell == empty else cell for cell, n, player in zip(*columns, strict=True)]
 
@@ -134,13 +138,25 @@ class _Many(Group):
             rows, cells = np.delete(rows, unpacked), np.delete(cells, unpacked)
         column.cells.put(rows, cells)
 
+    def packed(self) -> Container[str]:
+        return set(self._roster.columns)
+
+    def some(self, indexes: list[int]) -> Group:
+        if len(indexes) == len(self.players):
+            return self
+        if len(indexes) < MANY:
+            return super().some(indexes)
+        part = _Many([self.players[n] for n in indexes], self.slots, self._which.take(indexes))
+        part._rows = self._rows.take(indexes)
+        return part
+
     def _count_in(self, name: str, fresh: list[int], values: Sequence[bytes]) -> list[int]:
         """For those whose cells are empty. Gives those that it has written, as their slots' tables are not packed."""
-        tables, which, unpacked, seen = [slot.table(name) for slot in self.slots], self._which.tolist(), [], set()
+        tables, which, unpacked, seen = [slot.held(name) for slot in self.slots], self._which.tolist(), [], set()
         for n in fresh:
             table, player = tables[which[n]], self.players[n]
             if isinstance(table, dict):
-                table[player] = values[n]
+                self.slots[which[n]].put(name, player, values[n])
                 unpacked.append(n)
             elif player not in seen:
                 seen.add(player)

@@ -65,6 +65,14 @@ class Slot:
         """To write to."""
         return self.heads if name == HEADS else self.tables[name]
 
+    def put(self, table: str, player: bytes, value: bytes) -> None:
+        """An empty value removes."""
+        values = self.heads if table == HEADS else self.tables[table]
+        if value:
+            values[player] = value
+        else:
+            values.pop(player, None)
+
     def value(self, table: str, player: bytes) -> bytes:
         return self.tables.get(table, _NO_VALUES).get(player, b"")
 
@@ -81,8 +89,8 @@ class Slot:
         players, rows = self.members.listing()
         tables, columns = {}, {}
         for name, table in {**self.tables, HEADS: self.heads}.items():
-            tables[name] = table.loose if isinstance(table, Packed) else table
-            if isinstance(table, Packed) and table.filled:
+            tables[name] = table if isinstance(table, dict) else table.loose
+            if not isinstance(table, dict) and table.filled:
                 columns[name] = table.column.cells.take(rows).tobytes()
         generations, rest = self.event_ids.stored(), (self.sources, unconfirmed, self.refusals, self.erased)
         return Snapshot(tables, generations, *rest, players, columns, self.seed)
@@ -91,7 +99,7 @@ class Slot:
         """Packs each ladder that has enough of the slot's players for that to save memory, and unpacks the rest."""
         self.repacked_size = self.members.size
         for name, table in self.tables.items():
-            if isinstance(table, Packed):
+            if not isinstance(table, dict):
                 # Not at the same size as it was packed at, or it could go to and fro.
                 if not self._worth_packing(2 * table.filled, table.column.width):
                     self.tables[name] = table.copy()
