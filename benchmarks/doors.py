@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import inspect
+import select
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterator
@@ -83,6 +84,9 @@ def open_doors(up: Up) -> Iterator[dict[str, Door]]:
             return time.perf_counter() - began
 
         def get(path: str) -> None:
+            # The server closes a connection that is idle for long, which then reads as ready.
+            if web.sock and select.select([web.sock], [], [], 0)[0]:
+                web.close()
             web.request("GET", path)
             reply = web.getresponse()
             if (body := reply.read()) and reply.status != 200:
