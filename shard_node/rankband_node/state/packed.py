@@ -40,15 +40,15 @@ class Packed(MutableMapping[bytes, bytes]):
 
     def __setitem__(self, player: bytes, value: bytes) -> None:
         column, row = self.column, self._members.row(player) or self._members.add(player)
-        was_empty = column.data.startswith(column.empty, row * column.width)
-        if len(value) == column.width and value != column.empty:
-            self.loose.pop(player, None)
-            self.filled += was_empty
-            column.set(row, value)
-        else:
-            self.loose[player] = value
+        start, end = row * column.width, (row + 1) * column.width
+        was_empty = column.data[start:end] == column.empty
+        if len(value) != column.width or value == column.empty:
+            self.loose[player], value = value, column.empty
             self.filled -= not was_empty
-            column.set(row, column.empty)
+        elif was_empty:
+            self.loose.pop(player, None)
+            self.filled += 1
+        column.data[start:end] = value
 
     def __delitem__(self, player: bytes) -> None:
         if player not in self:
