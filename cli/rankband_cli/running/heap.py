@@ -18,7 +18,7 @@ _MADV_COLLAPSE = 25
 
 
 def prepare() -> None:
-    """A node holds millions of objects and makes few cycles, so the default would scan them for nothing."""
+    """A node can hold millions of objects and makes few cycles, so the default would scan them for nothing."""
     gc.freeze()
     gc.set_threshold(50_000, 50, 100)
 
@@ -42,7 +42,7 @@ async def tend() -> None:
 
 
 def _use_huge_pages(process: psutil.Process) -> None:
-    """Each update touches a dozen scattered pages, and finding them was an eighth of its cost.
+    """Each update touches several scattered pages, which are quicker to find if they are huge.
 
     Only memory that is nearly all in use is packed, so the process hardly grows. Before Linux 6.1 nothing happens.
     """
