@@ -138,6 +138,9 @@ def test_a_few_long_ids_cost_other_players_nothing_and_many_get_cells():
     for players, width in ((short, 8), (short + few, 8), (short + few + many, 32)):
         group_of(players, slots).put(HEADS, [b"h" * 13] * len(players))
         assert (memory.roster.ids.width, set(group_of(players, slots).values(HEADS))) == (width, {b"h" * 13})
+        for number in [*NUMBERS] * 20:
+            slots[number] = reloaded(slots[number], memory)
+        assert memory.roster.ids.width == width
 
 
 def test_a_packed_ladder_does_not_grow_with_other_boards_players():

@@ -6,7 +6,7 @@ Row 0 is nobody's, and its cells are empty.
 
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from operator import not_
 from struct import Struct
@@ -59,7 +59,7 @@ class Roster:
         self.columns: WeakValueDictionary[str, Column] = WeakValueDictionary()  # by table, while a slot uses one
         self.free: list[int] = []  # chunks
         self.chunks = 1
-        self._misfits: Counter[int] = Counter()  # ids that have been too long, by the width that they need
+        self._misfits: Counter[int] = Counter()  # ids that were too long when they came, by the width that they need
 
     def column(self, table: str, width: int) -> Column:
         """If the table has one already, its width stands."""
@@ -116,13 +116,17 @@ class Roster:
     def fits(self, players: Sequence[bytes]) -> bool:
         """Whether new ids fit the cells. Those are widened once that costs less than keeping the long ids apart."""
         if (longest := max(map(len, players), default=0)) >= (width := self.ids.width):
-            self._misfits.update([length // 8 * 8 + 8 for length in map(len, players) if length >= width])
+            self._misfits.update([_width_for(player) for player in players if len(player) >= width])
             rows = self.chunks * _CHUNK_ROWS
             gains = {to: count * (to + LOOSE_BYTES) - rows * (to - width) for to, count in self._misfits.items()}
             if (to := max([to for to, gain in gains.items() if gain > 0], default=0)) > width:
                 narrow, self.ids = self.ids, Column(to, rows)
                 self.ids.texts[:] = narrow.texts
         return longest < self.ids.width
+
+    def forget_long(self, players: Iterable[bytes]) -> None:
+        """Adds no key, as the collector may call it during `fits`."""
+        self._misfits.subtract(map(_width_for, players))
 
 
 class Members:
@@ -141,6 +145,7 @@ class Members:
 
     def __del__(self) -> None:
         self.roster.free += self._chunks
+        self.roster.forget_long(self.long)
 
     def row(self, player: bytes) -> int:
         # A write asks for the same player several times over.
@@ -183,7 +188,8 @@ class Members:
         if row := self.row(player):
             self.index.remove(_ENTRY.pack(hash(player) & _TAG_MASK, row))
             self.roster.ids.set(row, self.roster.ids.empty)
-            self.long.pop(player, None)
+            if self.long.pop(player, None):
+                self.roster.forget_long([player])
             self._last_row = 0
 
     def rows(self) -> Indexes:
@@ -207,6 +213,10 @@ class Members:
         ids = self.roster.ids.texts.take(rows).tolist()
         long = {row: player + _END for player, row in self.long.items()}
         return b"".join(map(long.get, rows.tolist(), ids) if long else ids)
+
+
+def _width_for(player: bytes) -> int:
+    return len(player) // 8 * 8 + 8
 
 
 def _tags(players: Sequence[bytes]) -> NDArray[np.uint32]:
