@@ -8,6 +8,7 @@ import pytest
 
 from rankband import Client, RankbandError, submission
 from rankband_core import formats
+from rankband_core.clock import SystemClock
 from rankband_core.context import Settings
 from rankband_core.errors import Damaged, Misconfigured
 from rankband_core.keys import SLOTS, slot_of
@@ -111,7 +112,9 @@ async def test_no_slot_is_loaded_from_damaged_or_newer_data(rows):
     async with contextlib.AsyncExitStack() as held:
         store = await open_store(rows.url, {})
         held.push_async_callback(store.close)
-        context = SimpleNamespace(store=store, settings=Settings(), view=SimpleNamespace(layout=lambda name: None))
+        context = SimpleNamespace(
+            store=store, clock=SystemClock(), settings=Settings(), view=SimpleNamespace(layout=lambda name: None)
+        )
 
         async def load():
             return await recover(context, {SLOT: 1 << 60}, Memory(1))
