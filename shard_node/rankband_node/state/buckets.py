@@ -136,8 +136,9 @@ class Table:
         return self._pool.directory[self._start : self._start + self._mask + 1]
 
     def _give_up_span(self) -> "array[int]":
+        buckets = self._buckets()  # First, as the collector may run on another thread, and a free span can be taken.
         self._pool.free_spans[self._mask + 1].append(self._start)
-        return self._buckets()
+        return buckets
 
     def _direct(self, buckets: "array[int]") -> None:
         pool, free = self._pool, self._pool.free_spans[len(buckets)]
