@@ -1,10 +1,12 @@
 """Which segments a board takes. A segment is DIMENSION:VALUE, or any other short text."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.errors import invalid
+from rankband_core.names import ladder_parts
 
 _ANY = ":*"
 _CAP_DEFAULT = 1_000
@@ -15,6 +17,18 @@ _CAP_DEFAULT_WITHOUT_GLOBAL = 10_000
 def dimension_of(segment: str) -> str:
     dimension, colon, _ = segment.partition(":")
     return dimension if colon else ""
+
+
+def is_omitted(name: str) -> bool:
+    """Whether a segment, or its ladder, is the stand-in `DIMENSION:` for whichever one the player is in."""
+    return name.endswith(":")
+
+
+@lru_cache(maxsize=1 << 14)
+def named_segments(ladders: tuple[str, ...]) -> tuple[str, ...]:
+    """The segments that a write's caller named."""
+    segments = dict.fromkeys(ladder_parts(ladder)[2] for ladder in ladders)
+    return tuple(segment for segment in segments if segment and not is_omitted(segment))
 
 
 def check_segment(segment: str, field: str) -> None:
@@ -48,18 +62,30 @@ class SegmentRules:
         self.exclusive = frozenset(board.exclusive_dimensions)
         self.cap = board.segments_max
         self.has_global = not board.no_global
-        self._declared = frozenset(board.segments)
+        self.declared = frozenset(board.segments)
         self._board = board.name
 
     def check(self, segment: str, field: str) -> None:
         check_segment(segment, field)
         if not self.cap:
             raise invalid(field, f"{self._board} takes no segments")
-        if self._declared and segment not in self._declared and dimension_of(segment) + _ANY not in self._declared:
+        if not self.takes(segment):
             raise invalid(field, f"{segment} is not one that {self._board} declares")
 
+    def takes(self, segment: str) -> bool:
+        declared = self.declared
+        return bool(self.cap) and (not declared or segment in declared or dimension_of(segment) + _ANY in declared)
+
+    def follows(self, segment: str) -> bool:
+        """Whether a submission that omits the dimension feeds this segment, for a player who is in it."""
+        return dimension_of(segment) in self.exclusive and self.takes(segment)
+
+    def require_global(self, field: str) -> None:
+        if not self.has_global:
+            raise invalid(field, f"{self._board} has no global ranking, so name a segment")
+
     def fed(self, named: Iterable[str]) -> list[str]:
-        """The segments that a submission feeds, the global one first."""
+        """The segments that a submission feeds, the global one first, and a stand-in for each omitted dimension."""
         segments = list(dict.fromkeys(named))
         if len(segments) > limits.SUBMISSION_SEGMENTS_MAX:
             raise invalid("segments", f"a submission names at most {limits.SUBMISSION_SEGMENTS_MAX}")
@@ -68,6 +94,7 @@ class SegmentRules:
         dimensions = [dimension for dimension in map(dimension_of, segments) if dimension in self.exclusive]
         if len(set(dimensions)) < len(dimensions):
             raise invalid("segments", f"a player is in one {max(dimensions, key=dimensions.count)} at a time")
-        if not (segments or self.has_global):
-            raise invalid("segments", f"{self._board} has no global ranking, so name a segment")
+        segments += [f"{dimension}:" for dimension in sorted(self.exclusive.difference(dimensions))]
+        if not segments:
+            self.require_global("segments")
         return ["", *segments] if self.has_global else segments

@@ -87,8 +87,8 @@ class Targets:
                 check_window(board, period.window)
             if segment:
                 (check_segment if shut else board.segments.check)(segment, "ladder.segment")
-            elif not board.segments.has_global:
-                raise invalid("ladder.segment", f"{board.name} has no global ranking, so name a segment")
+            else:
+                board.segments.require_global("ladder.segment")
         return target_named(board, name)
 
     def period(self, board: Board, ladder: pb.Ladder) -> Period:

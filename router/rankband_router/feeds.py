@@ -12,6 +12,7 @@ from rankband_core.boards import Board
 from rankband_core.errors import Failure, Reason, Unreachable, invalid
 from rankband_core.names import ladder_name, ladder_parts, period_name
 from rankband_core.periods import ALWAYS_US, NEVER_US, Period
+from rankband_core.segments import is_omitted
 from rankband_core.shardmap.entries import LADDERS
 from rankband_core.shardmap.view import ShardMap
 
@@ -75,7 +76,7 @@ class Room:
     def reserve(self, board: Board, ladders: Iterable[str], held: dict[str, None]) -> None:
         """Adds the new ladders to `held`: all of them, or none."""
         view, coming = self._view, self._segments[board.id]
-        new = [ladder for ladder in ladders if ladder not in view.ladders and ladder not in held]
+        new = [one for one in ladders if not (one in view.ladders or one in held or is_omitted(one))]
         if not new:
             return
         live = view.segments.get(board.id, {})

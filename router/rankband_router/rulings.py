@@ -8,7 +8,7 @@ from rankband_core.boards import Board
 from rankband_core.calls import Ruling
 from rankband_core.formats import Held
 from rankband_core.keys import unpack_time
-from rankband_core.names import ladder_parts
+from rankband_core.segments import named_segments
 from rankband_router.fields import write_score
 
 
@@ -34,7 +34,7 @@ def held_score(board: Board, held: Held) -> HeldScore:
         event_id=write.event_id.decode(),
         time_us=unpack_time(write.time),
         metadata=write.metadata.decode(),
-        segments=filter(None, dict.fromkeys(ladder_parts(ladder)[2] for ladder in write.ladders)),
+        segments=named_segments(write.ladders),
     )
     return HeldScore(hold=_hold(held), submission=submission, held_us=held.held_us, caller=write.caller)
 

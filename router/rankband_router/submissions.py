@@ -17,6 +17,7 @@ from rankband_core.ingests import read_through_us
 from rankband_core.keys import pack_time, pack_times
 from rankband_core.names import ladder_name
 from rankband_core.score_rules import NO_RULES
+from rankband_core.segments import is_omitted
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.targets import Targets, check_window
 from rankband_router.columns import Columns
@@ -175,7 +176,10 @@ class Packer:
             else:
                 windows = (only.window or windows[0],)
             check_window(board, windows[0])
-            board.segments.fed([only.segment] if only.segment else [])
+            if only.segment:
+                board.segments.check(only.segment, "segments")
+            else:
+                board.segments.require_global("segments")
         self._action = Action.REPLACE if self._replace else board.action
         self._has_rules = board.rules is not NO_RULES
         # A source belongs to its board, so that one created anew can take the same file again.
@@ -199,7 +203,7 @@ class Packer:
         else:
             ladders = tuple(ladder_name(board.id, period, self._only.segment) for period in span.open)
         for ladder in ladders:
-            if ladder not in live:
+            if ladder not in live and not is_omitted(ladder):
                 self._room.reserve(board, ladders, self.held)
                 break
         write.ladders = ladders

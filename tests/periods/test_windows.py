@@ -150,7 +150,7 @@ def test_declared_segments_and_no_global_ladder(client, new_board):
     assert client.top(board, segment="track:1").total == 0
 
 
-def test_a_change_of_region_takes_open_scores_and_times_along(client, new_board):
+def test_a_change_of_region_takes_along_the_scores_of_periods_that_have_not_ended(client, new_board):
     board = new_board(operator="add", windows=["all", "daily"], grace=LONG, exclusive="region")
     client.submit(board, "ann", 1, at=at("2020-01-01T01:00"), segments=["region:eu"])
     client.update_board(board, grace=timedelta(0))
@@ -159,9 +159,10 @@ def test_a_change_of_region_takes_open_scores_and_times_along(client, new_board)
     client.submit(board, "ann", 2, at=at("2020-01-02T01:00"), segments=["region:eu"], metadata="kept")
     moved = client.submit(board, "ann", 0, at=at("2020-01-03T01:00"), segments=["region:us"], with_rank=True)
     assert [standing.score for standing in moved.standings] == [3, 0, 3, 0]
-    entry = client.rank(board, "ann", period="2020-01-02", segment="region:us").entry
+    entry = client.rank(board, "ann", period="2020-01-02", segment="region:eu").entry
     assert (entry.score, entry.time_us, entry.metadata) == (2, to_microseconds(at("2020-01-02T01:00")), "kept")
     assert scores(client, board, segment="region:eu") == []
+    assert scores(client, board, period="2020-01-02", segment="region:us") == []
     assert scores(client, board, period="2020-01-01", segment="region:eu") == [("ann", 1)]
 
     # An event from before the move counts where she is now.

@@ -231,7 +231,7 @@ FENCES = {
     ),
     "move between segments": Fence(
         "rankband_node.rules.memberships:place",
-        "current and current != named",
+        "now.segment and now.segment != named",
         "False",
         stories.change_region,
         "exact_scores",

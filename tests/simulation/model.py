@@ -150,18 +150,36 @@ class Rules:
         return [periods, late] if len(late) < len(periods) and write.ended >= CLOSES_FROM_S else [periods]
 
     def _fed(self, state, write, periods, closed):
-        segment = write.segment
-        if segment and self.definition.exclusive_dimensions:
-            since, current = state.get(_MEMBERSHIP, (0, segment))
-            if write.time is not None and (write.time, segment) < (since, current):
-                segment = current
-            else:
-                state[_MEMBERSHIP] = max(write.at, since), segment
-                for old in [ladder for ladder in state if ladder.segment == current and ladder.period != closed]:
-                    state[Ladder(old.period, segment)] = state.pop(old)
-        for ladder in [Ladder(period, one) for period in periods for one in {"", segment}]:
+        fed = [Ladder(period) for period in periods]
+        if self.definition.exclusive_dimensions:
+            fed += self._move(state, write, periods, closed)
+        elif write.segment:
+            fed += [Ladder(period, write.segment) for period in periods]
+        for ladder in fed:
             state[ladder] = self._after(state.get(ladder), write)
         return state
+
+    def _move(self, state, write, periods, closed):
+        """Moves the player's records to the segment that they are in after a write. Gives those that it feeds."""
+        named, membership, fed = write.segment, state.get(_MEMBERSHIP, (0, "")), []
+
+        def wins_over(other):
+            return bool(named) and (write.time is None or (write.time, named) >= other)
+
+        for period in self._periods:
+            own = [Ladder(period, segment) for segment in self.segments if Ladder(period, segment) in state]
+            there = membership
+            if period == DAYS[0] and membership[0] >= MIDNIGHT_US:
+                there = (state[own[0]].latest, own[0].segment) if own else (0, "") if named else membership
+            segment = named if wins_over(there) else there[1]
+            ended = period == closed or (period == DAYS[0] and write.at >= MIDNIGHT_US)
+            if own and not ended:
+                state[Ladder(period, segment)] = state.pop(own[0])
+            if segment and period in periods:
+                fed.append(Ladder(period, segment))
+        if wins_over(membership):
+            state[_MEMBERSHIP] = max(write.at, membership[0]), named
+        return fed
 
     def _after(self, old, write):
         """The record that a write leaves. Raises OverflowError."""

@@ -13,7 +13,7 @@ from rankband_core.errors import Reason
 from rankband_core.formats import Action, Change, Effect, Entry, Run, Write
 from rankband_core.names import DISPLAY_NAMES, HEADS, membership_table, period_of
 from rankband_core.shardmap.view import ShardMap
-from rankband_node.rules.memberships import place
+from rankband_node.rules.memberships import exclusive_segments, followed, place
 from rankband_node.rules.operators import combine, edit
 from rankband_node.rules.referee import Decision, Referee, repeated
 from rankband_node.rules.runs import decide_run
@@ -28,6 +28,9 @@ _BOARDLESS = (Action.RENAME, Action.HIDE, Action.UNHIDE)
 _NOT_RANKED = Declined(Reason.PLAYER_NOT_RANKED, "player: has no score in this ladder")
 _OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
 _CLOSED = Declined(Reason.PERIOD_CLOSED, "time_us: every period that it falls in has closed")
+_IN_NO_SEGMENT = Declined(
+    Reason.INVALID_FIELD, "segments: the board has no global ranking and the player is in no segment yet, so name one"
+)
 _JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it again, for the next")
 
 
@@ -143,7 +146,7 @@ class _Batch:
             before = self._value(slot, ladders[0], write.player)
             return [(ladders[0], before, edit(board.columns, before, write))] if before else _NOT_RANKED
         try:
-            if board.segments.exclusive:
+            if exclusive_segments(write.ladders, board.segments.exclusive):
                 return self._effects_with_moves(slot, board, write, ladders)
             effects = []
             for ladder in ladders:
@@ -156,11 +159,15 @@ class _Batch:
     def _renaming(self, slot: Slot, write: Write) -> list[Effect]:
         return [(DISPLAY_NAMES, self._value(slot, DISPLAY_NAMES, write.player), write.metadata)]
 
-    def _effects_with_moves(self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]) -> list[Effect]:
+    def _effects_with_moves(
+        self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]
+    ) -> list[Effect] | Declined:
         def value(table: str) -> bytes:
             return self._value(slot, table, write.player)
 
-        placing = place(write, ladders, board.segments.exclusive, value, lambda: self._ladders_with(slot, write))
+        placing = place(write, ladders, board, value, partial(self._ladders_with, slot, write.player))
+        if not placing.ladders:
+            return _IN_NO_SEGMENT
         carried = {new: value(old) for old, new in placing.moves.items()}
         fed = [
             (ladder, value(ladder), combine(board.columns, carried.pop(ladder, b"") or value(ladder), write))
@@ -172,7 +179,7 @@ class _Batch:
     def _removals(self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]) -> list[Effect] | Declined:
         if not write.ladders:
             memberships = [membership_table(board.id, name) for name in board.definition.exclusive_dimensions]
-            ladders = [*self._ladders_with(slot, write), *memberships]
+            ladders = [*self._ladders_with(slot, write.player, board.id + "/"), *memberships]
         elif not ladders:
             return _CLOSED
         return [(table, before, b"") for table in ladders if (before := self._value(slot, table, write.player))]
@@ -187,16 +194,15 @@ class _Batch:
         value = self.values[table].get(player)
         return slot.value(table, player) if value is None else value
 
-    def _ladders_with(self, slot: Slot, write: Write) -> list[str]:
-        """The open ladders of the write's board in which its player has a record."""
-        prefix = write.board + "/"
+    def _ladders_with(self, slot: Slot, player: bytes, prefix: str) -> list[str]:
+        """The open ladders whose names start so, and in which the player has a record."""
         tables = [table for table in {**slot.tables, **self.values} if table.startswith(prefix)]
-        return [
-            table for table in tables if self._value(slot, table, write.player) and period_of(table) not in self._shut
-        ]
+        return [table for table in tables if self._value(slot, table, player) and period_of(table) not in self._shut]
 
     def duplicate(self, slot: Slot, write: Write) -> Duplicate:
-        if ruling := repeated(write, partial(self._value, slot, player=write.player)):
+        value = partial(self._value, slot, player=write.player)
+        ladders = [followed(ladder, value) for ladder in write.ladders]
+        if ruling := repeated(write, ladders, value):
             return Duplicate([], ruling)
-        records = [(ladder, self._value(slot, ladder, write.player)) for ladder in write.ladders]
+        records = [(ladder, value(ladder)) for ladder in ladders]
         return Duplicate([(ladder, record, record) for ladder, record in records if record])

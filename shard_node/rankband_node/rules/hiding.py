@@ -8,10 +8,10 @@ from rankband_core.formats import Effect, Hiding, Write
 from rankband_core.keys import unpack_time
 from rankband_core.names import HIDDEN, board_of, hidden_table, is_ladder, ladder_parts, period_of, shown_ladder
 from rankband_core.shardmap.view import ShardMap
+from rankband_node.rules.memberships import Value
 from rankband_node.state.slot import Slot
 
-# One player's value in a table, and the names of the tables that may have one.
-Value = Callable[[str], bytes]
+# The names of the tables in which one player may have a value.
 Tables = Callable[[], Iterable[str]]
 
 

@@ -19,7 +19,8 @@ from rankband_core.keys import unpack_time
 from rankband_core.names import HIDDEN, is_ladder, ladder_parts, shown_ladder
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules import hiding, suspicion
-from rankband_node.rules.hiding import Tables, Value
+from rankband_node.rules.hiding import Tables
+from rankband_node.rules.memberships import Value
 from rankband_node.rules.operators import SCORING_ACTIONS
 from rankband_node.rules.suspicion import Breach, Pace
 from rankband_node.state.slot import Slot
@@ -177,12 +178,12 @@ def held_as(write: Write, value: Value) -> Held | None:
     return None
 
 
-def repeated(write: Write, value: Value) -> Ruling | None:
+def repeated(write: Write, ladders: list[str], value: Value) -> Ruling | None:
     """What a duplicate is told, if it is held or its player hidden."""
     if held := held_as(write, value):
         return Ruling(held=held, duplicate=True)
     if write.action in SCORING_ACTIONS and value(HIDDEN):
-        records = [(ladder, value(names.hidden_table(ladder))) for ladder in write.ladders]
+        records = [(ladder, value(names.hidden_table(ladder))) for ladder in ladders]
         return Ruling([(ladder, record, record) for ladder, record in records if record], hidden=True, duplicate=True)
     return None
 

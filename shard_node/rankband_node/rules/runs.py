@@ -13,6 +13,7 @@ from rankband_core.formats import Records, Run, RunChanges
 from rankband_core.keys import Layout
 from rankband_core.names import HEADS, HIDDEN, period_of
 from rankband_core.shardmap.view import ShardMap
+from rankband_node.rules.memberships import exclusive_segments
 from rankband_node.rules.operators import combine
 from rankband_node.rules.sources import Sources
 from rankband_node.state.event_ids import mark_of
@@ -30,7 +31,9 @@ def decide_run(
 ) -> tuple[RunChanges, Group] | None:
     """The last three hold what the batch has decided so far. It adds to them, unless it gives None."""
     board, ladders, players = view.boards_by_id.get(run.like.board), run.like.ladders, run.players
-    if board is None or board.segments.exclusive or any(period_of(ladder) in view.periods for ladder in ladders):
+    if board is None or exclusive_segments(ladders, board.segments.exclusive):
+        return None
+    if any(period_of(ladder) in view.periods for ladder in ladders):
         return None
     if not (group := group_of(players, slots)) or _any_barred(group, min(run.times)) or not sources.admits(run, group):
         return None
