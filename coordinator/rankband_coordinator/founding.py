@@ -54,6 +54,9 @@ async def found(context: Context, recover_after_s: float | None) -> None:
         if view.cluster is None:
             await view.swap({CLUSTER: Cluster(context.new_id(), era)})
     await catalog.join(context)
+    # Any process of an earlier release then stops, before it meets a value that it cannot read.
+    while (cluster := view.cluster) and cluster.format < formats.VERSION:
+        await view.swap({CLUSTER: replace(cluster, format=formats.VERSION)})
 
 
 async def _fill(context: Context, cluster: Cluster) -> None:

@@ -42,7 +42,7 @@ class Duplicate(Struct, tag=True):
 class Declined(Struct, tag=True):
     reason: Reason
     message: str
-    final: bool = False  # the home has journaled this refusal of a topic's record, and will repeat it
+    final: bool = False  # the home has journaled this refusal of a source's item
 
 
 # None: the slot is not served here, and nothing was done.
@@ -50,6 +50,9 @@ Outcome = list[Effect] | Duplicate | Ruling | Declined | None
 # A run that was decided as one is answered with its records.
 Outcomes = list[Outcome] | Records
 NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
+ID_REUSED = Declined(
+    Reason.EVENT_ID_REUSED, "event_id: the player has had it on this board with another score, segment or text"
+)
 
 
 class Submit(Call[Outcomes]):

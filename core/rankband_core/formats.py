@@ -18,9 +18,14 @@ from xxhash import xxh3_64_digest
 
 from rankband_core.errors import Damaged, Misconfigured, Reason
 
-VERSION = 1
+VERSION = 2
+# The values of this version and later are read as they are, but for what `migration` converts.
+OLDEST_VERSION = 1
 # Every version must begin alike, as the checksum is what tells another version from damage.
 _HEAD_BYTES = 9
+
+# A mark: see `Change`. A digest of zeros is not known.
+ID_HASH_BYTES, MARK_BYTES = 9, 12
 
 # Shelves. Each founding of a cluster on a store adds an era; the claim names the cluster that uses the store now,
 # and is the one thing that a backup leaves out.
@@ -45,7 +50,7 @@ class Action(IntEnum):
     DELETE = 5
     RENAME = 6  # the display name is in `metadata`, and there is no board
     ANNOTATE = 7  # replaces a record's metadata
-    REFUSE = 8  # a topic's record that failed its checks; the reason is in `metadata`, and there is no board
+    REFUSE = 8  # a source's item that failed its checks; the reason is in `metadata`, and there is no board
     # An admin's, each with its reason in `metadata`.
     CORRECT = 10  # replaces a record's score
     VOID = 11  # `event_id` is that of the event that it undoes
@@ -90,7 +95,7 @@ class Write(Struct, array_like=True, gc=False):
 
 
 def refusal(write: Write, reason: Reason) -> Write:
-    """What stands in for a topic's record that cannot count, so that its home settles its position."""
+    """What stands in for a source's item that cannot count, so that its home settles its position."""
     return replace(write, action=Action.REFUSE, board="", ladders=(), event_id=b"", metadata=reason.encode())
 
 
@@ -122,7 +127,7 @@ class Change(Struct, array_like=True, gc=False):
     write: Write
     effects: list[Effect]
     previous: bytes  # the latest earlier entry with a change of this player: see `names.pointer`
-    mark: bytes  # the hash of the event id, if there is one
+    mark: bytes  # if it has an event id: a hash of that, then a digest of its content
 
 
 class Run(Struct, gc=False):
@@ -285,7 +290,8 @@ def decode(data: bytes, kind: type[T], what: str = "a value in the store") -> T:
 
 
 def check_version(version: int, where: str) -> None:
-    if version != VERSION:
+    if not OLDEST_VERSION <= version <= VERSION:
         raise Misconfigured(
-            f"the {where} has format version {version} and this Rankband reads {VERSION}: run the release that wrote it"
+            f"the {where} has format version {version} and this Rankband reads {OLDEST_VERSION} to {VERSION}: "
+            "run the release that wrote it"
         )

@@ -27,12 +27,14 @@ def write_results(
     boards: Mapping[str, Board],
     with_rank: bool,
 ) -> tuple[dict[int, Declined], dict[str, list[Sequence[Any]]]]:
-    """Gives those that failed, by index; and by ladder the standings to fill in, followed by their `Moves`."""
+    """Gives those that failed, by index; and by ladder the standings to fill in, or None, followed by `Moves`."""
     board_id, board = "", None
     moves: defaultdict[str, list[tuple[object, ...]]] = defaultdict(list)
     failures: dict[int, Declined] = {}
-    # Only those with a `Declined` for an outcome are not writes.
     for n, write, effects, result in zip(count(), cast(Iterable[Write], packed), outcomes, results):
+        if type(write) is not Write and type(effects) is Duplicate:  # It would be refused now, but has counted.
+            result.duplicate = True
+            continue
         if effects is None or type(effects) is Declined:
             failures[n] = _explained(effects or _NO_HOME, missed.get(id(write), ()))
             continue
@@ -50,9 +52,11 @@ def write_results(
                 continue
             effects, duplicate = effects.effects, True
             result.duplicate = True
+        moved: list[Effect] = []
         if board.segments.exclusive:
             # The ladders that were fed come first; then the memberships, and what moved with them.
-            effects = list(takewhile(lambda effect: is_ladder(effect[0]), effects))
+            fed = list(takewhile(lambda effect: is_ladder(effect[0]), effects))
+            effects, moved = fed, [effect for effect in effects[len(fed) :] if is_ladder(effect[0])]
         if (missed or len(effects) < len(write.ladders)) and not duplicate:
             result.missed_periods.extend([*missed.get(id(write), ()), *_skipped(write, effects)])
         if not effects:
@@ -64,7 +68,10 @@ def write_results(
                 break
         for ladder, before, after in effects if with_rank else ():
             moves[ladder].append((result.standings.add(), write.player, before, after, duplicate))
-    return failures, {ladder: list(zip(*rows, strict=True)) for ladder, rows in moves.items()}
+        for ladder, before, after in moved if with_rank else ():
+            moves[ladder].append((None, write.player, before, after, duplicate))
+    wanted = {ladder: rows for ladder, rows in moves.items() if any(row[0] is not None for row in rows)}
+    return failures, {ladder: list[Sequence[Any]](zip(*rows, strict=True)) for ladder, rows in wanted.items()}
 
 
 def _skipped(write: Write, effects: list[Effect]) -> list[str]:
@@ -75,5 +82,6 @@ def _skipped(write: Write, effects: list[Effect]) -> list[str]:
 
 def _explained(declined: Declined, missed: tuple[str, ...]) -> Declined:
     if declined.reason is Reason.PERIOD_CLOSED and missed:
-        return Declined(declined.reason, f"time_us: is too late for {', '.join(missed)}; the board's grace has passed")
+        why = "the board's grace has passed, and a longer one opens only a period that never had a score"
+        return Declined(declined.reason, f"time_us: is too late for {', '.join(missed)}; {why}")
     return declined

@@ -28,25 +28,27 @@ def result_rows(board: Board, records: Records, standings: Sequence[Standings]) 
         np.fromiter(chain.from_iterable(columns), "S16").reshape(len(columns), -1)
         for columns in (records.befores, records.afters)
     )
-    scores = (afters.view(">u8")[:, ::2] ^ np.uint64(1 << 63)).view(np.int64)
-    if board.columns.descending[0]:
-        scores = ~scores
     result = {
-        "score": scores[0],
+        "score": _scores(board, afters[0]),
         "changed": (befores != afters).any(0),
-        "standings": list(map(_standing, standings, scores)),
+        "standings": list(map(_standing, standings)),
     }
     return encode_rows(api.SubmitScoresResponse.DESCRIPTOR, {"results": [result]}, afters.shape[1])
 
 
-def _standing(found: Standings, scores: NDArray[Any]) -> Fields:
+def _scores(board: Board, records: NDArray[Any]) -> NDArray[np.int64]:
+    scores: NDArray[np.int64] = (records.astype("S8").view(">u8") ^ np.uint64(1 << 63)).view(np.int64)
+    return ~scores if board.columns.descending[0] else scores
+
+
+def _standing(found: Standings) -> Fields:
     ranks, totals = _numbers(found.ranks), _numbers(found.totals)
     return {
         "": shared_fields(found.target.board, found.target.name),
         "rank": UnlessZero(ranks, "total"),
         "previous_rank": UnlessZero(_numbers(found.previous_ranks), "total"),
         "total": totals,
-        "score": scores,
+        "score": _scores(found.target.board, np.fromiter(found.places, "S8", len(found.places))),
         "top_percent": 100 * ranks / totals.clip(1),
         "exact": np.frombuffer(bytes(found.exact), bool) & (ranks > 0),
     }

@@ -32,10 +32,12 @@ class Standings(Struct, gc=False):
     totals: list[int]
     exact: list[bool]
 
-    def write(self, messages: Sequence[api.Standing]) -> None:
+    def write(self, messages: Sequence[api.Standing | None]) -> None:
         layout, shared = self.target.layout, shared_fields(self.target.board, self.target.name)
         columns = layout.scores(self.places), self.ranks, self.previous_ranks, self.totals, self.exact
         for standing, score, rank, previous_rank, total, exact in zip(messages, *columns, strict=True):
+            if standing is None:
+                continue
             standing.MergeFromString(shared)
             standing.score = score
             if rank:
@@ -47,7 +49,8 @@ class Standings(Struct, gc=False):
                     standing.previous_rank = previous_rank
         if layout.score_end > 8:
             for standing, place in zip(messages, self.places, strict=True):
-                standing.subscores.extend(layout.subscores(place))
+                if standing is not None:
+                    standing.subscores.extend(layout.subscores(place))
 
 
 class _Shifts:
@@ -59,34 +62,36 @@ class _Shifts:
 
     def __init__(self, target: Target, moves: Moves) -> None:
         self._target = target
-        self._players, befores, afters, duplicates = moves
-        self._olds = olds = target.layout.key_each(befores, self._players)
-        self._news = target.layout.key_each(afters, self._players)
+        players, befores, afters, duplicates = moves
+        olds, news = target.layout.key_each(befores, players), target.layout.key_each(afters, players)
+        self._firsts, self._lasts, self._left = olds, news, list[int]()
+        if len(set(players)) < len(players) or b"" in news:
+            # Each of a player's writes is told where they stood before the first, and after the last.
+            first, last = dict(zip(players[::-1], olds[::-1], strict=True)), dict(zip(players, news, strict=True))
+            self._firsts, self._lasts = list(first.values()), list(last.values())
+            self._left = [n for n, player in enumerate(players) if not last[player]]
+            news = [last[player] or new or old for player, old, new in zip(players, olds, news, strict=True)]
+            olds = list(map(first.__getitem__, players))
         if True in duplicates:
             olds = [b"" if duplicate else old for old, duplicate in zip(olds, duplicates, strict=True)]
-        self._places, self._old_places = target.places(self._news), target.places(olds)
+        self._places, self._old_places = target.places(news), target.places(olds)
         self.ask = Ask(target.name, [*self._places, *filter(None, self._old_places)])
 
     def standings(self, ranking: Ranking | None) -> Standings:
-        players, places, old_places, count = self._players, self._places, self._old_places, len(self._places)
+        places, old_places, count = self._places, self._old_places, len(self._places)
         if not ranking:
             return Standings(self._target, places, [0] * count, [0] * count, [0] * count, [False] * count)
-        ranks, old_ranks, firsts, lasts = ranking.ranks[:count], ranking.ranks[count:], self._olds, self._news
+        ranks, old_ranks = ranking.ranks[:count], ranking.ranks[count:]
         if len(old_ranks) < count:
             found = iter(old_ranks)
             old_ranks = [next(found) if place else 0 for place in old_places]
-        own = [False] * count
-        if len(set(players)) < count:
-            # Each player's key before the request, if they had one, and after it. Nobody is ahead of themselves.
-            first, last = dict(zip(players[::-1], firsts[::-1], strict=True)), dict(zip(players, lasts, strict=True))
-            firsts, lasts = list(first.values()), list(last.values())
-            ranks = [rank - (rank > 1 and last[one] < at) for rank, one, at in zip(ranks, players, places, strict=True)]
-            own = [b"" < first[player] < place for player, place in zip(players, old_places, strict=True)]
-        arrived = map(bisect_left, repeat(sorted(lasts)), old_places)
-        left = map(bisect_left, repeat(sorted(filter(None, firsts))), old_places)
+        for n in self._left:  # A later write of the request moved them to another segment.
+            ranks[n] = 0
+        arrived = map(bisect_left, repeat(sorted(filter(None, self._lasts))), old_places)
+        left = map(bisect_left, repeat(sorted(filter(None, self._firsts))), old_places)
         previous_ranks = [
-            rank and old_rank and (before if (before := old_rank - more + fewer - itself) > 1 else 1)
-            for rank, old_rank, more, fewer, itself in zip(ranks, old_ranks, arrived, left, own, strict=True)
+            rank and old_rank and (before if (before := old_rank - more + fewer) > 1 else 1)
+            for rank, old_rank, more, fewer in zip(ranks, old_ranks, arrived, left, strict=True)
         ]
         totals = [total if total > rank > 0 else rank for rank, total in zip(ranks, ranking.totals, strict=False)]
         exact = list(map(not_, ranking.estimates[:count])) if ranking.exact else [False] * count

@@ -12,7 +12,7 @@ from rankband_core import limits
 from rankband_core.calls import Declined
 from rankband_core.context import Context
 from rankband_core.errors import Failure, invalid
-from rankband_core.formats import Action, Run, Write
+from rankband_core.formats import Action, Run, Write, refusal
 from rankband_core.ingests import read_through_us
 from rankband_core.keys import pack_time, pack_times
 from rankband_core.names import ladder_name
@@ -64,6 +64,7 @@ class Packer:
         """In a `backlog` a stamp is when the event was published, and periods shut only as topics are read."""
         self.held: dict[str, None] = {}
         self.declined = False  # whether any submission was
+        self.refusals: dict[int, Write] = {}  # by index: what tells the homes of a source's declined items
         self.missed: dict[int, tuple[str, ...]] = {}  # periods, by the id of the write
         self._view = view
         self._targets = targets
@@ -115,6 +116,7 @@ class Packer:
     def pack_all(self, submissions: Sequence[api.Submission]) -> list[Write | Declined]:
         packed: list[Write | Declined] = []
         for stamp_us, submission in enumerate(submissions, self._now_us):
+            in_turn = submission.position > self._position
             try:
                 packed.append(self.pack(submission, stamp_us))
             except Failure as failure:
@@ -123,7 +125,16 @@ class Packer:
                 if self._source and isinstance(failure, ClusterFull):
                     # If a later position passed it, its retry would be taken for a duplicate.
                     return packed + packed[-1:] * (len(submissions) - len(packed))
+                if self._source and in_turn and submission.board == self._board_name:
+                    self._note_refusal(len(packed) - 1, submission, failure)
         return packed
+
+    def _note_refusal(self, index: int, submission: api.Submission, failure: Failure) -> None:
+        """So that the item can count when it is sent again, after later ones."""
+        self._position, player = submission.position, submission.player.encode()
+        if 0 < len(player) <= limits.PLAYER_BYTES_MAX:
+            write = Write(self._action, player, "", (), b"", b"", True, source=self._board_source)
+            self.refusals[index] = refusal(replace(write, position=self._position), failure.reason)
 
     def pack(self, submission: api.Submission, stamp_us: int) -> Write:
         if (name := submission.board) != self._board_name:

@@ -144,7 +144,8 @@ class Writes:
         return Packer(self._view, self._targets, self._room, self._stamps.reserve(size), caller, source, only, replace)
 
     async def _send(self, packer: Packer, packed: Packed, wait_s: float) -> Outcomes:
-        writes = cast(list[Write], [one for one in packed if isinstance(one, Write)] if packer.declined else packed)
+        sent = [packer.refusals.get(n, one) for n, one in enumerate(packed)] if packer.declined else packed
+        writes = cast(list[Write], [one for one in sent if isinstance(one, Write)] if packer.declined else packed)
         try:
             if isinstance(packed, Run):
                 outcomes = await self._homes.write_run(packed, wait_s)
@@ -158,7 +159,12 @@ class Writes:
         if not packer.declined:
             return outcomes
         rest = iter(outcomes)
-        return [next(rest) if isinstance(one, Write) else one for one in packed]
+        merged = [next(rest) if isinstance(one, Write) else one for one in sent]
+        for n in packer.refusals:
+            # Unless its home did not hear of it, or it had counted before.
+            if isinstance(outcome := merged[n], Declined) and not outcome.message:
+                merged[n] = cast(Sequence[Declined], packed)[n]
+        return merged
 
     async def _replies(
         self, sizes: list[int], packer: Packer, packed: Packed, outcomes: Outcomes, with_rank: bool

@@ -7,7 +7,7 @@ from rankband_core.keys import SLOTS, pack_time
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
 from rankband_node.state.entries import apply
-from rankband_node.state.event_ids import mark_of
+from rankband_node.state.event_ids import id_hash
 from rankband_node.state.slot import Memory, Slot
 
 WINDOW_S = 100
@@ -52,11 +52,14 @@ def test_a_full_memory_refuses_new_ids_and_still_knows_the_old(monkeypatch):
 
 
 def test_every_mark_is_found_as_the_buckets_split_and_after_a_snapshot():
-    slot, marks = Slot(0, 1, Snapshot(), Memory(WINDOW_S)), [mark_of(b"ann", b"%d" % n, 7) for n in range(6_000)]
+    slot, marks = (
+        Slot(0, 1, Snapshot(), Memory(WINDOW_S)),
+        [id_hash(b"ann", b"%d" % n, 7) + b"abc" for n in range(6_000)],
+    )
     for mark in marks[:3_000]:
         slot.event_ids.room_for(1, 0).add(mark)
     slot = Slot(0, 1, formats.decode(formats.encode(slot.snapshot({})), Snapshot), Memory(WINDOW_S))
     for mark in marks[3_000:5_000]:
         slot.event_ids.room_for(1, 0).add(mark)
-    assert list(map(slot.event_ids.has, marks)) == [True] * 5_000 + [False] * 1_000
+    assert [slot.event_ids.digest(mark[:-3]) for mark in marks] == [b"abc"] * 5_000 + [None] * 1_000
     assert slot.event_ids.count == 5_000

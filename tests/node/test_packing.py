@@ -13,7 +13,7 @@ from rankband_core.names import HEADS
 from rankband_node.state import buckets, groups, roster, slot
 from rankband_node.state.buckets import Pool, Table
 from rankband_node.state.entries import apply
-from rankband_node.state.event_ids import mark_of
+from rankband_node.state.event_ids import id_hash
 from rankband_node.state.groups import group_of
 from rankband_node.state.packed import Packed
 from rankband_node.state.slot import Memory, Slot
@@ -30,6 +30,10 @@ def small(monkeypatch):
     monkeypatch.setattr(groups, "MANY", 4)
     monkeypatch.setattr(roster, "_CHUNK_ROWS", 3)
     monkeypatch.setattr(slot, "_PACKED_MIN", 3)
+
+
+def mark_of(player, event_id, seed):
+    return id_hash(player, event_id, seed) + b"abc"
 
 
 def new_slots():

@@ -101,9 +101,7 @@ def exact_ranks(evidence):
             # An erasure in flight leaves a gap in final standings, which may then count as ahead of its own player.
             erasure = evidence.history.erasures.get(entry.player)
             own_gap = bool(erasure) and reading.ladder.period == DAYS[0] and erasure.attempt.began < reading.ended
-            # A write is ranked without its player's later one in the same batch, which a third may have replaced.
-            third = not reading.size and len(keys.get(entry.player, ())) > 2
-            if not any(least - slack - third <= entry.rank - 1 <= most + slack + own_gap for least, most in bounds):
+            if not any(least - slack <= entry.rank - 1 <= most + slack + own_gap for least, most in bounds):
                 yield f"{entry} has {bounds or 'no such score, nor any'} ahead, in {reading}"
         least, most = _count(keys, bool)
         if not least <= reading.total <= most + slack:

@@ -181,7 +181,7 @@ FENCES = {
         stories.unjournaled_at_the_close,
         "exact_scores",
     ),
-    "event id": Fence(_DECIDE, "slot.event_ids.has(mark)", "False", stories.retry_after_a_crash, "once"),
+    "event id": Fence(_DECIDE, "slot.event_ids.digest(hashed)", "None", stories.retry_after_a_crash, "once"),
     "event id in a run": Fence(
         _RUN,
         "group.knows_any(marks)",
@@ -191,8 +191,8 @@ FENCES = {
     ),
     "source position": Fence(
         "rankband_node.rules.sources:Sources.decide",
-        "if position <= decided",
-        "if False",
+        "position <= decided",
+        "False",
         stories.retry_after_a_crash,
         "once",
     ),
@@ -217,7 +217,7 @@ FENCES = {
         "durable",
     ),
     "event id of an earlier run": Fence(
-        _RUN, " or not marks_taken.isdisjoint(marks)", "", stories.runs_in_one_batch("a", "a"), "once"
+        _RUN, " or not digests_taken.keys().isdisjoint(by_id)", "", stories.runs_in_one_batch("a", "a"), "once"
     ),
     "bounds of a count": Fence(
         "rankband_node.bands.sorted_sets:SortedSets.change",

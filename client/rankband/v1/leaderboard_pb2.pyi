@@ -70,7 +70,9 @@ class Submission(_message.Message):
     score: _builtins.int
     """The first column, in the board's smallest unit."""
     event_id: _builtins.str
-    """Up to 128 bytes. A repeat for the same board and player within the retry window counts once."""
+    """Up to 128 bytes. A repeat for the same board and player within the retry window counts once. With another score
+    or other segments, it fails with EVENT_ID_REUSED.
+    """
     time_us: _builtins.int
     """When it happened, in microseconds since 1970 UTC. The default is when it arrives."""
     metadata: _builtins.str
@@ -166,9 +168,9 @@ class Standing(_message.Message):
     EXACT_FIELD_NUMBER: _builtins.int
     PERIOD_END_US_FIELD_NUMBER: _builtins.int
     score: _builtins.int
-    """The first column, after the submission."""
+    """The first column, after the whole request, as the rank is."""
     rank: _builtins.int
-    """Absent while the ladder is loading. The score is safe all the same."""
+    """Absent while the ladder is loading, or if the same request moved the player on to another segment."""
     previous_rank: _builtins.int
     """The rank before this request. Absent for a newcomer or a duplicate."""
     total: _builtins.int

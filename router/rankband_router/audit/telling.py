@@ -10,6 +10,7 @@ from rankband.v1 import audit_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import formats
 from rankband_core.boards import Board
+from rankband_core.errors import Damaged
 from rankband_core.formats import VERSION, Action, Change, Effect, Held, Hiding
 from rankband_core.keys import unpack_time
 from rankband_core.names import (
@@ -106,8 +107,8 @@ def _fact(table: str, value: bytes, board: Board | None) -> str:
     if value and board and table == held_table(board.id):
         scores = (held_score(board, held) for held in formats.decode(value, list[Held]))
         return json.encode([MessageToDict(score, preserving_proto_field_name=True) for score in scores]).decode()
-    if value and value[0] == VERSION:
-        with suppress(DecodeError):
+    if value and value[0] <= VERSION:
+        with suppress(Damaged, DecodeError):
             return json.encode(_legible(formats.decode(value, Any))).decode()
     return str(unpack_time(value)) if len(value) == 8 else str(_legible(value))
 

@@ -44,7 +44,7 @@ class Voider:
             voided = self._decide()
             if (event := self._search.event) and not dry_run:
                 # The mark again, so that the event stays a duplicate for a whole retry window from now.
-                change = Change(self._write, voided.effects, self._head, event.mark)
+                change = Change(self._write, voided.effects, self._head, event.mark.ljust(12, b"\0"))
                 await self._home.writer.commit_apart([change])
         await self._home.courier.confirmed()
         return voided

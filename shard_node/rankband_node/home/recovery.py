@@ -11,6 +11,7 @@ from rankband_core.context import Context
 from rankband_core.errors import Damaged
 from rankband_core.formats import Entry, Snapshot
 from rankband_core.keys import SLOTS, slot_of
+from rankband_core.migration import format_1
 from rankband_core.names import pointer
 from rankband_core.shardmap.lease import LifeEnded
 from rankband_core.store import Header, Store
@@ -89,7 +90,7 @@ async def _load(context: Context, number: int, epoch: int, header: Header | None
         blocks = await context.store.read_snapshot(number, header)
         if blocks is None:
             return None
-        snapshot = formats.decode(b"".join(blocks), Snapshot, _snapshot_name(number))
+        snapshot = format_1.read_snapshot(b"".join(blocks), _snapshot_name(number))
     dirty = {ladder: dict.fromkeys(keys, True) for ladder, keys in snapshot.unconfirmed.items()}
     return Recovered(Slot(number, epoch, snapshot, memory), defaultdict(dict, dirty))
 
@@ -105,7 +106,7 @@ async def _replay(context: Context, journal: str, starts: list[tuple[int, Recove
         while waiting and waiting[0][0] < position:
             slot = waiting.popleft()[1].slot
             slots[slot.number] = slot
-        entry = formats.decode(data, Entry, journals.entry_name(journal, position))
+        entry = format_1.read_entry(data, journals.entry_name(journal, position))
         apply(entry, pointer(journal, position), slots)
         unconfirmed.append((position, entry))
         while unconfirmed[0][0] <= entry.confirmed:

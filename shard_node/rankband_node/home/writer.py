@@ -10,7 +10,7 @@ from rankband_core.calls import Declined, Outcome, Outcomes
 from rankband_core.context import Context, persist
 from rankband_core.errors import Failure, Reason, Unreachable
 from rankband_core.formats import Change, Entry, Erasure, Run, Write, refusal
-from rankband_core.names import is_partition, pointer
+from rankband_core.names import pointer
 from rankband_core.shardmap.lease import Lease
 from rankband_node.home.courier import Courier
 from rankband_node.rules.decide import decide
@@ -113,7 +113,7 @@ class Writer:
                     count = min(2 * count, _BATCH_WRITES_MAX)
             elif len(some) > 1:
                 count = len(some) // 2
-            elif some[0].source and is_partition(some[0].source):
+            elif some[0].source:
                 writes[len(outcomes)] = refusal(some[0], _TOO_LARGE.reason)
             else:
                 outcomes.append(_TOO_LARGE)

@@ -8,7 +8,7 @@ from zlib import crc32
 
 from rankband_core import limits
 from rankband_core.boards import Board
-from rankband_core.calls import NO_BOARD, Declined, Duplicate, Outcome, Outcomes
+from rankband_core.calls import ID_REUSED, NO_BOARD, Declined, Duplicate, Outcome, Outcomes
 from rankband_core.errors import Reason
 from rankband_core.formats import Action, Change, Effect, Entry, Run, Write
 from rankband_core.names import DISPLAY_NAMES, HEADS, membership_table, period_of
@@ -19,7 +19,7 @@ from rankband_node.rules.referee import Decision, Referee, repeated
 from rankband_node.rules.runs import decide_run
 from rankband_node.rules.sources import TOO_MANY_IDS, Sources
 from rankband_node.state import erasures
-from rankband_node.state.event_ids import mark_of
+from rankband_node.state.event_ids import differ, digest_of, id_hash
 from rankband_node.state.groups import MANY, Group, group_of
 from rankband_node.state.slot import Slot
 
@@ -42,7 +42,7 @@ def decide(
     sources = Sources(batch.decide, batch.duplicate)
     # Calls that wait together have no order, so runs may go first.
     runs = [
-        decide_run(call, slots, view, batch.values, batch.marks, sources) if isinstance(call, Run) else None
+        decide_run(call, slots, view, batch.values, batch.digests, sources) if isinstance(call, Run) else None
         for call in calls
     ]
 
@@ -80,7 +80,7 @@ class _Batch:
         self._shut = view.periods
         self.values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
         self._still_open: dict[tuple[str, ...], tuple[str, ...]] = {}
-        self.marks: set[bytes] = set()
+        self.digests: dict[bytes, bytes] = {}  # by the hash of an event id
         self._heads: dict[bytes, bytes] = {}
 
     def read_ahead(self, writes: list[Write], slots: Sequence[Slot | None]) -> None:
@@ -99,11 +99,11 @@ class _Batch:
         if board is None and write.action not in _BOARDLESS:
             return NO_BOARD
 
-        mark = b""
+        hashed = digest = b""
         if event_id := write.event_id:
-            mark = mark_of(player, event_id, board.seed if board else slot.seed)
-            if mark in self.marks or slot.event_ids.has(mark):
-                return self.duplicate(slot, write)
+            hashed, digest = id_hash(player, event_id, board.seed if board else slot.seed), digest_of(write)
+            if first := self.digests.get(hashed) or slot.event_ids.digest(hashed):
+                return ID_REUSED if differ(first, digest) else self.duplicate(slot, write)
             if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:
                 return TOO_MANY_IDS
         if write.time <= slot.erased_until and (refusal := erasures.refusal(write, slot.erased, slot.tables)):
@@ -121,10 +121,12 @@ class _Batch:
             effects = outcome
         for table, _, after in effects:
             self.values[table][player] = after
-        if mark:
-            self.marks.add(mark)
+        if hashed:
+            self.digests[hashed] = digest
         head = self._heads.get(player)
-        self.changes.append(Change(write, effects, slot.heads.get(player, b"") if head is None else head, mark))
+        self.changes.append(
+            Change(write, effects, slot.heads.get(player, b"") if head is None else head, hashed + digest)
+        )
         return outcome
 
     def _refereed(self, slot: Slot, board: Board | None, write: Write) -> Decision | Declined:

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from rankband_core import formats, limits, names
 from rankband_core.boards import Board
-from rankband_core.calls import Declined, Ruling
+from rankband_core.calls import ID_REUSED, Declined, Ruling
 from rankband_core.errors import Reason
 from rankband_core.formats import Action, Effect, Evidence, Held, Write
 from rankband_core.keys import unpack_time
@@ -23,6 +23,7 @@ from rankband_node.rules.hiding import Tables
 from rankband_node.rules.memberships import Value
 from rankband_node.rules.operators import SCORING_ACTIONS
 from rankband_node.rules.suspicion import Breach, Pace
+from rankband_node.state.event_ids import differ, digest_of
 from rankband_node.state.slot import Slot
 
 Scoring = Callable[[Slot, Board, Write], list[Effect] | Declined]
@@ -63,6 +64,8 @@ class Referee:
             return self._review(board, write, score)
         if write.evidence and (held := held_as(write, self._value)):
             # A retry that has outlasted the memory of its event id.
+            if differ(digest_of(held.write), digest_of(write)):
+                return ID_REUSED
             return Decision(replace(write, action=Action.HOLD), [], Ruling(held=held, duplicate=True))
         effects = score(write)
         if isinstance(effects, Declined):

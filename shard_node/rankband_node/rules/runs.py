@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
 from itertools import repeat
+from operator import add
 
 from rankband_core import limits
 from rankband_core.formats import Records, Run, RunChanges
@@ -16,7 +17,7 @@ from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.memberships import exclusive_segments
 from rankband_node.rules.operators import combine
 from rankband_node.rules.sources import Sources
-from rankband_node.state.event_ids import mark_of
+from rankband_node.state.event_ids import digests, id_hash
 from rankband_node.state.groups import Group, group_of
 from rankband_node.state.slot import Slot
 
@@ -26,7 +27,7 @@ def decide_run(
     slots: Sequence[Slot | None],
     view: ShardMap,
     values: defaultdict[str, dict[bytes, bytes]],
-    marks_taken: set[bytes],
+    digests_taken: dict[bytes, bytes],
     sources: Sources,
 ) -> tuple[RunChanges, Group] | None:
     """The last three hold what the batch has decided so far. It adds to them, unless it gives None."""
@@ -37,11 +38,13 @@ def decide_run(
         return None
     if not (group := group_of(players, slots)) or _any_barred(group, min(run.times)) or not sources.admits(run, group):
         return None
-    marks = [b""] * len(run)
+    marks, by_id = [b""] * len(run), {}
     if run.event_ids[0]:
-        marks = list(map(mark_of, players, run.event_ids, repeat(board.seed)))
-        if len(set(marks)) < len(marks) or not marks_taken.isdisjoint(marks):
+        hashes = map(id_hash, players, run.event_ids, repeat(board.seed))
+        by_id = dict(zip(hashes, digests(run.like, run.scores), strict=True))
+        if len(by_id) < len(marks) or not digests_taken.keys().isdisjoint(by_id):
             return None
+        marks = list(map(add, by_id, by_id.values()))
         if group.knows_any(marks):
             return None
     try:
@@ -51,7 +54,7 @@ def decide_run(
     befores, afters = map(list, zip(*columns, strict=True))
     for ladder, column in zip(ladders, afters, strict=True):
         values[ladder].update(zip(players, column, strict=True))
-    marks_taken.update(marks)
+    digests_taken.update(by_id)
     sources.advance(run, group)
     return RunChanges(run, Records(ladders, befores, afters), group.values(HEADS), marks), group
 

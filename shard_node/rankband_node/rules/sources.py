@@ -1,10 +1,12 @@
 """The rules of ordered sources: each position has one fate, and none passes one that is undecided.
 
-A source that is a topic's partition has its refusals remembered too. Its records cannot be put right and offered
-again in place, as a file's rows can.
+Refusals are remembered, or a refused position would pass for a duplicate once a later one had counted. A file's row is
+decided afresh when it is offered again. A topic's record stays refused, and can count only as a dead letter.
 """
 
 from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from rankband_core import limits
 from rankband_core.calls import Declined, Duplicate, Outcome
@@ -40,7 +42,9 @@ class Sources:
         source, position, origin = write.source, write.position, write.origin
         decided = self._decided(slot, source)
         if position <= decided:
-            return self._earlier_refusal(slot, write) or self._duplicate(slot, write)
+            if not (refusal := self._earlier_refusal(slot, write)) or is_partition(source):
+                return refusal or self._duplicate(slot, write)
+            write = replace(write, origin=(origin := (source, position)))
         if write.after > decided:
             return _OUT_OF_TURN
         if not decided and len(slot.sources) >= limits.SLOT_SOURCES_MAX:
@@ -55,7 +59,7 @@ class Sources:
             outcome = self._decide(slot, write)
 
         if isinstance(outcome, Declined):
-            if outcome is TOO_MANY_IDS or outcome.reason is Reason.NOT_READY or not is_partition(source):
+            if outcome is TOO_MANY_IDS or outcome.reason is Reason.NOT_READY or origin == (source, position):
                 return outcome
             # A dead letter that is refused again is still known by its origin.
             reason = None if write.origin else outcome.reason
@@ -68,7 +72,7 @@ class Sources:
                 self.passes.append(Pass(slot.number, source, position, origin=origin))
             if origin:
                 self._refusals[slot.number, *origin] = None
-        self._positions[slot.number, source] = position
+        self._positions[slot.number, source] = max(position, decided)
         return outcome
 
     def admits(self, run: Run, group: Group) -> bool:

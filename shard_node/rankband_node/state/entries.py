@@ -65,7 +65,7 @@ def _apply_changes(changes: list[Change], slots: Slots, pointer: bytes, time_us:
             else:
                 slot.put(table, write.player, after)
         if write.source:
-            slot.sources[write.source] = write.position
+            slot.sources[write.source] = max(write.position, slot.sources.get(write.source, 0))
             if write.origin:
                 refusals.remove(slot.refusals.get(write.origin[0]), write.origin[1])
     for table, values in columns.items():

@@ -1,25 +1,52 @@
-"""A slot's memory of recent event ids: a 72-bit mark for each, dropped a generation at a time.
+"""A slot's memory of recent event ids: a mark for each, dropped a generation at a time.
 
+A mark is a 72-bit hash of the id, then a 24-bit digest of the write's content, which tells a retry from a reuse.
 A slot has about four million at most, so a false match is rarer than one in 10^14. Marks name no player, and one
 player's spread over all the buckets, so a hot player costs no more than a crowd.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import zip_longest
+from zlib import crc32
 
 import numpy as np
 from msgspec import Struct
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_128_digest, xxh32_digest
 
-from rankband_core.formats import Generation
+from rankband_core.formats import ID_HASH_BYTES, MARK_BYTES, Action, Generation, Write
+from rankband_core.segments import named_segments
 from rankband_node.state.buckets import Indexes, Pool, Table, read_tag, tags_of
 
-MARK_BYTES = 9
+_DIGEST_BYTES = MARK_BYTES - ID_HASH_BYTES
+UNKNOWN_DIGEST = bytes(_DIGEST_BYTES)
+_TEXTS = (Action.RENAME, Action.ANNOTATE)
 
 
-def mark_of(player: bytes, event_id: bytes, seed: int) -> bytes:
+def id_hash(player: bytes, event_id: bytes, seed: int) -> bytes:
     # The length in the seed keeps ("ab", "c") apart from ("a", "bc").
-    return xxh3_128_digest(player + event_id, seed + len(player))[:MARK_BYTES]
+    return xxh3_128_digest(player + event_id, seed + len(player))[:ID_HASH_BYTES]
+
+
+def digests(like: Write, contents: Iterable[bytes]) -> list[bytes]:
+    """For writes like this one, each with its score or text. A retry may well have another time or metadata."""
+    seed = _segments_seed(like.ladders)
+    return [xxh32_digest(content, seed)[:_DIGEST_BYTES] for content in contents]
+
+
+def digest_of(write: Write) -> bytes:
+    if write.score and not write.ladders:  # Its periods have closed, and its segments went with their ladders.
+        return UNKNOWN_DIGEST
+    return digests(write, [write.metadata if write.action in _TEXTS else write.score])[0]
+
+
+def differ(digest: bytes, other: bytes) -> bool:
+    return digest != other and UNKNOWN_DIGEST not in (digest, other)
+
+
+@lru_cache(maxsize=1 << 14)
+def _segments_seed(ladders: tuple[str, ...]) -> int:
+    return crc32("\n".join(sorted(named_segments(ladders))).encode())
 
 
 class _Generation(Struct, gc=False):
@@ -42,17 +69,17 @@ class EventIds:
     def stored(self) -> list[Generation]:
         return [Generation(one.first_us, one.last_us, one.marks.entries()) for one in self.generations]
 
-    def has(self, mark: bytes) -> bool:
-        [tag] = read_tag(mark)
-        for generation in self.generations:  # noqa: SIM110 - any() costs more than the search
-            if mark in generation.marks.near(tag):
-                return True
-        return False
+    def digest(self, hashed: bytes) -> bytes | None:
+        """That of the write which had this id, if it is remembered."""
+        [tag] = read_tag(hashed)
+        for generation in self.generations:
+            if (at := (marks := generation.marks.near(tag)).find(hashed)) >= 0:
+                return bytes(marks[at + ID_HASH_BYTES : at + MARK_BYTES])
+        return None
 
     def room_for(self, count: int, now_us: int) -> Table:
         """Counts this many new marks, and gives the table to add them to."""
         if not self.generations or now_us - self.generations[0].first_us >= self.window_us:
-            self.forget_old(now_us)
             self.generations.insert(0, _Generation(now_us, now_us, 0, Table(self.pool)))
         newest = self.generations[0]
         if now_us > newest.last_us:
@@ -62,18 +89,21 @@ class EventIds:
         return newest.marks
 
     def forget_old(self, now_us: int) -> None:
+        # After the clock was set back, or a generation would go on growing until it had caught up.
+        for generation in self.generations:
+            generation.first_us, generation.last_us = min(generation.first_us, now_us), min(generation.last_us, now_us)
         while self.generations and now_us - self.generations[-1].last_us > self.window_us:
             self.count -= self.generations.pop().count
 
 
 def any_known(memories: Sequence[EventIds], which: Indexes, marks: Sequence[bytes]) -> bool:
-    """Whether any mark is in the memory that `which` picks for it. They share a pool."""
+    """Whether any mark's id is in the memory that `which` picks for it. They share a pool."""
     pool = memories[0].pool
     tags = tags_of(np.frombuffer(b"".join(marks), pool.entry))
     for generations in zip_longest(*[memory.generations for memory in memories]):
         # A slot with fewer generations looks in another's, in vain.
         other = next(filter(None, generations))
         suspects, _ = pool.matches([(own or other).marks for own in generations], which, tags)
-        if any(memories[which[n]].has(marks[n]) for n in suspects.tolist()):
+        if any(memories[which[n]].digest(marks[n][:ID_HASH_BYTES]) for n in suspects.tolist()):
             return True
     return False

@@ -7,6 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
+from rankband_core.formats import ID_HASH_BYTES
 from rankband_node.state.event_ids import any_known
 from rankband_node.state.slot import Slot, Slots
 
@@ -56,7 +57,7 @@ class Group:
             slot.traffic += 1
 
     def knows_any(self, marks: Sequence[bytes]) -> bool:
-        return any(slot.event_ids.has(mark) for slot, mark in zip(self.homes, marks, strict=True))
+        return any(slot.event_ids.digest(mark[:ID_HASH_BYTES]) for slot, mark in zip(self.homes, marks, strict=True))
 
     def remember(self, marks: Sequence[bytes], now_us: int) -> None:
         for slot, mark in zip(self.homes, marks, strict=True):

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from rankband_core.formats import Snapshot
+from rankband_core.formats import MARK_BYTES, Snapshot
 from rankband_core.names import HEADS, HIDDEN, POINTER_BYTES, is_ladder
 from rankband_node.state import erasures
 from rankband_node.state.buckets import Pool
-from rankband_node.state.event_ids import MARK_BYTES, EventIds
+from rankband_node.state.event_ids import EventIds
 from rankband_node.state.packed import Packed
 from rankband_node.state.roster import LOOSE_BYTES, Members, Roster
 
@@ -126,6 +126,7 @@ class Slot:
         self.drop_tables(dropped)
         for name in list(filter(dropped, self.sources)):
             del self.sources[name]
+            self.refusals.pop(name, None)
 
 
 # By number. None for those that are not served here.
