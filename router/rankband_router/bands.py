@@ -9,14 +9,14 @@ from itertools import chain, repeat
 from rankband_core.calls import Probe, Sounding
 from rankband_core.context import Context
 from rankband_core.errors import Unreachable
+from rankband_core.final_ladder import FinalLadder
 from rankband_core.keys import END
 from rankband_core.shardmap.entries import LADDERS, Ladder
 from rankband_core.soundings import Gap, count_bands, keys_at, sound
+from rankband_core.spots import Ask, Run, Scan, Spots, in_empty_ladder, unanswered
 from rankband_router.batcher import Answers, Batcher
-from rankband_router.final_ladder import FinalLadder
 from rankband_router.finals import Finals
 from rankband_router.patience import NoTime, Patience, bands_not_ready
-from rankband_router.spots import Ask, Run, Scan, Spots, in_empty_ladder, unanswered
 
 
 class Bands:

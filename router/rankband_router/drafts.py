@@ -6,10 +6,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from rankband.v1 import leaderboard_pb2 as api
+from rankband_core.spots import Ask
 from rankband_core.targets import Target
 from rankband_router.fields import add_entries, ranks_of, write_details
 from rankband_router.places import Ranking
-from rankband_router.spots import Ask
 from rankband_router.tokens import encode_token
 
 

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from rankband_core import finals, formats
 from rankband_core.context import Context
 from rankband_core.errors import Failure, invalid
+from rankband_core.final_cache import ITEM, Cache, gone
+from rankband_core.final_ladder import FinalLadder
 from rankband_core.finals import Manifest
 from rankband_core.names import board_of, is_ladder, period_of
 from rankband_router.batcher import Answers, Asker
-from rankband_router.final_cache import ITEM, Cache, gone
-from rankband_router.final_ladder import FinalLadder
 
 A = TypeVar("A", bound=tuple[Any, ...])
 R = TypeVar("R")

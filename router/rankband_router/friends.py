@@ -5,12 +5,12 @@ from itertools import chain, repeat
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
+from rankband_core.spots import Ask
 from rankband_core.targets import Targets
 from rankband_router.fields import add_entries, at_most, known_precision, player_id, ranks_of, write_details
 from rankband_router.homes import Homes
 from rankband_router.patience import bands_not_ready, home_not_ready
 from rankband_router.places import Places
-from rankband_router.spots import Ask
 
 
 class Friends:

@@ -22,6 +22,7 @@ from rankband_core.calls import (
 )
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
+from rankband_core.final_ladder import FinalLadder
 from rankband_core.formats import Effect, Records, Run, Write
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import DISPLAY_NAMES
@@ -29,7 +30,6 @@ from rankband_core.shardmap.entries import Tenure
 from rankband_core.soundings import together
 from rankband_router.batcher import Answers, Asker, Batcher
 from rankband_router.edits import accepted
-from rankband_router.final_ladder import FinalLadder
 from rankband_router.finals import Finals
 from rankband_router.patience import WAIT_S, Patience, home_not_ready
 

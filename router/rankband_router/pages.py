@@ -13,6 +13,7 @@ from rankband_core import limits
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.keys import END
+from rankband_core.spots import Ask
 from rankband_core.targets import Target, Targets
 from rankband_router.bands import Bands
 from rankband_router.bursts import Bursts
@@ -22,7 +23,6 @@ from rankband_router.gatherer import too_many_waiting
 from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, NoTime, bands_not_ready, home_not_ready
 from rankband_router.places import Places
-from rankband_router.spots import Ask
 from rankband_router.tokens import decode_token
 from rankband_router.walk import Walk
 

@@ -11,8 +11,8 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.context import Context
 from rankband_core.histograms import Counts, Histograms
 from rankband_core.limits import EXACT_TOP
+from rankband_core.spots import Ask
 from rankband_router.bands import Bands
-from rankband_router.spots import Ask
 
 # An older histogram is used only when a band is down. It means that the coordinator is, or cannot keep up.
 _AGE_MAX_S = 60

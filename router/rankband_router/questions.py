@@ -8,11 +8,11 @@ from typing import Any
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.errors import Failure
 from rankband_core.keys import END
+from rankband_core.spots import Ask
 from rankband_core.targets import Target
 from rankband_router.fields import error_message, write_details
 from rankband_router.patience import bands_not_ready, home_not_ready
 from rankband_router.places import Ranking
-from rankband_router.spots import Ask
 
 
 class Questions:

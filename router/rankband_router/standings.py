@@ -13,9 +13,9 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.boards import Board
 from rankband_core.errors import Failure, Unreachable
 from rankband_core.names import board_of
+from rankband_core.spots import Ask
 from rankband_core.targets import Target, target_named
 from rankband_router.places import Places, Ranking
-from rankband_router.spots import Ask
 
 # What accepted writes did to one ladder, as columns: the player, their record before and after, and whether that was
 # earlier.

@@ -1,8 +1,8 @@
 """Reading a run of keys. It goes on by key, never by offset, so writes and moves cannot make it skip anyone."""
 
 from rankband_core.keys import END
+from rankband_core.spots import Run, Scan
 from rankband_core.targets import Target
-from rankband_router.spots import Run, Scan
 
 
 class Walk:

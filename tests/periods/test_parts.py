@@ -17,11 +17,11 @@ from rankband_core.shardmap import entries
 from rankband_core.shardmap.entries import Band, BoardEntry, Edition, Ladder, Life, PeriodEntry
 from rankband_core.shardmap.memory import MemoryRegistry
 from rankband_core.shardmap.view import ShardMap
+from rankband_core.spots import Ask
 from rankband_core.store.sqlite import SqliteStore
 from rankband_core.targets import Targets
 from rankband_router.feeds import Room
 from rankband_router.finals import Finals
-from rankband_router.spots import Ask
 from rankband_router.submissions import Packer
 
 ID = "0" * 12

@@ -14,13 +14,13 @@ from typing import TypeVar
 from rankband.checksum import checksum_line
 from rankband_core import finals, formats
 from rankband_core.boards import Board
+from rankband_core.final_cache import ITEM, Cache
 from rankband_core.finals import BLOCK_ROWS, PAGE_FENCES, Kind, Manifest, Row
 from rankband_core.keys import END, Layout
 from rankband_core.names import period_of
 from rankband_core.shardmap.entries import Edition
 from rankband_core.soundings import together
-from rankband_router.final_cache import ITEM, Cache
-from rankband_router.spots import Ask, Run, Scan, Spots, in_empty_ladder
+from rankband_core.spots import Ask, Run, Scan, Spots, in_empty_ladder
 
 R = TypeVar("R")
 _ITEMS_AT_ONCE = 32
