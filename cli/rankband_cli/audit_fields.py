@@ -1,6 +1,6 @@
 """AuditService's replies as plain data, and as cells of a table. Times are in UTC."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
@@ -9,7 +9,7 @@ from rankband.plain import Fields
 from rankband.scores import format_scores
 from rankband.times import format_time
 from rankband.v1.audit_pb2 import Action, Change, Effect, Holding, Record
-from rankband.v1.types_pb2 import Column
+from rankband.v1.types_pb2 import Column, Revision
 from rankband_cli.places import score_text
 
 
@@ -81,3 +81,12 @@ def effect_cells(effect: Fields) -> list[str]:
     """Where, before and after."""
     where = [effect.get("fact") or effect["period"], effect.get("segment"), effect.get("hidden") and "(hidden)"]
     return [" ".join(filter(None, where)), value_text(effect["before"]), value_text(effect["after"])]
+
+
+def revision_fields(revisions: Iterable[Revision]) -> list[Fields]:
+    return [{"board": one.board, "period": one.period, "revision": one.revision} for one in revisions]
+
+
+def revised_text(revisions: Iterable[Fields]) -> str:
+    """A sentence for each, after a space."""
+    return "".join(f" {one['period']} of {one['board']} is now at revision {one['revision']}." for one in revisions)

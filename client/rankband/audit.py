@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Unpack
 
 from rankband.caller import Caller
-from rankband.messages import Choice, ladder, new_event_id
+from rankband.messages import Choice, ladder, listed, new_event_id
 from rankband.v1 import audit_pb2 as pb
 
 # These read a long history, or rewrite whole standings.
@@ -42,7 +42,7 @@ class AuditCalls(Caller):
         timeout_s: float | None = None,
         **choice: Unpack[Choice],
     ) -> pb.Effect:
-        """Replace a player's score in one open ladder. Fails with PLAYER_NOT_RANKED if they have none."""
+        """Replace a player's score in one ladder. Fails with PLAYER_NOT_RANKED if they have none."""
         request = pb.CorrectScoreRequest(
             ladder=ladder(board, **choice), player=player, subscores=subscores, reason=reason, event_id=new_event_id()
         )
@@ -59,15 +59,21 @@ class AuditCalls(Caller):
         dry_run: bool = False,
         timeout_s: float = _LONG_TIMEOUT_S,
     ) -> pb.VoidEventResponse:
-        """Recompute a player's open ladders as if an event had never come."""
+        """Recompute a player's ladders as if an event had never come."""
         request = pb.VoidEventRequest(board=board, player=player, event_id=event_id, reason=reason, dry_run=dry_run)
         return await self.call(request, pb.VoidEventResponse, timeout_s=timeout_s)
 
     async def disqualify(
-        self, board: str, period: str, player: str, *, reason: str = "", timeout_s: float = _LONG_TIMEOUT_S
+        self,
+        board: str,
+        period: str,
+        player: str | Iterable[str],
+        *,
+        reason: str = "",
+        timeout_s: float = _LONG_TIMEOUT_S,
     ) -> pb.DisqualifyPlayerResponse:
-        """Publish a new revision of a closed period's standings, without a player."""
-        request = pb.DisqualifyPlayerRequest(board=board, period=period, player=player, reason=reason)
+        """Publish a new revision of a closed period's standings, without a player or several."""
+        request = pb.DisqualifyPlayerRequest(board=board, period=period, players=listed(player), reason=reason)
         return await self.call(request, pb.DisqualifyPlayerResponse, timeout_s=timeout_s)
 
     async def erase(self, player: str, *, timeout_s: float = _LONG_TIMEOUT_S) -> None:

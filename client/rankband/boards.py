@@ -98,12 +98,14 @@ class BoardCalls(Caller):
         self,
         name: str,
         *,
+        force: bool = False,
         timeout_s: float | None = None,
         **settings: Unpack[Settings],
     ) -> Board:
-        """Change the parts that are given."""
+        """Change the parts that are given. To stop feeding a ladder with scores, or drop standings, needs `force`."""
         changes = _changes(**settings)
-        request = pb.UpdateBoardRequest(board=Board(name=name, **changes), update_mask=FieldMask(paths=list(changes)))
+        board, mask = Board(name=name, **changes), FieldMask(paths=list(changes))
+        request = pb.UpdateBoardRequest(board=board, update_mask=mask, force=force)
         return (await self.call(request, pb.UpdateBoardResponse, timeout_s=timeout_s)).board
 
     async def delete_board(self, name: str, *, timeout_s: float | None = None) -> None:

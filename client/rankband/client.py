@@ -8,10 +8,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import grpc
 
 from rankband.audit import AuditCalls
+from rankband.entries import EntryCalls
 from rankband.labels import LabelCalls
 from rankband.messages import listed
 from rankband.moderation import ModerationCalls
-from rankband.periods import PeriodCalls
 from rankband.reads import ReadCalls
 from rankband.security import File, Token, check_plaintext, chosen_credentials, chosen_token
 from rankband.transport import AsyncTransport, BlockingTransport, Transport, finish
@@ -26,7 +26,7 @@ DEFAULT_ADDRESS = "127.0.0.1:7420"
 DEFAULT_TIMEOUT_S = 30.0
 
 
-class AsyncClient(AuditCalls, ReadCalls, WatchCalls, LabelCalls, ModerationCalls, PeriodCalls, WriteCalls):
+class AsyncClient(AuditCalls, ReadCalls, WatchCalls, LabelCalls, ModerationCalls, EntryCalls, WriteCalls):
     """Rankband for asyncio. Share one between the tasks of a loop.
 
     `address` is "host:port", or several in a list or between commas; the default is RANKBAND_ADDRESS, then

@@ -21,7 +21,7 @@ class ModerationCalls(Caller):
                 yield score
 
     async def approve(self, board: str, player: str, id: str, *, timeout_s: float | None = None) -> SubmitResult:
-        """Apply a held score once, at its original time. `missed_periods` names those that closed meanwhile."""
+        """Apply a held score once, at its original time. A period that has closed gets a new revision."""
         request = pb.ApproveScoreRequest(board=board, player=player, id=id)
         return (await self.call(request, pb.ApproveScoreResponse, timeout_s=timeout_s)).result
 
@@ -38,7 +38,7 @@ class ModerationCalls(Caller):
         return await self.call(request, pb.HidePlayerResponse, timeout_s=timeout_s)
 
     async def unhide(self, player: str, *, reason: str = "", timeout_s: float | None = None) -> pb.UnhidePlayerResponse:
-        """Put a hidden player back in the ladders that are still open."""
+        """Put a hidden player back with their scores. A period that closed meanwhile gets a new revision."""
         request = pb.UnhidePlayerRequest(player=player, reason=reason, event_id=new_event_id())
         return await self.call(request, pb.UnhidePlayerResponse, timeout_s=timeout_s)
 

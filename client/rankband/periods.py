@@ -12,7 +12,10 @@ from rankband.errors import RankbandError
 from rankband.messages import Window, enum_number, ladder
 from rankband.v1 import leaderboard_pb2 as pb
 from rankband.v1.admin_pb2 import CloseSeasonRequest, CloseSeasonResponse
-from rankband.v1.types_pb2 import Period
+from rankband.v1.types_pb2 import PERIOD_STATE_CLOSING, PERIOD_STATE_OPEN, Period
+
+# A large season takes minutes to store.
+_CLOSE_TIMEOUT_S = 3600.0
 
 
 class PeriodCalls(Caller):
@@ -27,9 +30,17 @@ class PeriodCalls(Caller):
     async def close_season(
         self, board: str, season: str, *, skip_grace: bool = False, timeout_s: float | None = None
     ) -> CloseSeasonResponse:
-        """End a season now. Its standings are final once the grace has passed, or at once with `skip_grace`."""
+        """End a season now. Its standings are final once the grace has passed, or with `skip_grace` on return."""
         request = CloseSeasonRequest(board=board, season=season, skip_grace=skip_grace)
-        return await self.call(request, CloseSeasonResponse, timeout_s=timeout_s)
+        attempts = self._attempts(_CLOSE_TIMEOUT_S if timeout_s is None and skip_grace else timeout_s)
+        reply = await self._call(request, CloseSeasonResponse, attempts)
+        while skip_grace and reply.ended.state in (PERIOD_STATE_OPEN, PERIOD_STATE_CLOSING):
+            if not await self._back_off(attempts):
+                late = f"{season} has ended, but its standings are not final yet"
+                raise RankbandError(StatusCode.DEADLINE_EXCEEDED, "DEADLINE_EXCEEDED", late)
+            [ended] = [one for one in await self.periods(board, window="season") if one.name == season]
+            reply.ended.CopyFrom(ended)
+        return reply
 
     async def standings(
         self,

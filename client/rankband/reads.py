@@ -7,7 +7,7 @@ from rankband.caller import Caller
 from rankband.errors import BatchError, RankbandError, from_item
 from rankband.messages import Choice, Precision, enum_number, ladder, listed
 from rankband.v1 import leaderboard_pb2 as pb
-from rankband.v1.types_pb2 import Entry, Ladder
+from rankband.v1.types_pb2 import Ladder
 
 RANK_QUERIES_MAX = 1_000
 PAGE_SIZE_MAX = 2_000
@@ -19,11 +19,12 @@ class ReadCalls(Caller):
         board: str,
         player: str,
         *,
+        details: bool = True,
         precision: Precision | None = None,
         timeout_s: float | None = None,
         **choice: Unpack[Choice],
     ) -> pb.Rank | None:
-        """Return a player's place, or None if they have no score."""
+        """Return a player's place, or None if they have no score. It always has its details."""
         request = pb.GetRankRequest(
             ladder=ladder(board, **choice), player=player, precision=enum_number("precision", precision)
         )
@@ -148,7 +149,7 @@ class ReadCalls(Caller):
         timeout_s: float | None = None,
         **choice: Unpack[Choice],
     ) -> AsyncGenerator[pb.Page, None]:
-        """Yield pages to the end of the ladder, each with its own deadline. They are not one snapshot."""
+        """Yield pages to the end of the ladder, each with its own deadline. For each player once, use `entries`."""
         request = pb.ListEntriesRequest(
             ladder=ladder(board, **choice),
             page_size=size,
@@ -164,23 +165,6 @@ class ReadCalls(Caller):
             yield page
             if not request.page_token:
                 return
-
-    async def entries(
-        self,
-        board: str,
-        *,
-        from_rank: int = 0,
-        details: bool = False,
-        timeout_s: float | None = None,
-        **choice: Unpack[Choice],
-    ) -> AsyncGenerator[Entry, None]:
-        """Yield the entries to the end of the ladder. An entry cannot be marked as inexact, so all are exact."""
-        pages = self.pages(
-            board, from_rank=from_rank, details=details, precision="exact", timeout_s=timeout_s, **choice
-        )
-        async for page in pages:
-            for entry in page.entries:
-                yield entry
 
     async def around(
         self,

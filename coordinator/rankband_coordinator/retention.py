@@ -9,7 +9,7 @@ from rankband_core.context import Context
 from rankband_core.errors import Damaged
 from rankband_core.journals import DAY_US, Kept
 from rankband_core.keys import SLOTS
-from rankband_core.revisions import in_groups
+from rankband_core.soundings import in_groups
 from rankband_core.store import BUCKET_ENTRIES, Header
 from rankband_core.store.buckets import bucket_of, first_position
 

@@ -31,7 +31,7 @@ class Ruling(Struct, tag=True):
     hidden: bool = False
     held: Held | None = None
     duplicate: bool = False
-    missed: list[str] = []  # periods that closed while it was held
+    missed: list[str] = []  # periods that an approval could not reach
 
 
 class Duplicate(Struct, tag=True):
@@ -97,6 +97,30 @@ class Scan(Call[Scanned]):
     containing: bytes = b""  # only values with these bytes in them
 
 
+class CountHeld(Call[int]):
+    """The scores in quarantine that are for a period. Refused unless the node serves all of these slots."""
+
+    slots: list[int]
+    period: str
+
+
+class Dumped(Struct, array_like=True):
+    players: list[bytes]
+    records: list[bytes]
+    names: list[bytes]
+    slots: int  # how many of those asked for it finishes
+    resume: tuple[int, int]  # if it ends within the next one: that slot's epoch, and a row
+
+
+class Dump(Call[Dumped]):
+    """The records of a ladder in some slots, as many as fit in a reply."""
+
+    ladder: str
+    slots: list[int]
+    resume: tuple[int, int]
+    names: bool
+
+
 class Holdings(Struct):
     head: bytes
     values: dict[str, bytes]  # by table
@@ -109,10 +133,25 @@ class Inspect(Call[Holdings]):
     player: bytes
 
 
+class Amended(Struct):
+    """What an admin's change to one player did."""
+
+    outcome: list[Effect] | Duplicate | Ruling
+    revisions: dict[str, int] = {}  # by closed period: the revision that has it
+    others: dict[str, bytes] = {}  # by ladder: records that a correction left alone
+
+
+class Amend(Call[Amended]):
+    """An approval, a correction or an unhiding, which may reach closed periods. Answered once that is published."""
+
+    write: Write
+
+
 class Voided(Struct):
     effects: list[Effect]
     repeated: bool  # it had been voided before
     closed: list[str]  # periods that keep it
+    revisions: dict[str, int] = {}
 
 
 class Void(Call[Voided]):
@@ -222,6 +261,9 @@ class Resnapshot(Call[None]):
     """Snapshots the slots whose snapshots need this position of the journal, or an earlier one."""
 
     position: int
+
+
+Errand = Inspect | Amend | Void | Note | Erase | Resnapshot
 
 
 class Usage(Struct):

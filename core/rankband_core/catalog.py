@@ -128,7 +128,7 @@ async def shelve_periods(store: Store, periods: dict[str, PeriodEntry]) -> None:
     shelves: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
     for name, entry in periods.items():
         # By name, a later revision comes after an earlier one, and "expired" after both.
-        shelves[PERIODS_SHELF + board_of(name)][f"{name}/{entry.state}{len(entry.editions):06}"] = formats.encode(entry)
+        shelves[PERIODS_SHELF + board_of(name)][f"{name}/{entry.state}{entry.revision:06}"] = formats.encode(entry)
     await shelve_all(store, shelves)
 
 

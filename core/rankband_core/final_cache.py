@@ -1,13 +1,15 @@
 """The items of final standings that were read last, and what it means when the store lacks one."""
 
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from rankband_core import revisions
+from rankband_core import amendments, finals, limits
+from rankband_core.amendments import Amendments
 from rankband_core.boards import Board
 from rankband_core.errors import Damaged, Failure, Reason, Unreachable
+from rankband_core.finals import Manifest
 from rankband_core.shardmap.entries import Edition
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.store import Store
@@ -19,31 +21,81 @@ _ITEM_OVERHEAD_BYTES = 200
 ITEM = "a block of these final standings"
 
 
+class _Recent:
+    """The values that were used last, up to a size. The very last one stays, however large."""
+
+    def __init__(self, bytes_max: int) -> None:
+        self._bytes_max = bytes_max
+        self._items: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._bytes = 0
+
+    async def get(self, key: Hashable, load: Callable[[], Awaitable[tuple[R, int]]]) -> R:
+        """`load` gives the value and its size. None is not kept."""
+        if key not in self._items:
+            try:
+                value, size = await load()
+            except Damaged:
+                raise
+            except Unreachable as error:
+                raise Failure(Reason.NOT_READY, f"past periods are in the store, which failed: {error}") from None
+            if value is None:
+                return value
+            if key not in self._items:
+                self._items[key] = value, size + _ITEM_OVERHEAD_BYTES
+                self._bytes += size + _ITEM_OVERHEAD_BYTES
+        self._items.move_to_end(key)
+        while self._bytes > self._bytes_max and len(self._items) > 1:
+            self._bytes -= self._items.popitem(last=False)[1][1]
+        kept: R = self._items[key][0]
+        return kept
+
+
 class Cache:
     def __init__(self, store: Store, view: ShardMap) -> None:
         self._store = store
         self._view = view
-        self._items: OrderedDict[tuple[str, str], tuple[Any, int]] = OrderedDict()
-        self._bytes = 0
+        self.clear()
 
     def clear(self) -> None:
-        self._items, self._bytes = OrderedDict(), 0
+        """A read that is under way may hold an erased player, and fills the old cache."""
+        self._items, self._amendments = _Recent(_CACHE_BYTES_MAX), _Recent(limits.REVISIONS_BYTES_MAX)
 
     async def get(self, address: tuple[str, str], decode: Callable[[bytes], R]) -> R | None:
         shelf, name = address
 
-        async def fetch() -> bytes | None:
-            return (await self._store.fetch(shelf, [name])).get(name)
+        async def load() -> tuple[R | None, int]:
+            data = (await self._store.fetch(shelf, [name])).get(name)
+            return (None, 0) if data is None else (decode(data), len(data))
 
-        return await self._get(address, fetch, decode)
+        return await self._items.get(address, load)
 
-    async def ladders(self, period: str, edition: Edition) -> int | None:
-        """How many of an edition's ladders have a manifest."""
+    async def small(self, key: Hashable, work_out: Callable[[], Awaitable[R]]) -> R:
+        """A small value that takes many reads."""
 
-        async def count() -> bytes:
-            return b"%d" % len(await revisions.manifests(self._store, period, edition))
+        async def load() -> tuple[R, int]:
+            return await work_out(), 0
 
-        return await self._get((period, edition.id), count, int)
+        return await self._items.get(key, load)
+
+    async def manifests(self, period: str, edition: Edition) -> dict[str, Manifest]:
+        """By ladder."""
+
+        async def load() -> tuple[dict[str, Manifest], int]:
+            found = await finals.manifests(self._store, period, edition)
+            return found, len(found) * _ITEM_OVERHEAD_BYTES
+
+        return await self._items.get((period, edition.id), load)
+
+    async def amendments(self, board: Board, period: str, edition: Edition) -> Amendments:
+        async def load() -> tuple[Amendments, int]:
+            items = {name: item async for name, item in self._store.read_shelf(amendments.shelf_of(period, edition))}
+            found = Amendments(items, edition)
+            return found, found.size_bytes
+
+        try:
+            return await self._amendments.get(edition, load) if edition.last else Amendments({}, edition)
+        except Damaged as damage:
+            raise damage if isinstance(lack := await self.lack(board, period), Damaged) else lack from None
 
     async def lack(self, board: Board, period: str) -> Exception:
         """What to raise for an item that is not there. Standings are dropped only after they leave the map."""
@@ -53,30 +105,6 @@ class Cache:
             if board.id in view.boards_by_id and (entry := view.periods.get(period)) and entry.state == "closed":
                 return Damaged(ITEM, "it is missing")
         return gone()
-
-    async def _get(
-        self, address: tuple[str, str], fetch: Callable[[], Awaitable[bytes | None]], decode: Callable[[bytes], R]
-    ) -> R | None:
-        if address not in self._items:
-            items = self._items
-            try:
-                data = await fetch()
-            except Damaged:
-                raise
-            except Unreachable as error:
-                raise Failure(Reason.NOT_READY, f"past periods are in the store, which failed: {error}") from None
-            if data is None:
-                return None
-            if items is not self._items:  # cleared meanwhile, so this may hold an erased player
-                return decode(data)
-            if address not in self._items:
-                self._items[address] = decode(data), len(data) + _ITEM_OVERHEAD_BYTES
-                self._bytes += self._items[address][1]
-        self._items.move_to_end(address)
-        value: R = self._items[address][0]
-        while self._bytes > _CACHE_BYTES_MAX:
-            self._bytes -= self._items.popitem(last=False)[1][1]
-        return value
 
 
 def gone() -> Failure:

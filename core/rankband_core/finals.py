@@ -20,6 +20,7 @@ from rankband_core import formats
 from rankband_core.boards import Board
 from rankband_core.names import ladder_parts, period_of
 from rankband_core.shardmap.entries import Edition
+from rankband_core.store import Store
 
 FINALS_SHELF = "finals/"  # + period / edition / number
 BLOCK_ROWS = 256
@@ -27,6 +28,7 @@ PAGE_FENCES = 1024
 # The largest rows are 1.3 kB, which keeps a shelf under 100 MB.
 SHELF_ROWS = 50_000
 _BUCKET_PLAYERS = 1024
+_MANIFESTS = "manifest/0/"
 
 Kind = Literal["manifest", "rows", "fences", "players"]
 Row = tuple[int, bytes, bytes]  # rank, player, record
@@ -36,18 +38,28 @@ Item = tuple[str, str, bytes]  # shelf, name, data
 class Manifest(Struct, array_like=True):
     count: int
     checksum: str
-    revision: int
+    unused: int
     fences: list[bytes]  # the first of each page
     buckets: int
+    gaps: list[int] | None = None  # the positions of erased rows; None if a format 1 erasure may have left some
 
 
-EMPTY = Manifest(0, sha256().hexdigest(), 1, [b""], 0)
+EMPTY = Manifest(0, sha256().hexdigest(), 1, [b""], 0, [])
 
 
 def address(edition: Edition, ladder: str, kind: Kind, number: int = 0) -> tuple[str, str]:
     """An item's shelf and name."""
     name = f"{kind}/{number}/{ladder_parts(ladder)[2]}"
     return f"{FINALS_SHELF}{period_of(ladder)}/{edition.id}/{crc32(name.encode()) % edition.shelves}", name
+
+
+async def manifests(store: Store, period: str, edition: Edition) -> dict[str, Manifest]:
+    """By ladder."""
+    return {
+        f"{period}/{name.removeprefix(_MANIFESTS)}": formats.decode(data, Manifest)
+        for number in range(edition.shelves)
+        async for name, data in store.read_shelf(f"{FINALS_SHELF}{period}/{edition.id}/{number}", _MANIFESTS)
+    }
 
 
 def shelf_owner(shelf: str) -> tuple[str, str]:
@@ -117,7 +129,8 @@ class FinalsWriter:
             yield self._item("fences", at // PAGE_FENCES, self._fences[at : at + PAGE_FENCES])
 
     def manifest(self) -> Item:
-        manifest = Manifest(self._count, self._checksum.hexdigest(), 1, self._fences[::PAGE_FENCES], len(self._buckets))
+        fences = self._fences[::PAGE_FENCES]
+        manifest = Manifest(self._count, self._checksum.hexdigest(), 1, fences, len(self._buckets), [])
         return self._item("manifest", 0, manifest)
 
     def _item(self, kind: Kind, number: int, value: object) -> Item:

@@ -25,7 +25,7 @@ OLDEST_VERSION = 1
 _HEAD_BYTES = 9
 
 # A mark: see `Change`. A digest of zeros is not known.
-ID_HASH_BYTES, MARK_BYTES = 9, 12
+ID_HASH_BYTES, MARK_BYTES = 9, 13
 
 # Shelves. Each founding of a cluster on a store adds an era; the claim names the cluster that uses the store now,
 # and is the one thing that a backup leaves out.
@@ -56,6 +56,7 @@ class Action(IntEnum):
     VOID = 11  # `event_id` is that of the event that it undoes
     DISQUALIFY = 12  # a note, with no effects: `ladders` names the closed period, and `position` its new revision
     ERASE = 13
+    PUBLISH = 14  # the player's changes to closed periods are in their revisions
     HOLD = 20  # a submission that went to quarantine
     APPROVE = 21  # journaled as the submission itself, with the `held_id` in its evidence
     REJECT = 22
@@ -121,13 +122,18 @@ class Hiding(Struct, array_like=True):
 Effect = tuple[str, bytes, bytes]
 
 
-class Change(Struct, array_like=True, gc=False):
+class Change(Struct, array_like=True, omit_defaults=True, gc=False):
     """An accepted write."""
 
     write: Write
     effects: list[Effect]
     previous: bytes  # the latest earlier entry with a change of this player: see `names.pointer`
     mark: bytes  # if it has an event id: a hash of that, then a digest of its content
+    amended: Sequence[Effect] = ()  # on closed ladders, which no slot holds: for history and voids only
+
+    @property
+    def all_effects(self) -> list[Effect]:
+        return [*self.amended, *self.effects]
 
 
 class Run(Struct, gc=False):

@@ -76,6 +76,9 @@ HISTORY_PAGE_MAX = 1_000
 # The journal entries that one page of history reads, and that one void does.
 HISTORY_ENTRIES_MAX = 2_000
 VOID_ENTRIES_MAX = 100_000
+DISQUALIFIED_AT_ONCE_MAX = 10_000
+# Of a closed period, all of which a router holds to read it: about 200,000 changed scores, or 500,000 removed.
+REVISIONS_BYTES_MAX = 16 << 20
 
 # Years 1 to 9999 less a margin, so that every time has a date in every zone.
 TIME_MIN_US = -62_130_000_000 * 10**6

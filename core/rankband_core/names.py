@@ -20,6 +20,8 @@ HEADS = ":heads"
 DISPLAY_NAMES = ":names"
 # The players whose erasure is not finished.
 ERASING = ":erasing"
+# By player: their records in closed ladders, until a revision has them.
+UNPUBLISHED = ":unpublished"
 # The players who are hidden.
 HIDDEN = ":hidden"
 _HIDDEN_RECORDS, _PACES = ":hidden:", ":pace:"

@@ -1,88 +1,42 @@
-"""Finds a player in final standings, and makes a closed period's next revision without them.
+"""Publishes a closed period's next revision.
 
-A revision is a new edition. It is entered in the map as a draft, written, marked as whole, copied to the store's list
-of periods, and only then read. An erasure waits for the drafts that it finds, as they may have copied its player.
+It is entered in the map as a draft, written, marked as whole, copied to the store's list of periods, and only then
+read. An erasure waits for the drafts that it finds, as they may name its player.
 """
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rankband_core import catalog, finals, formats
+from rankband_core import amendments, catalog, formats, limits
+from rankband_core.amendments import Added, Amendment
 from rankband_core.boards import Board
+from rankband_core.closed_period import ClosedPeriod
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, Unreachable
-from rankband_core.finals import BLOCK_ROWS, FINALS_SHELF, FinalsWriter, Item, Kind, Manifest, Row
-from rankband_core.shardmap.entries import PERIODS, Edition, PeriodEntry
-from rankband_core.store import Store
+from rankband_core.final_cache import Cache
+from rankband_core.final_ladder import FinalLadder
+from rankband_core.names import ladder_parts, period_parts
+from rankband_core.shardmap.entries import PERIODS, PeriodEntry
+from rankband_core.soundings import in_groups
 
-T = TypeVar("T")
-R = TypeVar("R")
-_MANIFESTS = "manifest/0/"
-_AT_ONCE = 16
 # After this, a draft's author is taken for dead.
-DRAFT_PATIENCE_S = 120
+DRAFT_PATIENCE_S = 20
+# Of the largest rows, this keeps an item under the store's 4 MiB.
+_ITEM_ROWS = 2_000
 
 
-class Place(NamedTuple):
-    """Where a player's row is."""
-
-    edition: Edition
-    ladder: str
-    block: int
-    row: Row
+class Wanted(NamedTuple):
+    records: Mapping[str, Mapping[bytes, bytes]]  # by ladder and player; b"" removes
+    disqualified: Collection[bytes] = ()
 
 
-async def in_groups(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> AsyncIterator[R]:
-    """The results in order, a few at a time."""
-    left = iter(items)
-    while group := list(islice(left, _AT_ONCE)):
-        for result in await asyncio.gather(*map(work, group), return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
-            yield result
-
-
-def shelves_of(period: str, edition: Edition) -> list[str]:
-    return [f"{FINALS_SHELF}{period}/{edition.id}/{number}" for number in range(edition.shelves)]
-
-
-async def manifests(store: Store, period: str, edition: Edition) -> dict[str, Manifest]:
-    """By ladder."""
-    return {
-        f"{period}/{name.removeprefix(_MANIFESTS)}": formats.decode(data, Manifest)
-        for shelf in shelves_of(period, edition)
-        async for name, data in store.read_shelf(shelf, _MANIFESTS)
-    }
-
-
-async def _read(store: Store, edition: Edition, ladder: str, kind: Kind, number: int) -> bytes | None:
-    shelf, name = finals.address(edition, ladder, kind, number)
-    return (await store.fetch(shelf, [name])).get(name)
-
-
-async def places(store: Store, board: Board, period: str, edition: Edition, player: bytes) -> list[Place]:
-    """In every ladder of an edition, by two small reads of each."""
-    ladders = await manifests(store, period, edition)
-
-    async def find(ladder: str) -> Place | None:
-        blocks = [0]
-        if buckets := ladders[ladder].buckets:
-            number, mark = finals.player_hash(board, player, buckets)
-            bucket = await _read(store, edition, ladder, "players", number)
-            blocks = list(finals.blocks_in(formats.decode(bucket, bytes), mark)) if bucket else []
-        for block in blocks:
-            data = await _read(store, edition, ladder, "rows", block)
-            for row in formats.decode(data, list[Row | None]) if data and player in data else ():
-                if row and row[1] == player:
-                    return Place(edition, ladder, block, row)
-        return None
-
-    return [place async for place in in_groups(find, ladders) if place]
+def require_room(period: ClosedPeriod) -> None:
+    if period.amendments.size_bytes >= limits.REVISIONS_BYTES_MAX:
+        name, most = period_parts(period.name)[1], limits.REVISIONS_BYTES_MAX >> 20
+        raise Failure(Reason.LIMIT_REACHED, f"period: the revisions of {name} have reached their limit of {most} MiB")
 
 
 async def settle_draft(context: Context, period: str, patience_s: float = DRAFT_PATIENCE_S) -> None:
@@ -93,7 +47,7 @@ async def settle_draft(context: Context, period: str, patience_s: float = DRAFT_
     while draft and (entry := view.periods.get(period)) and entry.draft == draft:
         settled = replace(entry, draft=None, drafted=False)
         if entry.drafted and entry.state == "closed":
-            settled = replace(settled, editions=(*entry.editions, draft))
+            settled = replace(settled, editions=(*(one for one in entry.editions if one.id != draft.id), draft))
             await catalog.shelve_periods(context.store, {period: settled})
         elif entry.state == "closed" and (left_s := deadline_s - clock.elapsed_s()) > 0:
             await view.changed(view.revision, left_s)
@@ -102,65 +56,119 @@ async def settle_draft(context: Context, period: str, patience_s: float = DRAFT_
             await view.swap({PERIODS + period: settled})
 
 
-async def revise(context: Context, board: Board, period: str, player: bytes) -> int:
-    """Publishes a revision without a player and returns its number, or 0 if the latest one lacks them already."""
-    view, store = context.view, context.store
+async def revise(context: Context, board: Board, period: str, wanted: Callable[[], Awaitable[Wanted]]) -> bool:
+    """Returns once the latest revision is as wanted, and whether that took a new one.
+
+    `wanted` is asked while no other revision can be published, so a stale answer cannot undo a later one.
+    """
+    view, revised = context.view, False
     while True:
         await settle_draft(context, period)
         entry = view.periods.get(period)
         if entry is None or entry.state != "closed":
             raise Failure(Reason.PERIOD_EXPIRED, "period: its standings have just been dropped")
-        if not await places(store, board, period, entry.editions[-1], player):
-            return 0
-        drafting = replace(entry, draft=replace(entry.editions[-1], id=context.new_id()))
-        if entry.draft is None and view.periods.get(period) == entry:
-            await view.swap({PERIODS + period: drafting})
-            if view.periods.get(period) == drafting and await _publish(context, board, period, drafting, player):
-                return len(entry.editions) + 1
+        if entry.draft is None:
+            edition = entry.editions[-1]
+            draft = replace(edition, amendments=edition.amendments + 1, last=context.new_id())
+            await view.swap({PERIODS + period: (drafting := replace(entry, draft=draft))})
+            if view.periods.get(period) == drafting:
+                changed, won = await _publish(context, board, period, drafting, wanted)
+                revised |= changed
+                if won:
+                    return revised
 
 
-async def _publish(context: Context, board: Board, period: str, entry: PeriodEntry, player: bytes) -> bool:
+async def _publish(
+    context: Context, board: Board, period: str, entry: PeriodEntry, wanted: Callable[[], Awaitable[Wanted]]
+) -> tuple[bool, bool]:
+    """Whether there was anything to change, and whether this draft is known to have settled that."""
     view, store, draft = context.view, context.store, entry.draft
     assert draft
+    outcome, shelf = replace(entry, draft=None), amendments.shelf_of(period, draft)
     try:
-        for ladder, manifest in (await manifests(store, period, entry.editions[-1])).items():
-            await _copy_ladder(store, board, ladder, manifest, entry.editions[-1], draft, player)
-        if view.periods.get(period) == entry:
-            await view.swap({PERIODS + period: replace(entry, drafted=True)})
+        latest = await ClosedPeriod.open(Cache(store, view), board, period, entry)
+        changes, new_ladders = await _changes(latest, await wanted())
+        if items := _chained(changes, draft.amendments, latest.edition.last, draft.last):
+            await store.shelve(shelf, items)
+            outcome = replace(entry, draft=replace(draft, new_ladders=draft.new_ladders + new_ladders), drafted=True)
     except BaseException:
         with suppress(Unreachable):
             if view.periods.get(period) == entry:
-                await view.swap({PERIODS + period: replace(entry, draft=None)})
+                await view.swap({PERIODS + period: outcome})
         raise
-    await settle_draft(context, period)
-    if (now := view.periods.get(period)) and draft in now.editions:
-        return True
-    for shelf in shelves_of(period, draft):
-        await store.drop_shelf(shelf)
-    return False
+    if view.periods.get(period) != entry:
+        await store.shelve(shelf, dict.fromkeys(items))
+        return False, False
+    won = await view.swap({PERIODS + period: outcome})
+    if not won and view.periods.get(period) == entry:
+        await settle_draft(context, period, 0)
+    elif outcome.drafted and view.periods.get(period) == outcome:
+        await settle_draft(context, period)
+    return bool(items), won
 
 
-async def _copy_ladder(
-    store: Store, board: Board, ladder: str, manifest: Manifest, old: Edition, new: Edition, player: bytes
-) -> None:
-    async def read(block: int) -> list[Row]:
-        if (data := await _read(store, old, ladder, "rows", block)) is None:
-            raise Unreachable("the standings were dropped while they were being revised")
-        return [row for row in formats.decode(data, list[Row | None]) if row and row[1] != player]
+async def _changes(latest: ClosedPeriod, wanted: Wanted) -> tuple[list[Amendment], int]:
+    """With how many ladders they begin. A disqualified player stays out, whatever else is wanted for them."""
+    barred = await latest.disqualified({player for records in wanted.records.values() for player in records})
+    leaving = await latest.records(wanted.disqualified)
+    by_ladder = {
+        name: {player: record for player, record in records.items() if player not in barred}
+        for name, records in wanted.records.items()
+    }
+    for player, own in leaving.items():
+        for name in own:
+            by_ladder.setdefault(name, {})[player] = b""
+    ladders = await latest.ladders(also=by_ladder)
+    found = [
+        one async for one in in_groups(lambda name: _amended(latest, name, ladders[name], by_ladder[name]), by_ladder)
+    ]
+    changes = [one for one in found if one.removed or one.withdrawn or one.added]
+    if not changes:
+        return [], 0
+    new_ladders = sum(not ladders[f"{latest.name}/{one.segment}"].exists for one in changes)
+    # The players are ranked anew, so the gaps of those who were erased close too.
+    for name, ladder in ladders.items():
+        serials = zip(ladder.changes.serials, ladder.changes.added, strict=True)
+        blank, gaps = [serial for serial, row in serials if not row.player], await ladder.open_gaps()
+        if blank or gaps:
+            changes.append(Amendment(0, "", ladder_parts(name)[2], gaps, blank))
+    changes[0].disqualified = list(leaving)
+    return changes, new_ladders
 
-    async def write(items: Iterable[Item]) -> None:
-        async for _ in in_groups(lambda item: store.shelve(item[0], {item[1]: item[2]}), items):
-            pass
 
-    # Erasures leave gaps, so the rows are counted first.
-    blocks = range(-(-manifest.count // BLOCK_ROWS))
-    count = sum([len(rows) async for rows in in_groups(read, blocks)])
-    writer, items = FinalsWriter(new, board, ladder, count), list[Item]()
-    async for rows in in_groups(read, blocks):
-        items += writer.add([writer.layout.key(record, one) for _, one, record in rows], [row[2] for row in rows])
-        if len(items) >= _AT_ONCE:
-            await write(items)
-            items = []
-    if writer.left:
-        raise Failure(Reason.NOT_READY, "a player was erased from these standings meanwhile; try again")
-    await write([*items, *writer.indexes(), writer.manifest()])
+async def _amended(latest: ClosedPeriod, name: str, ladder: FinalLadder, records: Mapping[bytes, bytes]) -> Amendment:
+    amendment, changes = Amendment(0, "", ladder_parts(name)[2]), ladder.changes
+    layout, in_copy, keys = latest.board.layout(name), await ladder.in_copy(records), {}
+    for player, record in records.items():
+        index = changes.index_of.get(player)
+        position, old = in_copy.get(player, (0, b""))
+        if record == (old if index is None else changes.added[index].record):
+            continue
+        if index is not None:
+            amendment.withdrawn.append(changes.serials[index])
+        elif old:
+            amendment.removed.append(position)
+        if record:
+            keys[player] = layout.key(record, player)
+    tie_end = layout.score_end if latest.board.shared_ties else None
+    before = await ladder.before_in_copy([*keys.values(), *(key[:tie_end] for key in keys.values())])
+    amendment.added = [
+        Added(before[key], before[key[:tie_end]], key[: layout.reached_end], player, records[player])
+        for player, key in keys.items()
+    ]
+    return amendment
+
+
+def _chained(changes: list[Amendment], number: int, previous: str, last: str) -> dict[str, bytes]:
+    """The items of a revision, each naming the one before."""
+    parts, items = [part for amendment in changes for part in _parts(amendment)], {}
+    for index, part in enumerate(parts, 1):
+        name = last if index == len(parts) else f"{last}/{index}"
+        items[name], previous = formats.encode(replace(part, number=number, previous=previous)), name
+    return items
+
+
+def _parts(amendment: Amendment) -> Iterator[Amendment]:
+    fields = {name: getattr(amendment, name) for name in ("removed", "withdrawn", "added", "disqualified")}
+    for at in range(0, max(map(len, fields.values())), _ITEM_ROWS):
+        yield replace(amendment, **{name: rows[at : at + _ITEM_ROWS] for name, rows in fields.items()})

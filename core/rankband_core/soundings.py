@@ -3,9 +3,9 @@
 import asyncio
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from enum import Enum, auto
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import TypeVar
 
 from rankband_core.calls import Probe, Sounding, Survey
@@ -13,6 +13,8 @@ from rankband_core.peers import Peers
 from rankband_core.shardmap.entries import Band, Ladder
 
 T = TypeVar("T")
+R = TypeVar("R")
+_AT_ONCE = 16
 
 
 class Gap(Enum):
@@ -26,6 +28,16 @@ async def together(calls: Iterable[Awaitable[T]]) -> Sequence[T]:
     """`gather`, without the cost of a task when there is one call."""
     calls = list(calls)
     return [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
+
+
+async def in_groups(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> AsyncIterator[R]:
+    """The results in order, a few at a time."""
+    left = iter(items)
+    while group := list(islice(left, _AT_ONCE)):
+        for result in await asyncio.gather(*map(work, group), return_exceptions=True):
+            if isinstance(result, BaseException):
+                raise result
+            yield result
 
 
 async def sound(peers: Peers, asks: Sequence[tuple[Band, Probe]]) -> tuple[list[Sounding | Gap], bool]:

@@ -19,8 +19,10 @@ from rankband_core.score_rules import NUMBER_RULES
 from rankband_core.seasons import check_recut, end_season, fix_past_seasons
 from rankband_core.segments import dimension_of
 from rankband_core.shardmap.entries import PERIODS
+from rankband_core.stranding import losses
 from rankband_core.targets import Targets
 from rankband_router.fields import at_most, short_text
+from rankband_router.held import count_held
 from rankband_router.periods import describe
 from rankband_router.tokens import decode_token, encode_token
 
@@ -76,7 +78,7 @@ class Admin:
                     board.ClearField(path)  # type: ignore[arg-type]
             _check_seasons_fed(request.board, board)
 
-        return api.UpdateBoardResponse(board=await self._edit(name, update))
+        return api.UpdateBoardResponse(board=await self._edit(name, update, request.force))
 
     async def close_season(self, request: api.CloseSeasonRequest) -> api.CloseSeasonResponse:
         name = (await self._targets.board(request.board)).name
@@ -89,9 +91,10 @@ class Admin:
             board.calendar.at(pb.WINDOW_SEASON, self._context.clock.now_us()),
         )
         ended, current = (describe(self._context, board, period) if period else None for period in periods)
-        return api.CloseSeasonResponse(ended=ended, current=current)
+        held = await count_held(self._context, period_name(board.id, request.season))
+        return api.CloseSeasonResponse(ended=ended, current=current, held=held)
 
-    async def _edit(self, name: str, change: Callable[[pb.Board, int], None]) -> pb.Board:
+    async def _edit(self, name: str, change: Callable[[pb.Board, int], None], force: bool = False) -> pb.Board:
         """`change` is given a copy of the definition, and the time."""
         edited = pb.Board()
         guards: list[str] = []
@@ -103,6 +106,8 @@ class Admin:
             edited.CopyFrom(completed(edited, now_us))
             self._check_exclusive(old, edited)
             guards[:] = self._check_seasons(old, Calendar(edited), now_us)
+            if not force and (lost := " and ".join(losses(old, edited, self._view, now_us))):
+                raise Failure(Reason.CONFIRMATION_NEEDED, f"force: is needed, as this update would {lost}")
             assert current
             return replace(current, number=current.number + 1, definition=edited.SerializeToString())
 
@@ -143,11 +148,9 @@ class Admin:
         name = short_text(request.import_id, "import_id", limits.EVENT_ID_BYTES_MAX).hex()
         if not name:
             raise invalid("import_id", "is needed")
-        if found := await store.fetch(shelf, [name]):
-            return api.BeginImportResponse(began_us=formats.decode(found[name], int))
-        began_us = self._context.clock.now_us()
-        await store.shelve(shelf, {name: formats.encode(began_us)})
-        return api.BeginImportResponse(began_us=began_us)
+        while not (found := await store.fetch(shelf, [name])):
+            await store.swap_item(shelf, name, None, formats.encode(self._context.clock.now_us()))
+        return api.BeginImportResponse(began_us=formats.decode(found[name], int))
 
 
 def _check_seasons_fed(given: pb.Board, board: pb.Board) -> None:

@@ -1,12 +1,14 @@
 """Edits: the writes that are no submission, such as a deletion, a new name or an admin's remedy."""
 
+from rankband.v1.types_pb2 import Revision
 from rankband_core import limits
 from rankband_core.auth.caller import current_caller
 from rankband_core.boards import Board
-from rankband_core.calls import Declined, Duplicate, Outcome, Ruling
+from rankband_core.calls import Amended, Declined, Duplicate, Outcome, Ruling, Voided
 from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Action, Effect, Write
 from rankband_core.keys import pack_time
+from rankband_core.names import period_parts
 from rankband_core.periods import Period
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.feeds import span_of
@@ -47,6 +49,18 @@ def given_event_id(write: Write) -> str:
 def require_open(view: ShardMap, board: Board, period: Period, now_us: int) -> None:
     if span_of(board, [period], now_us, view).missed:
         raise Failure(Reason.PERIOD_CLOSED, f"ladder.period: {period.name} has closed, so its entries are final")
+
+
+async def revisions_of(view: ShardMap, reply: Amended | Voided) -> list[Revision]:
+    """The revisions that a home published. Afterwards this router reads them, so that its caller does."""
+    if reply.revisions:
+        await view.sync()
+    named = [(period_parts(period), revision) for period, revision in reply.revisions.items()]
+    return [
+        Revision(board=board.name, period=period, revision=revision)
+        for (board_id, period), revision in named
+        if (board := view.boards_by_id.get(board_id))
+    ]
 
 
 def accepted(outcome: Outcome) -> list[Effect] | Duplicate | Ruling:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from rankband.times import format_time
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.boards import Board
@@ -30,7 +31,17 @@ def span_at(board: Board, windows: Iterable[pb.Window.ValueType], time_us: int, 
     found = [board.calendar.at(window, time_us) for window in windows]
     periods = list(filter(None, found))
     if not periods:
-        raise Failure(Reason.PERIOD_CLOSED, f"time_us: falls in no season of {board.name}")
+        following = (
+            board.calendar.at(pb.WINDOW_SEASON, end_us)
+            if (end_us := board.calendar.gap_at(time_us)[1]) < NEVER_US
+            else None
+        )
+        when = (
+            f"{following.name} opens at {format_time(end_us, board.definition.timezone)}"
+            if following
+            else "none is to come"
+        )
+        raise Failure(Reason.PERIOD_CLOSED, f"time_us: falls in no season of {board.name}, and {when}")
     start_us, end_us = board.calendar.gap_at(time_us) if None in found else (ALWAYS_US, NEVER_US)
     for period in periods:
         start_us, end_us = max(start_us, period.start_us), min(end_us, period.end_us)

@@ -1,17 +1,13 @@
 """Answers from the store, for closed ladders, what homes and bands answer for open ones."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
-
-from rankband_core import finals, formats
+from rankband_core.closed_period import ClosedPeriod
 from rankband_core.context import Context
-from rankband_core.errors import Failure, invalid
-from rankband_core.final_cache import ITEM, Cache, gone
+from rankband_core.errors import Failure
+from rankband_core.final_cache import Cache, gone
 from rankband_core.final_ladder import FinalLadder
-from rankband_core.finals import Manifest
 from rankband_core.names import board_of, is_ladder, period_of
 from rankband_router.batcher import Answers, Asker
 
@@ -29,24 +25,14 @@ class Finals:
         """Whether a table is a ladder that has left its homes and bands."""
         return is_ladder(table) and period_of(table) in self._view.periods and self._view.dropped(table)
 
-    async def open(self, name: str, revision: int = 0) -> FinalLadder:
+    async def period(self, name: str, revision: int = 0) -> ClosedPeriod:
         """Revision 0 is the latest."""
-        entry, board = self._view.periods.get(period_of(name)), self._view.boards_by_id.get(board_of(name))
-        if board is None or entry is None or entry.state != "closed":
+        if (board := self._view.boards_by_id.get(board_of(name))) is None:
             raise gone()
-        if revision > len(entry.editions):
-            raise invalid("revision", f"these standings have none above {len(entry.editions)}")
-        revision = revision or len(entry.editions)
-        edition = entry.editions[revision - 1]
-        manifest = await self._cache.get(
-            finals.address(edition, name, "manifest"), partial(formats.decode, kind=Manifest, what=ITEM)
-        )
-        # A ladder that nobody fed has no manifest, so only their number shows that one was lost.
-        if manifest is None and await self._cache.ladders(period_of(name), edition) != edition.ladders:
-            raise await self._cache.lack(board, period_of(name))
-        if manifest is None and self._view.periods.get(period_of(name)) != entry:
-            raise gone()
-        return FinalLadder(self._cache, edition, board, name, replace(manifest or finals.EMPTY, revision=revision))
+        return await ClosedPeriod.open(self._cache, board, name, self._view.periods.get(name), revision)
+
+    async def open(self, name: str) -> FinalLadder:
+        return await (await self.period(period_of(name))).ladder(name)
 
     def beside(
         self,

@@ -1,7 +1,7 @@
 """The router's calls to players' homes."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import repeat, starmap
 from operator import attrgetter, itemgetter
 from typing import Any, TypeVar
@@ -27,6 +27,7 @@ from rankband_core.formats import Effect, Records, Run, Write
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import DISPLAY_NAMES
 from rankband_core.shardmap.entries import Tenure
+from rankband_core.shardmap.view import ShardMap
 from rankband_core.soundings import together
 from rankband_router.batcher import Answers, Asker, Batcher
 from rankband_router.edits import accepted
@@ -50,6 +51,11 @@ async def ask_home(context: Context, player: bytes, call: Call[R], timeout_s: fl
         except Refused:
             if not await patience.again(revision):
                 raise home_not_ready() from None
+
+
+def slots_by_home(view: ShardMap, slots: Sequence[int]) -> dict[str, list[int]]:
+    tenures = view.slots or _NO_TENURES
+    return _grouped([tenures[slot].life for slot in slots], slots)
 
 
 class Homes:

@@ -1,24 +1,23 @@
 """ModerationService: the quarantine, and hidden players."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from rankband.v1 import moderation_pb2 as api
 from rankband_core import formats, limits
 from rankband_core.boards import Board
-from rankband_core.calls import Duplicate, Ruling, Scan, Scanned
+from rankband_core.calls import Amend, Duplicate, Ruling, Scan, Scanned
 from rankband_core.context import Context
 from rankband_core.errors import invalid
-from rankband_core.formats import Action, Effect, Evidence, Held, Hiding
+from rankband_core.formats import Action, Effect, Evidence, Held, Hiding, Write
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import HIDDEN, held_table, is_ladder
 from rankband_core.soundings import together
 from rankband_core.targets import Targets
-from rankband_router.edits import edit
+from rankband_router.edits import edit, revisions_of
 from rankband_router.fields import at_most, player_id, short_text
-from rankband_router.homes import Homes
+from rankband_router.homes import Homes, ask_home, slots_by_home
 from rankband_router.patience import Patience, home_not_ready
 from rankband_router.rulings import held_score, write_ruling
 from rankband_router.tokens import decode_token, encode_token
@@ -71,7 +70,9 @@ class Moderation:
     async def list_hidden_players(self, request: api.ListHiddenPlayersRequest) -> api.ListHiddenPlayersResponse:
         [start] = decode_token(request.page_token, tuple[bytes]) if request.page_token else [b""]
         self._view.require_founded()
-        found = await self._scan(range(SLOTS), [HIDDEN], start, _page_size(request.page_size))
+        player = player_id(request.player) if request.player else b""
+        slots = [slot_of(player)] if player else range(SLOTS)
+        found = await self._scan(slots, [HIDDEN], start, _page_size(request.page_size), player)
         reply = api.ListHiddenPlayersResponse()
         for _, player, value in found.rows:
             hiding = formats.decode(value, Hiding)
@@ -83,40 +84,45 @@ class Moderation:
         return reply
 
     async def approve_score(self, request: api.ApproveScoreRequest) -> api.ApproveScoreResponse:
-        board, reply = await self._targets.board(request.board), api.ApproveScoreResponse()
-        write_ruling(reply.result, board, await self._review(Action.APPROVE, board, request.player, request.id))
+        board = await self._targets.board(request.board)
+        write = self._verdict(Action.APPROVE, board, request)
+        amended = await ask_home(self._context, write.player, Amend(write))
+        reply, outcome = api.ApproveScoreResponse(revisions=await revisions_of(self._view, amended)), amended.outcome
+        write_ruling(reply.result, board, outcome if isinstance(outcome, Ruling) else Ruling(duplicate=True))
         return reply
 
     async def reject_score(self, request: api.RejectScoreRequest) -> api.RejectScoreResponse:
-        ruling = await self._review(Action.REJECT, await self._targets.board(request.board), request.player, request.id)
-        return api.RejectScoreResponse(duplicate=ruling.duplicate)
+        outcome = await self._homes.edit(
+            self._verdict(Action.REJECT, await self._targets.board(request.board), request)
+        )
+        return api.RejectScoreResponse(duplicate=not isinstance(outcome, Ruling) or outcome.duplicate)
 
     async def hide_player(self, request: api.HidePlayerRequest) -> api.HidePlayerResponse:
-        return api.HidePlayerResponse(**await self._move(Action.HIDE, request))
+        return api.HidePlayerResponse(**_moved(await self._homes.edit(self._move(Action.HIDE, request))))
 
     async def unhide_player(self, request: api.UnhidePlayerRequest) -> api.UnhidePlayerResponse:
-        return api.UnhidePlayerResponse(**await self._move(Action.UNHIDE, request))
+        write = self._move(Action.UNHIDE, request)
+        amended = await ask_home(self._context, write.player, Amend(write))
+        return api.UnhidePlayerResponse(**_moved(amended.outcome), revisions=await revisions_of(self._view, amended))
 
-    async def _review(self, action: Action, board: Board, player: str, held_id: str) -> Ruling:
+    def _verdict(
+        self, action: Action, board: Board, request: api.ApproveScoreRequest | api.RejectScoreRequest
+    ) -> Write:
         # With the held id as its event id, whoever repeats a verdict is told that it is a duplicate.
-        held_id = _held_id(held_id)
-        outcome = await self._write(action, player, board.id, held_id, held_id=held_id)
-        return outcome if isinstance(outcome, Ruling) else Ruling(duplicate=True)
+        held_id = _held_id(request.id)
+        return self._write(action, request.player, board.id, held_id, held_id=held_id)
 
-    async def _move(self, action: Action, request: api.HidePlayerRequest | api.UnhidePlayerRequest) -> dict[str, Any]:
+    def _move(self, action: Action, request: api.HidePlayerRequest | api.UnhidePlayerRequest) -> Write:
         reason = short_text(request.reason, "reason", limits.REASON_BYTES_MAX)
-        outcome = await self._write(action, request.player, "", request.event_id, reason)
-        if not isinstance(outcome, list):
-            return {"duplicate": True}
-        return {"changed": bool(outcome), "ladders": sum(is_ladder(table) for table, _, _ in outcome)}
+        return self._write(action, request.player, "", request.event_id, reason)
 
-    async def _write(
+    def _write(
         self, action: Action, player: str, board_id: str, event_id: str, reason: bytes = b"", held_id: str = ""
-    ) -> list[Effect] | Duplicate | Ruling:
+    ) -> Write:
         now_us = self._context.clock.now_us()
         write = edit(action, player_id(player), now_us, board_id, (), event_id, reason)
         write.evidence = Evidence(now_us, held_id=held_id)
-        return await self._homes.edit(write)
+        return write
 
     async def _scan(
         self, slots: Sequence[int], tables: list[str], start: bytes, count: int, player: bytes = b"", text: bytes = b""
@@ -124,10 +130,7 @@ class Moderation:
         """The first rows over all of these slots, or an error: a list with a node missing would pass for whole."""
         patience = Patience(self._context)
         while True:
-            revision, tenures = self._view.revision, self._view.slots
-            by_home: defaultdict[str, list[int]] = defaultdict(list)
-            for slot in slots:
-                by_home[tenures[slot].life if tenures else ""].append(slot)
+            revision, by_home = self._view.revision, slots_by_home(self._view, slots)
             replies = await together(
                 self._context.peers.attempt(life, Scan(own, tables, start, count, player, text))
                 for life, own in by_home.items()
@@ -141,6 +144,12 @@ class Moderation:
         ends = [part.rows[-1] for part in parts if part.more]
         whole = rows[: rows.index(min(ends)) + 1] if ends else rows
         return Scanned(whole[:count], more=bool(ends) or len(whole) > count)
+
+
+def _moved(outcome: list[Effect] | Duplicate | Ruling) -> dict[str, Any]:
+    if not isinstance(outcome, list):
+        return {"duplicate": True}
+    return {"changed": bool(outcome), "ladders": sum(is_ladder(table) for table, _, _ in outcome)}
 
 
 def _page_size(given: int) -> int:

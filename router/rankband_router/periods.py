@@ -1,30 +1,32 @@
 """The calls of LeaderboardService about periods: ListPeriods and StreamStandings."""
 
-from bisect import bisect_left
 from collections.abc import AsyncIterator
+from copy import copy
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.boards import Board
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
-from rankband_core.finals import BLOCK_ROWS, EMPTY
+from rankband_core.finals import EMPTY
 from rankband_core.ingests import read_through_us
 from rankband_core.names import period_name, period_of, period_parts
 from rankband_core.periods import WINDOW_NAMES, Period
-from rankband_core.shardmap.entries import LADDERS, PERIODS
+from rankband_core.shardmap.entries import PERIODS
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.targets import Targets
 from rankband_router.fields import at_most, write_details, write_score
 from rankband_router.finals import Finals
+from rankband_router.held import count_held
 from rankband_router.homes import Homes
 from rankband_router.patience import Patience
 from rankband_router.tokens import decode_token, encode_token
 
 _PAGE_SIZE_MAX = 10_000
 _PAGE_SIZE_DEFAULT = 1_000
-# Eight blocks of the largest rows stay under the 4 MiB that gRPC clients accept by default.
-_BLOCKS_A_REPLY = 8
+# So many of the largest rows stay under the 4 MiB that gRPC clients accept by default.
+_ENTRIES_A_REPLY = 2_048
+_BLOCKS_AHEAD = 8
 
 
 class Periods:
@@ -58,32 +60,35 @@ class Periods:
         if not request.ladder.period:
             raise invalid("ladder.period", "is needed, since the current period is never final")
         target = await self._targets.find(request.ladder)
-        if not await self._is_stored(target.board, request.ladder, target.name):
-            yield api.StreamStandingsResponse(ladder=target.message, checksum=EMPTY.checksum)
+        board, segment, name = target.board, request.ladder.segment, period_of(target.name)
+        facts = api.StreamStandingsResponse(ladder=target.message, checksum=EMPTY.checksum)
+        ladder = None
+        if await is_stored(self._context, board, self._targets.period(board, request.ladder)):
+            period = await self._finals.period(name, request.revision)
+            ladder, facts.revision = await period.ladder(target.name), period.revision
+        # Empty standings for a mistyped name would have a payout job pay nobody, and succeed.
+        if segment and not (ladder and ladder.exists) and segment not in board.segments.declared:
+            where = f"{request.ladder.period} of {board.name}"
+            raise Failure(Reason.SEGMENT_NOT_FOUND, f"ladder.segment: {segment!r} had no score in {where}")
+        if (held := await count_held(self._context, name)) is not None:
+            facts.held = held
+        if ladder is None:
+            yield facts
             return
-        ladder = await self._finals.open(target.name, request.revision)
-        manifest, layout, checksum = ladder.manifest, target.layout, await ladder.checksum()
-        position = at_most(request.after_position, "after_position", manifest.count)
-
-        def begin() -> api.StreamStandingsResponse:
-            return api.StreamStandingsResponse(
-                ladder=target.message,
-                total=manifest.count,
-                checksum=checksum,
-                revision=manifest.revision,
-                position=position,
-            )
-
-        reply = begin()
-        async for number, block in ladder.blocks_from(position, _BLOCKS_A_REPLY):
-            for rank, player, record in block.rows[bisect_left(block.offsets, position - number * BLOCK_ROWS) :]:
+        facts.total, facts.checksum = ladder.count, await ladder.checksum(facts.revision)
+        reply, layout = copy(facts), target.layout
+        async for rows in ladder.rows_from(
+            at_most(request.after_position, "after_position", ladder.count), _BLOCKS_AHEAD
+        ):
+            for position, rank, player, record in rows:
+                if len(reply.entries) == _ENTRIES_A_REPLY:
+                    reply.position = position
+                    yield await self._named(reply) if request.with_names else reply
+                    reply = copy(facts)
                 entry = reply.entries.add(player=player.decode(), rank=rank)
                 write_score(entry, layout, record)
                 write_details(entry, layout, record)
-            reply.position = position = number * BLOCK_ROWS + block.size
-            if not (number + 1) % _BLOCKS_A_REPLY and position < manifest.count:
-                yield await self._named(reply) if request.with_names else reply
-                reply = begin()
+        reply.position = ladder.count
         yield await self._named(reply) if request.with_names else reply
 
     async def _named(self, reply: api.StreamStandingsResponse) -> api.StreamStandingsResponse:
@@ -92,22 +97,27 @@ class Periods:
             entry.display_name = name
         return reply
 
-    async def _is_stored(self, board: Board, ladder: pb.Ladder, name: str) -> bool:
-        """False for a past period that never had a score. Fails for one whose standings are not final."""
-        period, patience = self._targets.period(board, ladder), Patience(self._context)
-        await self._view.refresh(PERIODS + period_of(name), LADDERS + name)
-        while not self._finals.has(name):
-            state = describe(self._context, board, period).state
-            if state == pb.PERIOD_STATE_OPEN:
-                raise Failure(Reason.PERIOD_NOT_FINAL, f"ladder.period: {ladder.period} still takes events")
-            if state == pb.PERIOD_STATE_CLOSED:
-                return False
-            if not await patience.again(self._view.revision):
-                if period_of(name) not in self._view.periods and _is_held(self._view, board.calendar.closes_us(period)):
-                    message = f"ladder.period: {ladder.period} waits for events in Kafka; see `rankband status`"
-                    raise Failure(Reason.PERIOD_NOT_FINAL, message)
-                raise Failure(Reason.NOT_READY, f"the standings of {ladder.period} are being stored; try again")
-        return True
+
+async def is_stored(context: Context, board: Board, period: Period) -> bool:
+    """False for a past period that never had a score. Fails for one whose standings are not final."""
+    view, name, patience = context.view, period_name(board.id, period.name), Patience(context)
+    # An approval can give a past period its first ladder, in any segment.
+    await (view.refresh(PERIODS + name) if name in view.periods or name in view.ladders_of else view.sync())
+    while not (period.name and view.dropped(f"{name}/")):
+        state = describe(context, board, period).state
+        if state in (pb.PERIOD_STATE_OPEN, pb.PERIOD_STATE_UPCOMING):
+            why = "still takes events" if state == pb.PERIOD_STATE_OPEN else "has not begun"
+            raise Failure(Reason.PERIOD_NOT_FINAL, f"period: {period.name or 'all'} {why}")
+        if state == pb.PERIOD_STATE_CLOSED:
+            return False
+        if not await patience.again(view.revision):
+            if name not in view.periods and _is_held(view, board.calendar.closes_us(period)):
+                message = f"period: {period.name} waits for events in Kafka; see `rankband status`"
+                raise Failure(Reason.PERIOD_NOT_FINAL, message)
+            raise Failure(Reason.NOT_READY, f"the standings of {period.name} are being stored; try again")
+    if (entry := view.periods.get(name)) and entry.state == "expired":
+        raise Failure(Reason.PERIOD_EXPIRED, f"period: {period.name} is past the retention of {board.name}")
+    return True
 
 
 def _is_held(view: ShardMap, closes_us: int) -> bool:
@@ -131,10 +141,10 @@ def describe(context: Context, board: Board, period: Period) -> pb.Period:
         message.state, message.closes_us = pb.PERIOD_STATE_EXPIRED, entry.closed_us
     elif entry and entry.state == "closed":
         message.state, message.closes_us = pb.PERIOD_STATE_CLOSED, entry.closed_us
-        message.ladders, message.revision = entry.editions[-1].ladders, len(entry.editions)
+        message.ladders, message.revision = entry.editions[-1].ladders + entry.editions[-1].new_ladders, entry.revision
     elif entry or now_us >= closes_us:
         held = _is_held(context.view, closes_us)
         message.state = pb.PERIOD_STATE_CLOSING if entry or ladders or held else pb.PERIOD_STATE_CLOSED
     else:
-        message.state = pb.PERIOD_STATE_OPEN
+        message.state = pb.PERIOD_STATE_UPCOMING if now_us < period.start_us else pb.PERIOD_STATE_OPEN
     return message

@@ -10,7 +10,7 @@ from rankband_core.context import Context, persist
 from rankband_core.forwarding import coordinator_service
 from rankband_core.histograms import Histograms
 from rankband_core.services import service
-from rankband_core.shardmap.entries import ERASURE
+from rankband_core.shardmap.entries import BOARDS, ERASURE
 from rankband_core.targets import Targets
 from rankband_router.admin import Admin
 from rankband_router.audit.actions import ActionLog
@@ -27,6 +27,7 @@ from rankband_router.pages import Pages
 from rankband_router.periods import Periods
 from rankband_router.places import Places
 from rankband_router.ranks import Ranks
+from rankband_router.scans import Scans
 from rankband_router.watches import Watches
 from rankband_router.writes import Writes
 
@@ -54,6 +55,7 @@ class Router:
             Labels(context, targets, homes),
             Friends(targets, homes, places),
             pages,
+            Scans(context, targets),
             Periods(context, targets, finals, homes),
         )._replace(end_watches=watches.close)
         self.admin = service(admin_pb2.DESCRIPTOR.services_by_name["AdminService"], Admin(context, targets))
@@ -61,7 +63,7 @@ class Router:
         self.moderation = service(
             moderation_pb2.DESCRIPTOR.services_by_name["ModerationService"], Moderation(context, targets, homes)
         )
-        parts = History(context), Remedies(context, targets, homes), ActionLog(context)
+        parts = History(context), Remedies(context, targets, finals), ActionLog(context)
         self.audit = service(audit_pb2.DESCRIPTOR.services_by_name["AuditService"], *parts)
         logged = map(Recorder(context).recording, (self.admin, self.audit, self.backup, coordinator_service(context)))
         self.services = [self.leaderboard, *logged, self.moderation]
@@ -83,5 +85,6 @@ class Router:
                 self.ready = False
 
     def _forget_erased(self, keys: list[str]) -> None:
-        for forget in self._caches if ERASURE in keys else ():
+        deleted = any(key.startswith(BOARDS) and not self._context.view.changed_at(key) for key in keys)
+        for forget in self._caches if deleted or ERASURE in keys else ():
             forget()

@@ -12,7 +12,7 @@ from rankband_core.shardmap.entries import Life
 from rankband_core.shardmap.lease import Lease, LifeEnded
 from rankband_node.admin.auditor import Auditor
 from rankband_node.admin.errands import Errands
-from rankband_node.admin.scanning import scan
+from rankband_node.admin.scanning import count_held, dump, scan
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.mover import Mover
 from rankband_node.bands.sorted_sets import SortedSets
@@ -60,7 +60,11 @@ class RunningLife:
                 return self._home.profile(call.player)
             case calls.Scan() if self.lease.holds():
                 return scan(call, self._home.slots)
-            case calls.Inspect() | calls.Void() | calls.Note() | calls.Erase() | calls.Resnapshot():
+            case calls.CountHeld() if self.lease.holds():
+                return await count_held(call, self._home.slots)
+            case calls.Dump() if self.lease.holds() and not self._view.dropped(call.ladder):
+                return dump(call, self._home.slots)
+            case _ if isinstance(call, calls.Errand):
                 return await self._errands.answer(call)
             case calls.AskReport():
                 return self._report()

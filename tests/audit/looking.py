@@ -3,7 +3,6 @@
 import pytest
 
 from rankband import RankbandError
-from tests.harness.up import wait_for
 
 
 def ranks(client, board, **choice):
@@ -16,7 +15,6 @@ def final(client, board, period="S1", **options):
 
 def close(client, board, season="S1"):
     client.close_season(board, season, skip_grace=True)
-    wait_for(lambda: any(period.name == season and period.revision for period in client.periods(board)))
 
 
 def files_with(folder, text):

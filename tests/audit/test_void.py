@@ -69,13 +69,14 @@ def test_a_void_can_be_tried_first_and_repeated_and_its_id_stays_used(client, ne
     client.submit(board, ann, 7)
     void = ("void", board, ann, "--event-id", "cheat")
     tried = json.loads(cli(*void, "--dry-run", "--json").stdout)
-    assert [(one["before"]["score"], one["after"]["score"]) for one in tried["effects"]] == [("907", "7")]
-    assert (tried["closed_periods"], client.rank(board, ann).entry.score) == (["S1"], 907)
+    told = [(one["period"], one["before"]["score"], one["after"] and one["after"]["score"]) for one in tried["effects"]]
+    assert told == [("S1", "900", None), ("all", "907", "7")]
+    assert (final(client, board), client.rank(board, ann).entry.score) == ([(ann, 1), ("bob", 2)], 907)
 
-    assert "Voided cheat" in cli(*void, "--yes", "--reason", "aimbot").stdout
+    assert f"Voided cheat. S1 of {board} is now at revision 2." in cli(*void, "--yes", "--reason", "aimbot").stdout
     assert client.void(board, ann, "cheat").repeated
     assert client.submit(board, ann, 900, event_id="cheat").duplicate
-    assert (ranks(client, board), final(client, board)) == ([("bob", 1), (ann, 2)], [(ann, 1), ("bob", 2)])
+    assert (ranks(client, board), final(client, board)) == ([("bob", 1), (ann, 2)], [("bob", 1)])
     [voiding, *_] = changes = list(client.history(ann))
     assert (voiding.action, voiding.event_id, voiding.reason, len(changes)) == ("void", "cheat", "aimbot", 3)
     assert reason_of(client.void, board, ann, "never") == reason_of(client.void, board, "x" + ann, "cheat")

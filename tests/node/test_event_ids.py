@@ -54,12 +54,12 @@ def test_a_full_memory_refuses_new_ids_and_still_knows_the_old(monkeypatch):
 def test_every_mark_is_found_as_the_buckets_split_and_after_a_snapshot():
     slot, marks = (
         Slot(0, 1, Snapshot(), Memory(WINDOW_S)),
-        [id_hash(b"ann", b"%d" % n, 7) + b"abc" for n in range(6_000)],
+        [id_hash(b"ann", b"%d" % n, 7) + b"abcd" for n in range(6_000)],
     )
     for mark in marks[:3_000]:
         slot.event_ids.room_for(1, 0).add(mark)
     slot = Slot(0, 1, formats.decode(formats.encode(slot.snapshot({})), Snapshot), Memory(WINDOW_S))
     for mark in marks[3_000:5_000]:
         slot.event_ids.room_for(1, 0).add(mark)
-    assert [slot.event_ids.digest(mark[:-3]) for mark in marks] == [b"abc"] * 5_000 + [None] * 1_000
+    assert [slot.event_ids.digest(mark[:-4]) for mark in marks] == [b"abcd"] * 5_000 + [None] * 1_000
     assert slot.event_ids.count == 5_000

@@ -33,7 +33,7 @@ def small(monkeypatch):
 
 
 def mark_of(player, event_id, seed):
-    return id_hash(player, event_id, seed) + b"abc"
+    return id_hash(player, event_id, seed) + b"abcd"
 
 
 def new_slots():

@@ -199,7 +199,7 @@ def test_a_season_from_the_command_line(client, cli, board_name):
     updated = run("board", "update", board_name, "--season", "cup=2999-03-01..2999-05-31")
     assert updated["seasons"][1]["end"] == "2999-03-01T00:00:00Z"
     assert updated["seasons"][2] == {"name": "cup", "start": "2999-03-01T00:00:00Z", "end": "2999-06-01T00:00:00Z"}
-    assert [row["state"] for row in run("periods", board_name)["periods"]] == ["open", "open", "closed"]
+    assert [row["state"] for row in run("periods", board_name)["periods"]] == ["upcoming", "open", "closed"]
 
 
 def test_a_period_that_has_not_begun_cannot_be_filled(client, new_board):

@@ -110,7 +110,7 @@ def test_the_list_is_paged_across_nodes_by_board_and_player(client, new_board):
     assert listed(1000) == wanted[len(wanted) // 2 :]
 
 
-def test_approval_follows_the_players_region_and_names_the_periods_that_closed(client, new_board):
+def test_approval_follows_the_players_region_and_revises_the_periods_that_closed(client, new_board):
     board, seasonal = (
         new_board(operator="add", windows=["all", "season"], exclusive="region"),
         new_board(windows="season"),
@@ -120,11 +120,13 @@ def test_approval_follows_the_players_region_and_names_the_periods_that_closed(c
     client.submit(seasonal, "bob", 1)
     close(client, board, "S1")
     close(client, seasonal, "S1")
-    assert client.approve(board, "ann", held[0]).missed_periods == ["S1"]
+    assert client.approve(board, "ann", held[0]).missed_periods == []
     assert (top(client, board, segment="region:us"), top(client, board, segment="region:eu")) == ([("ann", 8)], [])
-    assert (top(client, board, period="S1"), top(client, board, period="S2")) == ([("ann", 1)], [])
-    assert reason_of(client.approve, seasonal, "ann", held[1]) == "PERIOD_CLOSED"
-    assert [one.hold.id for one in client.held_scores(seasonal)] == held[1:]
+    assert (top(client, board, period="S1"), top(client, board, period="S2")) == ([("ann", 8)], [])
+    assert top(client, board, period="S1", segment="region:us") == [("ann", 8)]
+    client.approve(seasonal, "ann", held[1])
+    assert top(client, seasonal, period="S1") == [("ann", 7), ("bob", 1)]
+    assert top(client, seasonal, period="S1", segment="region:eu") == [("ann", 7)]
 
 
 def test_a_signature_covers_every_field_and_a_forgery_uses_nothing_up(client, new_board):
@@ -172,14 +174,14 @@ def test_a_hidden_player_scores_unseen_and_comes_back_with_their_ties(client, ne
     close(client, kills, "S1")
     client.delete_board(gone)
 
-    assert client.unhide(ann).ladders == 3
+    assert client.unhide(ann).ladders == 5
     assert not client.unhide(ann).changed
     assert top(client, laps) == [(ann, 5), ("bob", 5)]
-    assert top(client, kills, segment="region:us") == [(ann, 8)]
+    assert top(client, kills, segment="region:us") == top(client, kills, period="S1", segment="region:us") == [(ann, 8)]
     for board, choice in (
         (laps, {"segment": "region:eu"}),
         (kills, {"segment": "region:eu"}),
-        (kills, {"period": "S1"}),
+        (kills, {"period": "S1", "segment": "region:eu"}),
     ):
         assert top(client, board, **choice) == [("bob", 5)]
 

@@ -113,7 +113,7 @@ def _check_closed_period(client):
     assert final(client) == [(n, player, 1000 - n) for n, player in enumerate(CROWD) if n]
     [entry] = client.around("days", "p280", above=0, below=0, period=DAY, details=True).entries
     assert (entry.rank, entry.time_us) == (280, NOON.timestamp() * 10**6)
-    assert final(client, segment="unfed") == []
+    assert list(client.top("days", period=DAY, segment="unfed").entries) == []
 
 
 def _check_history(client):

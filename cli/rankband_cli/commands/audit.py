@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from rankband_cli.failures import CommandError
 from rankband_cli.options import (
     DEFAULT_ADDRESS,
     Address,
@@ -20,7 +21,7 @@ from rankband_cli.options import (
     connect,
     typed_scores,
 )
-from rankband_cli.output import print_json, print_line, print_note, print_table
+from rankband_cli.output import counted, print_json, print_line, print_note, print_table
 
 app = typer.Typer()
 player_app = typer.Typer(help="What is held on a player.")
@@ -115,19 +116,30 @@ def correct(
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Replace a player's score in one open ladder."""
-    from rankband_cli.audit_fields import effect_cells, effect_fields
+    """Replace a player's score in one ladder. A closed period gets a new revision."""
+    from rankband.messages import ladder, new_event_id
+    from rankband.v1.audit_pb2 import CorrectScoreRequest, CorrectScoreResponse
+    from rankband_cli.audit_fields import effect_cells, effect_fields, revised_text, revision_fields
 
+    request = CorrectScoreRequest(
+        ladder=ladder(board, window=window, period=period, segment=segment),
+        player=player,
+        reason=reason,
+        event_id=new_event_id(),
+    )
     with connect(address) as client:
-        score, *subscores = typed_scores(scores, client.get_board(board))
-        effect = client.correct(
-            board, player, score, subscores=subscores, reason=reason, window=window, period=period, segment=segment
-        )
+        request.score, *request.subscores[:] = typed_scores(scores, client.get_board(board))
+        reply = client.call(request, CorrectScoreResponse)
+    effect, others = effect_fields(reply.effect), list(map(effect_fields, reply.others))
+    revisions = revision_fields(reply.revisions)
     if as_json:
-        print_json({"player": player, **effect_fields(effect)})
-    else:
-        where, before, after = effect_cells(effect_fields(effect))
-        print_line(f"Corrected {player} from {before} to {after} in {board} ({where}).")
+        print_json({"player": player, **effect, "revisions": revisions, "others": others})
+        return
+    where, before, after = effect_cells(effect)
+    print_line(f"Corrected {player} from {before} to {after} in {board} ({where}).{revised_text(revisions)}")
+    if others:
+        print_line("Their other ladders are unchanged. Correct each with --period and --segment, or void the event:")
+        print_table(["WHERE", "SCORE"], [effect_cells(other)[::2] for other in others])
 
 
 @app.command()
@@ -141,17 +153,18 @@ def void(
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Recompute a player's open ladders as if an event had never come."""
-    from rankband_cli.audit_fields import effect_cells, effect_fields
+    """Recompute a player's ladders as if an event had never come. A closed period gets a new revision."""
+    from rankband_cli.audit_fields import effect_cells, effect_fields, revised_text, revision_fields
 
     with connect(address) as client:
         client.get_board(board)  # Do not ask about a board that is not there.
         confirm(f"void the event {event_id!r} of {player!r} on {board}", yes or dry_run)
         reply = client.void(board, player, event_id, reason=reason, dry_run=dry_run)
     effects, closed = list(map(effect_fields, reply.effects)), list(reply.closed_periods)
+    revisions = revision_fields(reply.revisions)
     if as_json:
         facts = {"dry_run": dry_run, "repeated": reply.repeated, "effects": effects, "closed_periods": closed}
-        print_json({"player": player, "event_id": event_id, **facts})
+        print_json({"player": player, "event_id": event_id, **facts, "revisions": revisions})
         return
     if effects:
         print_table(["WHERE", "BEFORE", "AFTER"], map(effect_cells, effects))
@@ -160,31 +173,40 @@ def void(
     elif dry_run:
         print_line("A dry run: nothing was changed." if effects else "Voiding this event would change no score.")
     else:
-        print_line(f"Voided {event_id}." if effects else f"Voided {event_id}, which changed no score.")
+        print_line(
+            f"Voided {event_id}.{revised_text(revisions)}" if effects else f"Voided {event_id}, which changed no score."
+        )
     if closed:
-        print_line(f"It still counts in what has closed: {', '.join(closed)}. See `rankband disqualify`.")
+        print_line(f"Left alone, as they have expired or the player is disqualified there: {', '.join(closed)}.")
 
 
 @app.command()
 def disqualify(
     board: BoardName,
-    player: Player,
+    players: Annotated[list[str], typer.Argument(metavar="PLAYER...", help="The players' ids.")],
     period: Annotated[str, typer.Option(metavar="NAME", help="A closed period.")],
     reason: _Reason = "",
     yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Publish a new revision of a closed period's standings, without a player."""
+    """Publish one new revision of a closed period's standings, without these players."""
+    players = list(dict.fromkeys(players))
     with connect(address) as client:
         client.get_board(board)
-        confirm(f"disqualify {player!r} from {period} of {board}", yes)
-        reply = client.disqualify(board, period, player, reason=reason)
+        who = counted(len(players), "player") if players[1:] else repr(players[0])
+        confirm(f"disqualify {who} from {period} of {board}", yes)
+        reply = client.disqualify(board, period, players, reason=reason)
+    unknown = list(reply.unknown_players)
     if as_json:
-        print_json({"player": player, "period": period, "revision": reply.revision, "repeated": reply.repeated})
+        facts = {"period": period, "revision": reply.revision, "repeated": reply.repeated, "unknown": unknown}
+        print_json({"players" if players[1:] else "player": players if players[1:] else players[0], **facts})
     else:
-        done = f"{player} was disqualified before" if reply.repeated else f"Disqualified {player}"
+        who = counted(len(players) - len(unknown), "player") if players[1:] else players[0]
+        done = f"{who} had been disqualified before" if reply.repeated else f"Disqualified {who}"
         print_line(f"{done}. {period} of {board} is at revision {reply.revision}.")
+    if unknown:
+        raise CommandError(f"these never had a place in {period}: {', '.join(map(repr, unknown))}. Check their ids.")
 
 
 @app.command()

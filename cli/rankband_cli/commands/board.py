@@ -156,14 +156,17 @@ def update(
     public: Public = None,
     cache: Cache = None,
     description: Description = None,
+    yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
     """Change a board's windows, grace, seasons, retention, segments, rules, HTTP settings or description.
 
     The rest is fixed at creation. The windows and segments given replace the old ones; seasons are added, or changed
-    by name.
+    by name. It asks before it stops feeding a ladder that has scores, or drops final standings.
     """
+    from rankband import RankbandError
+
     changes = _changes(windows, grace, description, public, cache)
     changes |= board_periods.settings(season_length, retention, segments, segments_max, exclusive)
     rules = (min_score, max_score, max_gain, max_hourly_gain, gain_from)
@@ -178,7 +181,14 @@ def update(
         if seasons or dropped:
             old = client.get_board(board)
             changes["seasons"] = board_periods.merged_seasons(old.seasons, seasons or [], dropped or [], old.timezone)
-        _print_board(client.update_board(board, **changes), as_json, "Updated the board")
+        try:
+            updated = client.update_board(board, force=yes, **changes)
+        except RankbandError as error:
+            if error.reason != "CONFIRMATION_NEEDED":
+                raise
+            confirm(error.message.partition("this update would ")[2], yes)
+            updated = client.update_board(board, force=True, **changes)
+    _print_board(updated, as_json, "Updated the board")
 
 
 @app.command()

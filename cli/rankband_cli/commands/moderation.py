@@ -64,11 +64,16 @@ def approve(
 
     Give their ids, or --board or --player for all of theirs.
     """
+    from rankband.v1.moderation_pb2 import ApproveScoreRequest, ApproveScoreResponse
+    from rankband_cli.audit_fields import revision_fields
+
     with connect(address) as client:
 
         def verdict(one: Fields) -> Fields:
-            result = client.approve(one["board"], one["player"], one["id"])
-            return {"changed": result.changed, "hidden": result.hidden, "missed_periods": list(result.missed_periods)}
+            request = ApproveScoreRequest(board=one["board"], player=one["player"], id=one["id"])
+            result = (reply := client.call(request, ApproveScoreResponse)).result
+            periods = {"missed_periods": list(result.missed_periods), "revisions": revision_fields(reply.revisions)}
+            return {"changed": result.changed, "hidden": result.hidden, **periods}
 
         _review(_chosen(client, "approve", ids, board, player, yes), verdict, "approved", as_json)
 
@@ -111,12 +116,23 @@ def hide(player: Player, reason: Why = "", address: Address = DEFAULT_ADDRESS, a
 @app.command()
 def unhide(player: Player, reason: Why = "", address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     """Bring a hidden player back, with their scores."""
+    from rankband_cli.audit_fields import revised_text, revision_fields
+
     with connect(address) as client:
         reply = client.unhide(player, reason=reason)
+    revisions = revision_fields(reply.revisions)
     if as_json:
-        print_json({"player": player, "hidden": False, "changed": reply.changed, "ladders": reply.ladders})
+        print_json(
+            {
+                "player": player,
+                "hidden": False,
+                "changed": reply.changed,
+                "ladders": reply.ladders,
+                "revisions": revisions,
+            }
+        )
     elif reply.changed:
-        print_line(f"Restored {player} to {counted(reply.ladders, 'open ladder')}.")
+        print_line(f"Restored {player} to {counted(reply.ladders, 'ladder')}.{revised_text(revisions)}")
     else:
         print_line(f"{player} is not hidden.")
 
@@ -184,6 +200,7 @@ def _chosen(
 
 def _review(held: list[Fields], verdict: Callable[[Fields], Fields], done: str, as_json: bool) -> None:
     from rankband import RankbandError
+    from rankband_cli.audit_fields import revised_text
 
     reviewed, failed = [], []
     for one in held:
@@ -198,7 +215,8 @@ def _review(held: list[Fields], verdict: Callable[[Fields], Fields], done: str, 
             continue
         if not as_json:
             missed = ", ".join(fields.get("missed_periods", ()))
-            print_line(f"{done.capitalize()} {title}." + f" Too late for {missed}, which had closed." * bool(missed))
+            late = f" It cannot count in {missed}." if missed else ""
+            print_line(f"{done.capitalize()} {title}.{revised_text(fields.get('revisions', ()))}{late}")
     if as_json:
         print_json({done: reviewed, "failed": failed})
     elif not held:

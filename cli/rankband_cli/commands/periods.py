@@ -16,6 +16,7 @@ from rankband_cli.tiers import parse_tiers, tier_of
 
 if TYPE_CHECKING:
     from rankband import Board, Client, Period
+    from rankband.v1.admin_pb2 import CloseSeasonResponse
     from rankband.v1.leaderboard_pb2 import StreamStandingsResponse as Run
 
 app = typer.Typer()
@@ -81,6 +82,8 @@ def standings(
         title = ladder_title(board, *ladder_fields(first.ladder).values())
         summary = f"{counted(first.total, 'player')} in {title}, revision {first.revision}, SHA-256 {first.checksum}"
         (print_note if as_csv else print_line)(summary)
+    if note := _held_note(first, board, period):
+        print_note(note)
 
 
 @season_app.command()
@@ -104,7 +107,7 @@ def close(
         ended = period_fields(_awaited(client, board, reply.ended), definition)
     current = period_fields(reply.current, definition) if reply.HasField("current") else None
     if as_json:
-        print_json({"ended": ended, "current": current})
+        print_json({"ended": ended, "current": current, "held": _held(reply)})
         return
     print_line(f"{name} of {board} ended at {ended['end']}." + (f" {current['name']} is running." if current else ""))
     if ended["state"] == "open":
@@ -112,6 +115,19 @@ def close(
         print_line(f"It takes late events until {ended['closes']}. To make it final sooner: `{hurry}`.")
     else:
         print_line(f"Its standings are final: `rankband standings {board} --period {name}`.")
+    if note := _held_note(reply, board, name):
+        print_line(note)
+
+
+def _held(reply: "Run | CloseSeasonResponse") -> int | None:
+    return reply.held if reply.HasField("held") else None
+
+
+def _held_note(reply: "Run | CloseSeasonResponse", board: str, period: str) -> str:
+    if (held := _held(reply)) is None:
+        return f"A node did not answer, so scores for {period} may still be held."
+    still = f"{counted(held, 'score')} for {period} {'is' if held == 1 else 'are'} still held"
+    return f"{still}. Approving one revises the standings: see `rankband quarantine list {board}`." if held else ""
 
 
 def _running_season(client: "Client", board: str) -> str:
@@ -152,7 +168,13 @@ def _print_json(runs: Iterable["Run"], board: "Board", last_ranks: dict[str, int
         if rows := _rows(run, board, last_ranks):
             print(separator + json.dumps(rows)[1:-1], end="")
             separator = ", "
-    facts = {"total": run.total, "checksum": run.checksum, "revision": run.revision, **ladder_fields(run.ladder)}
+    facts = {
+        "total": run.total,
+        "checksum": run.checksum,
+        "revision": run.revision,
+        "held": _held(run),
+        **ladder_fields(run.ladder),
+    }
     print("], " + json.dumps(facts | ({"tiers": last_ranks} if last_ranks else {}))[1:])
 
 

@@ -1,6 +1,7 @@
 """`rankband top`, `rank`, `around` and `friends`."""
 
-from typing import Annotated
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +10,9 @@ from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Peri
 from rankband_cli.output import print_json, print_line
 from rankband_cli.places import NOT_EXACT, ladder_title, place_text, print_page, score_text
 from rankband_cli.watching import show_pages
+
+if TYPE_CHECKING:
+    from rankband import Client
 
 app = typer.Typer()
 
@@ -79,8 +83,8 @@ def rank(
             period=period,
             segment=segment,
         )
-    if found is None:
-        raise _not_ranked(player, title)
+        if found is None:
+            raise _not_ranked(client, player, title)
     fields = rank_fields(found, definition)
     if approximate and found.exact and not found.HasField("estimate"):
         fields |= {"rank_min": found.entry.rank, "rank_max": found.entry.rank}
@@ -123,8 +127,8 @@ def around(
         found = client.around(
             board, player, above=above, below=below, details=details, window=window, period=period, segment=segment
         )
-    if found is None:
-        raise _not_ranked(player, ladder_title(board, period or window, segment))
+        if found is None:
+            raise _not_ranked(client, player, ladder_title(board, period or window, segment))
     print_page(found, definition, as_json, player)
 
 
@@ -149,5 +153,11 @@ def friends(
     print_page(found, definition, as_json, player)
 
 
-def _not_ranked(player: str, title: str) -> CommandError:
+def _not_ranked(client: "Client", player: str, title: str) -> CommandError:
+    from rankband import RankbandError
+    from rankband.v1.moderation_pb2 import ListHiddenPlayersRequest, ListHiddenPlayersResponse
+
+    with suppress(RankbandError):  # Only an admin is told.
+        if client.call(ListHiddenPlayersRequest(player=player), ListHiddenPlayersResponse, timeout_s=3).players:
+            return CommandError(f"{player!r} is hidden, so is not ranked in {title}. See `rankband unhide`.")
     return CommandError(f"{player!r} is not ranked in {title}. Check the id, whose case counts, or submit a score.")

@@ -111,8 +111,8 @@ def export(
     from rankband_cli.transfer import exporting
 
     with options.connect(address) as client, _tuned_for_bulk():
-        pages = client.pages(board, details=True, precision="exact", window=window, period=period, segment=segment)
-        exporting.export(client.get_board(board), pages, bom)
+        entries = client.entries(board, details=True, window=window, period=period, segment=segment)
+        exporting.export(client.get_board(board), entries, bom)
 
 
 @contextmanager

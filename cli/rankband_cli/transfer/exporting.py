@@ -3,31 +3,30 @@
 import codecs
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, compress, repeat
+from itertools import islice, repeat
 
 import numpy as np
 
-from rankband import Board, Entry, Page, format_score
+from rankband import Board, Entry, format_score
 from rankband_cli.output import printable
 from rankband_cli.transfer.columns import export_header
 from rankband_cli.transfer.escaping import csv_cells
 from rankband_cli.transfer.progress import progress
-from rankband_cli.transfer.seen import Seen
+
+_ENTRIES_AT_ONCE = 2_000
 
 
-def export(board: Board, pages: Iterator[Page], bom: bool) -> None:
-    # The first page comes before the header, so that a failure leaves no file that looks like an empty ladder.
-    first = next(pages)
+def export(board: Board, entries: Iterator[Entry], bom: bool) -> None:
     decimals = [column.decimals for column in board.columns]
-    sys.stdout.buffer.write(codecs.BOM_UTF8 * bom)
-    write_lines([",".join(export_header(len(decimals)))])
-    seen = Seen()
-    with progress("Exporting", first.total, wanted=not sys.stdout.isatty()) as advance:
-        for page in chain([first], _prefetched(pages)):
-            entries = list(page.entries)
-            write_lines(csv_lines(list(compress(entries, seen.add([entry.player for entry in entries]))), decimals))
-            advance(len(entries))
+    with progress("Exporting", None, wanted=not sys.stdout.isatty()) as advance:
+        # Before the header, so that a failure leaves no file that looks like an empty ladder.
+        some = list(islice(entries, _ENTRIES_AT_ONCE))
+        sys.stdout.buffer.write(codecs.BOM_UTF8 * bom)
+        write_lines([",".join(export_header(len(decimals)))])
+        while some:
+            write_lines(csv_lines(some, decimals))
+            advance(len(some))
+            some = list(islice(entries, _ENTRIES_AT_ONCE))
 
 
 def write_lines(lines: Iterable[str]) -> None:
@@ -47,12 +46,3 @@ def csv_lines(entries: Sequence[Entry], decimals: Sequence[int]) -> list[str]:
         csv_cells([entry.metadata for entry in entries]),
     )
     return list(map(",".join, zip(*columns, strict=True)))
-
-
-def _prefetched(pages: Iterator[Page]) -> Iterator[Page]:
-    """The service reads the next page while this one is written."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, pages, None)
-        while (page := coming.result()) is not None:
-            coming = pool.submit(next, pages, None)
-            yield page

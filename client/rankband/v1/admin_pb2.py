@@ -26,7 +26,7 @@ from google.protobuf import field_mask_pb2 as google_dot_protobuf_dot_field__mas
 from rankband.v1 import types_pb2 as rankband_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17rankband/v1/admin.proto\x12\x0brankband.v1\x1a google/protobuf/field_mask.proto\x1a\x17rankband/v1/types.proto\"7\n\x12\x43reateBoardRequest\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"8\n\x13\x43reateBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"\x1f\n\x0fGetBoardRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"5\n\x10GetBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\":\n\x11ListBoardsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"Q\n\x12ListBoardsResponse\x12\"\n\x06\x62oards\x18\x01 \x03(\x0b\x32\x12.rankband.v1.Board\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"h\n\x12UpdateBoardRequest\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\"8\n\x13UpdateBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"\"\n\x12\x44\x65leteBoardRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13\x44\x65leteBoardResponse\"6\n\x12\x42\x65ginImportRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x11\n\timport_id\x18\x02 \x01(\t\"\'\n\x13\x42\x65ginImportResponse\x12\x10\n\x08\x62\x65gan_us\x18\x01 \x01(\x12\"G\n\x12\x43loseSeasonRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06season\x18\x02 \x01(\t\x12\x12\n\nskip_grace\x18\x03 \x01(\x08\"_\n\x13\x43loseSeasonResponse\x12\"\n\x05\x65nded\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Period\x12$\n\x07\x63urrent\x18\x02 \x01(\x0b\x32\x13.rankband.v1.Period2\xc0\x04\n\x0c\x41\x64minService\x12P\n\x0b\x43reateBoard\x12\x1f.rankband.v1.CreateBoardRequest\x1a .rankband.v1.CreateBoardResponse\x12G\n\x08GetBoard\x12\x1c.rankband.v1.GetBoardRequest\x1a\x1d.rankband.v1.GetBoardResponse\x12M\n\nListBoards\x12\x1e.rankband.v1.ListBoardsRequest\x1a\x1f.rankband.v1.ListBoardsResponse\x12P\n\x0bUpdateBoard\x12\x1f.rankband.v1.UpdateBoardRequest\x1a .rankband.v1.UpdateBoardResponse\x12P\n\x0b\x44\x65leteBoard\x12\x1f.rankband.v1.DeleteBoardRequest\x1a .rankband.v1.DeleteBoardResponse\x12P\n\x0b\x43loseSeason\x12\x1f.rankband.v1.CloseSeasonRequest\x1a .rankband.v1.CloseSeasonResponse\x12P\n\x0b\x42\x65ginImport\x12\x1f.rankband.v1.BeginImportRequest\x1a .rankband.v1.BeginImportResponseBZ\n\x17\x63om.example.rankband.v1P\x01Z/example.com/rankband/gen/rankband/v1;rankbandv1\xaa\x02\x0bRankband.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17rankband/v1/admin.proto\x12\x0brankband.v1\x1a google/protobuf/field_mask.proto\x1a\x17rankband/v1/types.proto\"7\n\x12\x43reateBoardRequest\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"8\n\x13\x43reateBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"\x1f\n\x0fGetBoardRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"5\n\x10GetBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\":\n\x11ListBoardsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"Q\n\x12ListBoardsResponse\x12\"\n\x06\x62oards\x18\x01 \x03(\x0b\x32\x12.rankband.v1.Board\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"w\n\x12UpdateBoardRequest\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\r\n\x05\x66orce\x18\x03 \x01(\x08\"8\n\x13UpdateBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"\"\n\x12\x44\x65leteBoardRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13\x44\x65leteBoardResponse\"6\n\x12\x42\x65ginImportRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x11\n\timport_id\x18\x02 \x01(\t\"\'\n\x13\x42\x65ginImportResponse\x12\x10\n\x08\x62\x65gan_us\x18\x01 \x01(\x12\"G\n\x12\x43loseSeasonRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06season\x18\x02 \x01(\t\x12\x12\n\nskip_grace\x18\x03 \x01(\x08\"{\n\x13\x43loseSeasonResponse\x12\"\n\x05\x65nded\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Period\x12$\n\x07\x63urrent\x18\x02 \x01(\x0b\x32\x13.rankband.v1.Period\x12\x11\n\x04held\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_held2\xc0\x04\n\x0c\x41\x64minService\x12P\n\x0b\x43reateBoard\x12\x1f.rankband.v1.CreateBoardRequest\x1a .rankband.v1.CreateBoardResponse\x12G\n\x08GetBoard\x12\x1c.rankband.v1.GetBoardRequest\x1a\x1d.rankband.v1.GetBoardResponse\x12M\n\nListBoards\x12\x1e.rankband.v1.ListBoardsRequest\x1a\x1f.rankband.v1.ListBoardsResponse\x12P\n\x0bUpdateBoard\x12\x1f.rankband.v1.UpdateBoardRequest\x1a .rankband.v1.UpdateBoardResponse\x12P\n\x0b\x44\x65leteBoard\x12\x1f.rankband.v1.DeleteBoardRequest\x1a .rankband.v1.DeleteBoardResponse\x12P\n\x0b\x43loseSeason\x12\x1f.rankband.v1.CloseSeasonRequest\x1a .rankband.v1.CloseSeasonResponse\x12P\n\x0b\x42\x65ginImport\x12\x1f.rankband.v1.BeginImportRequest\x1a .rankband.v1.BeginImportResponseBZ\n\x17\x63om.example.rankband.v1P\x01Z/example.com/rankband/gen/rankband/v1;rankbandv1\xaa\x02\x0bRankband.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,21 +47,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTBOARDSRESPONSE']._serialized_start=362
   _globals['_LISTBOARDSRESPONSE']._serialized_end=443
   _globals['_UPDATEBOARDREQUEST']._serialized_start=445
-  _globals['_UPDATEBOARDREQUEST']._serialized_end=549
-  _globals['_UPDATEBOARDRESPONSE']._serialized_start=551
-  _globals['_UPDATEBOARDRESPONSE']._serialized_end=607
-  _globals['_DELETEBOARDREQUEST']._serialized_start=609
-  _globals['_DELETEBOARDREQUEST']._serialized_end=643
-  _globals['_DELETEBOARDRESPONSE']._serialized_start=645
-  _globals['_DELETEBOARDRESPONSE']._serialized_end=666
-  _globals['_BEGINIMPORTREQUEST']._serialized_start=668
-  _globals['_BEGINIMPORTREQUEST']._serialized_end=722
-  _globals['_BEGINIMPORTRESPONSE']._serialized_start=724
-  _globals['_BEGINIMPORTRESPONSE']._serialized_end=763
-  _globals['_CLOSESEASONREQUEST']._serialized_start=765
-  _globals['_CLOSESEASONREQUEST']._serialized_end=836
-  _globals['_CLOSESEASONRESPONSE']._serialized_start=838
-  _globals['_CLOSESEASONRESPONSE']._serialized_end=933
-  _globals['_ADMINSERVICE']._serialized_start=936
-  _globals['_ADMINSERVICE']._serialized_end=1512
+  _globals['_UPDATEBOARDREQUEST']._serialized_end=564
+  _globals['_UPDATEBOARDRESPONSE']._serialized_start=566
+  _globals['_UPDATEBOARDRESPONSE']._serialized_end=622
+  _globals['_DELETEBOARDREQUEST']._serialized_start=624
+  _globals['_DELETEBOARDREQUEST']._serialized_end=658
+  _globals['_DELETEBOARDRESPONSE']._serialized_start=660
+  _globals['_DELETEBOARDRESPONSE']._serialized_end=681
+  _globals['_BEGINIMPORTREQUEST']._serialized_start=683
+  _globals['_BEGINIMPORTREQUEST']._serialized_end=737
+  _globals['_BEGINIMPORTRESPONSE']._serialized_start=739
+  _globals['_BEGINIMPORTRESPONSE']._serialized_end=778
+  _globals['_CLOSESEASONREQUEST']._serialized_start=780
+  _globals['_CLOSESEASONREQUEST']._serialized_end=851
+  _globals['_CLOSESEASONRESPONSE']._serialized_start=853
+  _globals['_CLOSESEASONRESPONSE']._serialized_end=976
+  _globals['_ADMINSERVICE']._serialized_start=979
+  _globals['_ADMINSERVICE']._serialized_end=1555
 # @@protoc_insertion_point(module_scope)

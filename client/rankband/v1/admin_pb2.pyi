@@ -176,6 +176,11 @@ class UpdateBoardRequest(_message.Message):
 
     BOARD_FIELD_NUMBER: _builtins.int
     UPDATE_MASK_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
+    force: _builtins.bool
+    """Go ahead even if a ladder with scores would stop being fed, or final standings would be dropped. Without it, such
+    an update fails with CONFIRMATION_NEEDED.
+    """
     @_builtins.property
     def board(self) -> _types_pb2.Board:
         """The board's name and the new values."""
@@ -189,10 +194,11 @@ class UpdateBoardRequest(_message.Message):
         *,
         board: _types_pb2.Board | None = ...,
         update_mask: _field_mask_pb2.FieldMask | None = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "update_mask", b"update_mask"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "update_mask", b"update_mask"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "force", b"force", "update_mask", b"update_mask"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -323,7 +329,7 @@ class CloseSeasonRequest(_message.Message):
     season: _builtins.str
     """The season's name. It is needed, so that a retry cannot end the next one too."""
     skip_grace: _builtins.bool
-    """Take no late events for it, so that its standings become final at once."""
+    """Take no late events for it, so that its standings become final as soon as they are stored."""
     def __init__(
         self,
         *,
@@ -347,6 +353,9 @@ class CloseSeasonResponse(_message.Message):
 
     ENDED_FIELD_NUMBER: _builtins.int
     CURRENT_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    held: _builtins.int
+    """How many scores for the season that has ended are in quarantine. Absent if a node could not be asked."""
     @_builtins.property
     def ended(self) -> _types_pb2.Period:
         """The season that has ended."""
@@ -360,11 +369,14 @@ class CloseSeasonResponse(_message.Message):
         *,
         ended: _types_pb2.Period | None = ...,
         current: _types_pb2.Period | None = ...,
+        held: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "ended", b"ended"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_held", b"_held", "current", b"current", "ended", b"ended", "held", b"held"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "ended", b"ended"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_held", b"_held", "current", b"current", "ended", b"ended", "held", b"held"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__held: _TypeAlias = _typing.Literal["held"]  # noqa: Y015
+    _WhichOneofArgType__held: _TypeAlias = _typing.Literal["_held", b"_held"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__held) -> _WhichOneofReturnType__held | None: ...
 
 Global___CloseSeasonResponse: _TypeAlias = CloseSeasonResponse  # noqa: Y015

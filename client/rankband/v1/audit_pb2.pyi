@@ -442,7 +442,7 @@ class CorrectScoreRequest(_message.Message):
     """A repeat with this id does nothing."""
     @_builtins.property
     def ladder(self) -> _types_pb2.Ladder:
-        """An open ladder in which the player has a score."""
+        """A ladder in which the player has a score."""
 
     @_builtins.property
     def subscores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -473,18 +473,32 @@ class CorrectScoreResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EFFECT_FIELD_NUMBER: _builtins.int
+    REVISIONS_FIELD_NUMBER: _builtins.int
+    OTHERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def effect(self) -> Global___Effect:
         """What it did. For a repeat, both sides are the record as it is."""
+
+    @_builtins.property
+    def revisions(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Revision]:
+        """The revision that has it, if the period is closed."""
+
+    @_builtins.property
+    def others(self) -> _containers.RepeatedCompositeFieldContainer[Global___Effect]:
+        """The player's records, as `after`, in up to 100 of the board's other open ladders and those of the same period.
+        They were not changed.
+        """
 
     def __init__(
         self,
         *,
         effect: Global___Effect | None = ...,
+        revisions: _abc.Iterable[_types_pb2.Revision] | None = ...,
+        others: _abc.Iterable[Global___Effect] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effect", b"effect"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["effect", b"effect"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["effect", b"effect", "others", b"others", "revisions", b"revisions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -537,6 +551,7 @@ class VoidEventResponse(_message.Message):
     EFFECTS_FIELD_NUMBER: _builtins.int
     REPEATED_FIELD_NUMBER: _builtins.int
     CLOSED_PERIODS_FIELD_NUMBER: _builtins.int
+    REVISIONS_FIELD_NUMBER: _builtins.int
     repeated: _builtins.bool
     """It had been voided before, so nothing was done."""
     @_builtins.property
@@ -545,7 +560,13 @@ class VoidEventResponse(_message.Message):
 
     @_builtins.property
     def closed_periods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Periods that the event fed and that have closed since. They keep it."""
+        """Closed periods that the event fed and that it could not be taken out of: they have expired, or the player is
+        disqualified from them.
+        """
+
+    @_builtins.property
+    def revisions(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Revision]:
+        """The revisions of closed periods that have the change."""
 
     def __init__(
         self,
@@ -553,10 +574,11 @@ class VoidEventResponse(_message.Message):
         effects: _abc.Iterable[Global___Effect] | None = ...,
         repeated: _builtins.bool = ...,
         closed_periods: _abc.Iterable[_builtins.str] | None = ...,
+        revisions: _abc.Iterable[_types_pb2.Revision] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["closed_periods", b"closed_periods", "effects", b"effects", "repeated", b"repeated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["closed_periods", b"closed_periods", "effects", b"effects", "repeated", b"repeated", "revisions", b"revisions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -572,6 +594,7 @@ class DisqualifyPlayerRequest(_message.Message):
     PERIOD_FIELD_NUMBER: _builtins.int
     PLAYER_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    PLAYERS_FIELD_NUMBER: _builtins.int
     board: _builtins.str
     """The board's name."""
     period: _builtins.str
@@ -580,6 +603,10 @@ class DisqualifyPlayerRequest(_message.Message):
     """The player's id."""
     reason: _builtins.str
     """Why, in up to 1,024 bytes."""
+    @_builtins.property
+    def players(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More players, beside or in place of `player`: up to 10,000 in all. One revision removes them all."""
+
     def __init__(
         self,
         *,
@@ -587,10 +614,11 @@ class DisqualifyPlayerRequest(_message.Message):
         period: _builtins.str = ...,
         player: _builtins.str = ...,
         reason: _builtins.str = ...,
+        players: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "period", b"period", "player", b"player", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "period", b"period", "player", b"player", "players", b"players", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -604,19 +632,25 @@ class DisqualifyPlayerResponse(_message.Message):
 
     REVISION_FIELD_NUMBER: _builtins.int
     REPEATED_FIELD_NUMBER: _builtins.int
+    UNKNOWN_PLAYERS_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """The period's latest revision."""
     repeated: _builtins.bool
-    """The player had been disqualified before, so there is no new one."""
+    """The players had been disqualified before, so there is no new one."""
+    @_builtins.property
+    def unknown_players(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those who never had a place in the period. If that is all of them, the call fails with PLAYER_NOT_RANKED."""
+
     def __init__(
         self,
         *,
         revision: _builtins.int = ...,
         repeated: _builtins.bool = ...,
+        unknown_players: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["repeated", b"repeated", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["repeated", b"repeated", "revision", b"revision", "unknown_players", b"unknown_players"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -103,21 +103,23 @@ class AuditServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CorrectScore(self, request, context):
-        """Replaces a score in one open ladder, whatever the operator. Its times and metadata stay.
+        """Replaces a score in one ladder, whatever the operator. Its times and metadata stay. A closed period gets a new
+        revision.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def VoidEvent(self, request, context):
-        """Recomputes a player's open ladders as if an event had never come. Safe to repeat.
+        """Recomputes a player's ladders as if an event had never come. A closed period that it fed gets a new revision. Safe
+        to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DisqualifyPlayer(self, request, context):
-        """Publishes a new revision of a closed period's standings, without a player. Safe to repeat.
+        """Publishes a new revision of a closed period's standings, without some players. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -40,11 +40,15 @@ class AuditServiceStub:
     GetJournal: _grpc.UnaryUnaryMultiCallable[_audit_pb2.GetJournalRequest, _audit_pb2.GetJournalResponse]
     """Says how long the journal is kept, and how large it is."""
     CorrectScore: _grpc.UnaryUnaryMultiCallable[_audit_pb2.CorrectScoreRequest, _audit_pb2.CorrectScoreResponse]
-    """Replaces a score in one open ladder, whatever the operator. Its times and metadata stay."""
+    """Replaces a score in one ladder, whatever the operator. Its times and metadata stay. A closed period gets a new
+    revision.
+    """
     VoidEvent: _grpc.UnaryUnaryMultiCallable[_audit_pb2.VoidEventRequest, _audit_pb2.VoidEventResponse]
-    """Recomputes a player's open ladders as if an event had never come. Safe to repeat."""
+    """Recomputes a player's ladders as if an event had never come. A closed period that it fed gets a new revision. Safe
+    to repeat.
+    """
     DisqualifyPlayer: _grpc.UnaryUnaryMultiCallable[_audit_pb2.DisqualifyPlayerRequest, _audit_pb2.DisqualifyPlayerResponse]
-    """Publishes a new revision of a closed period's standings, without a player. Safe to repeat."""
+    """Publishes a new revision of a closed period's standings, without some players. Safe to repeat."""
     ErasePlayer: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ErasePlayerRequest, _audit_pb2.ErasePlayerResponse]
     """Removes all that is held on a player, and returns when that is done. It goes on if the caller gives up."""
     ExportPlayer: _grpc.UnaryStreamMultiCallable[_audit_pb2.ExportPlayerRequest, _audit_pb2.ExportPlayerResponse]
@@ -62,11 +66,15 @@ class AuditServiceAsyncStub(AuditServiceStub):
     GetJournal: _aio.UnaryUnaryMultiCallable[_audit_pb2.GetJournalRequest, _audit_pb2.GetJournalResponse]  # type: ignore[assignment]
     """Says how long the journal is kept, and how large it is."""
     CorrectScore: _aio.UnaryUnaryMultiCallable[_audit_pb2.CorrectScoreRequest, _audit_pb2.CorrectScoreResponse]  # type: ignore[assignment]
-    """Replaces a score in one open ladder, whatever the operator. Its times and metadata stay."""
+    """Replaces a score in one ladder, whatever the operator. Its times and metadata stay. A closed period gets a new
+    revision.
+    """
     VoidEvent: _aio.UnaryUnaryMultiCallable[_audit_pb2.VoidEventRequest, _audit_pb2.VoidEventResponse]  # type: ignore[assignment]
-    """Recomputes a player's open ladders as if an event had never come. Safe to repeat."""
+    """Recomputes a player's ladders as if an event had never come. A closed period that it fed gets a new revision. Safe
+    to repeat.
+    """
     DisqualifyPlayer: _aio.UnaryUnaryMultiCallable[_audit_pb2.DisqualifyPlayerRequest, _audit_pb2.DisqualifyPlayerResponse]  # type: ignore[assignment]
-    """Publishes a new revision of a closed period's standings, without a player. Safe to repeat."""
+    """Publishes a new revision of a closed period's standings, without some players. Safe to repeat."""
     ErasePlayer: _aio.UnaryUnaryMultiCallable[_audit_pb2.ErasePlayerRequest, _audit_pb2.ErasePlayerResponse]  # type: ignore[assignment]
     """Removes all that is held on a player, and returns when that is done. It goes on if the caller gives up."""
     ExportPlayer: _aio.UnaryStreamMultiCallable[_audit_pb2.ExportPlayerRequest, _audit_pb2.ExportPlayerResponse]  # type: ignore[assignment]
@@ -105,7 +113,9 @@ class AuditServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _audit_pb2.CorrectScoreRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_audit_pb2.CorrectScoreResponse, _abc.Awaitable[_audit_pb2.CorrectScoreResponse]]:
-        """Replaces a score in one open ladder, whatever the operator. Its times and metadata stay."""
+        """Replaces a score in one ladder, whatever the operator. Its times and metadata stay. A closed period gets a new
+        revision.
+        """
 
     @_abc_1.abstractmethod
     def VoidEvent(
@@ -113,7 +123,9 @@ class AuditServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _audit_pb2.VoidEventRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_audit_pb2.VoidEventResponse, _abc.Awaitable[_audit_pb2.VoidEventResponse]]:
-        """Recomputes a player's open ladders as if an event had never come. Safe to repeat."""
+        """Recomputes a player's ladders as if an event had never come. A closed period that it fed gets a new revision. Safe
+        to repeat.
+        """
 
     @_abc_1.abstractmethod
     def DisqualifyPlayer(
@@ -121,7 +133,7 @@ class AuditServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _audit_pb2.DisqualifyPlayerRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_audit_pb2.DisqualifyPlayerResponse, _abc.Awaitable[_audit_pb2.DisqualifyPlayerResponse]]:
-        """Publishes a new revision of a closed period's standings, without a player. Safe to repeat."""
+        """Publishes a new revision of a closed period's standings, without some players. Safe to repeat."""
 
     @_abc_1.abstractmethod
     def ErasePlayer(

@@ -834,6 +834,82 @@ class ListEntriesResponse(_message.Message):
 Global___ListEntriesResponse: _TypeAlias = ListEntriesResponse  # noqa: Y015
 
 @_typing.final
+class ScanEntriesRequest(_message.Message):
+    """The request of ScanEntries."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LADDER_FIELD_NUMBER: _builtins.int
+    WITH_DETAILS_FIELD_NUMBER: _builtins.int
+    RESUME_TOKEN_FIELD_NUMBER: _builtins.int
+    with_details: _builtins.bool
+    """Fill in each entry's time, metadata and display name."""
+    resume_token: _builtins.str
+    """To resume, the last `resume_token` that came. Discard the entries that came after it."""
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """Where to look."""
+
+    def __init__(
+        self,
+        *,
+        ladder: _types_pb2.Ladder | None = ...,
+        with_details: _builtins.bool = ...,
+        resume_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder", "resume_token", b"resume_token", "with_details", b"with_details"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScanEntriesRequest: _TypeAlias = ScanEntriesRequest  # noqa: Y015
+
+@_typing.final
+class ScanEntriesResponse(_message.Message):
+    """Part of a ladder. There is always at least one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    SORT_KEYS_FIELD_NUMBER: _builtins.int
+    RESUME_TOKEN_FIELD_NUMBER: _builtins.int
+    LADDER_FIELD_NUMBER: _builtins.int
+    SHARED_TIES_FIELD_NUMBER: _builtins.int
+    resume_token: _builtins.str
+    """If set, a broken stream can go on from after this reply."""
+    shared_ties: _builtins.bool
+    """Whether entries with equal scores have one rank."""
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Entry]:
+        """Up to 2,000 entries, with no ranks."""
+
+    @_builtins.property
+    def sort_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """One for each entry. Sorted byte for byte, they are in rank order."""
+
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """The ladder, with its period named."""
+
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[_types_pb2.Entry] | None = ...,
+        sort_keys: _abc.Iterable[_builtins.bytes] | None = ...,
+        resume_token: _builtins.str = ...,
+        ladder: _types_pb2.Ladder | None = ...,
+        shared_ties: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "ladder", b"ladder", "resume_token", b"resume_token", "shared_ties", b"shared_ties", "sort_keys", b"sort_keys"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScanEntriesResponse: _TypeAlias = ScanEntriesResponse  # noqa: Y015
+
+@_typing.final
 class ListAroundRequest(_message.Message):
     """The request of ListAround."""
 
@@ -1242,6 +1318,7 @@ class StreamStandingsResponse(_message.Message):
     CHECKSUM_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     LADDER_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     position: _builtins.int
     """How many places from the top this run ends."""
     total: _builtins.int
@@ -1252,6 +1329,8 @@ class StreamStandingsResponse(_message.Message):
     """
     revision: _builtins.int
     """The revision of the standings, from 1. It is 0 if the period never had a score, so a longer grace could open it."""
+    held: _builtins.int
+    """How many scores for this period are in quarantine, and may yet revise it. Absent if a node could not be asked."""
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Entry]:
         """Up to 2,048 entries, with their times and metadata."""
@@ -1269,12 +1348,15 @@ class StreamStandingsResponse(_message.Message):
         checksum: _builtins.str = ...,
         revision: _builtins.int = ...,
         ladder: _types_pb2.Ladder | None = ...,
+        held: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_held", b"_held", "held", b"held", "ladder", b"ladder"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checksum", b"checksum", "entries", b"entries", "ladder", b"ladder", "position", b"position", "revision", b"revision", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_held", b"_held", "checksum", b"checksum", "entries", b"entries", "held", b"held", "ladder", b"ladder", "position", b"position", "revision", b"revision", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__held: _TypeAlias = _typing.Literal["held"]  # noqa: Y015
+    _WhichOneofArgType__held: _TypeAlias = _typing.Literal["_held", b"_held"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__held) -> _WhichOneofReturnType__held | None: ...
 
 Global___StreamStandingsResponse: _TypeAlias = StreamStandingsResponse  # noqa: Y015
 

@@ -65,6 +65,11 @@ class LeaderboardServiceStub:
                 request_serializer=rankband_dot_v1_dot_leaderboard__pb2.ListEntriesRequest.SerializeToString,
                 response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.ListEntriesResponse.FromString,
                 _registered_method=True)
+        self.ScanEntries = channel.unary_stream(
+                '/rankband.v1.LeaderboardService/ScanEntries',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.ScanEntriesRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.ScanEntriesResponse.FromString,
+                _registered_method=True)
         self.ListAround = channel.unary_unary(
                 '/rankband.v1.LeaderboardService/ListAround',
                 request_serializer=rankband_dot_v1_dot_leaderboard__pb2.ListAroundRequest.SerializeToString,
@@ -163,6 +168,14 @@ class LeaderboardServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ScanEntries(self, request, context):
+        """Streams every entry of an open ladder, in no order. Each player who is ranked throughout comes exactly once, however
+        scores change meanwhile. Fails with PERIOD_CLOSED once StreamStandings has the ladder.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListAround(self, request, context):
         """Returns a player and their neighbours. Fails with PLAYER_NOT_RANKED if the player has no score.
         """
@@ -227,7 +240,8 @@ class LeaderboardServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def StreamStandings(self, request, context):
-        """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while they can change.
+        """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while it is open, and
+        with SEGMENT_NOT_FOUND for a segment that had no score in it and that the board does not declare by name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -265,6 +279,11 @@ def add_LeaderboardServiceServicer_to_server(servicer, server):
                     servicer.ListEntries,
                     request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.ListEntriesRequest.FromString,
                     response_serializer=rankband_dot_v1_dot_leaderboard__pb2.ListEntriesResponse.SerializeToString,
+            ),
+            'ScanEntries': grpc.unary_stream_rpc_method_handler(
+                    servicer.ScanEntries,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.ScanEntriesRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.ScanEntriesResponse.SerializeToString,
             ),
             'ListAround': grpc.unary_unary_rpc_method_handler(
                     servicer.ListAround,
@@ -480,6 +499,33 @@ class LeaderboardService:
             '/rankband.v1.LeaderboardService/ListEntries',
             rankband_dot_v1_dot_leaderboard__pb2.ListEntriesRequest.SerializeToString,
             rankband_dot_v1_dot_leaderboard__pb2.ListEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ScanEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/ScanEntries',
+            rankband_dot_v1_dot_leaderboard__pb2.ScanEntriesRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.ScanEntriesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -45,6 +45,10 @@ class LeaderboardServiceStub:
     """Returns the rank that a newcomer would get with a score."""
     ListEntries: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.ListEntriesRequest, _leaderboard_pb2.ListEntriesResponse]
     """Returns the top, or any page by rank or token."""
+    ScanEntries: _grpc.UnaryStreamMultiCallable[_leaderboard_pb2.ScanEntriesRequest, _leaderboard_pb2.ScanEntriesResponse]
+    """Streams every entry of an open ladder, in no order. Each player who is ranked throughout comes exactly once, however
+    scores change meanwhile. Fails with PERIOD_CLOSED once StreamStandings has the ladder.
+    """
     ListAround: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.ListAroundRequest, _leaderboard_pb2.ListAroundResponse]
     """Returns a player and their neighbours. Fails with PLAYER_NOT_RANKED if the player has no score."""
     ListFriends: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.ListFriendsRequest, _leaderboard_pb2.ListFriendsResponse]
@@ -64,7 +68,9 @@ class LeaderboardServiceStub:
     ListPeriods: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.ListPeriodsRequest, _leaderboard_pb2.ListPeriodsResponse]
     """Returns a board's periods: the current ones, those that have had scores, and its listed seasons."""
     StreamStandings: _grpc.UnaryStreamMultiCallable[_leaderboard_pb2.StreamStandingsRequest, _leaderboard_pb2.StreamStandingsResponse]
-    """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while they can change."""
+    """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while it is open, and
+    with SEGMENT_NOT_FOUND for a segment that had no score in it and that the board does not declare by name.
+    """
 
 @_typing.type_check_only
 class LeaderboardServiceAsyncStub(LeaderboardServiceStub):
@@ -83,6 +89,10 @@ class LeaderboardServiceAsyncStub(LeaderboardServiceStub):
     """Returns the rank that a newcomer would get with a score."""
     ListEntries: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.ListEntriesRequest, _leaderboard_pb2.ListEntriesResponse]  # type: ignore[assignment]
     """Returns the top, or any page by rank or token."""
+    ScanEntries: _aio.UnaryStreamMultiCallable[_leaderboard_pb2.ScanEntriesRequest, _leaderboard_pb2.ScanEntriesResponse]  # type: ignore[assignment]
+    """Streams every entry of an open ladder, in no order. Each player who is ranked throughout comes exactly once, however
+    scores change meanwhile. Fails with PERIOD_CLOSED once StreamStandings has the ladder.
+    """
     ListAround: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.ListAroundRequest, _leaderboard_pb2.ListAroundResponse]  # type: ignore[assignment]
     """Returns a player and their neighbours. Fails with PLAYER_NOT_RANKED if the player has no score."""
     ListFriends: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.ListFriendsRequest, _leaderboard_pb2.ListFriendsResponse]  # type: ignore[assignment]
@@ -102,7 +112,9 @@ class LeaderboardServiceAsyncStub(LeaderboardServiceStub):
     ListPeriods: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.ListPeriodsRequest, _leaderboard_pb2.ListPeriodsResponse]  # type: ignore[assignment]
     """Returns a board's periods: the current ones, those that have had scores, and its listed seasons."""
     StreamStandings: _aio.UnaryStreamMultiCallable[_leaderboard_pb2.StreamStandingsRequest, _leaderboard_pb2.StreamStandingsResponse]  # type: ignore[assignment]
-    """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while they can change."""
+    """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while it is open, and
+    with SEGMENT_NOT_FOUND for a segment that had no score in it and that the board does not declare by name.
+    """
 
 class LeaderboardServiceServicer(metaclass=_abc_1.ABCMeta):
     """Scores and ranks, for game servers and internal services."""
@@ -154,6 +166,16 @@ class LeaderboardServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_leaderboard_pb2.ListEntriesResponse, _abc.Awaitable[_leaderboard_pb2.ListEntriesResponse]]:
         """Returns the top, or any page by rank or token."""
+
+    @_abc_1.abstractmethod
+    def ScanEntries(
+        self,
+        request: _leaderboard_pb2.ScanEntriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_leaderboard_pb2.ScanEntriesResponse], _abc.AsyncIterator[_leaderboard_pb2.ScanEntriesResponse]]:
+        """Streams every entry of an open ladder, in no order. Each player who is ranked throughout comes exactly once, however
+        scores change meanwhile. Fails with PERIOD_CLOSED once StreamStandings has the ladder.
+        """
 
     @_abc_1.abstractmethod
     def ListAround(
@@ -233,6 +255,8 @@ class LeaderboardServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _leaderboard_pb2.StreamStandingsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_leaderboard_pb2.StreamStandingsResponse], _abc.AsyncIterator[_leaderboard_pb2.StreamStandingsResponse]]:
-        """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while they can change."""
+        """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while it is open, and
+        with SEGMENT_NOT_FOUND for a segment that had no score in it and that the board does not declare by name.
+        """
 
 def add_LeaderboardServiceServicer_to_server(servicer: LeaderboardServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -79,8 +79,8 @@ class ModerationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ApproveScore(self, request, context):
-        """Applies a held score once, at its original time. Safe to repeat. If every period that it falls in has closed, it
-        fails with PERIOD_CLOSED and the score stays held.
+        """Applies a held score once, at its original time. Safe to repeat. A closed period gets a new revision. If every
+        period that it falls in has expired or has disqualified the player, it fails with PERIOD_CLOSED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -101,7 +101,7 @@ class ModerationServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UnhidePlayer(self, request, context):
-        """Puts a hidden player back in the ladders that are still open, with their scores and tie times.
+        """Puts a hidden player back with their scores and tie times. A period that closed meanwhile gets a new revision.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,15 +36,15 @@ class ModerationServiceStub:
     ListHeldScores: _grpc.UnaryUnaryMultiCallable[_moderation_pb2.ListHeldScoresRequest, _moderation_pb2.ListHeldScoresResponse]
     """Returns the scores that are held, by board and player, and each player's oldest first."""
     ApproveScore: _grpc.UnaryUnaryMultiCallable[_moderation_pb2.ApproveScoreRequest, _moderation_pb2.ApproveScoreResponse]
-    """Applies a held score once, at its original time. Safe to repeat. If every period that it falls in has closed, it
-    fails with PERIOD_CLOSED and the score stays held.
+    """Applies a held score once, at its original time. Safe to repeat. A closed period gets a new revision. If every
+    period that it falls in has expired or has disqualified the player, it fails with PERIOD_CLOSED.
     """
     RejectScore: _grpc.UnaryUnaryMultiCallable[_moderation_pb2.RejectScoreRequest, _moderation_pb2.RejectScoreResponse]
     """Discards a held score. Safe to repeat."""
     HidePlayer: _grpc.UnaryUnaryMultiCallable[_moderation_pb2.HidePlayerRequest, _moderation_pb2.HidePlayerResponse]
     """Takes a player off the open ladders of all boards. Their scores are kept, and go on counting unseen."""
     UnhidePlayer: _grpc.UnaryUnaryMultiCallable[_moderation_pb2.UnhidePlayerRequest, _moderation_pb2.UnhidePlayerResponse]
-    """Puts a hidden player back in the ladders that are still open, with their scores and tie times."""
+    """Puts a hidden player back with their scores and tie times. A period that closed meanwhile gets a new revision."""
     ListHiddenPlayers: _grpc.UnaryUnaryMultiCallable[_moderation_pb2.ListHiddenPlayersRequest, _moderation_pb2.ListHiddenPlayersResponse]
     """Returns the hidden players, by id."""
 
@@ -56,15 +56,15 @@ class ModerationServiceAsyncStub(ModerationServiceStub):
     ListHeldScores: _aio.UnaryUnaryMultiCallable[_moderation_pb2.ListHeldScoresRequest, _moderation_pb2.ListHeldScoresResponse]  # type: ignore[assignment]
     """Returns the scores that are held, by board and player, and each player's oldest first."""
     ApproveScore: _aio.UnaryUnaryMultiCallable[_moderation_pb2.ApproveScoreRequest, _moderation_pb2.ApproveScoreResponse]  # type: ignore[assignment]
-    """Applies a held score once, at its original time. Safe to repeat. If every period that it falls in has closed, it
-    fails with PERIOD_CLOSED and the score stays held.
+    """Applies a held score once, at its original time. Safe to repeat. A closed period gets a new revision. If every
+    period that it falls in has expired or has disqualified the player, it fails with PERIOD_CLOSED.
     """
     RejectScore: _aio.UnaryUnaryMultiCallable[_moderation_pb2.RejectScoreRequest, _moderation_pb2.RejectScoreResponse]  # type: ignore[assignment]
     """Discards a held score. Safe to repeat."""
     HidePlayer: _aio.UnaryUnaryMultiCallable[_moderation_pb2.HidePlayerRequest, _moderation_pb2.HidePlayerResponse]  # type: ignore[assignment]
     """Takes a player off the open ladders of all boards. Their scores are kept, and go on counting unseen."""
     UnhidePlayer: _aio.UnaryUnaryMultiCallable[_moderation_pb2.UnhidePlayerRequest, _moderation_pb2.UnhidePlayerResponse]  # type: ignore[assignment]
-    """Puts a hidden player back in the ladders that are still open, with their scores and tie times."""
+    """Puts a hidden player back with their scores and tie times. A period that closed meanwhile gets a new revision."""
     ListHiddenPlayers: _aio.UnaryUnaryMultiCallable[_moderation_pb2.ListHiddenPlayersRequest, _moderation_pb2.ListHiddenPlayersResponse]  # type: ignore[assignment]
     """Returns the hidden players, by id."""
 
@@ -85,8 +85,8 @@ class ModerationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _moderation_pb2.ApproveScoreRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_moderation_pb2.ApproveScoreResponse, _abc.Awaitable[_moderation_pb2.ApproveScoreResponse]]:
-        """Applies a held score once, at its original time. Safe to repeat. If every period that it falls in has closed, it
-        fails with PERIOD_CLOSED and the score stays held.
+        """Applies a held score once, at its original time. Safe to repeat. A closed period gets a new revision. If every
+        period that it falls in has expired or has disqualified the player, it fails with PERIOD_CLOSED.
         """
 
     @_abc_1.abstractmethod
@@ -111,7 +111,7 @@ class ModerationServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _moderation_pb2.UnhidePlayerRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_moderation_pb2.UnhidePlayerResponse, _abc.Awaitable[_moderation_pb2.UnhidePlayerResponse]]:
-        """Puts a hidden player back in the ladders that are still open, with their scores and tie times."""
+        """Puts a hidden player back with their scores and tie times. A period that closed meanwhile gets a new revision."""
 
     @_abc_1.abstractmethod
     def ListHiddenPlayers(

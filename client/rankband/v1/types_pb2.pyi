@@ -151,6 +151,8 @@ class _PeriodStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PeriodSta
     """Its standings are final."""
     PERIOD_STATE_EXPIRED: _PeriodState.ValueType  # 4
     """Its standings were dropped, as the board's retention asks."""
+    PERIOD_STATE_UPCOMING: _PeriodState.ValueType  # 5
+    """It has not begun."""
 
 class PeriodState(_PeriodState, metaclass=_PeriodStateEnumTypeWrapper):
     """How far a period is on its way to being final."""
@@ -165,6 +167,8 @@ PERIOD_STATE_CLOSED: PeriodState.ValueType  # 3
 """Its standings are final."""
 PERIOD_STATE_EXPIRED: PeriodState.ValueType  # 4
 """Its standings were dropped, as the board's retention asks."""
+PERIOD_STATE_UPCOMING: PeriodState.ValueType  # 5
+"""It has not begun."""
 Global___PeriodState: _TypeAlias = PeriodState  # noqa: Y015
 
 @_typing.final
@@ -328,7 +332,9 @@ class Board(_message.Message):
 
     @_builtins.property
     def exclusive_dimensions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Dimensions, such as "region", in which a player has one segment at a time and takes their open scores along."""
+        """Dimensions, such as "region", in which a player has one segment at a time. A submission that names another
+        moves their scores in the periods that have not ended, and one that names none feeds the one that they are in.
+        """
 
     @_builtins.property
     def verify_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
@@ -509,6 +515,36 @@ class Period(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__start_us) -> _WhichOneofReturnType__start_us | None: ...
 
 Global___Period: _TypeAlias = Period  # noqa: Y015
+
+@_typing.final
+class Revision(_message.Message):
+    """A revision of a closed period's standings."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BOARD_FIELD_NUMBER: _builtins.int
+    PERIOD_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    board: _builtins.str
+    """The board's name."""
+    period: _builtins.str
+    """The period's name."""
+    revision: _builtins.int
+    """The revision's number."""
+    def __init__(
+        self,
+        *,
+        board: _builtins.str = ...,
+        period: _builtins.str = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "period", b"period", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Revision: _TypeAlias = Revision  # noqa: Y015
 
 @_typing.final
 class Entry(_message.Message):

@@ -138,6 +138,7 @@ RULES = {
     _LEADERBOARD + "ListPlayerEntries": Rule(Scope.PLAYER, lambda r: (r.board,) if r.board else (), _own),
     _ADMIN + "ListBoards": Rule(Scope.SERVICE, lambda _: ()),
     _LEADERBOARD + "GetRankForScore": Rule(Scope.SERVICE, _ladder),
+    _LEADERBOARD + "ScanEntries": Rule(Scope.SERVICE, _ladder),
     _LEADERBOARD + "StreamStandings": Rule(Scope.SERVICE, _ladder),
     _LEADERBOARD + "GetDisplayNames": Rule(Scope.SERVICE),
     _LEADERBOARD + "SubmitScore": Rule(Scope.SERVER, lambda r: (r.submission.board,)),

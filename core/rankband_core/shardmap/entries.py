@@ -57,12 +57,15 @@ class BoardEntry(Struct, frozen=True, omit_defaults=True):
     pending: BoardVersion | None = None  # won here, and takes effect once the store has it
 
 
-class Edition(Struct, frozen=True):
-    """One whole copy of a period's final standings in the store."""
+class Edition(Struct, frozen=True, omit_defaults=True):
+    """One whole copy of a period's final standings in the store, and the revisions that amend it."""
 
     id: str
     shelves: int
-    ladders: int
+    ladders: int  # in the copy
+    amendments: int = 0  # revisions after the copy's own
+    last: str = ""  # the name of the latest one's last item: see `amendments`
+    new_ladders: int = 0  # that those began
 
 
 class PeriodEntry(Struct, frozen=True, omit_defaults=True):
@@ -71,10 +74,14 @@ class PeriodEntry(Struct, frozen=True, omit_defaults=True):
     """
 
     state: Literal["closing", "copied", "closed", "expired"]
-    editions: tuple[Edition, ...] = ()  # revision 1 first
+    editions: tuple[Edition, ...] = ()  # one, but format 1 made another for each revision
     closed_us: int = 0
-    draft: Edition | None = None  # a closed period's next revision, while it is written
+    draft: Edition | None = None  # the edition as of a closed period's next revision, while that is written
     drafted: bool = False  # it is whole, and takes effect once the store knows
+
+    @property
+    def revision(self) -> int:
+        return sum(1 + edition.amendments for edition in self.editions)
 
 
 class Ingest(Struct, frozen=True, omit_defaults=True):

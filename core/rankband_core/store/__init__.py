@@ -67,8 +67,8 @@ class Store(Protocol):
     async def fetch(self, shelf: str, names: Sequence[str]) -> dict[str, bytes]:
         """Those of the named items that exist."""
 
-    async def swap_item(self, shelf: str, name: str, old: bytes, new: bytes) -> None:
-        """Replaces an item only if it is still `old`; read it again to know."""
+    async def swap_item(self, shelf: str, name: str, old: bytes | None, new: bytes) -> None:
+        """Replaces an item only if it is still `old`, or with None writes one that is absent; read it again to know."""
 
     def read_shelf(self, shelf: str, prefix: str = "") -> AsyncIterator[tuple[str, bytes]]:
         """Yields every item whose name starts so, by name, in bounded memory."""

@@ -184,7 +184,7 @@ class CassandraStore:
             found.update(await self._run("named_items", shelf, names[start : start + PAGE_ROWS]))
         return found
 
-    async def swap_item(self, shelf: str, name: str, old: bytes, new: bytes) -> None:
+    async def swap_item(self, shelf: str, name: str, old: bytes | None, new: bytes) -> None:
         await self._run("swap_item", new, shelf, name, old)
 
     async def read_shelf(self, shelf: str, prefix: str = "") -> AsyncIterator[tuple[str, bytes]]:

@@ -128,9 +128,11 @@ class SqliteStore:
             found.update(await self._file.read(query, shelf, *some))
         return found
 
-    async def swap_item(self, shelf: str, name: str, old: bytes, new: bytes) -> None:
+    async def swap_item(self, shelf: str, name: str, old: bytes | None, new: bytes) -> None:
+        if old is None:
+            return await self._file.write(("INSERT OR IGNORE INTO items VALUES (?, ?, ?)", (shelf, name, new)))
         query = "UPDATE items SET item = ? WHERE shelf = ? AND name = ? AND item = ?"
-        await self._file.write((query, (new, shelf, name, old)))
+        return await self._file.write((query, (new, shelf, name, old)))
 
     async def read_shelf(self, shelf: str, prefix: str = "") -> AsyncIterator[tuple[str, bytes]]:
         query = "SELECT name, item FROM items WHERE shelf = ? AND name {} ? AND name < ? ORDER BY name"

@@ -7,15 +7,19 @@ from typing import NamedTuple
 from zlib import crc32
 
 from rankband.v1 import audit_pb2 as api
-from rankband_core import formats, journals, limits, revisions
+from rankband_core import formats, journals, limits
 from rankband_core.boards import Board
 from rankband_core.calls import Inspect
+from rankband_core.closed_period import ClosedPeriod
 from rankband_core.context import Context
 from rankband_core.errors import invalid
-from rankband_core.formats import BOARDS_SHELF, BoardVersion, Change
+from rankband_core.final_cache import Cache
+from rankband_core.formats import BOARDS_SHELF, Action, BoardVersion, Change
 from rankband_core.names import NAME, NAME_RULE, board_of
-from rankband_core.revisions import in_groups
-from rankband_router.audit.telling import tell_change, tell_effect, tell_step
+from rankband_core.soundings import in_groups
+from rankband_core.spots import Ask
+from rankband_core.targets import target_named
+from rankband_router.audit.telling import steps, tell_change, tell_effect, tell_step
 from rankband_router.fields import at_most, player_id
 from rankband_router.homes import ask_home
 from rankband_router.tokens import decode_token, encode_token
@@ -50,12 +54,14 @@ class _Boards:
 
     async def tell(self, change: Change, time_us: int, only: str) -> api.Change | None:
         """One with no board of its own, such as hiding, can have effects in several."""
+        if change.write.action is Action.PUBLISH:
+            return None
         board = await self.get(change.write.board)
         if board:
             return tell_change(change, time_us, board) if only in ("", board.name) else None
         told = tell_change(change, time_us, None)
         del told.effects[:]
-        told.effects.extend([tell_step(effect, await self.get(board_of(effect[0]))) for effect in change.effects])
+        told.effects.extend([tell_step(effect, await self.get(board_of(effect[0]))) for effect in steps(change)])
         return told if not only or any(effect.ladder.board == only for effect in told.effects) else None
 
 
@@ -118,11 +124,13 @@ class History:
             board, entry = view.boards_by_id.get(board_of(period)), view.periods.get(period)
             if not (board and entry and entry.state == "closed"):
                 return []
-            return [
-                holding(place.ladder, place.row[2], board, revision, place.row[0])
-                for revision, edition in enumerate(entry.editions, 1)
-                for place in await revisions.places(self._store, board, period, edition, player)
-            ]
+            latest, found = await ClosedPeriod.open(Cache(self._store, view), board, period, entry), []
+            for standings in map(latest.at, latest.revisions_of(player)):
+                for name, record in (await standings.records([player])).get(player, {}).items():
+                    place = (target := target_named(board, name)).place(target.layout.key(record, player))
+                    [spots] = await (await standings.ladder(name)).spots([Ask(name, [place])])
+                    found.append(holding(name, record, board, standings.revision, (spots.before[0] or 0) + 1))
+            return found
 
         async for found in in_groups(finals_of, sorted(view.periods)):
             for one in found:

@@ -16,6 +16,7 @@ from rankband_core.keys import unpack_time
 from rankband_core.names import (
     DISPLAY_NAMES,
     HIDDEN,
+    UNPUBLISHED,
     held_table,
     is_ladder,
     ladder_parts,
@@ -39,7 +40,7 @@ def tell_change(change: Change, time_us: int, board: Board | None) -> api.Change
         action=action,
         caller=write.caller,
         event_id=given_event_id(write),
-        effects=[tell_step(effect, board) for effect in change.effects],
+        effects=[tell_step(effect, board) for effect in steps(change)],
     )
     if write.action in _WITH_REASON:
         told.reason = write.metadata.decode()
@@ -57,6 +58,11 @@ def tell_change(change: Change, time_us: int, board: Board | None) -> api.Change
         held = (after for table, _, after in change.effects if table == held_table(write.board))
         told.reason = "".join(formats.decode(scores, list[Held])[-1].reason for scores in held)
     return told
+
+
+def steps(change: Change) -> list[Effect]:
+    """A change's effects, without the home's own note of what it has yet to publish."""
+    return [effect for effect in change.all_effects if effect[0] != UNPUBLISHED]
 
 
 def tell_step(effect: Effect, board: Board | None) -> api.Effect:

@@ -13,7 +13,9 @@ from rankband_core.formats import Change, Write
 from rankband_core.keys import slot_of
 from rankband_core.names import ERASING
 from rankband_core.shardmap.lease import Lease, LifeEnded
+from rankband_node.admin.amending import Amender
 from rankband_node.admin.eraser import Eraser
+from rankband_node.admin.publisher import Publisher
 from rankband_node.admin.voiding import Voider
 from rankband_node.home.home import Home
 from rankband_node.state import erasures
@@ -31,6 +33,8 @@ class Errands:
         self._home = home
         self._lease = lease
         self._eraser = Eraser(context, home, lease)
+        self._amender = Amender(context, home)
+        self._publisher = Publisher(context, home, lease)
         self._tasks = asyncio.TaskGroup()
         self._started = asyncio.Event()
         self._running = 0
@@ -38,6 +42,7 @@ class Errands:
 
     async def run(self) -> None:
         async with self._tasks:
+            self._tasks.create_task(self._publisher.run())
             self._started.set()
             while True:
                 await asyncio.sleep(_TURN_S)
@@ -45,14 +50,21 @@ class Errands:
                     with suppress(Failure):
                         await self._resume(slot)
 
-    async def answer(self, call: calls.Inspect | calls.Void | calls.Note | calls.Erase | calls.Resnapshot) -> object:
+    async def answer(self, call: calls.Errand) -> object:
         await self._started.wait()
         match call:
             case calls.Inspect(player):
                 return self._holdings(player)
             case calls.Void(write, dry_run):
-                voider = Voider(self._context, self._home, self._writable(write), write)
-                return await _outcome(self._start(partial(voider.void, dry_run)))
+                voider = Voider(self._context, self._home, self._amender, slot := self._writable(write), write)
+                voided, periods = await _outcome(self._start(partial(voider.void, dry_run)))
+                voided.revisions = {} if dry_run else await self._publisher.published(slot, write.player, periods)
+                return voided
+            case calls.Amend(write):
+                slot = self._writable(write)
+                amended, periods = await _outcome(self._start(partial(self._amender.amend, slot, write)))
+                amended.revisions = await self._publisher.published(slot, write.player, periods)
+                return amended
             case calls.Note(write):
                 await _outcome(self._start(partial(self._note, write)))
             case calls.Erase(write):
@@ -80,9 +92,8 @@ class Errands:
     async def _note(self, write: Write) -> None:
         async with self._home.writer.between_batches:
             slot = self._writable(write)
-            # With no head, the player has been erased meanwhile.
-            if (head := slot.heads.get(write.player)) and not slot.value(ERASING, write.player):
-                await self._home.writer.commit_apart([Change(write, [], head, b"")])
+            if erasures.erased_at(slot.erased, write.player) < write.time and not slot.value(ERASING, write.player):
+                await self._home.writer.commit_apart([Change(write, [], slot.heads.get(write.player, b""), b"")])
 
     async def _resnapshot(self, position: int) -> None:
         for slot in self._home.serving:

@@ -13,7 +13,7 @@ from rankband_core import formats, journals
 from rankband_core.context import Context
 from rankband_core.formats import Entry
 from rankband_core.names import pointer, pointer_parts
-from rankband_core.revisions import in_groups
+from rankband_core.soundings import in_groups
 from rankband_node.admin.rewriting import rewrite
 
 # The pointers that are yet to be cut. A chain with a cut entry in it no longer leads to the earlier ones.

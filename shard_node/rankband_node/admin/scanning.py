@@ -1,19 +1,25 @@
-"""Lists tables that hold few players, such as the quarantine, in the order of table and player."""
+"""Reads whole tables of a home's slots: the quarantine, the hidden players, or a ladder for an export."""
 
+import asyncio
 from collections.abc import Sequence
 from heapq import nsmallest
+from itertools import compress
 
-from rankband_core.calls import Scan, Scanned
+from rankband_core.calls import CountHeld, Dump, Dumped, Scan, Scanned
 from rankband_core.errors import Refused
+from rankband_core.names import DISPLAY_NAMES, board_of, held_table
+from rankband_node.rules.referee import held_list
+from rankband_node.state.groups import group_in
 from rankband_node.state.slot import Slot
 
 _REPLY_BYTES = 1 << 20
+# A reply ends after this many rows, and has under twice as many: 14 MB of the largest, and a few milliseconds of work.
+_DUMP_ROWS = 5_000
 
 
 def scan(call: Scan, served: Sequence[Slot | None]) -> Scanned:
-    slots = [slot for number in call.slots if (slot := served[number])]
-    if len(slots) < len(call.slots):
-        raise Refused("a slot is not served here")
+    """In the order of table and player, for tables that hold few."""
+    slots = _served(call.slots, served)
     rows: list[tuple[int, bytes, bytes]] = []
     size = 0
     for index, name in enumerate(call.tables):
@@ -31,3 +37,43 @@ def scan(call: Scan, served: Sequence[Slot | None]) -> Scanned:
             rows.append((index, player, value))
             size += len(value)
     return Scanned(rows, more=False)
+
+
+async def count_held(call: CountHeld, served: Sequence[Slot | None]) -> int:
+    table, prefix, count = held_table(board_of(call.period)), call.period + "/", 0
+    for slot in _served(call.slots, served):
+        if values := slot.tables.get(table):
+            scores = [held for value in values.values() for held in held_list(value)]
+            count += sum(any(ladder.startswith(prefix) for ladder in held.write.ladders) for held in scores)
+            await asyncio.sleep(0)
+    return count
+
+
+def dump(call: Dump, served: Sequence[Slot | None]) -> Dumped:
+    """A large slot is read by rows, which a player keeps for as long as the slot stays here, whatever their score."""
+    reply, (epoch, start), looked_at = Dumped([], [], [], 0, (0, 0)), call.resume, 0
+    for slot in _served(call.slots, served):
+        if start and slot.epoch != epoch:
+            raise Refused("the slot has been loaded again")
+        table, end = slot.held(call.ladder), start + _DUMP_ROWS
+        whole = not start and len(table) <= _DUMP_ROWS
+        players = list(table) if whole else slot.members.players(slot.members.rows()[start:end])
+        group = group_in(slot, players)
+        records = group.values(call.ladder)
+        reply.players += compress(players, records)
+        reply.records += filter(None, records)
+        reply.names += compress(group.values(DISPLAY_NAMES), records) if call.names else ()
+        if not whole and end < slot.members.size:
+            reply.resume = slot.epoch, end
+            break
+        reply.slots, start, looked_at = reply.slots + 1, 0, looked_at + len(players)
+        if looked_at >= _DUMP_ROWS:
+            break
+    return reply
+
+
+def _served(numbers: list[int], served: Sequence[Slot | None]) -> list[Slot]:
+    slots = [slot for number in numbers if (slot := served[number])]
+    if len(slots) < len(numbers):
+        raise Refused("a slot is not served here")
+    return slots

@@ -3,18 +3,32 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 from os.path import commonprefix
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rankband_core import finals, formats, revisions
+from rankband_core import amendments, finals, formats, revisions
 from rankband_core.boards import Board
 from rankband_core.context import Context
-from rankband_core.finals import FINALS_SHELF, PAGE_FENCES, Manifest, Row
+from rankband_core.finals import BLOCK_ROWS, FINALS_SHELF, PAGE_FENCES, Manifest, Row
 from rankband_core.keys import END
 from rankband_core.names import board_of
-from rankband_core.revisions import Place, in_groups
 from rankband_core.shardmap.entries import Edition
+from rankband_core.soundings import in_groups
 from rankband_node.admin.rewriting import rewrite
+
+
+class Place(NamedTuple):
+    """Where a player's row is in a whole copy."""
+
+    edition: Edition
+    ladder: str
+    position: int
+    record: bytes
+
+    @property
+    def block(self) -> int:
+        return self.position // BLOCK_ROWS
 
 
 class StandingsCutter:
@@ -28,7 +42,7 @@ class StandingsCutter:
         self._still_home = still_home
 
     async def cut(self) -> None:
-        view, done = self._view, set[str]()
+        view, done = self._view, set[Edition]()
         while True:
             shelves = [shelf for shelf in await self._store.shelves() if shelf.startswith(FINALS_SHELF)]
             await view.sync()
@@ -38,29 +52,53 @@ class StandingsCutter:
                 (board, period, edition)
                 for period, entry in view.periods.items()
                 for edition in entry.editions
-                if edition.id not in done and (board := view.boards_by_id.get(board_of(period)))
+                if edition not in done and (board := view.boards_by_id.get(board_of(period)))
             ]
             await self._still_home()
             if not editions:
                 break
             async for _ in in_groups(lambda job: self._cut_edition(*job), editions):
                 pass
-            done.update(edition.id for _, _, edition in editions)
+            done.update(edition for _, _, edition in editions)
         # Editions that lost, and those of deleted boards, until they are swept away.
+        listed = {edition.id for edition in done}
         for shelf in shelves:
-            if finals.shelf_owner(shelf)[1] not in done:
+            if finals.shelf_owner(shelf)[1] not in listed:
                 await self._cut_unlisted(shelf)
 
     async def _cut_edition(self, board: Board, period: str, edition: Edition) -> None:
         # The row goes last, as it is what a later attempt finds.
-        for place in await revisions.places(self._store, board, period, edition, self._player):
-            await self._cut_indexes(board, place)
-            await self._edit(finals.address(edition, place.ladder, "rows", place.block), self._without_row)
+        manifests = await finals.manifests(self._store, period, edition)
+        async for place in in_groups(lambda name: self._find(board, edition, name, manifests[name]), manifests):
+            if place:
+                await self._cut_indexes(board, place)
+                await self._edit(finals.address(edition, place.ladder, "rows", place.block), self._without_row)
+        await self._cut_amendments(amendments.shelf_of(period, edition))
+
+    async def _find(self, board: Board, edition: Edition, ladder: str, manifest: Manifest) -> Place | None:
+        """By two small reads. Items may be missing, as expired standings are dropped meanwhile."""
+        player, blocks = self._player, [0]
+        if manifest.buckets:
+            number, mark = finals.player_hash(board, player, manifest.buckets)
+            bucket = await self._fetch(finals.address(edition, ladder, "players", number))
+            blocks = list(finals.blocks_in(formats.decode(bucket, bytes), mark)) if bucket else []
+        for block in blocks:
+            data = await self._fetch(finals.address(edition, ladder, "rows", block))
+            for offset, row in enumerate(formats.decode(data, list[Row | None]) if data and player in data else ()):
+                if row and row[1] == player:
+                    return Place(edition, ladder, block * BLOCK_ROWS + offset, row[2])
+        return None
+
+    async def _cut_amendments(self, shelf: str) -> None:
+        async for name, data in self._store.read_shelf(shelf):
+            if self._player in data:
+                await self._still_home()
+                await self._edit((shelf, name), partial(amendments.without, player=self._player))
 
     async def _cut_indexes(self, board: Board, place: Place) -> None:
-        """Clears the checksum, and moves on a fence that reaches into the id, as one does among equal keys."""
+        """Notes the gap, clears the checksum, and moves on a fence that reaches into the id, as among equal keys."""
         address, layout = partial(finals.address, place.edition, place.ladder), board.layout(place.ladder)
-        key, moved = layout.key(place.row[2], self._player), None
+        key, moved = layout.key(place.record, self._player), None
 
         def gives_away(fence: bytes) -> bool:
             return len(fence) > layout.reached_end and key.startswith(fence)
@@ -77,7 +115,9 @@ class StandingsCutter:
 
         def edit_manifest(data: bytes) -> bytes:
             manifest = formats.decode(data, Manifest)
-            return formats.encode(replace(manifest, checksum="", fences=refenced(manifest.fences)))
+            known = manifest.checksum or manifest.gaps is not None
+            gaps = sorted({*(manifest.gaps or ()), place.position}) if known else None
+            return formats.encode(replace(manifest, checksum="", fences=refenced(manifest.fences), gaps=gaps))
 
         await self._edit(address("manifest"), edit_manifest)
         if moved:
@@ -95,6 +135,8 @@ class StandingsCutter:
 
     async def _cut_unlisted(self, shelf: str) -> None:
         """Nothing reads these, or else they are being written without the player."""
+        if shelf.endswith(amendments.SHELF_END):
+            await self._cut_amendments(shelf)
         async for name, data in self._store.read_shelf(shelf, "rows/"):
             if self._player in data:
                 await self._still_home()

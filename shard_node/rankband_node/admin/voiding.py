@@ -5,16 +5,18 @@ so a player who keeps submitting can neither change under the void nor starve it
 """
 
 from rankband_core import journals, limits
-from rankband_core.boards import Board
 from rankband_core.calls import Voided
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Change, Write
-from rankband_core.names import HIDDEN, is_ladder, ladder_parts
+from rankband_core.names import HIDDEN, UNPUBLISHED, is_ladder, period_of, period_parts
+from rankband_node.admin.amending import Amender
 from rankband_node.home.home import Home
-from rankband_node.rules import hiding
+from rankband_node.rules import closed_records, hiding
+from rankband_node.rules.closed_records import Closed, periods_in
 from rankband_node.rules.replaying import Search, replay, scored_table
 from rankband_node.state import erasures
+from rankband_node.state.event_ids import digest_of, id_hash
 from rankband_node.state.slot import Slot
 
 _CATCH_UPS = 3
@@ -23,10 +25,11 @@ _CATCH_UPS = 3
 class Voider:
     """For one void."""
 
-    def __init__(self, context: Context, home: Home, slot: Slot, write: Write) -> None:
+    def __init__(self, context: Context, home: Home, amender: Amender, slot: Slot, write: Write) -> None:
         self._context = context
         self._view = context.view
         self._home = home
+        self._amender = amender
         self._slot = slot
         self._write = write
         self._head = b""  # that the search began from
@@ -35,19 +38,31 @@ class Voider:
         self._taken: list[Change] = []  # the board's changes from there to the head, newest first
         self._entries = 0
 
-    async def void(self, dry_run: bool) -> Voided:
+    async def void(self, dry_run: bool) -> tuple[Voided, list[str]]:
+        """With the closed periods that it changes."""
+        slot, player = self._slot, self._write.player
         for _ in range(_CATCH_UPS):
             await self._catch_up()
-        async with self._home.writer.between_batches:
+        periods = self._periods()
+        async with self._amender.holding(slot, player, lambda: periods) as closed:
+            shut = [period for period in periods if period in self._view.periods]
             await self._catch_up()
-            self._home.require(self._slot)
-            voided = self._decide()
-            if (event := self._search.event) and not dry_run:
-                # The mark again, so that the event stays a duplicate for a whole retry window from now.
-                change = Change(self._write, voided.effects, self._head, event.mark.ljust(12, b"\0"))
+            self._home.require(slot)
+            if periods != self._periods() or shut != [period for period in periods if period in self._view.periods]:
+                raise Failure(Reason.NOT_READY, "player: their history changed meanwhile; try again")
+            if self._search.repeated:
+                return Voided([], repeated=True, closed=[]), []
+            change = closed_records.set_apart(self._decide(closed), slot, closed, self._view)
+            if not dry_run:
                 await self._home.writer.commit_apart([change])
         await self._home.courier.confirmed()
-        return voided
+        effects = [effect for effect in change.all_effects if effect[0] != UNPUBLISHED]
+        kept = [period_parts(period)[1] for period in shut if period not in closed]
+        return Voided(effects, repeated=False, closed=kept), periods_in(change.amended)
+
+    def _periods(self) -> list[str]:
+        """Those that the event changed."""
+        return periods_in(self._search.event.all_effects) if self._search.event else []
 
     async def _catch_up(self) -> None:
         head = self._slot.heads.get(self._write.player, b"")
@@ -93,30 +108,21 @@ class Voider:
             why = "no event with this id has counted for this player on this board"
         return Failure(Reason.EVENT_NOT_FOUND, f"event_id: {why}")
 
-    def _decide(self) -> Voided:
-        slot, player, search = self._slot, self._write.player, self._search
-        if search.repeated:
-            return Voided([], repeated=True, closed=[])
+    def _decide(self, closed: Closed) -> Change:
+        slot, player, search, view = self._slot, self._write.player, self._search, self._view
         if search.event is None:
             raise self._not_found()
-        if (board := self._view.boards_by_id.get(self._write.board)) is None:
+        if (board := view.boards_by_id.get(self._write.board)) is None:
             raise Failure(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
-        now = {
-            name: table[player]
-            for stored, table in slot.tables.items()
-            if player in table and (name := scored_table(stored, board))
-        }
-        hidden = slot.value(HIDDEN, player)
+        held = {stored: table[player] for stored, table in slot.tables.items() if player in table}
+        held |= closed_records.lent(slot, player, closed)
+        now = {name: value for stored, value in held.items() if (name := scored_table(stored, board))}
+        hidden, shut = slot.value(HIDDEN, player), view.periods.keys() - closed.keys()
         effects = [
             (hiding.out_of_sight(name) if hidden else name, now.get(name, b""), value)
-            for name, value in replay(search, board, player, now, self._view).items()
-            if value != now.get(name, b"") and self._is_open(name)
+            for name, value in replay(search, board, player, now, view, closed).items()
+            if value != now.get(name, b"") and not (is_ladder(name) and period_of(name) in shut)
         ]
-        return Voided(effects, repeated=False, closed=self._closed(search.event, board))
-
-    def _is_open(self, table: str) -> bool:
-        return not is_ladder(table) or hiding.is_open(table, self._view, self._context.clock.now_us())
-
-    def _closed(self, event: Change, board: Board) -> list[str]:
-        fed = [scored_table(table, board) for table, _, _ in event.effects]
-        return list(dict.fromkeys(ladder_parts(name)[1] for name in fed if not self._is_open(name)))
+        # The mark again, so that the event stays a duplicate for a whole retry window from now.
+        mark = id_hash(player, self._write.event_id, board.seed) + digest_of(search.event.write)
+        return Change(self._write, effects, self._head, mark)

@@ -1,7 +1,7 @@
 """Decides a batch of writes. It reads the slots and the map and changes neither, so it can be run again."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from zlib import crc32
@@ -19,7 +19,7 @@ from rankband_node.rules.referee import Decision, Referee, repeated
 from rankband_node.rules.runs import decide_run
 from rankband_node.rules.sources import TOO_MANY_IDS, Sources
 from rankband_node.state import erasures
-from rankband_node.state.event_ids import differ, digest_of, id_hash
+from rankband_node.state.event_ids import digest_of, id_hash, is_reuse
 from rankband_node.state.groups import MANY, Group, group_of
 from rankband_node.state.slot import Slot
 
@@ -38,7 +38,7 @@ def decide(
     calls: Sequence[list[Write] | Run], slots: Sequence[Slot | None], view: ShardMap
 ) -> tuple[list[Outcomes], Entry, list[Group]]:
     """The outcomes of each call; an entry to journal, which lacks its time and what is confirmed; its runs' players."""
-    batch = _Batch(view)
+    batch = _Batch(view, view.periods)
     sources = Sources(batch.decide, batch.duplicate)
     # Calls that wait together have no order, so runs may go first.
     runs = [
@@ -62,22 +62,30 @@ def decide(
     return outcomes, entry, [group for _, group in whole]
 
 
-def effects_of(slot: Slot, board: Board, write: Write, view: ShardMap) -> list[Effect] | Declined:
-    """What a write that has counted does to this slot, as if no period had closed since."""
-    batch = _Batch(view)
-    batch._shut = {}
-    return batch._effects(slot, board, write)
+def decide_with(
+    slot: Slot, write: Write, view: ShardMap, shut: Container[str], values: Mapping[str, bytes]
+) -> tuple[Outcome, Change | None]:
+    """Decides one write as if only these periods were shut, and its player had these values by table too."""
+    batch = _Batch(view, shut)
+    for table, value in values.items():
+        batch.values[table][write.player] = value
+    return batch.decide(slot, write), next(iter(batch.changes), None)
+
+
+def effects_of(slot: Slot, board: Board, write: Write, view: ShardMap, shut: Container[str]) -> list[Effect] | Declined:
+    """What a write that has counted does to this slot, as if only these periods were shut."""
+    return _Batch(view, shut)._effects(slot, board, write)
 
 
 class _Batch:
     """The slots as the writes decided so far would leave them."""
 
-    def __init__(self, view: ShardMap) -> None:
+    def __init__(self, view: ShardMap, shut: Container[str]) -> None:
         self.changes: list[Change] = []
         self._view = view
         self._hiding = False  # whether the batch has hidden or restored anyone
         self._boards = view.boards_by_id
-        self._shut = view.periods
+        self._shut = shut
         self.values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
         self._still_open: dict[tuple[str, ...], tuple[str, ...]] = {}
         self.digests: dict[bytes, bytes] = {}  # by the hash of an event id
@@ -103,7 +111,7 @@ class _Batch:
         if event_id := write.event_id:
             hashed, digest = id_hash(player, event_id, board.seed if board else slot.seed), digest_of(write)
             if first := self.digests.get(hashed) or slot.event_ids.digest(hashed):
-                return ID_REUSED if differ(first, digest) else self.duplicate(slot, write)
+                return ID_REUSED if is_reuse(first, digest) else self.duplicate(slot, write)
             if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:
                 return TOO_MANY_IDS
         if write.time <= slot.erased_until and (refusal := erasures.refusal(write, slot.erased, slot.tables)):
@@ -133,7 +141,7 @@ class _Batch:
         self._hiding |= board is None
         value = partial(self._value, slot, player=write.player)
         referee = Referee(self._view, slot, value, lambda: {**slot.tables, **self.values})
-        return referee.decide(board, write, self._effects, lambda *given: _Batch(self._view)._effects(*given))
+        return referee.decide(board, write, self._effects, partial(effects_of, view=self._view, shut=self._shut))
 
     def _effects(self, slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
         ladders = self._open(write.ladders) if self._shut else write.ladders

@@ -15,24 +15,23 @@ from rankband_node.state.slot import Slot
 Tables = Callable[[], Iterable[str]]
 
 
-def is_open(ladder: str, view: ShardMap, now_us: int) -> bool:
-    """A period with scores is open until it is marked. One with none is never marked, and goes by the clock."""
-    board, name = view.boards_by_id.get(board_of(ladder)), period_of(ladder)
-    if board is None or name in view.periods:
-        return False
-    if name in view.ladders_of or not (period_name := ladder_parts(ladder)[1]):
-        return True
-    period = board.calendar.named(period_name)
-    return period is not None and now_us < board.calendar.closes_us(period)
+def is_gone(ladder: str, view: ShardMap) -> bool:
+    """Whether nothing can reach it any more: its board is deleted, its season dropped or its standings expired."""
+    board, entry = view.boards_by_id.get(board_of(ladder)), view.periods.get(period_of(ladder))
+    return not (board and board.calendar.named(ladder_parts(ladder)[1])) or bool(entry and entry.state == "expired")
 
 
 def hide(write: Write, value: Value, tables: Tables, view: ShardMap) -> list[Effect]:
     if value(HIDDEN):
         return []
-    now_us = unpack_time(write.time)
-    effects = [(HIDDEN, b"", formats.encode(Hiding(now_us, write.caller, write.metadata.decode())))]
+    effects = [(HIDDEN, b"", formats.encode(Hiding(unpack_time(write.time), write.caller, write.metadata.decode())))]
     for table in tables():
-        if is_ladder(table) and (record := value(table)) and is_open(table, view, now_us):
+        if (
+            is_ladder(table)
+            and (record := value(table))
+            and not is_gone(table, view)
+            and period_of(table) not in view.periods
+        ):
             effects += [(table, record, b""), (hidden_table(table), b"", record)]
     return effects
 
@@ -44,7 +43,7 @@ def unhide(write: Write, value: Value, tables: Tables, view: ShardMap) -> list[E
     for table in tables():
         if (ladder := shown_ladder(table)) and (record := value(table)):
             effects.append((table, record, b""))
-            if is_open(ladder, view, unpack_time(write.time)):
+            if not is_gone(ladder, view):
                 effects.append((ladder, value(ladder), record))
     return effects
 

@@ -16,20 +16,22 @@ from rankband_core.calls import ID_REUSED, Declined, Ruling
 from rankband_core.errors import Reason
 from rankband_core.formats import Action, Effect, Evidence, Held, Write
 from rankband_core.keys import unpack_time
-from rankband_core.names import HIDDEN, is_ladder, ladder_parts, shown_ladder
+from rankband_core.names import HIDDEN, hidden_table, is_ladder, ladder_parts, period_of, shown_ladder
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules import hiding, suspicion
 from rankband_node.rules.hiding import Tables
 from rankband_node.rules.memberships import Value
 from rankband_node.rules.operators import SCORING_ACTIONS
 from rankband_node.rules.suspicion import Breach, Pace
-from rankband_node.state.event_ids import differ, digest_of
+from rankband_node.state.event_ids import digest_of, is_reuse
 from rankband_node.state.slot import Slot
 
 Scoring = Callable[[Slot, Board, Write], list[Effect] | Declined]
 
 _NOT_HELD = Declined(Reason.SCORE_NOT_HELD, "id: no such score is held; it may have been approved or rejected")
-_TOO_LATE = Declined(Reason.PERIOD_CLOSED, "id: every period that the score falls in has closed, so it stays held")
+_TOO_LATE = Declined(
+    Reason.PERIOD_CLOSED, "id: every period that the score falls in has expired or has disqualified the player"
+)
 _TOO_MANY_LADDERS = Declined(Reason.LIMIT_REACHED, "segments: the player has too many that nobody else is in")
 
 
@@ -64,7 +66,7 @@ class Referee:
             return self._review(board, write, score)
         if write.evidence and (held := held_as(write, self._value)):
             # A retry that has outlasted the memory of its event id.
-            if differ(digest_of(held.write), digest_of(write)):
+            if is_reuse(digest_of(held.write), digest_of(write)):
                 return ID_REUSED
             return Decision(replace(write, action=Action.HOLD), [], Ruling(held=held, duplicate=True))
         effects = score(write)
@@ -119,7 +121,7 @@ class Referee:
         before = self._value(table)
         # The slot comes first, so that an id alone can be found without asking every node.
         held_id = f"{self._slot.number:02x}{xxh3_64_hexdigest(before + formats.encode(write), board.seed)[:12]}"
-        scores = _held_list(before)
+        scores = held_list(before)
         # The times rise, so that a page token can name a place in the list.
         held_us = max(evidence.now_us, scores[-1].held_us + 1) if scores else evidence.now_us
         scores.append(held := Held(held_id, *breach, held_us, replace(write, evidence=None)))
@@ -137,7 +139,7 @@ class Referee:
     ) -> Decision | Declined:
         assert write.evidence
         table = names.held_table(board.id)
-        scores = _held_list(before := self._value(table))
+        scores = held_list(before := self._value(table))
         held = next((one for one in scores if one.id == write.evidence.held_id), None)
         if held is None:
             return _NOT_HELD
@@ -149,13 +151,13 @@ class Referee:
         )
         if write.action is Action.REJECT:
             return Decision(replace(event, action=Action.REJECT), [release], Ruling())
-        now_us = write.evidence.now_us
-        shut = [ladder for ladder in event.ladders if not hiding.is_open(ladder, self._view, now_us)]
-        event.ladders = tuple(ladder for ladder in event.ladders if ladder not in shut)
+        periods = dict.fromkeys(ladder_parts(ladder)[1] for ladder in event.ladders)
+        event.ladders = tuple(ladder for ladder in event.ladders if not hiding.is_gone(ladder, self._view))
         effects = score(event) if event.ladders else _TOO_LATE
         if isinstance(effects, Declined):
-            return effects
-        missed = list(dict.fromkeys(ladder_parts(ladder)[1] for ladder in shut))
+            return _TOO_LATE if effects.reason is Reason.PERIOD_CLOSED else effects
+        reached = {ladder_parts(ladder)[1] for ladder, _, _ in _fed(effects)}
+        missed = [period for period in periods if period not in reached]
         return Decision(event, [*self._as_stored(effects), release], Ruling(_fed(effects), self._hidden, missed=missed))
 
     def _as_stored(self, effects: list[Effect]) -> list[Effect]:
@@ -166,13 +168,14 @@ class Referee:
         live = self._view.ladders
         if all(before or table in live for table, before, _ in _fed(effects)):
             return False
-        own = [t for t in self._tables() if (ladder := shown_ladder(t)) and ladder not in live and self._value(t)]
+        unlisted = [ladder for ladder in map(shown_ladder, self._tables()) if ladder and ladder not in live]
+        own = [one for one in unlisted if period_of(one) not in self._view.periods and self._value(hidden_table(one))]
         return len(own) >= limits.HIDDEN_LADDERS_MAX
 
 
 def held_as(write: Write, value: Value) -> Held | None:
     """The held score that this write repeats."""
-    for held in _held_list(value(names.held_table(write.board))) if write.board else ():
+    for held in held_list(value(names.held_table(write.board))) if write.board else ():
         first = held.write
         if write.event_id and write.event_id == first.event_id:
             return held
@@ -186,21 +189,21 @@ def repeated(write: Write, ladders: list[str], value: Value) -> Ruling | None:
     if held := held_as(write, value):
         return Ruling(held=held, duplicate=True)
     if write.action in SCORING_ACTIONS and value(HIDDEN):
-        records = [(ladder, value(names.hidden_table(ladder))) for ladder in ladders]
+        records = [(ladder, value(hidden_table(ladder))) for ladder in ladders]
         return Ruling([(ladder, record, record) for ladder, record in records if record], hidden=True, duplicate=True)
     return None
 
 
 def lapsed(table: str, view: ShardMap, now_us: int) -> bool:
-    """Whether a table can never be read again: an old hour's paces, or hidden records of a period that is over."""
+    """Whether a table can never be read again: an old hour's paces, or hidden records of a period that is gone."""
     if (hour := names.pace_hour(table)) is not None:
         # One hour more than is read, for routers whose clocks are behind.
         return hour < now_us // names.HOUR_US - 2
     ladder = shown_ladder(table)
-    return bool(ladder) and not hiding.is_open(ladder, view, now_us)
+    return bool(ladder) and hiding.is_gone(ladder, view)
 
 
-def _held_list(data: bytes) -> list[Held]:
+def held_list(data: bytes) -> list[Held]:
     return formats.decode(data, list[Held]) if data else []
 
 

@@ -4,13 +4,14 @@ Their changes are taken newest first, back to that event. A later void of an ear
 that one, because the records before the first event still held it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from rankband_core.boards import Board
 from rankband_core.calls import Declined
 from rankband_core.formats import Action, Change, Snapshot
 from rankband_core.names import is_ladder, membership_table, shown_ladder
 from rankband_core.shardmap.view import ShardMap
+from rankband_node.rules.closed_records import periods_in
 from rankband_node.rules.decide import effects_of
 from rankband_node.rules.operators import SCORING_ACTIONS
 from rankband_node.state.slot import Memory, Slot
@@ -55,15 +56,19 @@ def scored_table(table: str, board: Board) -> str:
     return table if is_ladder(table) or table.startswith(membership_table(board.id, "")) else shown_ladder(table)
 
 
-def replay(search: Search, board: Board, player: bytes, now: Mapping[str, bytes], view: ShardMap) -> dict[str, bytes]:
-    """The player's values by table, from those that they have `now`. Closed ladders are in it too, and mean nothing."""
+def replay(
+    search: Search, board: Board, player: bytes, now: Mapping[str, bytes], view: ShardMap, closed: Collection[str]
+) -> dict[str, bytes]:
+    """The player's values by table, from those that they have `now`. Of closed periods, only these come out right."""
     values = dict(now)
     for change, _ in search.changes:
-        values.update((name, before) for table, before, _ in change.effects if (name := scored_table(table, board)))
+        values.update((name, before) for table, before, _ in change.all_effects if (name := scored_table(table, board)))
     slot = Slot(0, 0, Snapshot({name: {player: value} for name, value in values.items()}), Memory(0))
     for change, counts in reversed(search.changes):
+        # A change that left a period alone may have come after its close.
+        shut = set(closed).difference(periods_in(change.all_effects)) if closed else ()
         # What would have been refused, such as a sum that overflows without the event, counts for nothing.
-        if counts and not isinstance(effects := effects_of(slot, board, change.write, view), Declined):
+        if counts and not isinstance(effects := effects_of(slot, board, change.write, view, shut), Declined):
             for table, _, after in effects:
                 slot.tables[table][player] = after
     return {name: table[player] for name, table in slot.tables.items()}

@@ -1,6 +1,8 @@
 """A slot's memory of recent event ids: a mark for each, dropped a generation at a time.
 
-A mark is a 72-bit hash of the id, then a 24-bit digest of the write's content, which tells a retry from a reuse.
+A mark is a 72-bit hash of the id, then a digest that tells a retry from a reuse: three bytes for the write's score or
+text, and one for its segments. A retry may well have another time or metadata, so those are left out.
+
 A slot has about four million at most, so a false match is rarer than one in 10^14. Marks name no player, and one
 player's spread over all the buckets, so a hot player costs no more than a crowd.
 """
@@ -18,8 +20,7 @@ from rankband_core.formats import ID_HASH_BYTES, MARK_BYTES, Action, Generation,
 from rankband_core.segments import named_segments
 from rankband_node.state.buckets import Indexes, Pool, Table, read_tag, tags_of
 
-_DIGEST_BYTES = MARK_BYTES - ID_HASH_BYTES
-UNKNOWN_DIGEST = bytes(_DIGEST_BYTES)
+_UNKNOWN, _NO_SEGMENTS = bytes(MARK_BYTES - ID_HASH_BYTES), b"\0"
 _TEXTS = (Action.RENAME, Action.ANNOTATE)
 
 
@@ -29,24 +30,24 @@ def id_hash(player: bytes, event_id: bytes, seed: int) -> bytes:
 
 
 def digests(like: Write, contents: Iterable[bytes]) -> list[bytes]:
-    """For writes like this one, each with its score or text. A retry may well have another time or metadata."""
-    seed = _segments_seed(like.ladders)
-    return [xxh32_digest(content, seed)[:_DIGEST_BYTES] for content in contents]
+    """For writes like this one, each with its score or text."""
+    segments = _segments_digest(like.ladders)
+    return [xxh32_digest(content)[:3] + segments for content in contents]
 
 
 def digest_of(write: Write) -> bytes:
-    if write.score and not write.ladders:  # Its periods have closed, and its segments went with their ladders.
-        return UNKNOWN_DIGEST
     return digests(write, [write.metadata if write.action in _TEXTS else write.score])[0]
 
 
-def differ(digest: bytes, other: bytes) -> bool:
-    return digest != other and UNKNOWN_DIGEST not in (digest, other)
+def is_reuse(first: bytes, again: bytes) -> bool:
+    """Of two digests. A repeat that names no segment asks for nothing that the first has not done."""
+    return first not in (again, _UNKNOWN) and again != first[:3] + _NO_SEGMENTS
 
 
 @lru_cache(maxsize=1 << 14)
-def _segments_seed(ladders: tuple[str, ...]) -> int:
-    return crc32("\n".join(sorted(named_segments(ladders))).encode())
+def _segments_digest(ladders: tuple[str, ...]) -> bytes:
+    named = sorted(named_segments(ladders))
+    return bytes([1 + crc32("\n".join(named).encode()) % 255]) if named else _NO_SEGMENTS
 
 
 class _Generation(Struct, gc=False):

@@ -1,12 +1,15 @@
 import csv
 import io
+import random
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rankband import submission
-from rankband_cli.transfer.exporting import export
 from rankband_core import limits
 from tests.harness.up import RANKBAND, clean_environment
 
@@ -71,18 +74,24 @@ def test_any_board_comes_back_unchanged(command, client, saved, new_board, entri
     assert everything(client, second) == everything(client, first)
 
 
-def test_a_player_who_falls_during_an_export_is_written_once(client, new_board, capsys):
-    board = new_board(operator="set")
-    client.submit_many(submission(board, f"p{number}", 100 - number) for number in range(6))
+def test_an_export_under_writes_has_every_player_once_with_ranks_from_one(command, client, new_board):
+    board, players, stop = new_board(operator="set"), [f"p{number}" for number in range(12_000)], threading.Event()
+    client.submit_many(submission(board, player, number) for number, player in enumerate(players))
 
-    def pages():
-        for page in client.pages(board, 2, details=True):
-            yield page
-            client.submit(board, "p0", 1)
+    def keep_writing(chance):
+        while not stop.is_set():
+            client.submit_many(submission(board, one, chance.randrange(12_000)) for one in chance.sample(players, 500))
 
-    export(client.get_board(board), pages(), bom=False)
-    rows = csv.DictReader(io.StringIO(capsys.readouterr().out))
-    assert [(row["player"], row["score"]) for row in rows] == [(f"p{n}", str(100 - n)) for n in range(6)]
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(keep_writing, random.Random(1))
+        try:
+            rows = list(csv.DictReader(io.StringIO(command("export", board).out)))
+        finally:
+            stop.set()
+    writing.result()
+    assert sorted(row["player"] for row in rows) == sorted(players)
+    assert [int(row["rank"]) for row in rows] == list(range(1, len(players) + 1))
+    assert all(int(one["score"]) >= int(other["score"]) for one, other in pairwise(rows))
 
 
 def test_a_closed_pipe_ends_it_quietly(client, address, new_board):
