@@ -90,12 +90,21 @@ class Damaged(Unreachable):
         super().__init__(f"{what} is damaged: {how}. Repair the store, or restore a backup")
 
 
+class Denied(Unreachable):
+    """A login or a certificate was not accepted. A starting process exits, and a running one keeps trying."""
+
+
 class Refused(Exception):
     """A peer did nothing: it could not be connected to, or the shard map has moved on."""
 
 
 class Misconfigured(Exception):
     """A process cannot run as it is set up. The message tells the operator what to do."""
+
+
+def cause_of(error: BaseException) -> str:
+    """Never empty, though a timeout or a reset connection has no text of its own."""
+    return str(error) or ("timed out" if isinstance(error, TimeoutError) else type(error).__name__)
 
 
 def invalid(field: str, problem: str) -> Failure:
