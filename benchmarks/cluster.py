@@ -96,7 +96,7 @@ def _cold_start_s(cluster: Cluster) -> tuple[float, float]:
     for role in roles:
         role.launch()
     for role in roles:
-        role.wait_serving()
+        role.wait_ready()
     loading_s = timed(cluster.wait_whole)
     return time.monotonic() - began, loading_s
 

@@ -38,7 +38,7 @@ def run(options: Options) -> Iterator[Figure]:
         with_one: dict[str, float] = {}
         for count in _NODE_COUNTS:
             for node in [cluster.add_node(wait=False) for _ in range(count - len(cluster.nodes))]:
-                node.wait_serving()
+                node.wait_ready()
             cluster.wait_whole()
             rebalance(cluster.address)
             roles = {

@@ -17,7 +17,8 @@ from rankband_core.wire.receiving import peer_service
 from rankband_core.wire.transport import GrpcTransport
 from rankband_node.redis_link import connect
 from tests.harness.cluster import Cluster, Redis
-from tests.harness.server_process import free_ports, make_certificate
+from tests.harness.ports import free_ports
+from tests.harness.server_process import make_certificate
 from tests.harness.tokens import SECRET, Provider, token
 
 pytestmark = pytest.mark.xdist_group("auth")

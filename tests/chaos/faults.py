@@ -17,7 +17,7 @@ class Fault(NamedTuple):
     kind: str
     victim: str  # no two faults have the same one at once
     harm: Callable
-    restarts: bool = False  # to mend it starts a process, which needs the other faults to be over
+    restarted: object = None  # the process that mending launches, which may be ready only when all faults are over
 
 
 def kinds(cluster):
@@ -29,7 +29,9 @@ def kinds(cluster):
     found = {}
 
     def add(kind, victims, harm, restarts=False):
-        found[kind] = [Fault(kind, name, partial(harm, victim), restarts) for name, victim in victims]
+        found[kind] = [
+            Fault(kind, name, partial(harm, victim), victim if restarts else None) for name, victim in victims
+        ]
 
     for group, victims in groups.items():
         add(f"kill -9 {group}", victims, _killed, restarts=True)
@@ -60,7 +62,7 @@ def _killed(process):
     assert "Traceback" not in output, output
     with process.log.with_suffix(".earlier").open("a") as earlier:  # A start empties the log.
         earlier.write(output)
-    process.start()
+    process.launch()
 
 
 @contextlib.contextmanager

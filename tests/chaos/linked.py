@@ -2,7 +2,6 @@
 
 from tests.harness.cluster import Cluster, Role
 from tests.harness.proxy import Proxy
-from tests.harness.server_process import free_ports
 
 
 class LinkedCluster(Cluster):
@@ -19,7 +18,6 @@ class LinkedCluster(Cluster):
 
     def _add(self, others, role, flags, wait):
         added = Role(self.folder, role, f"{role}-{len(others) + 1}", flags, self.variables())
-        [added.port] = free_ports(1)
         targets = {"callers": [added.address], "etcd": self.etcd.endpoints}
         if self.cassandra:
             targets["Cassandra"] = [f"127.0.0.1:{self.cassandra.port}"]

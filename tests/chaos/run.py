@@ -35,9 +35,12 @@ def run(cluster, seconds, seed, faults_min=0):
                 f"{now_s:5.0f} s, for {hold_s:.1f} s:", "; ".join(f"{f.kind} ({f.victim})" for f in faults), flush=True
             )
             with contextlib.ExitStack() as harms:
-                for fault in sorted(faults, key=lambda fault: not fault.restarts):
+                for fault in sorted(faults, key=lambda fault: not fault.restarted):
                     harms.enter_context(fault.harm())
                 time.sleep(hold_s)
+            for fault in faults:
+                if fault.restarted:
+                    fault.restarted.wait_ready()
             done += faults
             _recover(cluster, traffic)
     return done, traffic.history

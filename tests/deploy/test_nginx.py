@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from rankband import Client, submission
-from tests.harness.server_process import ServerProcess, free_ports
+from tests.harness.ports import free_ports
+from tests.harness.server_process import ServerProcess
 from tests.harness.up import Up, wait_for
 from tests.harness.web import fetch
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rankband_core.socket_folders import socket_folder
 from tests.docs.examples import ROOT, blocks
-from tests.harness.server_process import free_ports
+from tests.harness.ports import free_ports
 from tests.harness.up import clean_environment
 
 

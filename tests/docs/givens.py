@@ -11,7 +11,8 @@ import redis
 
 from rankband import submission
 from rankband.v1.types_pb2 import PERIOD_STATE_CLOSED
-from tests.harness.server_process import ServerProcess, free_ports
+from tests.harness.ports import free_ports
+from tests.harness.server_process import ServerProcess
 from tests.harness.up import wait_for
 
 # For a Python block that does not make a client of its own.

@@ -22,5 +22,5 @@ def status(client):
     return client.call(pb.GetStatusRequest(), pb.GetStatusResponse)
 
 
-def wait_serving(client):
+def wait_ready(client):
     wait_for(lambda: status(client).serving)

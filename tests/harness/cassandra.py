@@ -5,7 +5,8 @@ import json
 from urllib.parse import urlencode
 
 from tests.harness.jvm import jars, java
-from tests.harness.server_process import ServerProcess, free_ports, make_certificate
+from tests.harness.ports import free_ports
+from tests.harness.server_process import ServerProcess, make_certificate
 
 USER = PASSWORD = "cassandra"
 

@@ -33,8 +33,11 @@ class Redis(ServerProcess):
 
     def start(self):
         self.launch()
-        self.wait_until(self._listens)
+        self.wait_ready()
         return self
+
+    def wait_ready(self):
+        self.wait_until(self._listens)
 
     def _listens(self):
         with socket.socket(socket.AF_UNIX) as probe:
@@ -165,7 +168,7 @@ class Cluster:
             for add in [self.add_node] * nodes + [self.add_router] * routers:
                 add(wait=False)
             for role in self.roles:
-                role.wait_serving()
+                role.wait_ready()
             if nodes:
                 self.wait_whole()
             self._held = self._held.pop_all()

@@ -7,7 +7,8 @@ from aetcd import rpc
 
 from rankband_cli.local.etcd import etcd_command
 from rankband_core.shardmap.etcd import EtcdSettings
-from tests.harness.server_process import ServerProcess, free_ports, make_certificate
+from tests.harness.ports import free_ports
+from tests.harness.server_process import ServerProcess, make_certificate
 
 USER, PASSWORD = "game", "etcd-s3cret"
 
@@ -32,6 +33,9 @@ class EtcdMember(ServerProcess):
 
     def start(self):
         self.launch()
+        self.wait_ready()
+
+    def wait_ready(self):
         self.wait_until(self.has_leader)
 
     def wipe(self):
@@ -80,7 +84,7 @@ class Etcd:
         for member in self.members:
             member.launch()
         for member in self.members:
-            member.wait_until(member.has_leader)
+            member.wait_ready()
 
     def kill(self):
         for member in self.members:

@@ -9,8 +9,9 @@ from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaExcepti
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
 
 from tests.harness.jvm import java
+from tests.harness.ports import free_ports
 from tests.harness.proxy import Proxy
-from tests.harness.server_process import ServerProcess, free_ports, make_certificate
+from tests.harness.server_process import ServerProcess, make_certificate
 from tests.harness.up import wait_for
 
 USER, PASSWORD = "game", "kafka-s3cret"

@@ -1,18 +1,11 @@
 """A real server as a child process, which a test can stop, kill, freeze and start again."""
 
-import contextlib
 import signal
-import socket
 import subprocess
 import time
 from typing import NamedTuple
 
 START_TIMEOUT_S = 180
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 class Certificate(NamedTuple):

@@ -12,6 +12,7 @@ import grpc
 import psutil
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from tests.harness.ports import free_ports
 from tests.harness.server_process import ServerProcess
 
 RANKBAND = [sys.executable, "-m", "rankband_cli"]
@@ -61,12 +62,12 @@ def is_gone(process):
 
 
 class RankbandProcess(ServerProcess):
-    """A `rankband` command that serves. Once it has had a port, it keeps it across restarts."""
+    """A `rankband` command that serves. It keeps its port across restarts."""
 
     def __init__(self, log, variables):
         super().__init__(None, log)
         self.variables = variables
-        self.port = 0
+        [self.port] = free_ports(1)
 
     def arguments(self):
         raise NotImplementedError
@@ -77,7 +78,7 @@ class RankbandProcess(ServerProcess):
 
     @property
     def url(self):
-        """Of the HTTP port, which is a new one on each start."""
+        """Of the HTTP port."""
         return wait_for(lambda: re.search(r"http://[\d.]+:\d+", self.output()))[0]
 
     def output(self):
@@ -89,13 +90,13 @@ class RankbandProcess(ServerProcess):
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
 
-    def wait_serving(self):
+    def wait_ready(self):
         self.wait_until(lambda: _SERVING.search(self.output()))
         self.port = int(_SERVING.search(self.output())[1].rpartition(":")[2])
 
     def start(self):
         self.launch()
-        self.wait_serving()
+        self.wait_ready()
         return self
 
     def signal(self, number):
@@ -117,9 +118,11 @@ class Up(RankbandProcess):
         super().__init__(folder / "up.log", variables)
         self.data = folder / "data"
         self.flags = flags
+        # With --cluster, a restarted router listens there again.
+        [self._http_port] = free_ports(1)
 
     def arguments(self):
-        return ["up", "--data", self.data, "--port", self.port, *self.flags]
+        return ["up", "--data", self.data, "--port", self.port, "--http-port", self._http_port, *self.flags]
 
     def stop(self):
         """Returns the exit status."""

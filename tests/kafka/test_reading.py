@@ -37,7 +37,7 @@ def wrong(feed):
 @pytest.fixture(scope="module")
 def ingester(feed, wrong):
     ingester = logging_in(feed, "SCRAM-SHA-512", PASSWORD)
-    ingester.wait_serving()
+    ingester.wait_ready()
     return ingester
 
 

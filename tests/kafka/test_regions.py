@@ -18,7 +18,7 @@ def test_the_global_board_catches_up_with_a_region_that_was_cut_off(kafka, clust
         eu.group = us.group = world_eu.group = world_us.group = ""
         started = [one.ingester(wait=False) for one in (eu, us, world_eu)]
         for ingester in [*started, world_us.ingester(kafka.far.address)]:
-            ingester.wait_serving()
+            ingester.wait_ready()
 
         def play():
             for region in (eu, us):

@@ -60,7 +60,9 @@ async def cluster(
         port, http_port, health = ports[0], ports[1], f"{HOST}:{ports[2]}"
         flags = (f"--http-host={host}", f"--http-port={http_port}", f"--health-listen={health}")
         router = partial(start, "router", "router", port, *flags)
-        await stack.enter_async_context(supervised([router], partial(is_healthy, health)))
+        [child] = await stack.enter_async_context(supervised([router], partial(is_healthy, health)))
+        # Only the first start needs that port, and a restart might find it taken.
+        child.command = [word for word in child.command if not word.startswith("--health-listen")]
         yield context, f"{host}:{port}", f"{'https' if plan.security.tls_cert_file else 'http'}://{host}:{http_port}"
 
 

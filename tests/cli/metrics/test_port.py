@@ -1,8 +1,8 @@
 import pytest
 
 from rankband import BatchError, Client, RankbandError, submission
+from tests.harness.ports import free_ports
 from tests.harness.scraping import Scrape
-from tests.harness.server_process import free_ports
 from tests.harness.up import Up, wait_for
 from tests.harness.web import fetch
 

@@ -9,7 +9,8 @@ from rankband_cli.transfer import sending
 from rankband_cli.transfer.problems import Problems
 from rankband_cli.transfer.sorted_sets import read_sorted_sets
 from rankband_cli.transfer.spool import LANES, Spool
-from tests.harness.server_process import ServerProcess, free_ports
+from tests.harness.ports import free_ports
+from tests.harness.server_process import ServerProcess
 
 
 @pytest.fixture(scope="module")

@@ -3,11 +3,12 @@ import contextlib
 
 import pytest
 
-from rankband_core.errors import Misconfigured, Unreachable
+from rankband_core.errors import Denied, Misconfigured, Unreachable
 from rankband_core.shardmap.etcd import EtcdRegistry, EtcdSettings
 from tests.harness.etcd import PASSWORD, Etcd
 from tests.harness.map_copy import MapCopy
-from tests.harness.server_process import free_ports, make_certificate
+from tests.harness.ports import free_ports
+from tests.harness.server_process import make_certificate
 
 
 @contextlib.asynccontextmanager
@@ -102,7 +103,7 @@ async def test_mutual_tls_with_a_password_and_tokens_that_expire(tmp_path):
             ({"user": None, "password": None}, Misconfigured, "user and password"),
             ({"prefix": "/theirs/"}, Misconfigured, "permission denied"),
             ({"ca_file": tmp_path / "absent"}, Misconfigured, "cannot load"),
-            ({"ca_file": other.cert}, Unreachable, "TLS"),
+            ({"ca_file": other.cert}, Denied, "TLS"),
             ({"cert_file": None, "key_file": None}, Unreachable, "TLS"),
         ):
             with pytest.raises(kind, match=message) as refusal:

@@ -9,7 +9,8 @@ from rankband_core.store import cassandra as cassandra_store
 from rankband_core.store import cassandra_schema, cassandra_session
 from rankband_core.store.opening import open_store
 from tests.harness.cassandra import USER
-from tests.harness.server_process import free_ports, make_certificate
+from tests.harness.ports import free_ports
+from tests.harness.server_process import make_certificate
 from tests.harness.servers import uses_cassandra
 
 pytestmark = uses_cassandra
