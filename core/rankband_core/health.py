@@ -18,14 +18,18 @@ _POLL_S = 0.2
 class Health(health_pb2_grpc.HealthServicer):
     """Asks each time. The library's servicer holds a status that can be stale, and its watches hold up a stop."""
 
-    def __init__(self, names: Sequence[str], is_serving: IsServing) -> None:
+    def __init__(self) -> None:
         self.stopping = False
         self._watchers = 0
-        self._names = {"", *names}
-        self._is_serving = is_serving
+        self._names: set[str] = set()
+        self._is_serving: IsServing | None = None
+
+    def begin(self, names: Sequence[str], is_serving: IsServing) -> None:
+        """Until now, any service was NOT_SERVING."""
+        self._names, self._is_serving = {"", *names}, is_serving
 
     async def Check(self, request: Any, context: Any) -> Any:
-        if request.service not in self._names:
+        if self._is_serving and request.service not in self._names:
             await context.abort(grpc.StatusCode.NOT_FOUND, "no such service is served here")
         return await self._status(request.service)
 
@@ -49,6 +53,8 @@ class Health(health_pb2_grpc.HealthServicer):
 
     async def _status(self, name: str) -> health_pb2.HealthCheckResponse:
         reply = health_pb2.HealthCheckResponse
+        if not self._is_serving:
+            return reply(status=reply.NOT_SERVING)
         if name not in self._names:
             return reply(status=reply.SERVICE_UNKNOWN)
         return reply(status=reply.SERVING if not self.stopping and await self._is_serving() else reply.NOT_SERVING)

@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from functools import partial
 from itertools import islice
 from queue import SimpleQueue
 from typing import Any
@@ -37,9 +38,8 @@ def suits(door: Door) -> bool:
 class NativeServer:
     def __init__(self, address: str, request_bytes_max: int, keepalive_ms: int) -> None:
         """Raises OSError if it cannot listen."""
-        self._front = NativeGrpcFront(
-            address,
-            [],
+        self._new_front = partial(
+            NativeGrpcFront,
             # Calls pile up ahead of every limit if these fall behind, and busy cores are shared out by thread.
             io_threads=4,
             client_key_metadata="authorization",
@@ -47,7 +47,9 @@ class NativeServer:
             keepalive_time_ms=keepalive_ms,
             max_concurrent_streams=_STREAMS_MAX,
         )
+        self._front = self._new_front(address, [])
         self.port = self._front.bound_port
+        self._host = address.rpartition(":")[0]
         self._request_bytes_max = request_bytes_max
         self._methods: list[Method] = []
         self._tasks: dict[int, asyncio.Task[None]] = {}
@@ -57,17 +59,27 @@ class NativeServer:
         self._taken: SimpleQueue[None] = SimpleQueue()
         self._closed = False
 
-    @asynccontextmanager
-    async def serving(self, methods: Iterable[Method], behind: grpc.aio.Server) -> AsyncIterator[None]:
-        """Starts the server behind it, which the block must stop."""
+    async def add(self, methods: Iterable[Method]) -> None:
+        """A front that has started takes no more methods, so a new one takes over its port."""
         self._methods = [method for method in methods if not method.streams]
+        await asyncio.to_thread(self._front.close)
+        self._front = self._new_front(f"{self._host}:{self.port}", [])
+        self._front.add_methods([(method.path, False) for method in self._methods])
+        self._start_front()
+        threading.Thread(target=self._wait_for_calls, args=[asyncio.get_running_loop()], daemon=True).start()
+
+    def _start_front(self) -> None:
+        self._front.set_fallback(self._fallback)
+        self._front.start()
+
+    @asynccontextmanager
+    async def serving(self, behind: grpc.aio.Server) -> AsyncIterator[None]:
+        """Starts the server behind it, which the block must stop."""
         with socket_folder() as folder:
             behind.add_insecure_port(f"unix:{folder}/grpcio")
             await behind.start()
-            self._front.add_methods([(method.path, False) for method in self._methods])
-            self._front.set_fallback(f"{folder}/grpcio")
-            self._front.start()
-            threading.Thread(target=self._wait_for_calls, args=[asyncio.get_running_loop()], daemon=True).start()
+            self._fallback = f"{folder}/grpcio"
+            self._start_front()
             try:
                 yield
             finally:

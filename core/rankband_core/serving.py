@@ -5,19 +5,21 @@ import os
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from rankband_core import limits, native_server
 from rankband_core.auth.gate import Gate
 from rankband_core.auth.settings import OPEN_DOOR, Door
-from rankband_core.errors import Misconfigured
+from rankband_core.errors import Failure, Misconfigured, Reason
 from rankband_core.health import Health, IsServing
 from rankband_core.meters import Meters
 from rankband_core.methods import Method
 from rankband_core.services import Service
+from rankband_core.statuses import status_of
 from rankband_core.stopping import InFlight
 
 GRACE_S = 10.0
@@ -72,6 +74,25 @@ class Listener:
             raise Misconfigured(f"cannot listen on {host}:{port}: choose another port") from None
         self.address = f"{host}:{self.port}"
         self._door = door
+        self._health = Health()
+        self._refusal = _Starting()
+        self._started = False
+
+    @asynccontextmanager
+    async def starting(self) -> AsyncIterator[None]:
+        """Until `serving` begins inside it, health says NOT_SERVING and every call is refused as retryable."""
+        if self._started:
+            yield
+            return
+        self._started = True
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        self._server.add_generic_rpc_handlers([self._refusal])
+        async with AsyncExitStack() as held:
+            await (
+                held.enter_async_context(self._native.serving(self._server)) if self._native else self._server.start()
+            )
+            held.push_async_callback(self._server.stop, None)
+            yield
 
     @asynccontextmanager
     async def serving(
@@ -83,22 +104,30 @@ class Listener:
         meters: Meters | None = None,
     ) -> AsyncIterator[None]:
         """On the way out it takes no more calls, and gives those that it has `grace_s` to finish."""
-        server, names = self._server, [service.descriptor.full_name for service in services]
+        server, names, health = self._server, [service.descriptor.full_name for service in services], self._health
         assert gate or self._door.lacks or not services, "a port that claims to have auth needs a gate"
         calls, gate, meters = InFlight(), gate or Gate(), meters or Meters()
-        methods: list[Method] = []
-        for name, service in zip(names, services, strict=True):
-            own = {method.name: Method(method, handler, calls, gate, meters) for method, handler in service.methods()}
-            handlers = {method_name: method.for_grpcio() for method_name, method in own.items()}
-            server.add_registered_method_handlers(name, handlers)
-            server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
-            methods += own.values()
-        health = Health(names, is_serving)
-        health_pb2_grpc.add_HealthServicer_to_server(health, server)
-        health_name = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
-        reflection.enable_server_reflection([*names, health_name, reflection.SERVICE_NAME], server)
-        async with AsyncExitStack() as held:
-            await (held.enter_async_context(self._native.serving(methods, server)) if self._native else server.start())
+        async with self.starting():
+            methods: list[Method] = []
+            for name, service in zip(names, services, strict=True):
+                own = {each.name: Method(each, handler, calls, gate, meters) for each, handler in service.methods()}
+                handlers = {method_name: method.for_grpcio() for method_name, method in own.items()}
+                server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
+                methods += own.values()
+            if self._native:
+                await self._native.add(methods)
+            health_name = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
+            listing = reflection.aio.ReflectionServicer([*names, health_name, reflection.SERVICE_NAME])
+            handlers = {
+                "ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(
+                    listing.ServerReflectionInfo,
+                    reflection_pb2.ServerReflectionRequest.FromString,
+                    reflection_pb2.ServerReflectionResponse.SerializeToString,
+                )
+            }
+            server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(reflection.SERVICE_NAME, handlers)])
+            health.begin(names, is_serving)
+            self._refusal.over = True
             try:
                 yield
             finally:
@@ -110,6 +139,18 @@ class Listener:
                 except asyncio.CancelledError:
                     await server.stop(None)
                     raise
+
+
+class _Starting(grpc.GenericRpcHandler):
+    """UNIMPLEMENTED would tell a client not to try again."""
+
+    over = False
+
+    def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
+        return None if self.over else grpc.stream_stream_rpc_method_handler(self._refuse)
+
+    async def _refuse(self, requests: Any, context: Any) -> None:
+        await context.abort(*status_of(Failure(Reason.NOT_READY, "this server is starting; try again")))
 
 
 def free_port(host: str, port: int = 0, option: str = "address or port") -> int:

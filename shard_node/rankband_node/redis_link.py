@@ -15,13 +15,14 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import hiredis
 from msgspec import Struct
 
-from rankband_core.errors import Misconfigured, Unreachable
+from rankband_core.errors import Denied, Misconfigured, Unreachable, cause_of
 from rankband_core.shardmap.lease import LifeEnded
 
 T = TypeVar("T")
 _CONNECT_TIMEOUT_S = 3
 _SILENT_SECONDS_MAX = 5
 _JOINED_MIN = 8
+_NOT_YET = ("LOADING", "BUSY", "ERR max number of clients")
 
 
 class WithAll(Struct, gc=False):
@@ -199,8 +200,10 @@ async def connect(url: str, password: str = "", tls: ssl.SSLContext | None = Non
             except BaseException:
                 link.close()
                 raise
-    except OSError as error:  # Timeouts too.
-        raise Unreachable(f"no Redis answers at {name}: {error or 'timed out'}") from None
+    except ssl.SSLCertVerificationError as error:
+        raise Denied(f"the Redis at {name} is not trusted: check --redis-ca-file ({error})") from None
+    except OSError as error:  # Timeouts too, which have no text.
+        raise Unreachable(f"no Redis answers at {name}: {cause_of(error)}") from None
     return link
 
 
@@ -210,6 +213,6 @@ async def _greet(link: Link, user: str, password: str, database: int) -> None:
         commands.append((b"SELECT", database))
     for reply in await link.send([*commands, (b"PING",)], list):
         if isinstance(reply, hiredis.ReplyError):
-            kind = Unreachable if str(reply).startswith("LOADING") else Misconfigured
+            kind = Unreachable if str(reply).startswith(_NOT_YET) else Misconfigured
             # A Redis with no AUTH command repeats its arguments.
             raise kind(f"Redis refused this node: {str(reply).partition(', with args')[0]}")

@@ -144,7 +144,7 @@ def test_an_erasure_survives_a_crash_at_each_step_and_a_restore(tmp_path, monkey
                 patch.setattr(harness, "RANKBAND", [sys.executable, dying.__file__])
                 up.launch()
             if step == "change":  # It is asked for once only.
-                up.wait_serving()
+                up.wait_ready()
                 with grpc.insecure_channel(up.address) as channel, pytest.raises(grpc.RpcError):
                     AuditServiceStub(channel).ErasePlayer(ErasePlayerRequest(player=ann), timeout=60)
             assert up.wait() == -signal.SIGKILL, up.output()

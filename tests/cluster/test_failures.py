@@ -52,7 +52,7 @@ def traffic(cluster, filled):
     for role in (stopped := [role for role in cluster.roles if not role.running]):
         role.launch()
     for role in stopped:
-        role.wait_serving()
+        role.wait_ready()
     cluster.wait_whole()
 
 
@@ -209,7 +209,7 @@ def test_cassandra_alone_brings_everything_back(cluster, traffic):
             role.launch()
         first.flags.pop()
         for role in roles:
-            role.wait_serving()
+            role.wait_ready()
         cluster.wait_whole()
         new = cluster.view()
         assert new.cluster_id != old.cluster_id

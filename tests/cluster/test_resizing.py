@@ -13,7 +13,7 @@ def test_it_grows_to_four_nodes_and_shrinks_again_with_no_failed_request(tmp_pat
     with Cluster(tmp_path, nodes=2) as cluster, Traffic(cluster, 44_000).running(moves_min=3) as traffic:
         client = traffic.client
         for node in [cluster.add_node(wait=False) for _ in range(2)]:
-            node.wait_serving()
+            node.wait_ready()
         finish(client, "Rebalance")
         assert len(shares()) == 4 and all(slots >= 56 and keys >= 8_000 for slots, keys in shares().values()), shares()
         traffic.goes_on()

@@ -7,7 +7,7 @@ from rankband import RankbandError, ladder, submission
 from rankband.v1 import coordinator_pb2 as pb
 from rankband.v1 import leaderboard_pb2 as api
 from tests.coordinator.boards import PLAYERS, call, finish, redis_of
-from tests.harness.bands import bands, split, status, wait_serving
+from tests.harness.bands import bands, split, status, wait_ready
 from tests.harness.up import run_cli, wait_for
 
 pytestmark = pytest.mark.xdist_group("coordinator")
@@ -152,7 +152,7 @@ def test_a_move_to_a_full_redis_fails_clearly_and_loses_nothing(own):
 
 
 def test_status_lists_the_nodes(own):
-    wait_serving(own.client)
+    wait_ready(own.client)
     result = run_cli("status", "--json", RANKBAND_ADDRESS=own.address)
     assert result.returncode == 0
     nodes = json.loads(result.stdout)["nodes"]

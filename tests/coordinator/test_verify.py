@@ -14,7 +14,7 @@ from rankband_core import formats
 from rankband_core.keys import Layout
 from rankband_core.store.sqlite import SqliteStore
 from tests.coordinator.boards import call, finish, redis_of, writing
-from tests.harness.bands import split, wait_serving
+from tests.harness.bands import split, wait_ready
 from tests.harness.up import Up, run_cli
 
 pytestmark = pytest.mark.xdist_group("verify")
@@ -57,7 +57,7 @@ def plant(up, node, remove, add):
 
 
 def check_mended(up):
-    wait_serving(up.client)
+    wait_ready(up.client)
     assert not verify(up.client).findings
     assert [entry.player for entry in up.client.entries("b")] == PLAYERS
 

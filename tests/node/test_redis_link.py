@@ -1,9 +1,12 @@
+import socket
+
 import hiredis
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rankband_core.errors import Misconfigured
+from rankband_core.errors import Misconfigured, Unreachable
+from rankband_node import redis_link
 from rankband_node.redis_link import ForEach, WithAll, _pack, _server
 from tests.simulation.redis import spelled_out
 
@@ -38,3 +41,9 @@ def test_a_bad_url_is_refused_and_not_repeated(url):
     with pytest.raises(Misconfigured, match="--redis") as caught:
         _server(url)
     assert "secret" not in str(caught.value) and not caught.value.__context__
+
+
+async def test_a_silent_server_is_said_to_have_timed_out(monkeypatch):
+    monkeypatch.setattr(redis_link, "_CONNECT_TIMEOUT_S", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Unreachable, match=r"\d: timed out$"):
+        await redis_link.connect(f"redis://127.0.0.1:{silent.getsockname()[1]}")

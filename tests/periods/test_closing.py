@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rankband import Client, submission
-from tests.harness.bands import split, wait_serving
+from tests.harness.bands import split, wait_ready
 from tests.harness.up import Up, run_cli, wait_for
 
 
@@ -99,7 +99,7 @@ def test_a_season_closed_under_writes_with_a_node_killed_is_what_was_acknowledge
             stop.set()
         for writer in writers:
             writer.result()
-        wait_serving(client)
+        wait_ready(client)
         first, second = totals(client)
         everything, told = Counter(), {"S1": Counter(), "S2": Counter()}
         for item, result in acknowledged:

@@ -10,7 +10,7 @@ import pytest
 
 from rankband import Client, RankbandError, submission, to_datetime
 from rankband.v1 import leaderboard_pb2 as api
-from tests.harness.bands import bands, split, wait_serving
+from tests.harness.bands import bands, split, wait_ready
 from tests.harness.up import Up
 
 NOON = 1_749_556_800_000_000
@@ -216,7 +216,7 @@ def test_a_retry_counts_once_when_a_reply_from_redis_is_lost(tmp_path):
             10,
             20,
         ]
-        wait_serving(client)
+        wait_ready(client)
         assert listed(client, "b") == [("ann", 20)]
 
 

@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 )
 
 from rankband import BatchError, Client, submission
-from tests.harness.bands import split, wait_serving
+from tests.harness.bands import split, wait_ready
 from tests.harness.sorted_list import SortedList, rows_of
 from tests.harness.up import Up, wait_for
 
@@ -88,7 +88,7 @@ def test_the_service_is_a_sorted_list(tmp_path):
         @rule(kill=st.booleans())
         def restart(self, kill):
             up.restart(kill)
-            wait_serving(client)
+            wait_ready(client)
             self.faults, done["restarts"] = 1, done["restarts"] + 1
 
         @precondition(may_fail)
@@ -97,7 +97,7 @@ def test_the_service_is_a_sorted_list(tmp_path):
             victim = up.redis_pids()[node]
             os.kill(victim, signal.SIGKILL)
             wait_for(lambda: len(pids := up.redis_pids()) == 3 and victim not in pids)
-            wait_serving(client)
+            wait_ready(client)
             self.faults, done["lost Redis"] = 1, done["lost Redis"] + 1
 
         @rule(size=st.integers(1, 5))

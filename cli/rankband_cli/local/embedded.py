@@ -10,6 +10,7 @@ from rankband_cli.local.readiness import is_whole
 from rankband_cli.metrics.cluster import of_coordinator
 from rankband_cli.metrics.families import Source
 from rankband_cli.metrics.port import serving_metrics
+from rankband_cli.metrics.report import Report
 from rankband_cli.metrics.roles import of_nodes, of_router
 from rankband_cli.running.contexts import following
 from rankband_cli.running.process import background, until
@@ -58,7 +59,9 @@ async def embedded(
             partial(of_nodes, context, nodes),
             partial(of_coordinator, context, coordinator),
         ]
-        await stack.enter_async_context(serving_metrics(plan.metrics, "up", context, is_serving, sources))
+        report = Report()
+        stack.enter_context(report.of_role(context.meters, is_serving, sources))
+        await stack.enter_async_context(serving_metrics(plan.metrics, "up", report))
         await stack.enter_async_context(listener.serving(router.services, is_serving, gate=gate, meters=context.meters))
         await stack.enter_async_context(http.serving(router.services, gate, context.meters))
         await until(is_serving, every_s=0.02)

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -13,11 +14,10 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rankband.security import is_loopback
-from rankband_cli.metrics.families import Source, counter, gauge, histogram
+from rankband_cli.metrics.families import counter, gauge, histogram
+from rankband_cli.metrics.report import Report
 from rankband_cli.running.process import background, until
 from rankband_core.auth.settings import HEALTH_DOOR
-from rankband_core.context import Context
-from rankband_core.health import IsServing
 from rankband_core.web import WebListener
 
 log = logging.getLogger(__name__)
@@ -27,29 +27,23 @@ _REUSE_S = 0.5
 
 
 @asynccontextmanager
-async def serving_metrics(
-    address: tuple[str, int], role: str, context: Context, is_serving: IsServing, sources: Sequence[Source]
-) -> AsyncIterator[None]:
+async def serving_metrics(address: tuple[str, int], role: str, report: Report) -> AsyncIterator[None]:
     listener = WebListener(*address, HEALTH_DOOR, "--metrics-listen")
 
     async def announce() -> None:
         # Not sooner, so that a process which cannot start says one line.
-        await until(is_serving, _REUSE_S)
+        await until(report.is_serving, _REUSE_S)
         log.info("its metrics are at %s/metrics", listener.address)
 
-    scrapes = _Scrapes(role, context, is_serving, sources, is_loopback(address[0]))
+    scrapes = _Scrapes(role, report, is_loopback(address[0]))
     async with listener.running(scrapes.application(), _CONNECTIONS_MAX, grace_s=1), background(announce()):
         yield
 
 
 class _Scrapes:
-    def __init__(
-        self, role: str, context: Context, is_serving: IsServing, sources: Sequence[Source], loopback: bool
-    ) -> None:
+    def __init__(self, role: str, report: Report, loopback: bool) -> None:
         self._info = gauge("info", "Always 1.", {(role, version("rankband")): 1}, "role", "version")
-        self._context = context
-        self._is_serving = is_serving
-        self._sources = sources
+        self._report = report
         self._loopback = loopback
         self._process = ProcessCollector(registry=None)
         self._gathering = asyncio.Lock()
@@ -78,19 +72,18 @@ class _Scrapes:
         return answer
 
     async def _refresh(self) -> None:
-        clock = self._context.clock
         async with self._gathering:
-            if clock.elapsed_s() >= self._fresh_until_s:
+            if time.monotonic() >= self._fresh_until_s:
                 # Together, as each may wait for a node that does not answer.
-                found = await asyncio.gather(self._of_process(), *(source() for source in self._sources))
+                found = await asyncio.gather(self._of_process(), *(source() for source in self._report.sources))
                 self._latest = [family for families in found for family in families]
-                self._fresh_until_s = clock.elapsed_s() + _REUSE_S
+                self._fresh_until_s = time.monotonic() + _REUSE_S
 
     async def _of_process(self) -> list[Metric]:
-        meters, labels = self._context.meters, ("protocol", "method")
+        meters, labels = self._report.meters, ("protocol", "method")
         return [
             self._info,
-            gauge("serving", "1 while its health says SERVING.", await self._is_serving()),
+            gauge("serving", "1 while its health says SERVING.", await self._report.is_serving()),
             histogram("call_seconds", "Time to answer a call that is not a stream.", meters.call_s, *labels),
             counter("call_failures", "Calls that ended in an error.", meters.failures, *labels, "reason"),
             *self._process.collect(),

@@ -1,16 +1,13 @@
 """Makes the `Context` that a process's roles share."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TypeVar
 
 from rankband_cli.running.process import background
+from rankband_cli.running.waiting import wait_for
 from rankband_core.auth.settings import NO_SECURITY, Security
 from rankband_core.clock import SystemClock
 from rankband_core.context import Context, Settings
-from rankband_core.errors import Unreachable
 from rankband_core.peers import Peers, Transport
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.etcd import EtcdRegistry, EtcdSettings
@@ -18,11 +15,6 @@ from rankband_core.shardmap.registry import Registry
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.store import Store
 from rankband_core.wire.transport import GrpcTransport
-
-T = TypeVar("T")
-# Enough for a server that was started at the same moment, and soon over if the address is wrong.
-_START_PATIENCE_S = 2.0
-_RETRY_S = 0.1
 
 
 @asynccontextmanager
@@ -44,7 +36,7 @@ async def clustered(
 ) -> AsyncIterator[Context]:
     """The context of one process of a cluster: the map is in etcd, and peers are called over gRPC."""
     async with AsyncExitStack() as stack:
-        registry = await patiently(lambda: EtcdRegistry.open(etcd))
+        registry = await wait_for("etcd", lambda: EtcdRegistry.open(etcd))
         stack.push_async_callback(registry.close)
         transport = GrpcTransport(security)
         stack.push_async_callback(transport.close)
@@ -57,15 +49,3 @@ async def clustered(
 
         with view.listening(drop_departed):
             yield context
-
-
-async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
-    """For a first connection. Later ones are retried for ever, as the address is then known to be right."""
-    deadline_s = time.monotonic() + _START_PATIENCE_S
-    while True:
-        try:
-            return await attempt()
-        except Unreachable:
-            if time.monotonic() > deadline_s:
-                raise
-        await asyncio.sleep(_RETRY_S)

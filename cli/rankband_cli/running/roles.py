@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING
 
 from rankband_cli.metrics.cluster import of_coordinator
 from rankband_cli.metrics.port import serving_metrics
+from rankband_cli.metrics.report import Report
 from rankband_cli.metrics.roles import of_ingester, of_nodes, of_router
 from rankband_cli.output import print_line
 from rankband_cli.running import addresses
-from rankband_cli.running.contexts import clustered, patiently
+from rankband_cli.running.contexts import clustered
 from rankband_cli.running.echo import Echo
 from rankband_cli.running.process import background, forever, until
+from rankband_cli.running.waiting import wait_for
 from rankband_core.auth.gate import Gate
 from rankband_core.auth.settings import HEALTH_DOOR, Security
 from rankband_core.client_tls import client_context
@@ -72,7 +74,7 @@ async def router(setup: Setup, signals: list[int]) -> None:
     door = setup.security.door_of("router")
     listener = Listener(setup.host, setup.port, door=door, age_s=setup.connection_age_s, busy=True)
     http = HttpListener(setup.http_host, setup.http_port, door)
-    async with _context(setup) as context:
+    async with _reporting(setup, "router", listener) as report, _context(setup) as context:
         role = Router(context)
 
         # Not each node's health too: one that died would take every router out of its load balancer.
@@ -80,14 +82,12 @@ async def router(setup: Setup, signals: list[int]) -> None:
             return role.ready and bool(context.view.lives)
 
         async with (
-            serving_metrics(
-                setup.metrics, "router", context, is_serving, [partial(of_router, context, role.histograms)]
-            ),
             background(role.run()),
             _serving(setup, context, listener, role.services, is_serving, GRACE_S, http.url) as gate,
             http.serving(role.services, gate, context.meters),
         ):
-            await forever()
+            with report.of_role(context.meters, is_serving, [partial(of_router, context, role.histograms)]):
+                await forever()
 
 
 async def node(setup: Setup, signals: list[int]) -> None:
@@ -98,32 +98,38 @@ async def node(setup: Setup, signals: list[int]) -> None:
     listener, address = _peer_listener(setup, "node")
     redis_tls = client_context("Redis", *setup.redis_tls_files) if any(setup.redis_tls_files) else None
     connect_redis = partial(connect, setup.redis, setup.redis_password, redis_tls)
-    # The node checks its Redis too, but only once there is a cluster to join, and it never gives up on an address.
-    with closing(await patiently(connect_redis)) as link:
-        check = SortedSets(link, setup.name, "").refuse_eviction()
-        await Cutoff().wait(check, _REDIS_CHECK_S, "this node's Redis does not answer: check --redis")
-    async with _context(setup) as context:
+
+    async def check_redis() -> None:
+        """The node checks its Redis too, but only once there is a cluster to join."""
+        with closing(await connect_redis()) as link:
+            check = SortedSets(link, setup.name, "").refuse_eviction()
+            await Cutoff().wait(check, _REDIS_CHECK_S, "it has stopped answering")
+
+    async with AsyncExitStack() as stack:
+        report = await stack.enter_async_context(_reporting(setup, "node", listener))
+        await wait_for("its Redis", check_redis)
+        context = await stack.enter_async_context(_context(setup))
         role = Node(context, setup.name, address, connect_redis)
 
         async def is_serving() -> bool:
             return role.alive and not signals
 
         echo = Echo(context, role.receive, setup.advertise and address)
-        services = [peer_service(echo.receive)]
-        metrics = serving_metrics(setup.metrics, "node", context, is_serving, [partial(of_nodes, context, [role])])
-        async with metrics, _serving(setup, context, listener, services, is_serving), background(echo.then(role.run)):
-            try:
-                await forever()
-            finally:
-                if signals == [signal.SIGTERM]:
-                    await _drain(role.leave, context.view, setup.name, setup.drain_timeout_s)
+        await stack.enter_async_context(_serving(setup, context, listener, [peer_service(echo.receive)], is_serving))
+        await stack.enter_async_context(background(echo.then(role.run)))
+        stack.enter_context(report.of_role(context.meters, is_serving, [partial(of_nodes, context, [role])]))
+        try:
+            await forever()
+        finally:
+            if signals == [signal.SIGTERM]:
+                await _drain(role.leave, context.view, setup.name, setup.drain_timeout_s)
 
 
 async def coordinator(setup: Setup, signals: list[int]) -> None:
     from rankband_coordinator.coordinator import Coordinator
 
     listener, address = _peer_listener(setup, "coordinator")
-    async with _context(setup) as context:
+    async with _reporting(setup, "coordinator", listener) as report, _context(setup) as context:
         recover_after_s = setup.settings.lease_s if setup.recover else None
         role = Coordinator(context, setup.name, address, setup.expected_nodes, recover_after_s)
 
@@ -132,10 +138,9 @@ async def coordinator(setup: Setup, signals: list[int]) -> None:
 
         echo = Echo(context, role.receive, setup.advertise and address)
         services = [*role.services, peer_service(echo.receive)]
-        source = partial(of_coordinator, context, role)
-        metrics = serving_metrics(setup.metrics, "coordinator", context, is_serving, [source])
-        async with metrics, _serving(setup, context, listener, services, is_serving), background(echo.then(role.run)):
-            await forever()
+        async with _serving(setup, context, listener, services, is_serving), background(echo.then(role.run)):
+            with report.of_role(context.meters, is_serving, [partial(of_coordinator, context, role)]):
+                await forever()
 
 
 async def ingest(setup: Setup, signals: list[int]) -> None:
@@ -143,16 +148,16 @@ async def ingest(setup: Setup, signals: list[int]) -> None:
 
     assert setup.kafka
     listener = Listener(setup.host, setup.port, door=HEALTH_DOOR)
-    async with _context(setup) as context:
+    async with _reporting(setup, "ingest", listener) as report, _context(setup) as context:
         role = Ingester(context, setup.kafka)
 
         async def is_serving() -> bool:
             return role.ready
 
-        source = partial(of_ingester, role, setup.kafka.topics)
-        metrics = serving_metrics(setup.metrics, "ingest", context, is_serving, [source])
-        async with metrics, _serving(setup, context, listener, [], is_serving), background(role.run()):
-            await forever()
+        # It raises `Unreachable` only before it has read anything.
+        async with _serving(setup, context, listener, [], is_serving), background(wait_for("Kafka", role.run)):
+            with report.of_role(context.meters, is_serving, [partial(of_ingester, role, setup.kafka.topics)]):
+                await forever()
 
 
 ROLES = {"router": router, "node": node, "coordinator": coordinator, "ingest": ingest}
@@ -164,8 +169,20 @@ def _peer_listener(setup: Setup, role: str) -> tuple[Listener, str]:
 
 
 @asynccontextmanager
+async def _reporting(setup: Setup, role: str, listener: Listener) -> AsyncIterator[Report]:
+    """Answers health checks and scrapes from the start, as the role may have long to wait for its servers."""
+    report = Report()
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(serving_metrics(setup.metrics, role, report))
+        if setup.health:
+            await stack.enter_async_context(Listener(*setup.health, door=HEALTH_DOOR).serving([], report.is_serving, 0))
+        await stack.enter_async_context(listener.starting())
+        yield report
+
+
+@asynccontextmanager
 async def _context(setup: Setup) -> AsyncIterator[Context]:
-    store = await patiently(lambda: open_store(setup.store))
+    store = await wait_for("the store", lambda: open_store(setup.store))
     try:
         async with clustered(setup.etcd, store, setup.settings, setup.security) as context:
             yield context
@@ -199,8 +216,6 @@ async def _serving(
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(background(gate.follow_keys()))
         await stack.enter_async_context(listener.serving(services, is_serving, grace_s, gate, context.meters))
-        if setup.health:
-            await stack.enter_async_context(Listener(*setup.health, door=HEALTH_DOOR).serving([], is_serving, 0))
         await stack.enter_async_context(background(announce()))
         yield gate
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import jwt
 
-from rankband_core.errors import Failure, Reason
+from rankband_core.errors import Failure, Reason, cause_of
 
 log = logging.getLogger(__name__)
 REFRESH_S = 300.0
@@ -54,7 +54,7 @@ class KeySet:
             keys = await asyncio.to_thread(self._download)
         except Exception as error:  # Whatever went wrong, the keys that are known stay in use.
             if not self._failing:
-                log.warning("could not fetch the keys at --jwks-url, and will keep trying: %s", error)
+                log.warning("could not fetch the keys at --jwks-url, and will keep trying: %s", cause_of(error))
             self._failing = True
             return
         withdrawn = any(name not in keys or keys[name].key != key.key for name, key in self._keys.items())

@@ -15,7 +15,7 @@ from typing import Any, Self
 import grpc
 from aetcd import rpc
 
-from rankband_core.errors import Misconfigured, Unreachable
+from rankband_core.errors import Denied, Misconfigured, Unreachable
 from rankband_core.shardmap.etcd_client import EtcdClient, EtcdSettings, Member, Rejected
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX, Item, Update
 
@@ -26,6 +26,14 @@ SLOW_TIMEOUT_S = 5.0
 # A watch that has been silent this long checks that its member is still answering.
 QUIET_S = 2.0
 RETRY_S = 0.2
+# Other refusals, such as "too many requests", pass.
+_WRONG_SETTING = {
+    grpc.StatusCode.INVALID_ARGUMENT,
+    grpc.StatusCode.FAILED_PRECONDITION,
+    grpc.StatusCode.PERMISSION_DENIED,
+    grpc.StatusCode.UNAUTHENTICATED,
+    grpc.StatusCode.UNIMPLEMENTED,
+}
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +53,11 @@ class EtcdRegistry:
             await client.call(client.probe)
         except BaseException as error:
             await client.close()
-            if isinstance(error, Rejected):
+            if isinstance(error, Rejected) and error.code in _WRONG_SETTING:
                 raise Misconfigured(f"{error}: check etcd's user and password, and its rights on {prefix}") from None
+            # gRPC passes a TLS error on only as text.
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise Denied(f"{error}: check etcd's TLS settings") from None
             if isinstance(error, Unreachable):
                 raise Unreachable(f"{error}: check that etcd is running, and its endpoints and TLS settings") from None
             raise

@@ -17,12 +17,19 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
-from rankband_core.errors import Unreachable
+from rankband_core.errors import Denied, Unreachable
 from rankband_router.ingest.settings import CONSUMER, KafkaSettings
 
 TIMEOUT_S = 10.0
 _EVENTS_MAX = 1_000
 _LETTERS_KEPT_MS = 30 * 86_400_000
+_DENIALS = (
+    KafkaError._AUTHENTICATION,
+    KafkaError.SASL_AUTHENTICATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.POLICY_VIOLATION,
+)
 
 # A topic's name, and the number of one of its partitions.
 Partition = tuple[str, int]
@@ -36,7 +43,7 @@ class Topic(NamedTuple):
 class Broker:
     def __init__(self, settings: KafkaSettings) -> None:
         self._brokers = settings.brokers
-        self._cause = ""
+        self._cause: KafkaError | None = None
         self._admin = settings.client(AdminClient, {}, {"error_cb": self._note})
 
     async def cluster_id(self) -> str:
@@ -81,14 +88,16 @@ class Broker:
                 return None
             self._admin.poll(0)
             # A refused login or certificate shows in a request only as its timeout.
-            raise Unreachable(f"Kafka at {self._brokers} failed: {self._cause or error.str()}") from None
+            cause = error if self._cause is None else self._cause
+            kind = Denied if _is_denial(cause) else Unreachable
+            raise kind(f"Kafka at {self._brokers} failed: {cause.str()}") from None
         self._admin.poll(0)
-        self._cause = ""
+        self._cause = None
         return answer
 
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._cause = error.str()
+            self._cause = error
 
 
 class Commits:
@@ -117,6 +126,13 @@ class Commits:
             for one in committed
             if is_for(one, topics[one.topic])
         }
+
+
+def _is_denial(error: KafkaError) -> bool:
+    if error.code() == KafkaError._SSL:
+        return "certificate" in error.str()
+    # A connection that breaks during the login has the same code, but a cause of librdkafka's own.
+    return error.code() in _DENIALS and not any(text in error.str() for text in ("Local: Broker", "Local: Timed"))
 
 
 def is_for(committed: TopicPartition, topic: Topic) -> bool:

@@ -1,12 +1,17 @@
 import signal
 import socket
 
+import grpc
 import pytest
 
 from rankband import submission
 from rankband_core.shardmap.entries import CLUSTER
-from tests.harness.cluster import Cluster, Redis
+from tests.harness.cluster import Cluster, Redis, Role
+from tests.harness.ports import free_ports
+from tests.harness.scraping import Scrape
+from tests.harness.server_process import make_certificate
 from tests.harness.up import health, run_cli, wait_for
+from tests.harness.web import fetch
 
 pytestmark = pytest.mark.xdist_group("serve")
 
@@ -77,9 +82,62 @@ def test_a_drain_says_that_it_waits_for_a_coordinator_and_goes_on_with_one(tmp_p
         assert {tenure.node for tenure in cluster.view().slots} == {"node-1"}
 
 
-def test_a_wrong_address_is_one_line(cluster, unused_address):
-    assert "no answer from etcd" in refusal(cluster, "router", "--etcd", unused_address)
-    assert "no Redis answers" in refusal(cluster, "node", "--name", "n", "--redis", f"redis://{unused_address}")
+def test_a_wrong_setting_is_one_line(cluster, tmp_path):
+    stranger = make_certificate(tmp_path, "stranger")
+    (tmp_path / "password").write_text("hunter2")
+    assert "check etcd's TLS settings" in refusal(cluster, "router", "--etcd-ca-file", stranger.cert)
+    assert "user and password" in refusal(cluster, "router", "--etcd-password-file", tmp_path / "password")
+    assert "--redis: give" in refusal(cluster, "node", "--name", "n", "--redis", "localhost:6379")
+
+
+@pytest.mark.parametrize(
+    ("role", "flag", "form", "server"),
+    [
+        ("router", "--etcd", "{}", "etcd"),
+        ("coordinator", "--store", "cassandra://{}/game", "the store"),
+        ("node", "--redis", "redis://{}", "its Redis"),
+        ("ingest", "--kafka", "{}", "Kafka"),
+    ],
+)
+def test_a_role_waits_alive_and_unhealthy_until_a_signal(cluster, tmp_path, unused_address, role, flag, form, server):
+    probes, metrics = (f"127.0.0.1:{port}" for port in free_ports(2))
+    flags = [flag, form.format(unused_address), "--health-listen", probes, "--metrics-listen", metrics]
+    waiter = Role(tmp_path, role, "waiter", [*flags, "--kafka-topics", "scores"], cluster.variables())
+    waiter.launch()
+    try:
+        waiter.wait_until(lambda: f"waiting for {server}: " in waiter.output())
+        assert health(waiter.address) == health(probes) == "NOT_SERVING"
+        assert fetch(f"http://{metrics}", "/live").status == 200
+        assert Scrape(metrics).total("serving") == 0
+        if role == "router":
+            with grpc.insecure_channel(waiter.address) as channel, pytest.raises(grpc.RpcError) as refused:
+                channel.unary_unary("/rankband.v1.LeaderboardService/GetRank")(b"", timeout=20)
+            assert (refused.value.code().name, "is starting" in refused.value.details()) == ("UNAVAILABLE", True)
+        waiter.signal(signal.SIGTERM)
+        assert waiter.wait() == 0
+        assert "Traceback" not in waiter.output()
+    finally:
+        waiter.kill()
+
+
+def test_roles_that_start_before_their_servers_serve_once_those_are_back(tmp_path):
+    with Cluster(tmp_path, nodes=1, lease_s=2) as cluster:
+        client, [node] = cluster.client(), cluster.nodes
+        client.create_board("laps")
+        client.submit("laps", "ann", 7)
+        for process in (*cluster.roles, node.redis, cluster.etcd):
+            process.kill()
+        for role in cluster.roles:
+            role.launch()
+        node.wait_until(lambda: "waiting for its Redis" in node.output())
+        node.redis.start()
+        for role in cluster.roles:
+            role.wait_until(lambda role=role: "waiting for etcd" in role.output())
+        cluster.etcd.start()
+        for role in cluster.roles:
+            role.wait_ready()
+        cluster.wait_whole()
+        assert [entry.score for entry in client.entries("laps")] == [7]
 
 
 def test_the_wrong_store_is_refused(cluster, tmp_path):
