@@ -9,8 +9,9 @@ from functools import partial
 
 from rankband_coordinator.founding import found
 from rankband_coordinator.leader import Leader
+from rankband_core import timekeeping
 from rankband_core.actions import Recorder
-from rankband_core.calls import AskHistograms, Envelope, Forward
+from rankband_core.calls import AskHistograms, AskTime, Envelope, Forward
 from rankband_core.context import Context, persist, why_it_ended
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.forwarding import coordinator_service
@@ -56,6 +57,8 @@ class Coordinator:
 
     async def receive(self, envelope: Envelope) -> object:
         await admit(self._view, envelope)
+        if isinstance(envelope.call, AskTime):
+            return timekeeping.answer(self._context.clock, envelope.call)
         if self._leader is None:
             raise Refused("the coordinator is starting, or no longer leads")
         match envelope.call:

@@ -3,10 +3,11 @@
 import asyncio
 from contextlib import suppress
 
-from rankband_core import journals
-from rankband_core.calls import Resnapshot
+from rankband_core import formats, journals
+from rankband_core.calls import EndBucket, Resnapshot
 from rankband_core.context import Context
 from rankband_core.errors import Damaged
+from rankband_core.formats import Entry
 from rankband_core.journals import DAY_US, Kept
 from rankband_core.keys import SLOTS
 from rankband_core.soundings import in_groups
@@ -28,7 +29,7 @@ class Retention:
         await self._announce(0)
         while True:
             await asyncio.sleep(min(self._retention_s, _TURN_MAX_S))
-            cutoff_us = self._context.clock.now_us() - self._retention_s * 10**6
+            cutoff_us = self._context.clock.confirmed_us() - self._retention_s * 10**6
             await self._drop_entries(cutoff_us)
             for day, shelf in (await journals.action_shelves(self._store)).items():
                 if (day + 1) * DAY_US <= cutoff_us:
@@ -42,6 +43,8 @@ class Retention:
     async def _drop_entries(self, cutoff_us: int) -> None:
         view, store = self._view, self._store
         firsts = await store.journals()
+        for journal in [journal for journal in firsts if journal in view.lives]:
+            await self._end_old_bucket(journal, cutoff_us)
         aged = {journal: await self._aged(journal, first, cutoff_us) for journal, first in firsts.items()}
         aged = {journal: end for journal, end in aged.items() if bucket_of(end) > bucket_of(firsts[journal])}
         if not aged:
@@ -64,6 +67,17 @@ class Retention:
         for journal, end in aged.items():
             needed = [header.position + 1 for header in settled.values() if header.journal == journal]
             await store.drop_journal(journal, min([end, *needed]))
+
+    async def _end_old_bucket(self, journal: str, cutoff_us: int) -> None:
+        """Only whole buckets are dropped, so a quiet node's last changes would be kept for good."""
+        first = first_position(bucket_of(await self._store.last_position(journal)))
+        with suppress(Damaged):
+            async for position, data in self._store.read_journal(journal, first):
+                if journals.time_of(data) > cutoff_us:
+                    return
+                if (entry := formats.decode(data, Entry)).changes or entry.runs:
+                    await self._context.peers.attempt(journal, EndBucket(position), _SNAPSHOTS_TIMEOUT_S)
+                    return
 
     async def _aged(self, journal: str, first: int, cutoff_us: int) -> int:
         """Where the first bucket begins that is not all as old as the cutoff."""

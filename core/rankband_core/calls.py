@@ -4,6 +4,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
+from rankband_core.clock import Reading
 from rankband_core.errors import Reason
 from rankband_core.formats import Effect, Held, Records, Run, Write
 
@@ -236,6 +237,13 @@ class Survey(Call[Soundings]):
     probes: list[Probe]
 
 
+# Any process to a node or the leader.
+
+
+class AskTime(Call[Reading]):
+    own: Reading
+
+
 # Coordinator to node.
 
 
@@ -251,6 +259,7 @@ class Report(Struct):
     delivery_lag_s: float
     snapshot_lag_bytes: int
     trouble: str  # why it refuses writes, if it does
+    clocks: list[Reading] = []  # its own, and those of the processes that have asked it the time
 
 
 class AskReport(Call[Report]):
@@ -263,7 +272,13 @@ class Resnapshot(Call[None]):
     position: int
 
 
-Errand = Inspect | Amend | Void | Note | Erase | Resnapshot
+class EndBucket(Call[None]):
+    """Fills the journal's bucket that has this position with empty entries, so that the retention can drop it."""
+
+    position: int
+
+
+Errand = Inspect | Amend | Void | Note | Erase | Resnapshot | EndBucket
 
 
 class Usage(Struct):

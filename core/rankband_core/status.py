@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from rankband.v1 import coordinator_pb2 as api
-from rankband_core import ingests
+from rankband_core import ingests, timekeeping
 from rankband_core.calls import AskReport, AskUsage, Report, Usage
 from rankband_core.context import Context
 from rankband_core.keys import SLOTS
@@ -21,6 +21,8 @@ async def cluster_status(context: Context) -> api.GetStatusResponse:
     reports, usages = await asyncio.gather(ask_all(context, AskReport()), ask_all(context, AskUsage(brief=True)))
     status = status_of(context.view, reports, usages)
     ingests.describe(status, context.view, context.clock.now_us())
+    clocks = [reading for report in reports.values() for reading in report.clocks]
+    status.warnings.extend(timekeeping.warnings(context.clock, clocks))
     return status
 
 

@@ -99,3 +99,8 @@ groups:
         expr: sum by (job, topic) (increase(rankband_ingest_records_total{fate="dead_letter"}[15m])) > 0
         labels: {severity: warning}
         annotations: {summary: "Events were refused, and went to the dead-letter topic."}
+      - alert: RankbandClockStepped
+        expr: rankband_clock_ahead_seconds != 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "A wall clock has jumped, and is not being followed. Check it within 15 minutes."}

@@ -10,6 +10,7 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.calls import Declined
+from rankband_core.clock import TOLERANCE_US
 from rankband_core.context import Context
 from rankband_core.errors import Failure, invalid
 from rankband_core.formats import Action, Run, Write, refusal
@@ -41,7 +42,9 @@ class Stamps:
 
     def reserve(self, count: int) -> int:
         """The first of this many."""
-        first_us = max(self._clock.now_us(), self._last_us + 1)
+        now_us = self._clock.now_us()
+        # Unless the clock has been put right, when later stamps must not wait for it to catch up.
+        first_us = max(now_us, self._last_us + 1) if self._last_us - now_us < TOLERANCE_US else now_us
         self._last_us = first_us + count - 1
         return first_us
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import psutil
 
-from rankband_core import calls
+from rankband_core import calls, timekeeping
 from rankband_core.context import Context
 from rankband_core.errors import Refused
 from rankband_core.shardmap.entries import Life
@@ -91,6 +91,7 @@ class RunningLife:
             trouble=home.writer.trouble
             or home.damage
             or ("" if self.lease.holds() else "it cannot renew its lease in the shard map"),
+            clocks=timekeeping.readings(self._context.clock),
         )
 
     async def _usage(self, brief: bool) -> calls.Usage:

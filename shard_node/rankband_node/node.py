@@ -9,7 +9,8 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from rankband_core.calls import Envelope
+from rankband_core import timekeeping
+from rankband_core.calls import AskTime, Envelope
 from rankband_core.catalog import join
 from rankband_core.context import Context, persist, why_it_ended
 from rankband_core.cutoff import Cutoff
@@ -49,6 +50,8 @@ class Node:
 
     async def receive(self, envelope: Envelope) -> object:
         await admit(self._view, envelope)
+        if isinstance(envelope.call, AskTime):
+            return timekeeping.answer(self._context.clock, envelope.call)
         running = self._running
         if running is None or running.life.id != envelope.life:
             raise Refused("its node is starting")

@@ -124,13 +124,13 @@ def test_old_entries_go_and_no_score_with_them(tmp_path, ann):
         client.submit("kills", "idle", 1, event_id="old")
         for _ in range(140):
             client.submit("kills", ann, 1)
-        wait_for(lambda: min(positions()) == 129)
-        page = client.call(api.ListHistoryRequest(player=ann), api.ListHistoryResponse)
-        assert (len(page.changes), page.truncated) == (14, True)
+        # The last bucket goes too, although no more changes come to fill it.
+        wait_for(lambda: not list(client.history(ann)))
+        assert client.call(api.ListHistoryRequest(player=ann), api.ListHistoryResponse).truncated
         refused = run_cli("void", "kills", "idle", "--event-id", "old", "--yes", RANKBAND_ADDRESS=up.address)
         assert "retention" in refused.stderr
         journal = json.loads(run_cli("status", "--json", RANKBAND_ADDRESS=up.address).stdout)["journal"]
-        assert (journal["retention_s"], journal["entries"], journal["size_bytes"] > 14 * 100) == (1, 14, True)
+        assert (journal["retention_s"], journal["entries"], journal["size_bytes"] > 0) == (1, len(positions()), True)
         assert run_cli("backup", tmp_path / "copy", "--data", up.data).returncode == 0
 
     restored = Up(tmp_path / "restored", *up.flags)
@@ -140,3 +140,26 @@ def test_old_entries_go_and_no_score_with_them(tmp_path, ann):
         wait_for(lambda: positions() == [1])  # the empty entry that begins the new journal
         client.erase(ann)
         assert files_with(up.data, ann) == []
+
+
+def test_a_deleted_boards_players_leave_the_store_with_the_retention(tmp_path, ann):
+    def stored(text):
+        with closing(sqlite3.connect(up.data / "store.db")) as store:
+            query = "SELECT entry FROM entries UNION ALL SELECT block FROM blocks UNION ALL SELECT item FROM items"
+            return any(text.encode() in value for (value,) in store.execute(query))
+
+    with Up(tmp_path, "--shards", 1, "--journal-retention", "1s") as up, Client(up.address, token="") as client:
+        for board in ("gone", "kept"):
+            client.create_board(board)
+            client.submit(board, "both", 1, metadata=f"on {board}")
+        client.submit_many(submission("gone", f"{ann}-{number}", number) for number in range(10_000))
+        client.submit("gone", ann * 7, 1)
+        client.set_name("named", "Only a name")
+        up.restart()
+        client.delete_board("gone")
+        wait_for(lambda: not (stored(ann) or stored("on gone")))
+        assert run_cli("coordinator", "verify", RANKBAND_ADDRESS=up.address).returncode == 0
+        client.submit("kept", f"{ann}-1", 2)
+        up.restart(kill=True)
+        assert [entry.player for entry in client.entries("kept")] == [f"{ann}-1", "both"]
+        assert client.names(["named"]) == {"named": "Only a name"}

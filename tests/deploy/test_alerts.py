@@ -13,6 +13,7 @@ GET = 'protocol="grpc",method="GetRank"'
 HEALTHY = {
     "up{}": "1x40",
     "rankband_info{}": "1x40",
+    "rankband_clock_ahead_seconds{}": "0x40",
     "rankband_coordinator_leading{}": "1x40",
     "rankband_cluster_serving{}": "1x20 0 1x20",
     'rankband_cluster_nodes{state="down"}': "0x40",
@@ -60,6 +61,7 @@ FAULTS = [
     ("HistogramsOld", {"rankband_histograms_max_age_seconds{}": "0+60x40"}),
     ("IngestBehind", {"rankband_topic_behind_seconds{}": "0+60x40"}),
     ("IngestBehind", {"rankband_topic_has_ingester{}": "0x40"}),
+    ("ClockStepped", {"rankband_clock_ahead_seconds{}": "0x20 -7200x20"}),
     ("DeadLetters", {'rankband_ingest_records_total{fate="dead_letter"}': "0x30 1x10"}),
 ]
 

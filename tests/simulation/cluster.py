@@ -4,11 +4,13 @@ import asyncio
 from functools import partial
 
 from rankband_coordinator.coordinator import Coordinator
+from rankband_core.clock import Clock
 from rankband_core.context import Context, Settings
 from rankband_core.errors import Failure, Reason, Refused, Unreachable, as_failure
 from rankband_core.peers import Peers
 from rankband_core.shardmap.memory import MemoryRegistry
 from rankband_core.shardmap.view import ShardMap
+from rankband_core.timekeeping import Timekeeper
 from rankband_node.node import Node
 from rankband_router.router import Router
 from tests.simulation.loop import Process
@@ -16,7 +18,7 @@ from tests.simulation.network import Network, SimulatedTransport
 from tests.simulation.redis import SimulatedRedis
 from tests.simulation.registry import SimulatedRegistry
 from tests.simulation.store import Replicas, SimulatedStore
-from tests.simulation.world import Clock
+from tests.simulation.world import WallClock
 
 LEASE_S = 2
 NODES = ("node-1", "node-2", "node-3")
@@ -46,10 +48,13 @@ class Cluster:
             self._observer.cancel()
         self._observer = self.world.loop.nobody.spawn(self.view.follow())
 
-    def start(self, *names):
+    def start(self, *names, wrong_clock=False):
+        """A step of a process's clock ends with it, unless `wrong_clock`: a cluster's first has nobody to ask."""
         for name in names:
             if not self.stopped and (name not in self.processes or self.processes[name].dead):
                 self.world.note("start", name)
+                if not wrong_clock:
+                    self.world.clock_steps.pop(name, None)
                 process = self.processes[name] = Process(self.world.loop, name)
                 self.contexts.pop(name, None)
                 process.spawn(self._main(process)).add_done_callback(partial(_never_ends, process))
@@ -108,7 +113,8 @@ class Cluster:
         world, name = self.world, process.name
         view = ShardMap(SimulatedRegistry(world, self.registry, process))
         peers = Peers(view, SimulatedTransport(self.network, process))
-        context = Context(Clock(world), SimulatedStore(self.replicas, process), view, peers, Settings(lease_s=LEASE_S))
+        clock = Clock(WallClock(world, name), name)
+        context = Context(clock, SimulatedStore(self.replicas, process), view, peers, Settings(lease_s=LEASE_S))
         self.contexts[name] = context
         if name in ROUTERS:
             role = Router(context)
@@ -122,6 +128,7 @@ class Cluster:
         with peers.watching():
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(view.follow())
+                tasks.create_task(Timekeeper(context).run())
                 await role.run()
 
 

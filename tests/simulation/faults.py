@@ -77,6 +77,11 @@ class Faults:
         name = self._victim()
         self._soon(name, lambda: self._cluster.pause(name, self._while_s() + 1))
 
+    async def step_clock(self):
+        name, world = self._random.choice(EVERYONE), self._world
+        world.clock_steps[name] = self._random.choice([-1, 1]) * self._random.choice([3, 600, 2 * 86_400]) * 10**6
+        world.loop.outside(world.late(self._while_s()), world.clock_steps.pop, name, None)
+
     async def cut_link(self):
         self._world.cut(self._random.choice(["network", "store", "registry", "watch"]), self._victim(), self._while_s())
 
@@ -124,6 +129,7 @@ _KINDS = [
     Faults.crash_in_recovery,
     Faults.crash_all,
     Faults.pause,
+    Faults.step_clock,
     Faults.cut_link,
     Faults.misdirect,
     Faults.leave_behind,

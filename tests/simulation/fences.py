@@ -230,9 +230,9 @@ FENCES = {
         "rankband_router.walk:Walk.take", "seen.add(player)", "pass", stories.between_two_bands, "clean_pages"
     ),
     "move between segments": Fence(
-        "rankband_node.rules.memberships:place",
-        "now.segment and now.segment != named",
-        "False",
+        "rankband_node.rules.decide:_Batch._effects_with_moves",
+        "for ladder in placing.moves",
+        "for ladder in ()",
         stories.change_region,
         "exact_scores",
     ),

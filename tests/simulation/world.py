@@ -40,6 +40,7 @@ class World:
         self.noise = {}  # by seam
         self.delay_s = 0.002
         self.cuts = {}  # until when, by seam and the process's name, or None for every process
+        self.clock_steps = {}  # how far ahead the wall clock is, by the process's name
         self.quiet_at = 0.0  # when the last late message arrives, or the last cut heals
         self.trace = []  # when, and what
         self.skipped_share = 0.5  # of watches that were cut, which then miss the states in between
@@ -119,17 +120,18 @@ def settle(future, result):
         future.set_result(result)
 
 
-class Clock:
+class WallClock:
     """A process's own: its date is off by a little, and its seconds are a little long or short."""
 
-    def __init__(self, world):
+    def __init__(self, world, name):
         self._loop = world.loop
+        self._steps, self._name = world.clock_steps, name
         self._random = random.Random(world.random.random())
         self._start_us = START_US + self._random.randint(-SKEW_MAX_US, SKEW_MAX_US)
         self._rate = self._random.uniform(0.97, 1.03)
 
     def now_us(self):
-        return self._start_us + int(self._loop.now * 10**6)
+        return self._start_us + int(self._loop.now * 10**6) + self._steps.get(self._name, 0)
 
     def elapsed_s(self):
         return self._loop.now * self._rate

@@ -18,6 +18,7 @@ from rankband_cli.metrics.families import counter, gauge, histogram
 from rankband_cli.metrics.report import Report
 from rankband_cli.running.process import background, until
 from rankband_core.auth.settings import HEALTH_DOOR
+from rankband_core.clock import PROCESS_CLOCK
 from rankband_core.web import WebListener
 
 log = logging.getLogger(__name__)
@@ -80,11 +81,15 @@ class _Scrapes:
                 self._fresh_until_s = time.monotonic() + _REUSE_S
 
     async def _of_process(self) -> list[Metric]:
-        meters, labels = self._report.meters, ("protocol", "method")
+        meters, clock, labels = self._report.meters, PROCESS_CLOCK, ("protocol", "method")
         return [
             self._info,
             gauge("serving", "1 while its health says SERVING.", await self._report.is_serving()),
             histogram("call_seconds", "Time to answer a call that is not a stream.", meters.call_s, *labels),
             counter("call_failures", "Calls that ended in an error.", meters.failures, *labels, "reason"),
+            gauge(
+                "clock_ahead_seconds", "How far its wall clock is from its time.", clock.reading().wall_ahead_us / 1e6
+            ),
+            counter("clock_steps", "Jumps of its wall clock.", clock.steps),
             *self._process.collect(),
         ]

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from rankband_cli.running.process import background
 from rankband_cli.running.waiting import wait_for
 from rankband_core.auth.settings import NO_SECURITY, Security
-from rankband_core.clock import SystemClock
+from rankband_core.clock import PROCESS_CLOCK
 from rankband_core.context import Context, Settings
 from rankband_core.peers import Peers, Transport
 from rankband_core.shardmap import entries
@@ -14,6 +14,7 @@ from rankband_core.shardmap.etcd import EtcdRegistry, EtcdSettings
 from rankband_core.shardmap.registry import Registry
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.store import Store
+from rankband_core.timekeeping import Timekeeper
 from rankband_core.wire.transport import GrpcTransport
 
 
@@ -21,13 +22,16 @@ from rankband_core.wire.transport import GrpcTransport
 async def following(
     registry: Registry, store: Store, transport: Transport, settings: Settings
 ) -> AsyncIterator[Context]:
-    """A context whose copy of the shard map is loaded, and is kept current."""
+    """A context whose copy of the shard map is loaded and whose time is checked, and which keeps both current."""
     view = ShardMap(registry)
     peers = Peers(view, transport)
     with peers.watching():
         async with background(view.follow()):
             await view.until(lambda: view.loaded)
-            yield Context(SystemClock(), store, view, peers, settings)
+            timekeeper = Timekeeper(context := Context(PROCESS_CLOCK, store, view, peers, settings))
+            await timekeeper.compare()
+            async with background(timekeeper.run()):
+                yield context
 
 
 @asynccontextmanager

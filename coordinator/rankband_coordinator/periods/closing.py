@@ -68,7 +68,7 @@ class Closing:
 
     async def _mark(self) -> None:
         while True:
-            due = due_periods(self._view, self._context.clock.now_us())
+            due = due_periods(self._view, self._context.clock.confirmed_us())
             if not await self._swap_by_board(dict.fromkeys(islice(due, _PERIODS_AT_ONCE), PeriodEntry("closing"))):
                 await asyncio.sleep(_TURN_S)
 
@@ -131,7 +131,7 @@ class Closing:
             await self._sweep()
             for _ in range(_SWEEP_EVERY_TURNS):
                 await asyncio.sleep(_EXPIRE_EVERY_S)
-                names = expired_periods(view, self._context.clock.now_us())
+                names = expired_periods(view, self._context.clock.confirmed_us())
                 if await self._swap_by_board({name: replace(view.periods[name], state="expired") for name in names}):
                     # Routers must hear of it first, or they would take a missing manifest for an empty ladder.
                     await asyncio.sleep(_EXPIRE_EVERY_S)

@@ -10,10 +10,10 @@ rests on a clock alone:
 """
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
+from rankband_core.clock import PROCESS_CLOCK
 from rankband_core.store import BLOCK_BYTES_MAX, BUCKET_ENTRIES, LAST_CHARACTER, Header
 from rankband_core.store.buckets import bucket_of, first_position
 from rankband_core.store.cassandra_schema import connect
@@ -209,7 +209,7 @@ class CassandraStore:
     async def _next_stamp(self, shelf: str) -> int:
         """A timestamp above that of every write to the shelf that has returned, on any machine."""
         seen = [stamp for (stamp,) in await self._run("stamp", shelf)]
-        stamp = self._last_stamp = max(time.time_ns() // 1000, max([self._last_stamp, *seen]) + 1)
+        stamp = self._last_stamp = max(PROCESS_CLOCK.now_us(), max([self._last_stamp, *seen]) + 1)
         await self._run("put_stamp", stamp, stamp, shelf)
         return stamp
 

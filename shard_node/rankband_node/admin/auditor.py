@@ -104,6 +104,8 @@ class Auditor:
                 one, other = mine.get(name, {}).copy(), theirs.get(name, {}).copy()
                 if one == other or self._view.dropped(name) or lapsed(name, self._view, self._context.clock.now_us()):
                     continue
+                if name == HEADS:  # The heads of past players go with no journal entry.
+                    other = {player: head for player, head in other.items() if player in one or _has_any(slot, player)}
                 for player in sorted({player for player, _ in one.items() ^ other.items()} - reported):
                     heads = slot.heads.get(player, b""), copy.heads.get(player, b"")
                     if not any(head > began and head.startswith(journal) for head in heads):
@@ -174,3 +176,7 @@ class Auditor:
             self._audit.faults.append(fault)
         else:
             self._audit.truncated = True
+
+
+def _has_any(slot: Slot, player: bytes) -> bool:
+    return any(player in table for table in slot.tables.values())

@@ -13,8 +13,10 @@ from rankband_core.formats import Change, Write
 from rankband_core.keys import slot_of
 from rankband_core.names import ERASING
 from rankband_core.shardmap.lease import Lease, LifeEnded
+from rankband_core.store.buckets import bucket_of
 from rankband_node.admin.amending import Amender
 from rankband_node.admin.eraser import Eraser
+from rankband_node.admin.pruning import Pruner
 from rankband_node.admin.publisher import Publisher
 from rankband_node.admin.voiding import Voider
 from rankband_node.home.home import Home
@@ -43,6 +45,7 @@ class Errands:
     async def run(self) -> None:
         async with self._tasks:
             self._tasks.create_task(self._publisher.run())
+            self._tasks.create_task(persist(Pruner(self._context, self._home).run, "let go of past players"))
             self._started.set()
             while True:
                 await asyncio.sleep(_TURN_S)
@@ -71,6 +74,8 @@ class Errands:
                 return await self._see_erased(write)
             case calls.Resnapshot(position):
                 await _outcome(self._start(partial(self._resnapshot, position)))
+            case calls.EndBucket(position):
+                await _outcome(self._start(partial(self._end_bucket, position)))
         return None
 
     def _slot(self, player: bytes) -> Slot:
@@ -99,6 +104,13 @@ class Errands:
         for slot in self._home.serving:
             if slot.snapshot_position < position and self._home.serves(slot):
                 await self._home.snapshots.write([slot])
+
+    async def _end_bucket(self, position: int) -> None:
+        writer = self._home.writer
+        # Into the next one, as a journal must keep an entry to be found by.
+        while bucket_of(writer.position) <= bucket_of(position):
+            async with writer.between_batches:
+                await writer.commit_apart()
 
     async def _see_erased(self, write: Write) -> bool:
         slot, player = self._slot(write.player), write.player

@@ -46,8 +46,7 @@ class JournalCutter:
         async for link in journals.chain(store, self._player, head):
             found.append(link.pointer)
             rest = link.previous
-        if rest:
-            found += await self._stranded(kept, rest)
+        found += await self._stranded(kept, rest)
         await self._still_home()
         plans = [formats.encode(found[at : at + _PLAN_POINTERS]) for at in range(0, len(found), _PLAN_POINTERS)]
         await store.shelve(_PLANS_SHELF, {prefix + xxh3_64_hexdigest(plan): plan for plan in plans})
@@ -74,9 +73,9 @@ class JournalCutter:
         return pointer(journal, max(position - 1, 0))
 
     async def _stranded(self, kept: dict[str, int], broken: bytes) -> list[bytes]:
-        """Where a link of the chain has been dropped or sealed over, there may still be earlier ones."""
+        """Where a link of the chain or its head has been dropped or sealed over, there may still be earlier ones."""
         retention, found = await journals.kept(self._store), []
-        sealed = _is_seal(await self._store.read_entry(*pointer_parts(broken)))
+        sealed = broken and _is_seal(await self._store.read_entry(*pointer_parts(broken)))
         horizon_us = math.inf if sealed else retention.horizon_us if retention else 0
         for journal, first in kept.items() if horizon_us else ():
             async for position, entry in self._store.read_journal(journal, first):

@@ -35,7 +35,7 @@ class Home:
         self.snapshots: Snapshots = Snapshots(context, life.id, self.slots, self.courier, lambda: self.writer.position)
         self.writer: Writer = Writer(context, life.id, lease, self.slots, self.courier, self.snapshots.owe)
         self._context = context
-        self._life = life
+        self.life = life
         self._lease = lease
         self._memory = Memory(context.settings.retry_window_s)
 
@@ -83,7 +83,7 @@ class Home:
         view = self._context.view
         while True:
             tenures = view.slots
-            mine = {number: tenure for number, tenure in enumerate(tenures) if tenure.life == self._life.id}
+            mine = {number: tenure for number, tenure in enumerate(tenures) if tenure.life == self.life.id}
             if leaving := {number: tenure.epoch for number, tenure in mine.items() if tenure.heir}:
                 await self._let_go(leaving)
             elif arriving := {number: tenure.epoch for number, tenure in mine.items() if not self.slots[number]}:
@@ -147,15 +147,18 @@ class Home:
         tenures = list(view.slots)
         for number, epoch in epochs.items():
             if number < len(tenures) and tenures[number].epoch == epoch:
-                heir = view.lives.get(tenures[number].heir, self._life)
+                heir = view.lives.get(tenures[number].heir, self.life)
                 tenures[number] = Tenure(epoch + 1, heir.id, heir.node)
         return tenures == list(view.slots) or await view.swap({SLOTS_KEY: tenures})
 
     async def _forget(self) -> None:
+        clock = self._context.clock
         while True:
             await asyncio.sleep(_FORGET_EVERY_S)
-            for slot in self.serving:
-                slot.event_ids.forget_old(self._context.clock.now_us())
+            # After a jump of the clock, an id's age says nothing until a whole window has elapsed.
+            if clock.elapsed_s() - clock.set_at_s > self._context.settings.retry_window_s:
+                for slot in self.serving:
+                    slot.event_ids.forget_old(clock.now_us())
 
     async def _sweep(self) -> None:
         while True:

@@ -76,7 +76,7 @@ class Snapshots:
         position, writes = self._position(), []
         for slot in slots:
             if slot.snapshot_position < position:
-                slot.snapshot_position = position
+                slot.snapshot_position, slot.snapshot_outdated = position, False
                 slot.repack()
                 data = formats.encode(slot.snapshot(unconfirmed.get(slot.number, {}) if unconfirmed else {}))
                 self._costs[slot.number] = max(len(data), _COST_MIN_BYTES)

@@ -190,7 +190,7 @@ class Members:
             self.roster.ids.set(row, self.roster.ids.empty)
             if self.long.pop(player, None):
                 self.roster.forget_long([player])
-            self._last_row = 0
+            self._last_player, self._last_row = b"", 0
 
     def rows(self) -> Indexes:
         """In the order that the players came, with those who were removed."""

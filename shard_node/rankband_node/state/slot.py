@@ -41,6 +41,7 @@ class Slot:
         self.erased_until = erasures.horizon(self.erased, self.tables)
         self.unscrubbed = False  # an erasure has ended, and the store may still have a snapshot with the id
         self.snapshot_position = -1
+        self.snapshot_outdated = False  # it has tables or players that were dropped with no journal entry
         self.repacked_size = self.members.size
         self.traffic = 0
 
@@ -80,9 +81,15 @@ class Slot:
         return HIDDEN in self.tables and player in self.tables[HIDDEN]
 
     def forget(self, player: bytes) -> None:
-        for table in (*self.tables.values(), self.heads):
+        for table in self.tables.values():
             table.pop(player, None)
+        self.drop_player(player)
+
+    def drop_player(self, player: bytes) -> None:
+        """One who has no value in any table."""
+        self.heads.pop(player, None)
         self.members.remove(player)
+        self.snapshot_outdated = True
 
     def snapshot(self, unconfirmed: dict[str, list[bytes]]) -> Snapshot:
         """Shares this slot's containers, so encode it before anything else runs."""
@@ -119,6 +126,7 @@ class Slot:
 
     def drop_tables(self, dropped: Callable[[str], bool]) -> None:
         for name in list(filter(dropped, self.tables)):
+            self.snapshot_outdated = True
             if isinstance(table := self.tables.pop(name), Packed):
                 table.clear()
 
