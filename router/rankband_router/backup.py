@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from rankband.v1.backup_pb2 import ReadBackupRequest, ReadBackupResponse
 from rankband_core.context import Context
-from rankband_core.errors import Failure, Reason, Unreachable
+from rankband_core.errors import Damaged, Failure, Misconfigured, Reason, Unreachable
 from rankband_core.store.backup_folder import chunks
 
 BACKUPS_AT_ONCE_MAX = 2
@@ -25,6 +25,10 @@ class Backups:
             async with aclosing(chunks(self._context.store)) as content:
                 async for chunk in content:
                     yield ReadBackupResponse(chunk=chunk)
+        except Damaged as error:
+            raise Failure(Reason.DATA_DAMAGED, f"no backup was made, as {error}") from error
+        except Misconfigured as error:
+            raise Failure(Reason.NOT_POSSIBLE, f"no backup was made, as {error}") from error
         except Unreachable as error:
             raise Failure(Reason.NOT_READY, f"the backup did not finish: {error}") from error
         finally:

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import itertools
 import json
@@ -9,6 +10,8 @@ import pytest
 
 from rankband import Client, RankbandError, submission
 from rankband.v1.backup_pb2 import ReadBackupRequest, ReadBackupResponse
+from rankband_core.store import backup
+from rankband_core.store.opening import open_store
 from tests.harness.servers import uses_cassandra
 from tests.harness.up import Up, run_cli, wait_for
 
@@ -97,6 +100,47 @@ def test_a_backup_under_writes_restores_into_cassandra_and_back(tmp_path, cassan
     with third, Client(third.address, token="") as client:
         assert [entry.player for entry in client.entries("kills")] == order
         assert standings(client) == totals(acknowledged)
+
+
+def test_a_backup_that_pauses_across_closes_and_an_erasure_has_each_wholly(tmp_path):
+    erased, restored = "erased-player", Up(tmp_path / "restored", "--shards", 1)
+
+    def play(client, season, *players):
+        client.submit_many(submission("kills", player, 1) for player in ("ann", *players))
+        client.close_season("kills", season, skip_grace=True)
+        wait_for(lambda: any(one.name == season and one.revision for one in client.periods("kills", window="season")))
+
+    def erase(client):
+        play(client, "S2", erased, "back")
+        client.erase(erased)
+        client.erase("back")
+        client.submit("kills", "back", 5)
+
+    async def back_up(up, client):
+        # The first snapshot comes after the journals and S1's standings, and the boards after every journal entry.
+        pauses = {backup.SlotSnapshot: lambda: erase(client), "boards": lambda: play(client, "S3")}
+        source = await open_store(f"sqlite://{up.data}/store.db")
+        pieces = []
+        async for piece in backup.copy(source):
+            pieces.append(piece)
+            if pause := pauses.pop(getattr(piece, "shelf", type(piece)), None):
+                await asyncio.to_thread(pause)
+        await source.close()
+        assert not pauses
+        restored.data.mkdir()
+        target = await open_store(f"sqlite://{restored.data}/store.db")
+        await backup.load(target, "id", pieces)
+        await target.close()
+
+    with Up(tmp_path / "first", "--shards", 1) as up, Client(up.address, token="") as client:
+        client.create_board("kills", operator="add", windows=["all", "season"])
+        play(client, "S1", erased, "back")
+        asyncio.run(back_up(up, client))
+    assert not any(erased.encode() in file.read_bytes() for file in restored.data.iterdir())
+    with restored, Client(restored.address, token="") as client:
+        scores = [{one.player: one.score for one in client.entries("kills", period=f"S{n}")} for n in (1, 2, 3)]
+        assert scores == [{"ann": 1}, {"ann": 1}, {"back": 5}]
+        assert standings(client) == {"ann": 2, "back": 5}
 
 
 def test_a_router_serves_two_backups_at_once_and_forgets_those_abandoned(tmp_path):

@@ -12,7 +12,8 @@ from rankband_core.clock import SystemClock
 from rankband_core.context import Settings
 from rankband_core.errors import Damaged, Misconfigured
 from rankband_core.keys import SLOTS, slot_of
-from rankband_core.store import backup
+from rankband_core.shardmap.entries import Ingest
+from rankband_core.store import backup_folder
 from rankband_core.store.opening import open_store
 from rankband_node.home.recovery import recover
 from rankband_node.state.slot import Memory
@@ -42,34 +43,53 @@ def newer(data):
 class Rows:
     """Harms either kind of store, in statements that are both SQL and CQL."""
 
-    def __init__(self, execute, url, entries="entries"):
+    def __init__(self, execute, url, entries="entries", tail=True):
         self.url = url
-        self._execute = execute
+        self.execute = execute
         [(epoch, self.position, journal)] = execute(f"SELECT epoch, position, journal FROM headers WHERE slot = {SLOT}")
         snapshot = f"slot = {SLOT} AND epoch = {epoch} AND position = {self.position} AND journal = '{journal}'"
         self.header = ("headers", "blocks", snapshot)
         self.block = ("blocks", "block", f"{snapshot} AND number = 0")
+        if not tail:
+            return
         self._entries = entries, f"journal = '{journal}'" + " AND bucket = 0" * (entries != "entries")
         last = max(position for (position,) in execute("SELECT position FROM {} WHERE {}".format(*self._entries)))
         assert last - 1 > self.position, "the kept store has no tail"
         self.entry = (entries, "entry", f"{self._entries[1]} AND position = {last - 1}")
 
+    def _first(self, shelf, ending=""):
+        rows = self.execute("SELECT shelf, name FROM items")
+        return min((one, name) for one, name in rows if one.startswith(shelf) and name.endswith(ending))
+
+    def item(self, shelf, ending=""):
+        """The first on a shelf that starts so, whose name ends so."""
+        return "items", "item", "shelf = '{}' AND name = '{}'".format(*self._first(shelf, ending))
+
+    def shelf(self, shelf):
+        return "items", "item", f"shelf = '{self._first(shelf)[0]}'"
+
+    def put_item(self, shelf, name, item):
+        self.execute("INSERT INTO items (shelf, name, item) VALUES (?, ?, ?)", [shelf, name, item])
+
+    def delete(self, where):
+        self.execute(f"DELETE FROM {where[0]} WHERE {where[2]}")
+
     @contextlib.contextmanager
     def harmed(self, where, harm):
         table, column, condition = where
-        rows = list(self._execute(f"SELECT * FROM {table} WHERE {condition}"))
-        [(old,), *_] = self._execute(f"SELECT {column} FROM {table} WHERE {condition}")
+        rows = list(self.execute(f"SELECT * FROM {table} WHERE {condition}"))
+        [(old,), *_] = self.execute(f"SELECT {column} FROM {table} WHERE {condition}")
         assert rows
         if (new := harm(old)) is None:
-            self._execute(f"DELETE FROM {table} WHERE {condition}")
+            self.delete(where)
         else:
-            self._execute(f"UPDATE {table} SET {column} = ? WHERE {condition}", [new])
+            self.execute(f"UPDATE {table} SET {column} = ? WHERE {condition}", [new])
         yield
         for row in rows:
             self.put(table, row)
 
     def put(self, table, row):
-        self._execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        self.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
 
 class CassandraRows(Rows):
@@ -77,8 +97,8 @@ class CassandraRows(Rows):
         super().__init__(lambda text, values=(): session.execute(session.prepare(text), values), url, "journal_entries")
 
     def put(self, table, row):
-        names = self._execute(f"SELECT * FROM {table} LIMIT 1").column_names
-        self._execute(f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(row))})", row)
+        names = self.execute(f"SELECT * FROM {table} LIMIT 1").column_names
+        self.execute(f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(row))})", row)
 
 
 @pytest.fixture
@@ -127,9 +147,67 @@ async def test_no_slot_is_loaded_from_damaged_or_newer_data(rows):
                 await load()
         with rows.harmed(rows.header, HARMS["missing"]), pytest.raises(Damaged, match=f"slot {SLOT} is damaged"):
             await load()
-        with rows.harmed(rows.entry, HARMS["missing"]), pytest.raises(Damaged, match="it is missing"):
-            [piece async for piece in backup.copy(store)]
         assert len(await recover(context, dict.fromkeys(range(SLOTS), 1 << 60), Memory(1))) == SLOTS
+
+
+async def back_up(url):
+    async with contextlib.AsyncExitStack() as held:
+        store = await open_store(url, {})
+        held.push_async_callback(store.close)
+        return [chunk async for chunk in backup_folder.chunks(store)]
+
+
+async def test_a_backup_fails_on_damage_that_would_keep_its_restore_from_starting(rows):
+    some = [HARMS["flipped"], HARMS["missing"]]
+    rows.put_item("ingests", "topic", formats.encode(Ingest("topic")))
+    cases = [
+        (rows.block, HARMS.values(), f"snapshot of slot {SLOT}"),
+        (rows.header, some[1:], f"snapshot of slot {SLOT}"),
+        (rows.entry, HARMS.values(), r"entry \d+ of .* journal \w+"),
+        (rows.item("boards"), some[:1], "shelf boards"),
+        (rows.item("ladders/", "//"), some, r"ladders?[ /]\S+"),
+        (rows.item("periods/"), some[:1], r"shelf periods/\w+"),
+        (rows.item("ingests"), some[:1], "shelf ingests"),
+        (rows.shelf("boards"), some[1:], r"board \w+"),
+        (rows.shelf("eras"), some[1:], "shelf eras"),
+    ]
+    for where, harms, name in cases:
+        for harm in harms:
+            with rows.harmed(where, harm), pytest.raises(Damaged, match=f"{name} is damaged"):
+                await back_up(rows.url)
+    for where in (rows.block, rows.entry, rows.item("boards")):
+        with rows.harmed(where, newer), pytest.raises(Misconfigured, match="run the release that wrote it"):
+            await back_up(rows.url)
+    assert await back_up(rows.url)
+
+
+async def test_a_backup_fails_if_a_closed_period_is_not_listed(sqlite):
+    periods = sqlite.shelf("periods/")
+    ladders = ("items", "item", f"shelf LIKE 'ladders/%/{contents.DAY}'")
+    sqlite.delete(ladders)  # as the coordinator does, some minutes after the close
+    with sqlite.harmed(periods, HARMS["missing"]), pytest.raises(Damaged, match=f"{contents.DAY} is damaged"):
+        await back_up(sqlite.url)
+
+
+def test_backup_names_damage_and_passes_that_which_costs_only_history(sqlite, tmp_path):
+    folder = tmp_path / "backup"
+    with Up(tmp_path, *contents.FLAGS) as up:
+        rows = Rows(sqlite.execute, sqlite.url, tail=False)
+        with rows.harmed(rows.block, HARMS["flipped"]):
+            for source in (("--address", up.address), ("--data", up.data)):
+                ended = run_cli("backup", folder, *source)
+                assert ended.returncode == 1 and f"snapshot of slot {SLOT} is damaged" in ended.stderr, ended
+                assert list(folder.iterdir()) == []
+        # Every slot has had a snapshot since the start, so the earlier tail is history by now.
+        standings = ("items", "item", "shelf LIKE 'finals/%' AND name = 'rows/1/'")
+        with sqlite.harmed(sqlite.entry, HARMS["missing"]), sqlite.harmed(standings, HARMS["flipped"]):
+            assert run_cli("backup", folder, "--address", up.address).returncode == 0
+    restored = Up(tmp_path / "restored", *contents.FLAGS)
+    assert run_cli("restore", folder, "--data", restored.data).returncode == 0
+    with restored, Client(restored.address, token="") as client:
+        assert client.submit("coins", "cy", 1).score == 4
+        with pytest.raises(RankbandError, match="DATA_DAMAGED"):
+            list(client.history("cy"))
 
 
 def refusal(data):

@@ -34,6 +34,7 @@ def backup(
     """Copy everything into a folder while the service runs.
 
     With --data or --store it reads the store itself, so the service may be stopped.
+    It fails on damage that would keep a restored store from starting.
     """
     from rankband_core.store import backup_folder
 
@@ -111,10 +112,12 @@ def _store_url(data: Path | None, store: str | None) -> str:
 def _run(work: Coroutine[Any, Any, "Manifest"]) -> "Manifest":
     import asyncio
 
-    from rankband_core.errors import Unreachable
+    from rankband_core.errors import Damaged, Unreachable
 
     try:
         return asyncio.run(work)
+    except Damaged as error:
+        raise CommandError(f"{error}.") from error
     except Unreachable as error:
         raise CommandError(f"{error}. Run this again once that is mended.") from error
 

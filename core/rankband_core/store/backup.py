@@ -1,176 +1,143 @@
 """Copies a store, while it is in use, as a stream of pieces; and loads such a stream into an empty store.
 
-The copy holds every write that was acknowledged before it began. Each slot is as it was at some one instant after
-that, since its snapshot comes with an unbroken tail that was written under the same epoch.
+The copy shows one moment, which is after it began. Its reader may pause for any time between two pieces, so it goes in
+rounds. A round copies the snapshots that it lacks, fixes a moment, and copies the journals and final standings as far
+as that moment. If the store has meanwhile lost something that the moment needs, the next round moves it on. Nothing
+in the stream is later than the last moment, so no piece has to be taken back.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 
-from msgspec import Struct
-
-from rankband_core import formats, journals
-from rankband_core.errors import Misconfigured, Unreachable
-from rankband_core.formats import BOARDS_SHELF, CLAIM_SHELF, FLOORS_SHELF, LADDERS_SHELF, PERIODS_SHELF
+from rankband_core.errors import Damaged, Misconfigured, Unreachable
+from rankband_core.formats import CLAIM_SHELF, FLOORS_SHELF
 from rankband_core.keys import SLOTS
-from rankband_core.shardmap.entries import PeriodEntry
-from rankband_core.store import BLOCK_BYTES_MAX, BUCKET_ENTRIES, Header, Store
+from rankband_core.store import Header, Store
+from rankband_core.store.backup_checks import snapshot_name
+from rankband_core.store.backup_erasures import Erasures, cut_players
+from rankband_core.store.backup_finals import FinalsCopy
+from rankband_core.store.backup_journals import JournalCopy
+from rankband_core.store.backup_moment import LATE_SHELVES, Moment, read_moment
+from rankband_core.store.backup_pieces import (
+    JournalCut,
+    JournalEntry,
+    Piece,
+    PlayerCut,
+    ShelfItems,
+    SlotSnapshot,
+    shelf_pieces,
+    size_of,
+)
 
 ROUNDS_MAX = 50
-ITEMS_A_PIECE = 1000
+# How often erasures may have all final standings read again. Unbounded, a steady run of them would never end.
+REREADS_MAX = 8
+AHEAD_BYTES = 32 << 20
 PIECES_AT_ONCE = 16
 # On the claim shelf while a restore is unfinished. It holds the backup's id.
 _RESTORING = "restoring"
 
 
-class JournalEntry(Struct, array_like=True, tag=1):
-    journal: str
-    position: int
-    entry: bytes
-
-
-class JournalCut(Struct, array_like=True, tag=2):
-    """The store dropped entries before they were copied, so those copied earlier would lie before a gap."""
-
-    journal: str
-    before: int
-
-
-class SlotSnapshot(Struct, array_like=True, tag=3):
-    slot: int
-    header: Header
-    blocks: list[bytes]
-
-
-class ShelfItems(Struct, array_like=True, tag=4):
-    shelf: str
-    items: dict[str, bytes]
-
-
-Piece = JournalEntry | JournalCut | SlotSnapshot | ShelfItems
-
-
 async def copy(store: Store) -> AsyncGenerator[Piece, None]:
-    """A slot that changes homes meanwhile is copied again, and its later snapshot supersedes the earlier."""
+    """The first round has no snapshots: the journals can take hours, and the tails would be dropped meanwhile."""
     progress = _Copy(store)
-    slots: Iterable[int] = ()  # the journals can take hours, so most of them go before any snapshot
-    for _ in range(ROUNDS_MAX):
-        for slot in slots:
-            if snapshot := await progress.snapshot(slot):
-                yield snapshot
-        for journal, first in (await store.journals()).items():
-            async for piece in progress.journal(journal, first):
-                yield piece
-        kept = await store.journals()
-        slots = [slot for slot in range(SLOTS) if await progress.is_outdated(slot, kept)]
-        if not slots and not progress.was_overtaken(kept):
+    for number in range(ROUNDS_MAX):
+        # A round that only catches up is small. At the store's speed, it is seldom overtaken in its turn.
+        async for piece in _ahead(progress.round(), AHEAD_BYTES if number > 1 else 0):
+            yield piece
+        if progress.whole:
             break
     else:
-        raise Unreachable("slots kept moving throughout the backup: pause the coordinator and try again")
-    # Last, since a board or a ladder is on its shelf before any write mentions it.
-    async for items in _shelves(store):
+        raise Unreachable("slot moves, erasures or the retention kept overtaking the backup: give it a faster link")
+    for items in progress.whole.items:
         yield items
-
-
-async def _shelves(store: Store) -> AsyncIterator[ShelfItems]:
-    """Each turn lists the shelves afresh, and reads what the store writes before it drops those of an earlier turn.
-
-    A period's standings are whole before it is listed as closed, and only then do its ladders and records go. Its
-    standings go only once it is listed as expired, or its board as deleted.
-    """
-    in_own_turn = (LADDERS_SHELF, PERIODS_SHELF, BOARDS_SHELF)
-    for kind in (LADDERS_SHELF, PERIODS_SHELF, ""):
-        for shelf in await store.shelves():
-            if shelf.startswith(kind) and (kind or not shelf.startswith((*in_own_turn, CLAIM_SHELF))):
-                async for items in _shelf(store, shelf):
-                    yield items
     for shelf in await store.shelves():
-        if shelf.startswith(PERIODS_SHELF):
-            # Not those that have closed since, whose standings came too late for the copy.
-            async for items in _shelf(store, shelf, lambda item: formats.decode(item, PeriodEntry).state == "expired"):
+        if shelf.startswith(LATE_SHELVES):
+            async for items in shelf_pieces(store, shelf):
                 yield items
-    async for items in _shelf(store, BOARDS_SHELF):
-        yield items
+
+
+async def _ahead(pieces: AsyncIterator[Piece], bytes_max: int) -> AsyncIterator[Piece]:
+    """Reads so many bytes before it waits for its reader."""
+    held: list[Piece] = []
+    size = 0
+    async for piece in pieces:
+        held.append(piece)
+        if (size := size + size_of(piece)) >= bytes_max:
+            for one in held:
+                yield one
+            held, size = [], 0
+    for one in held:
+        yield one
 
 
 class _Copy:
     """What has been copied so far."""
 
     def __init__(self, store: Store) -> None:
+        self.whole: Moment | None = None  # the moment that the copy shows, once it has all of it
         self._store = store
+        self._journals = JournalCopy(store)
+        self._finals = FinalsCopy(store)
+        self._erasures = Erasures()
         self._headers: dict[int, Header] = {}
-        self._positions: dict[str, range] = {}
+        self._floors: dict[int, bytes | None] = {}  # as each was before the slot's snapshot was read
+        self._outdated: list[int] = []
+        self._rereads = 0
 
-    async def snapshot(self, slot: int) -> SlotSnapshot | None:
+    async def round(self) -> AsyncIterator[Piece]:
+        # Before the moment, as a later snapshot may lack the tables of a period that the moment has as open.
+        for slot in self._outdated:
+            if snapshot := await self._snapshot(slot):
+                self._erasures.note_snapshot(snapshot)
+                yield snapshot
+        moment, earlier, erased = await read_moment(self._store), self._journals.ends, False
+        for journal, end in moment.ends.items():
+            async for piece in self._journals.extend(journal, end):
+                yield piece
+                for ended in self._erasures.ended_in(piece) if isinstance(piece, JournalEntry) and earlier else ():
+                    erased = True
+                    yield PlayerCut(ended.slot, ended.key, ended.digest, earlier)
+        unfinished = self._erasures.unfinished()
+        reread = (erased or bool(unfinished)) and self._rereads < REREADS_MAX
+        self._rereads += reread
+        async for items in self._finals.extend(moment, reread):
+            yield items
+        floors = {name: floor async for name, floor in self._store.read_shelf(FLOORS_SHELF)}
+        self._outdated = [slot for slot in range(SLOTS) if await self._is_outdated(slot, moment, floors.get(str(slot)))]
+        # An erasure that is at work may have cut a row after its manifest was copied.
+        mixed = reread and unfinished and self._finals.changed
+        if not (self._outdated or mixed or await self._finals.was_overtaken()):
+            for one in unfinished:
+                yield PlayerCut(one.slot, one.key, one.digest, moment.ends)
+            self.whole = moment
+
+    async def _snapshot(self, slot: int) -> SlotSnapshot | None:
+        self._floors[slot] = (await self._store.fetch(FLOORS_SHELF, [str(slot)])).get(str(slot))
+        tried = None
         for _ in range(ROUNDS_MAX):
             header = await self._store.latest_header(slot)
             if header is None:
                 return None
-            if (blocks := await self._store.read_snapshot(slot, header)) is not None:
+            if header == tried:
+                raise Damaged(snapshot_name(slot), "a block is missing")
+            if (blocks := await self._store.read_snapshot(slot, tried := header)) is not None:
                 self._headers[slot] = header
                 return SlotSnapshot(slot, header, blocks)
         raise Unreachable(f"the store did not give a whole snapshot of slot {slot}")
 
-    async def journal(self, journal: str, first: int) -> AsyncIterator[Piece]:
-        earlier = self._positions.get(journal, range(first, first))
-        copied = earlier if first <= earlier.stop else range(first, first)
-        last, end = await self._store.last_position(journal), copied.stop
-        limit = await self._beyond_end(journal, copied.stop)
-        async for position, entry in self._store.read_journal(journal, copied.stop):
-            if position == limit:
-                break
-            yield JournalEntry(journal, position, entry)
-            if position == first > earlier.stop:
-                yield JournalCut(journal, first)
-            self._positions[journal] = range(copied.start, end := position + 1)
-        # Or the copy would end at the gap, and look whole.
-        await journals.require_dropped(self._store, journal, end, last)
-        self._positions.setdefault(journal, copied)
-
-    def was_overtaken(self, kept: dict[str, int]) -> bool:
-        """Whether a read may have stopped at a dropped bucket, and not at its journal's end."""
-        return any(kept.get(journal, 0) > copied.stop for journal, copied in self._positions.items())
-
-    async def is_outdated(self, slot: int, kept: dict[str, int]) -> bool:
-        header, latest = self._headers.get(slot), await self._store.latest_header(slot)
-        if header is None or latest is None:
-            return latest is not None
-        if latest <= header:
-            return False
+    async def _is_outdated(self, slot: int, moment: Moment, floor: bytes | None) -> bool:
+        header, then = self._headers.get(slot), moment.headers[slot]
+        if header is None:
+            return then is not None
         # The slot may have left and come back to the same journal, whose tail would then skip another home's writes.
-        if latest.epoch != header.epoch:
+        if then and then.epoch > header.epoch:
             return True
-        # An erasure may have cut changes out of this one's tail.
-        for floor in (await self._store.fetch(FLOORS_SHELF, [str(slot)])).values():
-            if header < formats.decode(floor, Header):
-                return True
-        # The later snapshot lets the store drop this one's tail.
-        copied = self._positions.get(header.journal)
-        return copied is None or header.journal not in kept or copied.start > header.position + 1
-
-    async def _beyond_end(self, journal: str, start: int) -> int:
-        """A position not written yet, or a reader slower than the writer would never finish."""
-        step = BUCKET_ENTRIES
-        while await anext(self._store.read_journal(journal, start + step), None):
-            step *= 2
-        return start + step
-
-
-async def _shelf(
-    store: Store, shelf: str, wanted: Callable[[bytes], bool] = lambda _: True
-) -> AsyncIterator[ShelfItems]:
-    items: dict[str, bytes] = {}
-    size = 0
-    async for name, item in store.read_shelf(shelf):
-        if not wanted(item):
-            continue
-        items[name] = item
-        size += len(item)
-        if size >= BLOCK_BYTES_MAX or len(items) == ITEMS_A_PIECE:
-            yield ShelfItems(shelf, items)
-            items, size = {}, 0
-    if items:
-        yield ShelfItems(shelf, items)
+        # An erasure sets the floor before it cuts anything out of this one's tail, or out of final standings.
+        if floor != self._floors[slot]:
+            return True
+        # A later snapshot lets the store drop this one's tail. With none, what is lacking is damage.
+        return not self._journals.has_tail(header, moment.ends) and await self._store.latest_header(slot) != header
 
 
 async def load(store: Store, backup_id: str, pieces: Iterable[Piece]) -> None:
@@ -182,12 +149,18 @@ async def load(store: Store, backup_id: str, pieces: Iterable[Piece]) -> None:
         raise Misconfigured("the store holds part of another backup: restore into a new folder or keyspace")
     await store.shelve(CLAIM_SHELF, {_RESTORING: backup_id.encode()})
     group: list[Piece] = []
+    cuts: list[PlayerCut] = []
     for piece in pieces:
-        if isinstance(piece, JournalCut) or len(group) == PIECES_AT_ONCE:
+        if isinstance(piece, PlayerCut):
+            cuts.append(piece)
+            continue
+        if len(group) == PIECES_AT_ONCE or _must_follow(piece, group):
             await _load_together(store, group)
             group = []
         group.append(piece)
     await _load_together(store, group)
+    if cuts:
+        await cut_players(store, cuts)
     await store.shelve(CLAIM_SHELF, {_RESTORING: None})
 
 
@@ -205,6 +178,12 @@ async def _is_empty(store: Store) -> bool:
     if await store.shelves() or await store.journals():
         return False
     return not any([await store.latest_header(slot) for slot in range(SLOTS)])
+
+
+def _must_follow(piece: Piece, group: list[Piece]) -> bool:
+    if isinstance(piece, ShelfItems):
+        return any(isinstance(other, ShelfItems) and other.shelf == piece.shelf for other in group)
+    return isinstance(piece, JournalCut)
 
 
 async def _load_together(store: Store, pieces: list[Piece]) -> None:

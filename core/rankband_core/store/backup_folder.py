@@ -15,6 +15,8 @@ import msgspec
 from rankband_core import formats
 from rankband_core.errors import Misconfigured
 from rankband_core.store import Store, backup
+from rankband_core.store.backup_checks import Inspection
+from rankband_core.store.backup_pieces import Piece
 
 CHUNK_BYTES = 1 << 20
 CONTENT = "store.bin"
@@ -31,15 +33,17 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 async def chunks(store: Store) -> AsyncGenerator[bytes, None]:
-    """The content of a backup of the store, at most CHUNK_BYTES at a time."""
-    pending = bytearray()
+    """The content of a backup of the store, at most CHUNK_BYTES at a time. It fails if no cluster could start on it."""
+    pending, inspection = bytearray(), Inspection()
     async with contextlib.aclosing(backup.copy(store)) as pieces:
         async for piece in pieces:
+            inspection.add(piece)
             data = formats.encode(piece)
             pending += _LENGTH.pack(len(data)) + data
             while len(pending) >= CHUNK_BYTES:
                 yield bytes(pending[:CHUNK_BYTES])
                 del pending[:CHUNK_BYTES]
+    inspection.finish()
     yield bytes(pending)
 
 
@@ -79,11 +83,11 @@ def verify(folder: Path) -> Manifest:
 
 
 async def restore(folder: Path, verified: Manifest, store: Store, advance: Callable[[int], None]) -> None:
-    def pieces() -> Iterator[backup.Piece]:
+    def pieces() -> Iterator[Piece]:
         with (folder / CONTENT).open("rb") as file:
             while file.tell() < verified.bytes:
                 (length,) = _LENGTH.unpack(file.read(_LENGTH.size))
-                yield formats.decode(file.read(length), cast("type[backup.Piece]", backup.Piece), "the backup")
+                yield formats.decode(file.read(length), cast("type[Piece]", Piece), "the backup")
                 advance(_LENGTH.size + length)
 
     await backup.load(store, verified.sha256, pieces())
