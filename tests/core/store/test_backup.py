@@ -377,6 +377,7 @@ async def test_a_copy_ends_though_a_season_is_revised_and_a_player_erased_after_
     store, number = source.store, 1
     async for _ in backup.copy(store):
         number += 1
+        assert number < 500
         await catalog.shelve_periods(store, {source.PERIOD: PeriodEntry("closed", (Edition("e", 2, 1),) * number)})
         await store.shelve(FLOORS_SHELF, {"0": b"%d" % number})
         await store.shelve(source.FINALS[0], {"rows": b"%d" % number})
