@@ -16,7 +16,7 @@ from rankband_core.formats import BOARDS_SHELF, CLAIM_SHELF, LADDERS_SHELF, PERI
 from rankband_core.journals import ACTIONS_SHELF
 from rankband_core.keys import SLOTS
 from rankband_core.names import BOARD_ID_LENGTH, board_of
-from rankband_core.revisions import in_groups
+from rankband_core.soundings import in_groups
 from rankband_core.shardmap.entries import PeriodEntry
 from rankband_core.store import Header, Store
 from rankband_core.store.backup_pieces import ShelfItems, shelf_pieces
