@@ -89,7 +89,11 @@ async def deleted_boards(store: Store) -> set[str]:
 
 
 async def _latest_versions(store: Store) -> Iterable[BoardVersion]:
-    versions = [formats.decode(data, BoardVersion) async for _, data in store.read_shelf(BOARDS_SHELF)]
+    return latest_of([formats.decode(data, BoardVersion) async for _, data in store.read_shelf(BOARDS_SHELF)])
+
+
+def latest_of(versions: Iterable[BoardVersion]) -> list[BoardVersion]:
+    """Each board's, from all of the shelf's in order. One that a later era left out counts as deleted."""
     latest = {version.id: version for version in versions}
     least = latest.pop("").number if "" in latest else 0
     return [version if version.number >= least else replace(version, deleted=True) for version in latest.values()]

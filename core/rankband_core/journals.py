@@ -14,7 +14,7 @@ from rankband_core.store.buckets import bucket_of
 
 ACTIONS_SHELF = "actions/"  # + days since 1970: what admins did to boards, periods and the cluster
 DAY_US = 86_400 * 10**6
-_RETENTION_SHELF = _RETENTION = "retention"
+RETENTION_SHELF = _RETENTION = "retention"
 _change_decoder = msgpack.Decoder(Change)
 
 
@@ -104,12 +104,12 @@ async def chain(store: Store, player: bytes, pointer: bytes) -> AsyncIterator[Li
 
 
 async def kept(store: Store) -> Kept | None:
-    found = await store.fetch(_RETENTION_SHELF, [_RETENTION])
+    found = await store.fetch(RETENTION_SHELF, [_RETENTION])
     return formats.decode(found[_RETENTION], Kept) if found else None
 
 
 async def keep(store: Store, retention: Kept) -> None:
-    await store.shelve(_RETENTION_SHELF, {_RETENTION: formats.encode(retention)})
+    await store.shelve(RETENTION_SHELF, {_RETENTION: formats.encode(retention)})
 
 
 async def action_shelves(store: Store) -> dict[int, str]:

@@ -7,6 +7,7 @@ A score is eight bytes a column and a time is eight bytes. Both compare as bytes
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from hashlib import blake2b
 from itertools import repeat
 from operator import add, itemgetter, sub
 from struct import Struct
@@ -25,6 +26,11 @@ _write_word = Struct(">Q").pack
 
 def slot_of(player: bytes) -> int:
     return crc32(player) & 255
+
+
+def player_digest(key: bytes, player: bytes) -> bytes:
+    """What stands for an erased player, under their slot's secret."""
+    return blake2b(player, key=key, digest_size=16).digest()
 
 
 def pack_time(time_us: int) -> bytes:

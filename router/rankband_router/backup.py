@@ -6,7 +6,7 @@ from contextlib import aclosing
 from rankband.v1.backup_pb2 import ReadBackupRequest, ReadBackupResponse
 from rankband_core.context import Context
 from rankband_core.errors import Damaged, Failure, Misconfigured, Reason, Unreachable
-from rankband_core.store.backup_folder import chunks
+from rankband_core.store.backup.folder import chunks
 
 BACKUPS_AT_ONCE_MAX = 2
 

@@ -9,7 +9,8 @@ from rankband_core.formats import FLOORS_SHELF, Action, Change, Entry, Pass, Wri
 from rankband_core.names import pointer
 from rankband_core.peers import DirectTransport
 from rankband_core.shardmap.embedded import EmbeddedRegistry
-from rankband_core.store import Header, backup
+from rankband_core.store import Header
+from rankband_core.store.backup import stream as backup
 from rankband_core.store.sqlite import SqliteStore
 from rankband_node.admin.journal_cutter import JournalCutter
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rankband_core.errors import Misconfigured
 from rankband_core.store import Store
-from rankband_core.store.backup import require_whole
+from rankband_core.store.backup.stream import require_whole
 from rankband_core.store.cassandra_settings import parse_url
 from rankband_core.store.sqlite import SqliteStore
 

@@ -11,14 +11,13 @@ from functools import partial
 from rankband_core import formats
 from rankband_core.context import Context, persist
 from rankband_core.formats import FLOORS_SHELF, Action, Change, Erasure, Write
-from rankband_core.keys import pack_time
+from rankband_core.keys import pack_time, player_digest
 from rankband_core.names import ERASING, is_ladder, period_of
 from rankband_core.shardmap.entries import ERASURE
 from rankband_core.shardmap.lease import Lease
 from rankband_node.admin.journal_cutter import JournalCutter
 from rankband_node.admin.standings_cutter import StandingsCutter
 from rankband_node.home.home import Home
-from rankband_node.state import erasures
 from rankband_node.state.slot import Slot
 
 _KEY_BYTES = 16
@@ -41,7 +40,7 @@ class Eraser:
             await self._view.changed(self._view.revision, _POLL_S)
             await self._remove(slot, player, None)
         await self._snapshot(slot)
-        store, digest = self._context.store, erasures.digest(slot.erased.key, player)
+        store, digest = self._context.store, player_digest(slot.erased.key, player)
         await store.shelve(FLOORS_SHELF, {str(slot.number): formats.encode(await store.latest_header(slot.number))})
 
         still_home = partial(self._still_home, slot)
@@ -72,7 +71,7 @@ class Eraser:
             write = Write(Action.ERASE, player, "", (), b"", time, True, caller=asked.caller if asked else "")
             change = Change(write, [*effects, (ERASING, begun, time)], slot.heads.get(player, b""), b"")
             key = slot.erased.key or clock.random_bits(8 * _KEY_BYTES).to_bytes(_KEY_BYTES)
-            erasure = Erasure(slot.number, key, erasures.digest(key, player), time)
+            erasure = Erasure(slot.number, key, player_digest(key, player), time)
             await self._home.writer.commit_apart([change], [erasure])
 
     async def _snapshot(self, slot: Slot, *ending: Erasure) -> None:

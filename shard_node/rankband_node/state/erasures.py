@@ -1,12 +1,11 @@
 """A slot's memory of erasures: the players whose erasure is under way, and a keyed hash and a time for every one."""
 
 from collections.abc import Mapping
-from hashlib import blake2b
 
 from rankband_core.calls import Declined
 from rankband_core.errors import Failure, Reason
 from rankband_core.formats import Erased, Erasure, Write
-from rankband_core.keys import END
+from rankband_core.keys import END, player_digest
 from rankband_core.names import ERASING, is_partition
 
 Tables = Mapping[str, Mapping[bytes, bytes]]
@@ -14,12 +13,8 @@ _UNDER_WAY = Declined(Reason.NOT_READY, "player: is being erased; try again")
 _ERASED = Declined(Reason.PLAYER_ERASED, "time_us: the player was erased after this event")
 
 
-def digest(key: bytes, player: bytes) -> bytes:
-    return blake2b(player, key=key, digest_size=16).digest()
-
-
 def erased_at(erased: Erased, player: bytes) -> bytes:
-    return erased.times.get(digest(erased.key, player), b"")
+    return erased.times.get(player_digest(erased.key, player), b"")
 
 
 def horizon(erased: Erased, tables: Tables) -> bytes:
@@ -49,4 +44,4 @@ def apply(erasure: Erasure, erased: Erased, tables: Tables) -> list[bytes]:
     if erasure.time:
         erased.times[erasure.digest] = max(erasure.time, erased.times.get(erasure.digest, b""))
         return []
-    return [player for player in tables.get(ERASING, ()) if digest(erasure.key, player) == erasure.digest]
+    return [player for player in tables.get(ERASING, ()) if player_digest(erasure.key, player) == erasure.digest]

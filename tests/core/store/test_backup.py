@@ -27,8 +27,12 @@ from rankband_core.formats import (
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import BOARD_ID_LENGTH, ERASING
 from rankband_core.shardmap.entries import Edition, Ladder, PeriodEntry
-from rankband_core.store import BLOCK_BYTES_MAX, Header, backup, backup_checks, backup_folder, backup_moment
-from rankband_core.store.backup_checks import Inspection
+from rankband_core.store import BLOCK_BYTES_MAX, Header
+from rankband_core.store.backup import checks as backup_checks
+from rankband_core.store.backup import folder as backup_folder
+from rankband_core.store.backup import moment as backup_moment
+from rankband_core.store.backup import stream as backup
+from rankband_core.store.backup.checks import Inspection
 from tests.harness.servers import uses_cassandra
 
 

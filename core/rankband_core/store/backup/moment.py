@@ -10,19 +10,19 @@ from functools import partial
 from typing import NamedTuple
 
 from rankband_core import formats
+from rankband_core.catalog import latest_of
 from rankband_core.errors import Damaged, Unreachable
 from rankband_core.finals import FINALS_SHELF
 from rankband_core.formats import BOARDS_SHELF, CLAIM_SHELF, LADDERS_SHELF, PERIODS_SHELF, BoardVersion
-from rankband_core.journals import ACTIONS_SHELF
+from rankband_core.journals import ACTIONS_SHELF, RETENTION_SHELF
 from rankband_core.keys import SLOTS
 from rankband_core.names import BOARD_ID_LENGTH, board_of
-from rankband_core.soundings import in_groups
 from rankband_core.shardmap.entries import PeriodEntry
+from rankband_core.soundings import in_groups
 from rankband_core.store import Header, Store
-from rankband_core.store.backup_pieces import ShelfItems, shelf_pieces
+from rankband_core.store.backup.pieces import ShelfItems, shelf_pieces
 
 ATTEMPTS_MAX = 50
-RETENTION_SHELF = "retention"
 # These explain and list what has happened, so they must not be earlier than anything else in the backup.
 LATE_SHELVES = (ACTIONS_SHELF, RETENTION_SHELF)
 
@@ -112,11 +112,9 @@ def _standing(pieces: list[ShelfItems]) -> tuple[set[str], set[str]]:
 
 
 def standing_boards(versions: Iterable[BoardVersion]) -> tuple[set[str], set[str]]:
-    """The ids of the boards that exist and of those that are deleted, as `catalog` reads the same versions."""
-    latest = {version.id: version for version in versions}
-    least = latest.pop("").number if "" in latest else 0
-    boards = {version.id for version in latest.values() if not version.deleted and version.number >= least}
-    return boards, latest.keys() - boards
+    """The ids of the boards that exist and of those that are deleted."""
+    latest = latest_of(versions)
+    return {one.id for one in latest if not one.deleted}, {one.id for one in latest if one.deleted}
 
 
 async def _read(store: Store, shelf: str) -> list[ShelfItems]:

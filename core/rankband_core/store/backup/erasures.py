@@ -7,17 +7,16 @@ player's hash, and its restore cuts them out.
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from hashlib import blake2b
 
 from msgspec import Raw, Struct, field, msgpack
 
 from rankband_core import formats, journals
 from rankband_core.errors import Damaged, Misconfigured
 from rankband_core.formats import Entry, Erased, Erasure
-from rankband_core.keys import slot_of
+from rankband_core.keys import player_digest, slot_of
 from rankband_core.names import ERASING
 from rankband_core.store import Header, Store
-from rankband_core.store.backup_pieces import JournalEntry, PlayerCut, SlotSnapshot
+from rankband_core.store.backup.pieces import JournalEntry, PlayerCut, SlotSnapshot
 
 
 class _EntryOutline(Struct, array_like=True):
@@ -37,13 +36,8 @@ class _SnapshotOutline(Struct, array_like=True):
     erased: Erased = field(default_factory=Erased)
 
 
-def _digest(key: bytes, player: bytes) -> bytes:
-    """As a home makes it."""
-    return blake2b(player, key=key, digest_size=16).digest()
-
-
 class Erasures:
-    """Follows them through the pieces. Damage is for `backup_checks` to judge."""
+    """Follows them through the pieces. Damage is for `checks` to judge."""
 
     def __init__(self) -> None:
         self._under_way: dict[int, tuple[Header, list[Erasure]]] = {}  # by slot, in its snapshot
@@ -54,7 +48,7 @@ class Erasures:
             snapshot = formats.decode(b"".join(piece.blocks), _SnapshotOutline)
             table, key = snapshot.tables.get(ERASING), snapshot.erased.key
             times = msgpack.decode(table, type=dict[bytes, bytes]) if table else {}
-            begun = [Erasure(piece.slot, key, _digest(key, player), time) for player, time in times.items()]
+            begun = [Erasure(piece.slot, key, player_digest(key, player), time) for player, time in times.items()]
             self._under_way[piece.slot] = piece.header, begun
 
     def ended_in(self, piece: JournalEntry) -> list[Erasure]:
@@ -89,7 +83,7 @@ async def cut_players(store: Store, cuts: Sequence[PlayerCut]) -> None:
             kept = entry
             for player in _players(entry):
                 for cut in by_slot.get(slot_of(player), ()):
-                    if position <= cut.through.get(journal, 0) and _digest(cut.key, player) == cut.digest:
+                    if position <= cut.through.get(journal, 0) and player_digest(cut.key, player) == cut.digest:
                         kept = journals.without(kept, player)
                         found.add(player)
             if kept != entry:

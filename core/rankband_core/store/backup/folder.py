@@ -14,9 +14,10 @@ import msgspec
 
 from rankband_core import formats
 from rankband_core.errors import Misconfigured
-from rankband_core.store import Store, backup
-from rankband_core.store.backup_checks import Inspection
-from rankband_core.store.backup_pieces import Piece
+from rankband_core.store import Store
+from rankband_core.store.backup import stream
+from rankband_core.store.backup.checks import Inspection
+from rankband_core.store.backup.pieces import Piece
 
 CHUNK_BYTES = 1 << 20
 CONTENT = "store.bin"
@@ -35,7 +36,7 @@ class Manifest(msgspec.Struct, frozen=True):
 async def chunks(store: Store) -> AsyncGenerator[bytes, None]:
     """The content of a backup of the store, at most CHUNK_BYTES at a time. It fails if no cluster could start on it."""
     pending, inspection = bytearray(), Inspection()
-    async with contextlib.aclosing(backup.copy(store)) as pieces:
+    async with contextlib.aclosing(stream.copy(store)) as pieces:
         async for piece in pieces:
             inspection.add(piece)
             data = formats.encode(piece)
@@ -90,7 +91,7 @@ async def restore(folder: Path, verified: Manifest, store: Store, advance: Calla
                 yield formats.decode(file.read(length), cast("type[Piece]", Piece), "the backup")
                 advance(_LENGTH.size + length)
 
-    await backup.load(store, verified.sha256, pieces())
+    await stream.load(store, verified.sha256, pieces())
 
 
 @contextlib.contextmanager

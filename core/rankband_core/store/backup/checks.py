@@ -1,7 +1,7 @@
 """Judges a backup's pieces as a cluster that starts on them would, without any I/O.
 
 Damage that costs only old history or final standings passes, or one bad byte would put an end to backups. Boards and
-periods have been checked as `backup_moment` read them.
+periods have been checked as `moment` read them.
 """
 
 from collections import defaultdict
@@ -21,13 +21,13 @@ from rankband_core.formats import (
     BoardVersion,
     Entry,
 )
-from rankband_core.journals import Kept
+from rankband_core.journals import RETENTION_SHELF, Kept
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import board_of, is_ladder, period_of
 from rankband_core.shardmap.entries import Ingest, Ladder
 from rankband_core.store import Header
-from rankband_core.store.backup_moment import RETENTION_SHELF, item_name, standing_boards
-from rankband_core.store.backup_pieces import JournalCut, JournalEntry, Piece, ShelfItems, SlotSnapshot
+from rankband_core.store.backup.moment import item_name, standing_boards
+from rankband_core.store.backup.pieces import JournalCut, JournalEntry, Piece, ShelfItems, SlotSnapshot
 from rankband_core.store.buckets import bucket_of
 
 _NO_VALUES = b"\x80"  # an empty map, in MessagePack

@@ -7,8 +7,8 @@ from xxhash import xxh3_128_digest
 from rankband_core import formats
 from rankband_core.shardmap.entries import PeriodEntry
 from rankband_core.store import Store
-from rankband_core.store.backup_moment import Moment, read_catalog
-from rankband_core.store.backup_pieces import ShelfItems, shelf_pieces
+from rankband_core.store.backup.moment import Moment, read_catalog
+from rankband_core.store.backup.pieces import ShelfItems, shelf_pieces
 
 
 class FinalsCopy:

@@ -13,12 +13,12 @@ from rankband_core.errors import Damaged, Misconfigured, Unreachable
 from rankband_core.formats import CLAIM_SHELF, FLOORS_SHELF
 from rankband_core.keys import SLOTS
 from rankband_core.store import Header, Store
-from rankband_core.store.backup_checks import snapshot_name
-from rankband_core.store.backup_erasures import Erasures, cut_players
-from rankband_core.store.backup_finals import FinalsCopy
-from rankband_core.store.backup_journals import JournalCopy
-from rankband_core.store.backup_moment import LATE_SHELVES, Moment, read_moment
-from rankband_core.store.backup_pieces import (
+from rankband_core.store.backup.checks import snapshot_name
+from rankband_core.store.backup.erasures import Erasures, cut_players
+from rankband_core.store.backup.finals import FinalsCopy
+from rankband_core.store.backup.journals import JournalCopy
+from rankband_core.store.backup.moment import LATE_SHELVES, Moment, read_moment
+from rankband_core.store.backup.pieces import (
     JournalCut,
     JournalEntry,
     Piece,

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from rankband_core.store import Header, Store
-from rankband_core.store.backup_pieces import JournalCut, JournalEntry
+from rankband_core.store.backup.pieces import JournalCut, JournalEntry
 from rankband_core.store.buckets import bucket_of, first_position
 
 
