@@ -4,6 +4,7 @@ It is entered in the map as a draft, written, marked as whole, copied to the sto
 read. An erasure waits for the drafts that it finds, as they may name its player.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from rankband_core.soundings import in_groups
 
 # After this, a draft's author is taken for dead.
 DRAFT_PATIENCE_S = 20
+_GIVE_UP_S = 1.0
 # Of the largest rows, this keeps an item under the store's 4 MiB.
 _ITEM_ROWS = 2_000
 
@@ -92,9 +94,11 @@ async def _publish(
             await store.shelve(shelf, items)
             outcome = replace(entry, draft=replace(draft, new_ladders=draft.new_ladders + new_ladders), drafted=True)
     except BaseException:
-        with suppress(Unreachable):
-            if view.periods.get(period) == entry:
-                await view.swap({PERIODS + period: outcome})
+        # Saves the next author the wait, but must not hold up a process that is stopping.
+        with suppress(Unreachable, TimeoutError):
+            async with asyncio.timeout(_GIVE_UP_S):
+                if view.periods.get(period) == entry:
+                    await view.swap({PERIODS + period: outcome})
         raise
     if view.periods.get(period) != entry:
         await store.shelve(shelf, dict.fromkeys(items))

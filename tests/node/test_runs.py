@@ -11,7 +11,7 @@ from rankband.v1 import types_pb2 as pb
 from rankband_core import formats, journals, limits
 from rankband_core.boards import Board, completed
 from rankband_core.formats import Action, BoardVersion, Entry, Erasure, Evidence, Records, Run, Snapshot, Write
-from rankband_core.keys import SLOTS, pack_time, slot_of
+from rankband_core.keys import SLOTS, pack_time, player_digest, slot_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
 from rankband_node.state import erasures, groups
@@ -94,7 +94,7 @@ def begin_erasing(home, _):
     key = b"k" * 16
     home.slots[slot_of(b"bob")].tables[erasures.ERASING][b"bob"] = pack_time(1)
     apply(
-        Entry(0, 0, [], [], [Erasure(slot_of(b"bob"), key, erasures.digest(key, b"bob"), pack_time(1))]),
+        Entry(0, 0, [], [], [Erasure(slot_of(b"bob"), key, player_digest(key, b"bob"), pack_time(1))]),
         b"",
         home.slots,
     )

@@ -22,7 +22,8 @@ def write(folder, *flags):
 
 with ExitStack() as held:
     scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="rankband-stored-")))
-    kept.keep_sqlite(write(scratch / "sqlite"))
+    kept.keep_sqlite(data := write(scratch / "sqlite"))
+    kept.keep_backup(data)
     cassandra = Cassandra(scratch)
     held.callback(cassandra.kill)
     cassandra.start()

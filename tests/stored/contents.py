@@ -84,6 +84,7 @@ def check(client):
         _check_history,
         _check_retries,
         _check_moderation,
+        _check_revising,
     ):
         part(client)
 
@@ -128,10 +129,11 @@ def _check_history(client):
 
 
 def _check_retries(client):
-    results = client.submit_many(submission("coins", "ann", 1, event_id=name) for name in ("early", "late", "new"))
+    events = {"early": 10, "late": 5, "new": 1}
+    results = client.submit_many(submission("coins", "ann", score, event_id=name) for name, score in events.items())
     results += client.submit_many([submission("coins", "bob", 1, position=n) for n in (1, 2, 3)], source="file")
     assert [result.duplicate for result in results] == [True, True, False] * 2
-    assert client.submit("coins", "cy", 1, event_id=RUN[0]).duplicate
+    assert client.submit("coins", "cy", 0, event_id=RUN[0]).duplicate
 
 
 def _check_moderation(client):
@@ -144,3 +146,13 @@ def _check_moderation(client):
     assert [(one.player, one.reason) for one in client.hidden_players()] == [("hidden", "too good")]
     client.unhide("hidden")
     assert rows([client.rank("coins", "hidden").entry]) == [(2, "hidden", 501)]
+
+
+def _check_revising(client):
+    with pytest.raises(RankbandError, match="is disqualified"):
+        client.correct("days", "p000", 1, period=DAY, reason="too late")
+    assert client.disqualify("days", DAY, "p000").repeated
+    client.correct("days", "p002", 0, period=DAY, reason="a recount")
+    rest = [(player, 1000 - n) for n, player in enumerate(CROWD) if n not in (0, 2)]
+    # The erased player's gap, which was above a score of 0, has closed.
+    assert final(client, revision=3) == [(n, *row) for n, row in enumerate([*rest, ("p002", 0)], 1)]

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import sqlite3
+import tempfile
 from pathlib import Path
 
 from cassandra.concurrent import execute_concurrent
@@ -10,10 +11,12 @@ from cassandra.concurrent import execute_concurrent
 from rankband_core import formats
 from rankband_core.store.cassandra_session import make_cluster
 from rankband_core.store.cassandra_settings import parse_url
+from tests.harness.up import run_cli
 
 CURRENT = Path(__file__).parent / f"format-{formats.VERSION}"
 EVERY = sorted(Path(__file__).parent.glob("format-*"))
 _FILES = ("store.db", "map.db")
+_BACKUP = ("store.bin", "manifest.json")
 _SCHEMA_S = 60
 _SCRIPT = "cassandra.cql.gz"
 
@@ -28,6 +31,17 @@ def keep_sqlite(data):
         with contextlib.closing(sqlite3.connect(data / name)) as file:
             file.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         _keep(f"{name}.gz", (data / name).read_bytes())
+
+
+def keep_backup(data):
+    with tempfile.TemporaryDirectory() as folder:
+        assert run_cli("backup", folder, "--data", data).returncode == 0
+        for name in _BACKUP:
+            _keep(f"{name}.gz", Path(folder, name).read_bytes())
+
+
+def place_backup(folder, kept):
+    place_sqlite(folder, kept, _BACKUP)
 
 
 def place_sqlite(data, kept=CURRENT, names=_FILES):

@@ -165,7 +165,7 @@ async def test_a_backup_fails_on_damage_that_would_keep_its_restore_from_startin
         (rows.header, some[1:], f"snapshot of slot {SLOT}"),
         (rows.entry, HARMS.values(), r"entry \d+ of .* journal \w+"),
         (rows.item("boards"), some[:1], "shelf boards"),
-        (rows.item("ladders/", "//"), some, r"ladders?[ /]\S+"),
+        (rows.item("ladders/", "//region:eu"), some, r"ladders?[ /]\S+"),
         (rows.item("periods/"), some[:1], r"shelf periods/\w+"),
         (rows.item("ingests"), some[:1], "shelf ingests"),
         (rows.shelf("boards"), some[1:], r"board \w+"),

@@ -6,7 +6,7 @@ import pytest
 
 from rankband import Client
 from tests.harness.servers import uses_cassandra
-from tests.harness.up import Up
+from tests.harness.up import Up, run_cli
 from tests.stored import contents, kept
 
 every_version = pytest.mark.parametrize("version", sorted({*kept.EVERY, kept.CURRENT}), ids=attrgetter("name"))
@@ -21,6 +21,13 @@ def check(folder, *flags):
 @pytest.mark.parametrize("names", [("store.db", "map.db"), ("store.db",)], ids=["with its map", "alone"])
 def test_sqlite(tmp_path, version, names):
     kept.place_sqlite(tmp_path / "data", version, names)
+    check(tmp_path)
+
+
+@every_version
+def test_backup(tmp_path, version):
+    kept.place_backup(tmp_path / "backup", version)
+    assert run_cli("restore", tmp_path / "backup", "--data", tmp_path / "data").returncode == 0
     check(tmp_path)
 
 
