@@ -64,10 +64,10 @@ DECLARED_SEGMENTS_MAX = 1_000
 SEASONS_MAX = 1_000
 SEASON_DAYS_MAX = 3_660
 DURATION_MAX_S = 10_000 * 366 * 86_400
-# About 14 bytes each and at most 21, so 14 to 21 GiB a cluster: two hours at 149,000 writes a second.
+# About 20 bytes each and at most 30, so 20 to 30 GiB a cluster: two hours at 149,000 writes a second.
 SLOT_EVENT_IDS_MAX = 4 << 20
 SLOT_SOURCES_MAX = 100_000
-# For each slot and partition, at nine bytes each. More than an ingester ever has in flight.
+# For each slot and source, at nine bytes each. More than an ingester ever has in flight.
 SOURCE_REFUSALS_MAX = 20_000
 KAFKA_EVENT_BYTES_MAX = 64 << 10
 

@@ -77,6 +77,7 @@ EXPECTED = {name: [(ADMINS, {})] for name in ADMIN_ONLY.split()} | {
     "ListBoards": [(READERS | {"server of another board"}, {})],
     "GetRankForScore": [(READERS, OPEN)],
     "StreamStandings": [(READERS, OPEN)],
+    "ScanEntries": [(READERS, OPEN)],
     "GetDisplayNames": [(UNLIMITED_READERS, {"players": ["p1"]})],
     "SubmitScore": [(WRITERS, {"submission": SCORE})],
     "SubmitScores": [

@@ -17,11 +17,9 @@ from tests.harness.up import wait_for
 
 # For a Python block that does not make a client of its own.
 PYTHON = """
-import sys, types, rankband
+import sys, rankband
 client = rankband.Client()
 draw = lambda page: sys.exit(not page.entries)
-pay = print
-saved = types.SimpleNamespace(position=0, revision=0, store=print)
 """
 
 
@@ -63,7 +61,6 @@ def periods(client, folder, stack):
     client.create_board("cup", windows=["season"])
     client.submit("cup", "ann", 3)
     client.close_season("cup", "S1", skip_grace=True)
-    _wait_closed(client, "cup", "S1")
 
 
 def recipes(client, folder, stack):
