@@ -103,6 +103,7 @@ class CountHeld(Call[int]):
 
     slots: list[int]
     period: str
+    hidden: bool  # with the records of hidden players
 
 
 class Dumped(Struct, array_like=True):

@@ -4,11 +4,11 @@ A wall clock can jump. A process goes by it only while it keeps pace with elapse
 where it was. `timekeeping` decides when to believe the jump, or the other processes.
 """
 
-import math
 import secrets
 import socket
 import sys
 import time
+from collections.abc import Callable
 from statistics import median_low
 from typing import Protocol
 
@@ -60,7 +60,7 @@ class Clock:
         self.elapsed_s = source.elapsed_s
         self.random_bits = source.random_bits
         self.steps = 0  # of the wall clock, as far as `reading` has seen
-        self.set_at_s = -math.inf  # when this clock last jumped
+        self.on_jump: list[Callable[[int], None]] = []
         # By life: its last answer, and how far ahead of this process it was.
         self.answers: dict[str, tuple[Reading, int]] = {}
         # By process: what it last said when it asked, and when.
@@ -104,7 +104,8 @@ class Clock:
     def jump(self, by_us: int) -> None:
         self._offset_us += by_us
         self._wall_ahead_us -= by_us
-        self.set_at_s = self.elapsed_s()
+        for listener in self.on_jump:
+            listener(by_us)
         self.answers = {life: (reading, ahead_us - by_us) for life, (reading, ahead_us) in self.answers.items()}
 
     def _elapsed_us(self) -> int:

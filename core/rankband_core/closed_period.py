@@ -58,13 +58,15 @@ class ClosedPeriod:
 
     async def records(self, players: Collection[bytes]) -> dict[bytes, dict[str, bytes]]:
         """By player and ladder, for those who have a place."""
-        ladders, asks = await self.ladders(), [("", player) for player in players]
-        columns = [column async for column in in_groups(lambda ladder: ladder.records(asks), ladders.values())]
+        ladders, wanted = await self.ladders() if players else {}, set(players)
+
+        async def read(name: str) -> tuple[str, dict[bytes, bytes]]:
+            return name, await ladders[name].records_of(wanted)
+
         found: dict[bytes, dict[str, bytes]] = {}
-        for name, column in zip(ladders, columns, strict=True):
-            for player, record in zip(players, column, strict=True):
-                if record:
-                    found.setdefault(player, {})[name] = record
+        async for name, records in in_groups(read, ladders):
+            for player, record in sorted(records.items()):
+                found.setdefault(player, {})[name] = record
         return found
 
     async def disqualified(self, players: Collection[bytes]) -> dict[bytes, int]:

@@ -5,7 +5,7 @@ A block of rows stands in for a band, so the reads above `Homes` and `Bands` nee
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence, Set
 from functools import partial
 from hashlib import sha256
 from itertools import islice, repeat
@@ -63,25 +63,17 @@ class FinalLadder:
         self._blocks = range(-(-self.manifest.count // BLOCK_ROWS) or 1)
 
     async def records(self, asks: Sequence[tuple[str, bytes]]) -> list[bytes]:
-        players, changes = [player for _, player in asks], self.changes
-        found = {player: record for player, (_, record) in (await self.in_copy(players)).items()}
-        found |= {one: changes.added[changes.index_of[one]].record for one in players if one in changes.index_of}
-        return [found.get(player, b"") for player in players]
+        found = await self.records_of({player for _, player in asks})
+        return [found.get(player, b"") for _, player in asks]
 
-    async def in_copy(self, players: Iterable[bytes]) -> dict[bytes, tuple[int, bytes]]:
+    async def records_of(self, players: Set[bytes]) -> dict[bytes, bytes]:
+        """Of those who have one."""
+        found, changes = {one: record for one, (_, record) in (await self.in_copy(players)).items()}, self.changes
+        return found | {one: changes.added[changes.index_of[one]].record for one in changes.index_of.keys() & players}
+
+    async def in_copy(self, players: Set[bytes]) -> dict[bytes, tuple[int, bytes]]:
         """The position and record of each one's row in the copy, unless a revision has removed it."""
-        by_bucket: defaultdict[int, list[tuple[bytes, bytes]]] = defaultdict(list)
-        by_block: defaultdict[int, list[bytes]] = defaultdict(list)
-        for player in players:
-            if self.manifest.buckets:
-                number, mark = finals.player_hash(self._board, player, self.manifest.buckets)
-                by_bucket[number].append((player, mark))
-            else:
-                by_block[0].append(player)
-        async for number, bucket in self._load("players", by_bucket, lambda data: formats.decode(data, bytes, ITEM)):
-            for player, mark in by_bucket[number]:
-                for candidate in finals.blocks_in(bucket, mark):
-                    by_block[candidate].append(player)
+        by_block = await self._blocks_of(players)
         found = {}
         async for number, block in self._read(by_block):
             for player in block.index_of.keys() & by_block[number]:
@@ -89,6 +81,21 @@ class FinalLadder:
                 if position not in self.changes.removed:
                     found[player] = position, block.rows[index][2]
         return found
+
+    async def _blocks_of(self, players: Set[bytes]) -> Mapping[int, Set[bytes]]:
+        """The blocks to look in, each with who may be there. With more players than blocks, the index saves nothing."""
+        if len(players) >= len(self._blocks):
+            return dict.fromkeys(self._blocks, players)
+        by_bucket: defaultdict[int, list[tuple[bytes, bytes]]] = defaultdict(list)
+        by_block: defaultdict[int, set[bytes]] = defaultdict(set)
+        for player in players:
+            number, mark = finals.player_hash(self._board, player, self.manifest.buckets)
+            by_bucket[number].append((player, mark))
+        async for number, bucket in self._load("players", by_bucket, lambda data: formats.decode(data, bytes, ITEM)):
+            for player, mark in by_bucket[number]:
+                for candidate in finals.blocks_in(bucket, mark):
+                    by_block[candidate].add(player)
+        return by_block
 
     async def spots(self, asks: Sequence[Ask]) -> list[Spots]:
         in_copy = await self.before_in_copy([key for ask in asks for key in ask.keys])

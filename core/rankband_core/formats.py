@@ -129,7 +129,7 @@ class Change(Struct, array_like=True, omit_defaults=True, gc=False):
     effects: list[Effect]
     previous: bytes  # the latest earlier entry with a change of this player: see `names.pointer`
     mark: bytes  # if it has an event id: a hash of that, then a digest of its content
-    amended: Sequence[Effect] = ()  # on closed ladders, which no slot holds: for history and voids only
+    amended: tuple[Effect, ...] = ()  # on closed ladders, which no slot holds: for history and voids only
 
     @property
     def all_effects(self) -> list[Effect]:

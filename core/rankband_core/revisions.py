@@ -35,6 +35,10 @@ class Wanted(NamedTuple):
     disqualified: Collection[bytes] = ()
 
 
+# Given the latest revision.
+Wanting = Callable[[ClosedPeriod], Awaitable[Wanted]]
+
+
 def require_room(period: ClosedPeriod) -> None:
     if period.amendments.size_bytes >= limits.REVISIONS_BYTES_MAX:
         name, most = period_parts(period.name)[1], limits.REVISIONS_BYTES_MAX >> 20
@@ -58,7 +62,7 @@ async def settle_draft(context: Context, period: str, patience_s: float = DRAFT_
             await view.swap({PERIODS + period: settled})
 
 
-async def revise(context: Context, board: Board, period: str, wanted: Callable[[], Awaitable[Wanted]]) -> bool:
+async def revise(context: Context, board: Board, period: str, wanted: Wanting) -> bool:
     """Returns once the latest revision is as wanted, and whether that took a new one.
 
     `wanted` is asked while no other revision can be published, so a stale answer cannot undo a later one.
@@ -81,7 +85,7 @@ async def revise(context: Context, board: Board, period: str, wanted: Callable[[
 
 
 async def _publish(
-    context: Context, board: Board, period: str, entry: PeriodEntry, wanted: Callable[[], Awaitable[Wanted]]
+    context: Context, board: Board, period: str, entry: PeriodEntry, wanted: Wanting
 ) -> tuple[bool, bool]:
     """Whether there was anything to change, and whether this draft is known to have settled that."""
     view, store, draft = context.view, context.store, entry.draft
@@ -89,7 +93,7 @@ async def _publish(
     outcome, shelf = replace(entry, draft=None), amendments.shelf_of(period, draft)
     try:
         latest = await ClosedPeriod.open(Cache(store, view), board, period, entry)
-        changes, new_ladders = await _changes(latest, await wanted())
+        changes, new_ladders = await _changes(latest, await wanted(latest))
         if items := _chained(changes, draft.amendments, latest.edition.last, draft.last):
             await store.shelve(shelf, items)
             outcome = replace(entry, draft=replace(draft, new_ladders=draft.new_ladders + new_ladders), drafted=True)
@@ -114,20 +118,16 @@ async def _publish(
 async def _changes(latest: ClosedPeriod, wanted: Wanted) -> tuple[list[Amendment], int]:
     """With how many ladders they begin. A disqualified player stays out, whatever else is wanted for them."""
     barred = await latest.disqualified({player for records in wanted.records.values() for player in records})
-    leaving = await latest.records(wanted.disqualified)
     by_ladder = {
         name: {player: record for player, record in records.items() if player not in barred}
         for name, records in wanted.records.items()
     }
-    for player, own in leaving.items():
-        for name in own:
-            by_ladder.setdefault(name, {})[player] = b""
     ladders = await latest.ladders(also=by_ladder)
     found = [
         one async for one in in_groups(lambda name: _amended(latest, name, ladders[name], by_ladder[name]), by_ladder)
     ]
     changes = [one for one in found if one.removed or one.withdrawn or one.added]
-    if not changes:
+    if not (changes or wanted.disqualified):
         return [], 0
     new_ladders = sum(not ladders[f"{latest.name}/{one.segment}"].exists for one in changes)
     # The players are ranked anew, so the gaps of those who were erased close too.
@@ -136,13 +136,12 @@ async def _changes(latest: ClosedPeriod, wanted: Wanted) -> tuple[list[Amendment
         blank, gaps = [serial for serial, row in serials if not row.player], await ladder.open_gaps()
         if blank or gaps:
             changes.append(Amendment(0, "", ladder_parts(name)[2], gaps, blank))
-    changes[0].disqualified = list(leaving)
-    return changes, new_ladders
+    return [*changes, Amendment(0, "", "", disqualified=list(wanted.disqualified))], new_ladders
 
 
 async def _amended(latest: ClosedPeriod, name: str, ladder: FinalLadder, records: Mapping[bytes, bytes]) -> Amendment:
     amendment, changes = Amendment(0, "", ladder_parts(name)[2]), ladder.changes
-    layout, in_copy, keys = latest.board.layout(name), await ladder.in_copy(records), {}
+    layout, in_copy, keys = latest.board.layout(name), await ladder.in_copy(records.keys()), {}
     for player, record in records.items():
         index = changes.index_of.get(player)
         position, old = in_copy.get(player, (0, b""))

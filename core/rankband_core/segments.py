@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
@@ -9,9 +10,36 @@ from rankband_core.errors import invalid
 from rankband_core.names import ladder_parts
 
 _ANY = ":*"
+_MOVES_KEPT = 4
 _CAP_DEFAULT = 1_000
 # Such a board is made of its segments: tracks, levels, guilds.
 _CAP_DEFAULT_WITHOUT_GLOBAL = 10_000
+
+
+class Membership(NamedTuple):
+    """Which segment of an exclusive dimension a player is in. Times are packed, as in `keys`."""
+
+    since: bytes  # the time of the latest event that named the dimension
+    segment: str
+    moves: tuple[str, ...]  # the last few, oldest first: each is its time in hexadecimal, then the segment left
+
+    @classmethod
+    def unpack(cls, value: bytes) -> "Membership":
+        segment, *moves = value[8:].decode().split("\n")
+        return cls(value[:8], segment, tuple(moves))
+
+    def pack(self) -> bytes:
+        return self.since + "\n".join([self.segment, *self.moves]).encode()
+
+    def named(self, time: bytes, segment: str) -> "Membership":
+        """After an event that names a segment."""
+        since, moved = max(time, self.since), self.segment not in ("", segment)
+        moves = (*self.moves, since.hex() + self.segment)[-_MOVES_KEPT:] if moved else self.moves
+        return Membership(since, segment, moves)
+
+    def before(self, time: bytes) -> str:
+        """The segment that the player was in just before a time."""
+        return next((move[16:] for move in self.moves if move[:16] >= time.hex()), self.segment)
 
 
 def dimension_of(segment: str) -> str:

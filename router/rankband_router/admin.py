@@ -1,6 +1,7 @@
 """AdminService: board definitions."""
 
 from collections.abc import Callable
+from copy import copy
 
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ from rankband_core.stranding import losses
 from rankband_core.targets import Targets
 from rankband_router.fields import at_most, short_text
 from rankband_router.held import count_held
+from rankband_router.patience import home_not_ready
 from rankband_router.periods import describe
 from rankband_router.tokens import decode_token, encode_token
 
@@ -78,6 +80,8 @@ class Admin:
                     board.ClearField(path)  # type: ignore[arg-type]
             _check_seasons_fed(request.board, board)
 
+        if not request.force:
+            await self._check_dropped_seasons(self._targets.known_board(name), update)
         return api.UpdateBoardResponse(board=await self._edit(name, update, request.force))
 
     async def close_season(self, request: api.CloseSeasonRequest) -> api.CloseSeasonResponse:
@@ -107,12 +111,25 @@ class Admin:
             self._check_exclusive(old, edited)
             guards[:] = self._check_seasons(old, Calendar(edited), now_us)
             if not force and (lost := " and ".join(losses(old, edited, self._view, now_us))):
-                raise Failure(Reason.CONFIRMATION_NEEDED, f"force: is needed, as this update would {lost}")
+                raise _unconfirmed(lost)
             assert current
             return replace(current, number=current.number + 1, definition=edited.SerializeToString())
 
         await edit_board(self._context, name, edit, guards)
         return edited
+
+    async def _check_dropped_seasons(self, old: Board, change: Callable[[pb.Board, int], None]) -> None:
+        """A season whose scores are all held or hidden has no ladder in the map, so only the homes know of them."""
+        new, now_us = copy(old.definition), self._context.clock.now_us()
+        change(new, now_us)
+        calendar = Calendar(completed(new, now_us))
+        for season in filter(None, dict.fromkeys([*old.calendar.listed, old.calendar.at(pb.WINDOW_SEASON, now_us)])):
+            name = period_name(old.id, season.name)
+            if not (calendar.named(season.name) or name in self._view.ladders_of or name in self._view.periods):
+                if (count := await count_held(self._context, name, hidden=True)) is None:
+                    raise home_not_ready()
+                if count:
+                    raise _unconfirmed(f"drop {season.name}, which has held or hidden scores")
 
     def _check_seasons(self, old: Board, new: Calendar, now_us: int) -> list[str]:
         """Returns the map's keys for the seasons that are re-cut, which must not begin to close meanwhile."""
@@ -151,6 +168,10 @@ class Admin:
         while not (found := await store.fetch(shelf, [name])):
             await store.swap_item(shelf, name, None, formats.encode(self._context.clock.now_us()))
         return api.BeginImportResponse(began_us=formats.decode(found[name], int))
+
+
+def _unconfirmed(loss: str) -> Failure:
+    return Failure(Reason.CONFIRMATION_NEEDED, f"force: is needed, as this update would {loss}")
 
 
 def _check_seasons_fed(given: pb.Board, board: pb.Board) -> None:

@@ -6,12 +6,13 @@ from typing import Any
 import psutil
 
 from rankband_core import calls, timekeeping
-from rankband_core.context import Context
+from rankband_core.context import Context, persist
 from rankband_core.errors import Refused
 from rankband_core.shardmap.entries import Life
 from rankband_core.shardmap.lease import Lease, LifeEnded
 from rankband_node.admin.auditor import Auditor
 from rankband_node.admin.errands import Errands
+from rankband_node.admin.pruning import Pruner
 from rankband_node.admin.scanning import count_held, dump, scan
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.mover import Mover
@@ -40,6 +41,7 @@ class RunningLife:
             async with asyncio.TaskGroup() as tasks:
                 for part in (self._home, self._chores, self._errands, self._mover):
                     tasks.create_task(part.run())
+                tasks.create_task(persist(Pruner(self._context, self._home).run, "let go of past players"))
                 await self._view.until(lambda: self.life.id not in self._view.lives)
                 raise LifeEnded("its lease ran out")
 

@@ -90,6 +90,18 @@ def test_a_disqualified_player_stays_out(client, new_board, cli, ann):
     assert (scores(client, board), client.periods(board)[-1].revision) == ([("bob", 5)], 2)
 
 
+def test_a_player_who_is_hidden_or_held_can_be_barred_ahead(client, new_board, ann):
+    board = new_board(windows="season")
+    client.submit_many([submission(board, ann, 900), submission(board, "bob", 5)])
+    held = client.submit(board, "cy", 800, suspect="?").held.id
+    client.hide(ann)
+    close(client, board)
+    assert client.disqualify(board, "S1", [ann, "cy", "nobody"]).unknown_players == ["nobody"]
+    client.unhide(ann)
+    assert reason_of(client.approve, board, "cy", held) == "PERIOD_CLOSED"
+    assert scores(client, board) == [("bob", 5)]
+
+
 def test_a_correction_names_the_ladders_that_it_leaves(client, new_board, cli, ann):
     board = new_board(windows=["all", "season"])
     client.submit(board, ann, 900, segments=["eu"])

@@ -17,7 +17,7 @@ class SortedList:
         self._operator = operator
         self._orders = orders
         self._shared = shared
-        self._seen = set()
+        self._seen = {}
         self._time = 0
 
     def worth(self, columns):
@@ -25,9 +25,9 @@ class SortedList:
         return tuple(-value if order == "desc" else value for value, order in zip(columns, self._orders, strict=True))
 
     def submit(self, player, columns, event_id=None, metadata=""):
-        """Returns "duplicate", "overflow", "changed" or "unchanged"."""
+        """Returns "duplicate", "reused", "overflow", "changed" or "unchanged"."""
         if (player, event_id) in self._seen:
-            return "duplicate"
+            return "duplicate" if self._seen[player, event_id] == columns else "reused"
         self._time += 1
         old, new = self.standings.get(player), tuple(columns)
         if old and self._operator == "add":
@@ -37,7 +37,7 @@ class SortedList:
         if old and self._operator == "best":
             new = min(old.columns, new, key=self.worth)
         if event_id:
-            self._seen.add((player, event_id))
+            self._seen[player, event_id] = columns
         if old and new == old.columns:
             if self._operator == "set":
                 self.standings[player] = old._replace(metadata=metadata)

@@ -119,7 +119,7 @@ class Traffic:
             write.shown = write.shown if result.duplicate else score
             self.history.sightings.append(Sighting(write.player, began, ended, score))
             for standing in result.standings:
-                rows = [(standing.rank, write.player, score)]
+                rows = [(standing.rank, write.player, (standing.score, *standing.subscores))]
                 self.history.readings.append(Reading(began, ended, rows, standing.exact))
         return self._record("write", began, error, error and error.maybe_applied)
 

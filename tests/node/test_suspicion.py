@@ -13,6 +13,7 @@ from rankband_core.calls import Declined, Duplicate, Ruling
 from rankband_core.errors import Reason
 from rankband_core.formats import Action, BoardVersion, Evidence, Snapshot, Write
 from rankband_core.keys import pack_time
+from rankband_core.shardmap.entries import PeriodEntry
 from rankband_node.rules.decide import decide
 from rankband_node.rules.referee import lapsed
 from rankband_node.state.entries import apply
@@ -210,5 +211,7 @@ def test_a_hidden_player_cannot_make_ladders_without_end(monkeypatch):
     for write, segment in zip(writes, "abca", strict=True):
         write.ladders = (LADDER + segment,)
     assert [type(outcome) for outcome in home.commit(*writes)] == [Ruling, Ruling, Declined, Ruling]
-    closed = names.ladder_name(BOARD, "2025-06-10")
-    assert [lapsed(names.hidden_table(name), home.view, NOON_US) for name in (LADDER, closed)] == [False, True]
+    past, expired = (names.ladder_name(BOARD, day) for day in ("2025-06-10", "2025-06-09"))
+    home.view.periods[names.period_of(expired)] = PeriodEntry("expired")
+    tables = map(names.hidden_table, (LADDER, past, expired))
+    assert [lapsed(table, home.view, NOON_US) for table in tables] == [False, False, True]

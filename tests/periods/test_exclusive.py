@@ -30,9 +30,9 @@ def test_a_new_seasons_score_leaves_the_last_season_alone(client, new_board):
     assert scores(client, board, "group:b") == [("ann", 1)]
 
 
-def test_every_order_of_arrival_gives_each_day_the_segment_that_it_ended_with(client, new_board):
+def test_every_order_of_arrival_leaves_each_day_in_its_own_segment(client, new_board):
     board = new_board(operator="add", windows=["all", "daily"], grace=LONG, exclusive="region")
-    events = [(1, day(1, 1), "eu"), (10, day(1, 2), "us"), (100, day(2, 1), "eu"), (1000, day(3, 1), "asia")]
+    events = [(1, day(1, 1), "us"), (10, day(1, 2), "us"), (100, day(2, 1), "eu"), (1000, day(3, 1), "asia")]
     players = [f"p{number:02}" for number in range(24)]
     client.submit_many(
         submission(board, player, score, at=at, segments=[f"region:{region}"])
@@ -76,3 +76,29 @@ def test_with_no_global_ranking_only_a_newcomer_must_name_a_segment(client, new_
     client.approve(board, "ann", held.id)
     client.void(board, "ann", "three")
     assert scores(client, board, "group:a") == [("ann", 102)]
+
+
+@pytest.mark.parametrize("how", ["late", "approved"])
+def test_an_old_event_does_not_move_a_player_back_in_an_ended_period(client, new_board, how):
+    board = new_board(windows="daily", grace=LONG, exclusive="region")
+    client.submit(board, "ann", 900, at=day(1, 1), segments="region:eu")
+    client.submit(board, "bob", 800, at=day(1, 1), segments="region:eu")
+    client.submit(board, "ann", 20, at=day(1, 3), segments="region:na")
+    client.submit(board, "ann", 5, at=day(2), segments="region:na")
+    suspect = "?" if how == "approved" else None
+    result = client.submit(board, "ann", 50, at=day(1, 2), segments="region:eu", suspect=suspect, with_rank=True)
+    if suspect:
+        client.approve(board, "ann", result.held.id)
+    else:
+        assert [(one.ladder.segment, one.exact) for one in result.standings] == [("", True), ("region:na", True)]
+    assert scores(client, board, "region:eu", period="2020-01-01") == [("bob", 800)]
+    assert scores(client, board, "region:na", period="2020-01-01") == [("ann", 900)]
+
+
+def test_a_late_event_with_no_segment_counts_where_the_player_was_then(client, new_board):
+    board = new_board(operator="add", windows="daily", grace=LONG, exclusive="region")
+    for number, region in [(1, "eu"), (3, "na"), (5, "asia")]:
+        client.submit(board, "ann", 1, at=day(number), segments=f"region:{region}")
+    for number, region in [(2, "eu"), (4, "na"), (6, "asia")]:
+        result = client.submit(board, "ann", 500, at=day(number), with_rank=True)
+        assert [one.ladder.segment for one in result.standings] == ["", f"region:{region}"]

@@ -41,6 +41,17 @@ def test_a_retention_that_drops_standings_needs_force(client, new_board):
     assert final(client, board) == [("ann", 1)]
 
 
+@pytest.mark.parametrize("how", ["held", "hidden"])
+def test_dropping_a_season_whose_scores_are_out_of_sight_needs_force(client, new_board, how):
+    cup, next_cup = (season(name, datetime(year, 1, 1, tzinfo=UTC)) for name, year in [("a", 2020), ("b", 2999)])
+    board = new_board(seasons=[cup, next_cup])
+    if how == "hidden":
+        client.hide(board)
+    client.submit(board, board, 1, suspect="?" if how == "held" else None)
+    assert reason_of(client.update_board, board, seasons=[next_cup]) == "CONFIRMATION_NEEDED"
+    client.update_board(board, seasons=[cup])
+
+
 def test_the_command_line_asks(client, new_board, cli):
     board = new_board()
     client.submit(board, "ann", 1)

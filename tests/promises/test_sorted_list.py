@@ -58,14 +58,15 @@ def test_the_service_is_a_sorted_list(tmp_path):
                 results, errors = client.submit_many(items, with_rank=True), {}
             except BatchError as error:
                 results, errors = error.results, error.errors
+            reasons = {"overflow": "SCORE_OVERFLOW", "reused": "EVENT_ID_REUSED"}
             assert {n: error.reason for n, error in errors.items()} == {
-                n: "SCORE_OVERFLOW" for n, verdict in enumerate(verdicts) if verdict == "overflow"
+                n: reasons[verdict] for n, verdict in enumerate(verdicts) if verdict in reasons
             }
             after, names = self.model.ranks(), [event[0] for event in batch]
             for player, verdict, result in zip(names, verdicts, results, strict=True):
                 if result is not None:
                     assert (result.duplicate, result.changed) == (verdict == "duplicate", verdict == "changed")
-                if result is not None and names.count(player) == 1 and player in after:
+                if result is not None and player in after:
                     [standing] = result.standings
                     previous = standing.previous_rank if standing.HasField("previous_rank") else None
                     assert previous == (None if result.duplicate else before.get(player))

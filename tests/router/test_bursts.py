@@ -98,9 +98,12 @@ def match(*players, board="spare"):
 
 
 async def fill_spare(stage):
-    """Every player has one point, and the ladder is in the map."""
+    """Every player has one point, and the ladder is in the map, on another node than the stage's home."""
     await create_spare(stage)
     await burst(stage, "SubmitScores", match(*PLAYERS))[0]
+    if stage.view.ladders[stage.view.boards["spare"].id + "//"].bands[0].node == stage.home:
+        await stage.callers.call("DeleteBoard", admin.DeleteBoardRequest(name="spare"))
+        await fill_spare(stage)
 
 
 def unplug_home(stage, monkeypatch):

@@ -161,25 +161,20 @@ class Rules:
 
     def _move(self, state, write, periods, closed):
         """Moves the player's records to the segment that they are in after a write. Gives those that it feeds."""
-        named, membership, fed = write.segment, state.get(_MEMBERSHIP, (0, "")), []
-
-        def wins_over(other):
-            return bool(named) and (write.time is None or (write.time, named) >= other)
-
-        for period in self._periods:
-            own = [Ladder(period, segment) for segment in self.segments if Ladder(period, segment) in state]
-            there = membership
-            if period == DAYS[0] and membership[0] >= MIDNIGHT_US:
-                there = (state[own[0]].latest, own[0].segment) if own else (0, "") if named else membership
-            segment = named if wins_over(there) else there[1]
-            ended = period == closed or (period == DAYS[0] and write.at >= MIDNIGHT_US)
-            if own and not ended:
-                state[Ladder(period, segment)] = state.pop(own[0])
-            if segment and period in periods:
-                fed.append(Ladder(period, segment))
-        if wins_over(membership):
-            state[_MEMBERSHIP] = max(write.at, membership[0]), named
-        return fed
+        named, (since, current, at_midnight) = write.segment, state.get(_MEMBERSHIP, (0, "", ""))
+        if named and (write.time is None or (write.time, named) >= (since, current)):
+            since = max(write.at, since)
+            ended = (closed, DAYS[0]) if since >= MIDNIGHT_US else (closed,)
+            for old in [ladder for ladder in state if current and ladder.segment == current]:
+                if old.period not in ended:
+                    state[Ladder(old.period, named)] = state.pop(old)
+            at_midnight = at_midnight if since >= MIDNIGHT_US and current else named
+            state[_MEMBERSHIP] = since, (current := named), at_midnight
+        fed = [Ladder(period, current) for period in periods]
+        if DAYS[0] in periods and since >= MIDNIGHT_US:
+            own = [segment for segment in self.segments if Ladder(DAYS[0], segment) in state]
+            fed[periods.index(DAYS[0])] = Ladder(DAYS[0], own[0] if own else named or at_midnight)
+        return [ladder for ladder in fed if ladder.segment]
 
     def _after(self, old, write):
         """The record that a write leaves. Raises OverflowError."""

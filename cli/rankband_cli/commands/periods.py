@@ -82,6 +82,8 @@ def standings(
         title = ladder_title(board, *ladder_fields(first.ladder).values())
         summary = f"{counted(first.total, 'player')} in {title}, revision {first.revision}, SHA-256 {first.checksum}"
         (print_note if as_csv else print_line)(summary)
+        if not first.revision:
+            print_note(f"{period} of {board} never had a score. Check its name with `rankband periods {board}`.")
     if note := _held_note(first, board, period):
         print_note(note)
 

@@ -116,7 +116,7 @@ class Import:
             _print_problems(tally.held)
             _print_problems(tally.late)
         if tally.refused.count:
-            advice = " Import corrected rows from a file of their own: an edited file would count in full."
+            advice = " Mend the board and import this file again, or import corrected rows alone, but not both."
             raise CommandError(f"not every row was imported: {_first(tally.refused)}.{advice * bool(import_id)}")
         if tally.held.count:
             raise CommandError(

@@ -1,15 +1,21 @@
 """The calls of AuditService that change things: CorrectScore, VoidEvent, DisqualifyPlayer and ErasePlayer."""
 
+from collections import defaultdict
+from collections.abc import Set
+from functools import partial
+from itertools import compress
+
 from msgspec.structs import replace
 
 from rankband.v1 import audit_pb2 as api
 from rankband.v1 import types_pb2 as pb
-from rankband_core import limits, revisions
-from rankband_core.calls import Amend, Erase, Note, Void
+from rankband_core import formats, limits, revisions
+from rankband_core.calls import Amend, Erase, Inspect, Note, Void
+from rankband_core.closed_period import ClosedPeriod
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
-from rankband_core.formats import Action, Write
-from rankband_core.names import ladder_name, period_name
+from rankband_core.formats import Action, Held, Write
+from rankband_core.names import held_table, ladder_name, period_name, shown_ladder
 from rankband_core.revisions import Wanted
 from rankband_core.soundings import in_groups
 from rankband_core.targets import Targets
@@ -72,13 +78,9 @@ class Remedies:
             raise invalid("period", "is needed")
         period = self._targets.period(board, pb.Ladder(period=request.period))
         name, removed, revised = period_name(board.id, period.name), {}, False
-
-        async def wanted() -> Wanted:
-            return Wanted({}, writes)
-
         if await is_stored(context, board, period):
             revisions.require_room(await self._finals.period(name))
-            revised = await revisions.revise(context, board, name, wanted)
+            revised = await revisions.revise(context, board, name, partial(self._leaving, writes.keys()))
             # A repeat finds them too, in case the first call never got to note it in their histories.
             removed = await (latest := await self._finals.period(name)).disqualified(writes)
         if not removed:
@@ -92,6 +94,23 @@ class Remedies:
             pass
         unknown = [player.decode() for player in writes if player not in removed]
         return api.DisqualifyPlayerResponse(revision=latest.revision, repeated=not revised, unknown_players=unknown)
+
+    async def _leaving(self, players: Set[bytes], latest: ClosedPeriod) -> Wanted:
+        """Those who have a place, and those who would get one if they were unhidden or a score were approved."""
+        placed, records = await latest.records(players), defaultdict[str, dict[bytes, bytes]](dict)
+        for player, own in placed.items():
+            for ladder in own:
+                records[ladder][player] = b""
+
+        async def is_waiting(player: bytes) -> bool:
+            values = (await ask_home(self._context, player, Inspect(player))).values
+            held = values.get(held_table(latest.board.id))
+            ladders = [one for score in formats.decode(held, list[Held]) for one in score.write.ladders] if held else []
+            return any(one.startswith(latest.name + "/") for one in (*ladders, *map(shown_ladder, values)))
+
+        others = sorted(players - placed.keys() - (await latest.disqualified(players)).keys())
+        waiting = compress(others, [found async for found in in_groups(is_waiting, others)])
+        return Wanted(records, [*placed, *waiting])
 
     async def erase_player(self, request: api.ErasePlayerRequest) -> api.ErasePlayerResponse:
         write = self._write(Action.ERASE, request.player, "", "")

@@ -23,6 +23,7 @@ from rankband_core.names import (
     membership_table,
     shown_ladder,
 )
+from rankband_core.segments import Membership
 from rankband_router.edits import given_event_id
 from rankband_router.rulings import held_score
 
@@ -107,7 +108,7 @@ def _fact(table: str, value: bytes, board: Board | None) -> str:
     if table == DISPLAY_NAMES:
         return value.decode()
     if board and table.startswith(membership_table(board.id, "")):
-        return value[8:].decode()
+        return Membership.unpack(value).segment
     if value and table == HIDDEN:
         return json.encode(structs.asdict(formats.decode(value, Hiding))).decode()
     if value and board and table == held_table(board.id):

@@ -16,7 +16,6 @@ from rankband_core.shardmap.lease import Lease, LifeEnded
 from rankband_core.store.buckets import bucket_of
 from rankband_node.admin.amending import Amender
 from rankband_node.admin.eraser import Eraser
-from rankband_node.admin.pruning import Pruner
 from rankband_node.admin.publisher import Publisher
 from rankband_node.admin.voiding import Voider
 from rankband_node.home.home import Home
@@ -45,7 +44,6 @@ class Errands:
     async def run(self) -> None:
         async with self._tasks:
             self._tasks.create_task(self._publisher.run())
-            self._tasks.create_task(persist(Pruner(self._context, self._home).run, "let go of past players"))
             self._started.set()
             while True:
                 await asyncio.sleep(_TURN_S)

@@ -75,7 +75,7 @@ class Publisher:
         """Gives the records that need no more publishing."""
         taken: _Records = {}
 
-        async def wanted() -> Wanted:
+        async def wanted(*_: object) -> Wanted:
             # A home that has been replaced must not publish records that the next one has changed.
             await self._lease.held()
             by_ladder: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)

@@ -7,7 +7,7 @@ from itertools import compress
 
 from rankband_core.calls import CountHeld, Dump, Dumped, Scan, Scanned
 from rankband_core.errors import Refused
-from rankband_core.names import DISPLAY_NAMES, board_of, held_table
+from rankband_core.names import DISPLAY_NAMES, board_of, held_table, shown_ladder
 from rankband_node.rules.referee import held_list
 from rankband_node.state.groups import group_in
 from rankband_node.state.slot import Slot
@@ -42,6 +42,8 @@ def scan(call: Scan, served: Sequence[Slot | None]) -> Scanned:
 async def count_held(call: CountHeld, served: Sequence[Slot | None]) -> int:
     table, prefix, count = held_table(board_of(call.period)), call.period + "/", 0
     for slot in _served(call.slots, served):
+        if call.hidden:
+            count += sum(len(values) for name, values in slot.tables.items() if shown_ladder(name).startswith(prefix))
         if values := slot.tables.get(table):
             scores = [held for value in values.values() for held in held_list(value)]
             count += sum(any(ladder.startswith(prefix) for ladder in held.write.ladders) for held in scores)

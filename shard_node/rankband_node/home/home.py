@@ -152,13 +152,19 @@ class Home:
         return tenures == list(view.slots) or await view.swap({SLOTS_KEY: tenures})
 
     async def _forget(self) -> None:
+        def shift(by_us: int) -> None:
+            for slot in self.serving:
+                slot.event_ids.shift(by_us)
+
         clock = self._context.clock
-        while True:
-            await asyncio.sleep(_FORGET_EVERY_S)
-            # After a jump of the clock, an id's age says nothing until a whole window has elapsed.
-            if clock.elapsed_s() - clock.set_at_s > self._context.settings.retry_window_s:
+        clock.on_jump.append(shift)
+        try:
+            while True:
+                await asyncio.sleep(_FORGET_EVERY_S)
                 for slot in self.serving:
                     slot.event_ids.forget_old(clock.now_us())
+        finally:
+            clock.on_jump.remove(shift)
 
     async def _sweep(self) -> None:
         while True:

@@ -46,7 +46,7 @@ def set_apart(change: Change, slot: Slot, closed: Closed, view: ShardMap) -> Cha
     player = change.write.player
     if changed := {ladder: after for ladder, before, after in amended if before != after}:
         kept.append(set_unpublished(slot, player, unpublished(slot, player) | changed))
-    return Change(change.write, kept, change.previous, change.mark, amended)
+    return Change(change.write, kept, change.previous, change.mark, tuple(amended))
 
 
 def periods_in(effects: Iterable[Effect]) -> list[str]:

@@ -30,7 +30,7 @@ Scoring = Callable[[Slot, Board, Write], list[Effect] | Declined]
 
 _NOT_HELD = Declined(Reason.SCORE_NOT_HELD, "id: no such score is held; it may have been approved or rejected")
 _TOO_LATE = Declined(
-    Reason.PERIOD_CLOSED, "id: every period that the score falls in has expired or has disqualified the player"
+    Reason.PERIOD_CLOSED, "id: every period that the score falls in is gone, or has disqualified the player"
 )
 _TOO_MANY_LADDERS = Declined(Reason.LIMIT_REACHED, "segments: the player has too many that nobody else is in")
 

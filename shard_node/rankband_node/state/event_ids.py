@@ -81,6 +81,7 @@ class EventIds:
     def room_for(self, count: int, now_us: int) -> Table:
         """Counts this many new marks, and gives the table to add them to."""
         if not self.generations or now_us - self.generations[0].first_us >= self.window_us:
+            self.forget_old(now_us)
             self.generations.insert(0, _Generation(now_us, now_us, 0, Table(self.pool)))
         newest = self.generations[0]
         if now_us > newest.last_us:
@@ -89,8 +90,14 @@ class EventIds:
         self.count += count
         return newest.marks
 
+    def shift(self, by_us: int) -> None:
+        """When the clock jumps, so that ids go on ageing by elapsed time."""
+        for generation in self.generations:
+            generation.first_us += by_us
+            generation.last_us += by_us
+
     def forget_old(self, now_us: int) -> None:
-        # After the clock was set back, or a generation would go on growing until it had caught up.
+        # A snapshot may be from before the clock was set back, and its newest would grow until the clock caught up.
         for generation in self.generations:
             generation.first_us, generation.last_us = min(generation.first_us, now_us), min(generation.last_us, now_us)
         while self.generations and now_us - self.generations[-1].last_us > self.window_us:

@@ -28,7 +28,7 @@ async def test_a_slow_clock_loses_no_write_to_a_shelf(cassandra, opened, monkeyp
     await fast.shelve("boards", {"changed": b"z", "deleted": None, "kept": b"1", "doomed": b"1"})
     await fast.drop_shelf("dropped")
     behind = time.time_ns() - 3600 * 10**9
-    monkeypatch.setattr(cassandra_store, "time", SimpleNamespace(time_ns=lambda: behind))
+    monkeypatch.setattr(cassandra_store, "PROCESS_CLOCK", SimpleNamespace(now_us=lambda: behind // 1000))
     await slow.shelve("boards", {"changed": b"a", "deleted": b"back", "doomed": None})
     await slow.shelve("dropped", {"new": b"1"})
     assert {name: item async for name, item in fast.read_shelf("boards")} == {
