@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Unpack
 
 from rankband.caller import Caller
-from rankband.messages import Choice, ladder, listed, new_event_id
+from rankband.messages import Choice, ladder, new_event_id
 from rankband.v1 import audit_pb2 as pb
 
 # These read a long history, or rewrite whole standings.
@@ -73,7 +73,8 @@ class AuditCalls(Caller):
         timeout_s: float = _LONG_TIMEOUT_S,
     ) -> pb.DisqualifyPlayerResponse:
         """Publish a new revision of a closed period's standings, without a player or several."""
-        request = pb.DisqualifyPlayerRequest(board=board, period=period, players=listed(player), reason=reason)
+        one, many = (player, ()) if isinstance(player, str) else ("", player)
+        request = pb.DisqualifyPlayerRequest(board=board, period=period, player=one, players=many, reason=reason)
         return await self.call(request, pb.DisqualifyPlayerResponse, timeout_s=timeout_s)
 
     async def erase(self, player: str, *, timeout_s: float = _LONG_TIMEOUT_S) -> None:
