@@ -28,7 +28,12 @@ BYTES_IN_FLIGHT_MAX = 256 << 20
 # For each method: those of its batches, and the entries of its pages that are not small. A second or two of work.
 ITEMS_IN_FLIGHT_MAX = 50_000
 PAGE_SIZE_SMALL = 100
-GRPCIO_QUEUE_S = 2
+# For each port.
+CONNECTIONS_MAX = 25_000
+UNREAD_BYTES_MAX = 64 << 20
+CONNECTION_UNREAD_BYTES_MAX = 16 << 20
+# Of single scores.
+SIGNATURES_WAITING_MAX = 2_000
 HEALTH_WATCHERS_MAX = 1_000
 
 # With auth on. A token travels in a header, and gRPC may drop headers of over 8 KiB in all.
