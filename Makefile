@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Tests start hundreds of processes, and each would compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: overload soak stored-data api-baseline examples chaos test-deploy simulate run test test-grpcio test-kept test-kafka check bench stubs pins redis test-servers
+.PHONY: overload soak stored-data api-baseline examples chaos test-deploy simulate run test test-kept test-kafka check bench stubs pins redis test-servers
 
 run: .venv/installed redis
 	$(BIN)/rankband up --demo
@@ -36,10 +36,6 @@ examples/typescript/node_modules/.package-lock.json: examples/typescript/package
 # The public API that `make check` keeps callers safe against. Renew it with each release.
 api-baseline: .venv/installed
 	$(BIN)/buf build --path protos/rankband/v1 --exclude-source-info -o protos/baseline.binpb
-
-# The API again, on the gRPC server that auth and TLS use.
-test-grpcio: .venv/installed redis
-	RANKBAND_GRPC_SERVER=grpcio $(BIN)/pytest -n 2 --dist loadgroup tests/router tests/client
 
 test-kafka: .venv/installed test-servers
 	$(BIN)/pytest tests/kafka

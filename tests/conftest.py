@@ -1,6 +1,5 @@
 """One real service for each test process, shared by the tests that do it no harm. Others start an `Up` of their own."""
 
-import os
 import uuid
 from functools import partial
 
@@ -21,8 +20,7 @@ settings.load_profile("rankband")
 
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
-    """On the gRPC server that RANKBAND_GRPC_SERVER names, if it is set."""
-    with Up(tmp_path_factory.mktemp("service"), RANKBAND_GRPC_SERVER=os.environ.get("RANKBAND_GRPC_SERVER", "")) as up:
+    with Up(tmp_path_factory.mktemp("service")) as up:
         yield up
 
 

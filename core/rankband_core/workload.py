@@ -5,7 +5,6 @@ Each method has a share of its own, so that writes which wait for a failover lea
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor
@@ -13,7 +12,7 @@ from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor
 from rankband_core import limits
 from rankband_core.auth.caller import Scope, current_caller
 from rankband_core.errors import Failure, Reason
-from rankband_core.services import Handler, Joinable, Settle
+from rankband_core.services import Handler
 
 _ITEM_TYPES = (FieldDescriptor.TYPE_MESSAGE, FieldDescriptor.TYPE_STRING)
 _PAGE_FIELDS = ("page_size", "above", "below")
@@ -29,8 +28,7 @@ class Workload:
         sizes = [field.name for field in method.input_type.fields if field.name in _PAGE_FIELDS]
         if method.server_streaming or not (lists or sizes):
             return handler
-        share = _Share(method.name, self._items, lists, sizes, handler)
-        return _JoinableShare(share, handler) if isinstance(handler, Joinable) else share.answer
+        return _Share(method.name, self._items, lists, sizes, handler).answer
 
 
 @dataclass
@@ -64,17 +62,3 @@ class _Share:
             return await self.handler(request)
         finally:
             self.in_flight[self.method] -= items
-
-
-class _JoinableShare(Joinable[Any, Any]):
-    def __init__(self, share: _Share, handler: Joinable[Any, Any]) -> None:
-        self._share = share
-        self._handler = handler
-
-    def join(self, request: Any, settle: Settle[Any]) -> None:
-        items = self._share.take(request)
-        self._handler.join(request, partial(self._give_back, items, settle) if items else settle)
-
-    def _give_back(self, items: int, settle: Settle[Any], reply: object) -> None:
-        self._share.in_flight[self._share.method] -= items
-        settle(reply)

@@ -1,4 +1,4 @@
-"""Answers the single calls that arrive together as one batch, so that none needs a task or a wait of its own.
+"""Answers the single calls that arrive together as one batch, so that the nodes are asked once for all of them.
 
 A burst is answered in a hurry: it waits for no move and no failover. A call that would have had to is then answered
 alone, with the usual patience, so it holds up none of the others. So is each read of a burst that failed as a whole,
@@ -13,7 +13,6 @@ from typing import Any, Generic, TypeVar
 
 from rankband_core import limits
 from rankband_core.errors import Failure, Reason
-from rankband_core.services import Joinable, Settle
 from rankband_router.gatherer import Gatherer, too_many_waiting
 from rankband_router.patience import NoTime
 
@@ -24,7 +23,7 @@ R = TypeVar("R")
 PATIENCE_MAY_HELP = (Reason.NOT_READY, Reason.BOARD_NOT_FOUND)
 
 
-class Bursts(Joinable[Q, R], Generic[K, Q, R]):
+class Bursts(Generic[K, Q, R]):
     def __init__(
         self,
         kind_of: Callable[[Q], K],
@@ -40,11 +39,10 @@ class Bursts(Joinable[Q, R], Generic[K, Q, R]):
         self._gatherer = Gatherer(self._run)
         self._apart: dict[asyncio.Task[None], None] = {}
 
-    def join(self, request: Q, settle: Settle[R]) -> None:
-        try:
-            self._gatherer.add((self._kind_of(request), request, settle), self._size(request) if self._size else 1)
-        except Failure as failure:
-            settle(failure)
+    async def __call__(self, request: Q) -> R:
+        answer: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        self._gatherer.add((self._kind_of(request), request, answer), self._size(request) if self._size else 1)
+        return await answer
 
     def close(self) -> None:
         # The server has stopped first, so nobody waits for these.
@@ -52,16 +50,18 @@ class Bursts(Joinable[Q, R], Generic[K, Q, R]):
         for task in self._apart:
             task.cancel()
 
-    async def _run(self, calls: list[tuple[K, Q, Settle[R]]]) -> None:
-        kinds: defaultdict[K, list[tuple[K, Q, Settle[R]]]] = defaultdict(list)
+    async def _run(self, calls: list[tuple[K, Q, asyncio.Future[R]]]) -> None:
+        kinds: defaultdict[K, list[tuple[K, Q, asyncio.Future[R]]]] = defaultdict(list)
         for call in calls:
-            kinds[call[0]].append(call)
-        first, *others = kinds.values()
-        for alike in others:
+            if not call[2].cancelled():
+                kinds[call[0]].append(call)
+        groups = list(kinds.values())
+        for alike in groups[1:]:
             self._spawn(self._settle(alike, hurried=True))
-        await self._settle(first, hurried=True)
+        if groups:
+            await self._settle(groups[0], hurried=True)
 
-    async def _settle(self, calls: list[tuple[K, Q, Settle[R]]], hurried: bool) -> None:
+    async def _settle(self, calls: list[tuple[K, Q, asyncio.Future[R]]], hurried: bool) -> None:
         replies: Sequence[R | Exception | asyncio.Task[R]]
         try:
             replies = await self._answer(calls[0][0], [request for _, request, _ in calls], hurried)
@@ -69,16 +69,16 @@ class Bursts(Joinable[Q, R], Generic[K, Q, R]):
             replies = [NoTime() if hurried and not self._writes else error] * len(calls)
         for call, reply in zip(calls, replies, strict=True):
             if not isinstance(reply, _UNFINISHED):
-                call[2](reply)
+                _give(call[2], reply)
             elif isinstance(reply, asyncio.Task) and reply.done():
                 _pass_on(call[2], reply)
             elif isinstance(reply, asyncio.Task):
                 reply.add_done_callback(partial(_pass_on, call[2]))
             elif isinstance(reply, Failure) and (self._writes or not hurried or reply.reason not in PATIENCE_MAY_HELP):
-                call[2](reply)
+                _give(call[2], reply)
             elif len(self._apart) >= limits.CALLS_IN_FLIGHT_MAX:  # No other limit counts those whose callers gave up.
-                call[2](too_many_waiting())
-            else:
+                _give(call[2], too_many_waiting())
+            elif not call[2].cancelled():
                 self._spawn(self._settle([call], hurried=False))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
@@ -90,7 +90,12 @@ class Bursts(Joinable[Q, R], Generic[K, Q, R]):
 _UNFINISHED = (Failure, NoTime, asyncio.Task)
 
 
-def _pass_on(settle: Settle[R], task: asyncio.Task[R]) -> None:
+def _give(answer: asyncio.Future[R], reply: R | Exception) -> None:
+    if not answer.cancelled():
+        answer.set_exception(reply) if isinstance(reply, Exception) else answer.set_result(reply)
+
+
+def _pass_on(answer: asyncio.Future[R], task: asyncio.Task[R]) -> None:
     if not task.cancelled():
         error = task.exception()
-        settle(error if isinstance(error, Exception) else task.result())
+        _give(answer, error if isinstance(error, Exception) else task.result())

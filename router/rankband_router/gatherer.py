@@ -13,7 +13,7 @@ R = TypeVar("R")
 _FULL_ITEMS = 750
 # A slow batch holds up the next for no longer than this.
 _PATIENCE_S = 0.02
-# Under load, grpcio hands over one call in each turn of the loop.
+# A call takes a few turns of the loop to get from the server to its handler.
 _QUIET_TURNS_MAX = 4
 _ENOUGH_CALLS = 64
 _ITEMS_MAX = 500_000

@@ -23,9 +23,9 @@ from tests.harness.tokens import SECRET, token
 LEADERBOARD = api.DESCRIPTOR.services_by_name["LeaderboardService"]
 
 
-@pytest.fixture(params=["native", "grpcio"])
-async def listener(request):
-    return Listener("127.0.0.1", 0, busy=request.param == "native")
+@pytest.fixture
+async def listener():
+    return Listener("127.0.0.1", 0)
 
 
 @asynccontextmanager
@@ -57,7 +57,7 @@ async def test_a_subject_is_limited_alone_and_a_new_token_does_not_help(listener
         assert [await ask("player", "bob"), await ask("server", "ann")] == ["OK", "OK"]
 
 
-@pytest.mark.parametrize(("limit", "value"), [("CALLS_IN_FLIGHT_MAX", 2), ("BYTES_IN_FLIGHT_MAX", 12)])
+@pytest.mark.parametrize(("limit", "value"), [("CALLS_IN_FLIGHT_MAX", 2), ("BYTES_IN_FLIGHT_MAX", 22)])
 async def test_overload_is_refused_at_once_and_players_first(listener, monkeypatch, limit, value):
     monkeypatch.setattr(limits, limit, value)
     entered, release = asyncio.Queue(), asyncio.Event()

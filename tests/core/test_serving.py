@@ -1,22 +1,32 @@
 import asyncio
-import tempfile
+import os
+from contextlib import ExitStack
 
 import grpc
 import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
+from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
+from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
 from rankband import AsyncClient, RankbandError
-from rankband.v1 import admin_pb2, backup_pb2
+from rankband.v1 import admin_pb2, backup_pb2, leaderboard_pb2
+from rankband.v1.admin_pb2_grpc import AdminServiceStub
 from rankband.v1.backup_pb2 import ReadBackupRequest, ReadBackupResponse
-from rankband_core import limits, native_server
-from rankband_core.auth.settings import OPEN_DOOR, Door
+from rankband.v1.backup_pb2_grpc import BackupServiceStub
+from rankband_core import limits
+from rankband_core.auth.gate import Gate
+from rankband_core.auth.settings import Security
 from rankband_core.errors import Failure, Misconfigured, Reason
-from rankband_core.services import Joinable, Service
+from rankband_core.services import Service
 from rankband_core.serving import Listener
+from tests.harness.http2 import Http2Caller, framed
+from tests.harness.proxy import Proxy
+from tests.harness.tokens import SECRET, token
 
 ADMIN = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
 BACKUP = backup_pb2.DESCRIPTOR.services_by_name["BackupService"]
+GET_BOARD, READ_BACKUP = f"/{ADMIN.full_name}/GetBoard", f"/{BACKUP.full_name}/ReadBackup"
 
 
 async def always():
@@ -27,9 +37,9 @@ def services(unary=None, stream=None):
     return [Service(ADMIN, dict.fromkeys(ADMIN.methods_by_name, unary)), Service(BACKUP, {"ReadBackup": stream})]
 
 
-@pytest.fixture(params=["grpcio", "native"])
-async def listener(request):
-    return Listener("127.0.0.1", 0, busy=request.param == "native")
+@pytest.fixture
+async def listener():
+    return Listener("127.0.0.1", 0)
 
 
 @pytest.fixture
@@ -102,45 +112,14 @@ async def test_a_call_that_is_given_up_ends_its_handler(listener, channel, how):
 
 
 async def test_a_reply_that_cannot_be_sent_fails_alone(listener, channel):
-    class Pairs(Joinable):
-        def __init__(self):
-            self.settles = {}
-
-        def join(self, request, settle):
-            self.settles[request.name] = settle
-            if len(self.settles) == 2:
-                asyncio.get_running_loop().call_soon(self.answer)
-
-        def answer(self):
-            self.settles["bad"]("not a message")
-            self.settles["good"](admin_pb2.GetBoardResponse())
+    async def unary(request):
+        return "not a message" if request.name == "bad" else admin_pb2.GetBoardResponse()
 
     send = channel.unary_unary(f"/{ADMIN.full_name}/GetBoard", admin_pb2.GetBoardRequest.SerializeToString)
     # With this grace, a call that kept its room would hang the test.
-    async with listener.serving(services(Pairs()), always, grace_s=3600), asyncio.timeout(30):
+    async with listener.serving(services(unary), always, grace_s=3600), asyncio.timeout(30):
         calls = [send(admin_pb2.GetBoardRequest(name=name)) for name in ("bad", "good")]
         assert [(await call.code()).name for call in calls] == ["INTERNAL", "OK"]
-
-
-async def test_requests_that_wait_to_start_count_as_in_flight(monkeypatch):
-    monkeypatch.setattr(limits, "BYTES_IN_FLIGHT_MAX", 2_500)
-    monkeypatch.setattr(native_server, "_STARTS_A_TURN", 0)
-    listener, request = Listener("127.0.0.1", 0, busy=True), admin_pb2.GetBoardRequest(name="x" * 1_000)
-
-    async def unary(_):
-        return admin_pb2.GetBoardResponse()
-
-    async with (
-        listener.serving(services(unary), always),
-        grpc.aio.insecure_channel(listener.address, [("grpc.enable_http_proxy", 0)]) as channel,
-        asyncio.timeout(30),
-    ):
-        send = channel.unary_unary(f"/{ADMIN.full_name}/GetBoard", type(request).SerializeToString)
-        codes = asyncio.as_completed([send(request).code() for _ in range(3)])
-        assert (await next(codes)).name == "UNAVAILABLE"
-        monkeypatch.setattr(native_server, "_STARTS_A_TURN", 1)
-        assert [(await code).name for code in codes] == ["OK", "OK"]
-        assert [(await send(request).code()).name for _ in range(3)] == ["OK"] * 3
 
 
 async def test_a_stream_whose_caller_leaves_is_closed_quietly(listener, caller, caplog):
@@ -242,26 +221,149 @@ async def test_many_streams_on_one_connection_hold_up_no_call(listener, channel)
         assert await channel.unary_unary(f"/{ADMIN.full_name}/GetBoard")(b"") == b""
 
 
-async def test_it_serves_from_a_deep_temporary_folder(listener, channel, tmp_path, monkeypatch):
-    deep = tmp_path / ("deep" * 30)
-    deep.mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(deep))
-    async with listener.serving(services(), always):
-        assert (await HealthStub(channel).Check(HealthCheckRequest())).status == HealthCheckResponse.SERVING
-        assert tempfile.gettempdir() == str(deep)
+async def echo(request):
+    return admin_pb2.GetBoardResponse(board={"name": request.name})
+
+
+async def endless(_):
+    while True:
+        yield ReadBackupResponse(chunk=bytes(1 << 20))
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate], ids=["gzip", "deflate"])
+@pytest.mark.parametrize("size", [1_000, 1 << 20])
+async def test_a_request_may_be_compressed(listener, channel, compression, size):
+    async with listener.serving(services(echo), always):
+        request = admin_pb2.GetBoardRequest(name="x" * size)
+        reply = await AdminServiceStub(channel).GetBoard(request, compression=compression)
+    assert reply.board.name == request.name
 
 
 @pytest.mark.parametrize(
-    ("door", "choice", "native"),
+    ("path", "body", "headers", "answer"),
     [
-        (OPEN_DOOR, "", True),
-        (OPEN_DOOR, "grpcio", False),
-        (Door(""), "", False),
-        (Door("", proxied=True), "", False),
-        (Door("", proxied=True), "native", True),
-        (Door("", "cert.pem", "key.pem"), "native", False),
+        (GET_BOARD, framed(b"")[:3], {}, {"grpc-status": "13"}),
+        (GET_BOARD, b"", {}, {"grpc-status": "3"}),
+        (GET_BOARD, framed(b"not gzip", True), {"grpc_encoding": "gzip"}, {"grpc-status": "13"}),
+        (GET_BOARD, framed(b"", True), {"grpc_encoding": "snappy"}, {"grpc-status": "12"}),
+        (GET_BOARD, framed(b""), {"grpc_timeout": "soon"}, {"grpc-status": "0"}),
+        (GET_BOARD, framed(b""), {"content_type": "application/grpc+proto"}, {"grpc-status": "0"}),
+        (GET_BOARD, framed(b""), {"content_type": "application/grpc-web"}, {":status": "415"}),
+        (GET_BOARD, framed(b""), {"te": None}, {"grpc-status": "13"}),
+        (READ_BACKUP, 2 * framed(b""), {}, {"grpc-status": "12"}),
+        ("/no.Such/Method", framed(b""), {}, {"grpc-status": "12"}),
     ],
 )
-def test_a_port_with_auth_keeps_to_the_server_that_bounds_requests(door, choice, native, monkeypatch):
-    monkeypatch.setenv("RANKBAND_GRPC_SERVER", choice)
-    assert native_server.suits(door) == native
+async def test_an_odd_request_gets_a_plain_answer(listener, path, body, headers, answer, capfd):
+    def ask():
+        with Http2Caller(listener.port) as caller:
+            return caller.wait(caller.send(path, body, **headers))
+
+    async with listener.serving(services(echo, endless), always):
+        assert (await asyncio.to_thread(ask)).items() >= answer.items()
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("start", "scope", "code"), [(b"\0\x7f\0\0\0", "admin", "8"), (b"\0\0\0\1\0", "unheard-of", "16")]
+)
+async def test_a_size_and_a_token_are_checked_before_the_request_has_come(listener, start, scope, code):
+    def ask():
+        with Http2Caller(listener.port) as caller:
+            return caller.wait(caller.send(GET_BOARD, start, end=False, authorization=f"Bearer {token(scope)}"))
+
+    async with listener.serving(services(echo), always, gate=Gate(Security(auth_secret=SECRET))):
+        assert (await asyncio.to_thread(ask))["grpc-status"] == code
+
+
+async def test_the_server_keeps_deadlines_itself(listener):
+    """So that clients need not cancel, which h2corn allows a connection only 200 times in ten seconds."""
+
+    async def never(_):
+        await asyncio.Event().wait()
+
+    def ask():
+        with Http2Caller(listener.port) as caller:
+            streams = [caller.send(GET_BOARD, framed(b""), grpc_timeout="50m") for _ in range(300)]
+            return {caller.wait(stream)["grpc-status"] for stream in streams}
+
+    async with listener.serving(services(never), always, grace_s=3600):
+        assert await asyncio.to_thread(ask) == {"4"}
+
+
+async def test_streams_that_are_not_being_read_hold_up_no_call_and_lose_nothing(listener, channel):
+    chunks, made = [os.urandom(300_000) for _ in range(50)], []
+
+    async def stream(_):
+        for chunk in chunks:
+            made.append(chunk)
+            yield ReadBackupResponse(chunk=chunk)
+
+    async with listener.serving(services(echo, stream), always), asyncio.timeout(60):
+        streams, seen = [BackupServiceStub(channel).ReadBackup(ReadBackupRequest()) for _ in range(4)], 0
+        while not seen or seen < len(made):  # until their windows are full
+            seen = len(made)
+            await asyncio.sleep(0.2)
+        assert seen < len(streams) * len(chunks)
+        assert (await AdminServiceStub(channel).GetBoard(admin_pb2.GetBoardRequest(name="x" * 100_000))).board.name
+        for each in streams:
+            assert [reply.chunk async for reply in each] == chunks
+
+
+async def test_a_connection_that_does_not_read_is_refused_and_no_other(listener, caller, monkeypatch):
+    monkeypatch.setattr(limits, "CONNECTION_UNREAD_BYTES_MAX", 4 << 20)
+    request = framed(admin_pb2.GetBoardRequest(name="x" * (1 << 20)).SerializeToString())
+
+    def ask(lazy):
+        while not lazy.ended:
+            lazy.send(GET_BOARD, request)
+            lazy.listen(0.01)
+        return {reply["grpc-message"] for reply in lazy.ended.values()}
+
+    async with listener.serving(services(echo), always, grace_s=0):
+        with await asyncio.to_thread(Http2Caller, listener.port) as lazy:
+            assert all("has not read" in message for message in await asyncio.to_thread(ask, lazy))
+            assert (await caller.get_board("laps")).name == "laps"
+
+
+async def test_a_stop_does_not_wait_for_a_watcher_who_does_not_read(listener, capfd):
+    watching, descriptor = asyncio.Event(), leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"]
+
+    def watch(request):
+        watching.set()
+        return endless(request)
+
+    with ExitStack() as held:
+        async with asyncio.timeout(60), listener.serving([Service(descriptor, {"WatchEntries": watch})], always, 3600):
+            lazy = held.enter_context(await asyncio.to_thread(Http2Caller, listener.port))
+            lazy.send(f"/{descriptor.full_name}/WatchEntries", framed(b""))
+            await watching.wait()
+    assert not capfd.readouterr().err
+
+
+async def test_an_old_connection_is_replaced_and_its_stream_goes_on():
+    listener, numbers = Listener("127.0.0.1", 0, age_s=0.1), asyncio.Queue()
+
+    async def stream(_):
+        while True:
+            yield ReadBackupResponse(chunk=await numbers.get())
+
+    async with listener.serving(services(echo, stream), always, grace_s=0), asyncio.timeout(60):
+        with Proxy(listener.address) as proxy:
+            async with AsyncClient(proxy.address) as client:
+                numbers.put_nowait(b"first")
+                replies, connections = client.stream(ReadBackupRequest(), ReadBackupResponse), set()
+                assert (await anext(replies)).chunk == b"first"
+                while len(connections) < 10:
+                    await asyncio.gather(*(client.get_board("laps") for _ in range(20)))
+                    connections |= set(proxy._sockets)
+                numbers.put_nowait(b"last")
+                assert (await anext(replies)).chunk == b"last"
+
+
+async def test_reflection_lists_the_services_and_describes_them(listener, channel):
+    asks = [ServerReflectionRequest(list_services=""), ServerReflectionRequest(file_containing_symbol=ADMIN.full_name)]
+    async with listener.serving(services(), always):
+        listing, file = [reply async for reply in ServerReflectionStub(channel).ServerReflectionInfo(iter(asks))]
+    assert {ADMIN.full_name, "grpc.health.v1.Health"} < {each.name for each in listing.list_services_response.service}
+    assert ADMIN.file.serialized_pb in file.file_descriptor_response.file_descriptor_proto

@@ -64,6 +64,8 @@ def is_gone(process):
 class RankbandProcess(ServerProcess):
     """A `rankband` command that serves. It keeps its port across restarts."""
 
+    command_prefix = ()
+
     def __init__(self, log, variables):
         super().__init__(None, log)
         self.variables = variables
@@ -86,7 +88,8 @@ class RankbandProcess(ServerProcess):
         return self.log.read_text()
 
     def launch(self):
-        command, environment = [*RANKBAND, *map(str, self.arguments())], clean_environment(**self.variables)
+        command = [*self.command_prefix, *RANKBAND, *map(str, self.arguments())]
+        environment = clean_environment(**self.variables)
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
 

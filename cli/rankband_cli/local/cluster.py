@@ -19,9 +19,9 @@ from rankband_cli.running.security import variables
 from rankband_core import catalog
 from rankband_core.context import Context
 from rankband_core.errors import Unreachable
-from rankband_core.serving import free_port
 from rankband_core.shardmap.etcd import EtcdRegistry, EtcdSettings
 from rankband_core.socket_folders import socket_folder
+from rankband_core.sockets import free_port
 from rankband_core.store import Store
 
 # Settings of `rankband serve` that would be meant for some other cluster.

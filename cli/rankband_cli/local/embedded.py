@@ -36,7 +36,7 @@ async def embedded(
     """Gives the context, the address and the HTTP port's URL, once it is serving."""
     async with AsyncExitStack() as stack:
         door = plan.security.api_door
-        listener = Listener(plan.host, plan.port, door=door, busy=True)
+        listener = Listener(plan.host, plan.port, door=door)
         http = HttpListener(plan.host, plan.http_port, door)
         registry = await EmbeddedRegistry.open(folder.embedded_map)
         stack.push_async_callback(registry.close)

@@ -18,8 +18,8 @@ from rankband_core import catalog
 from rankband_core.context import Context, persist
 from rankband_core.errors import Unreachable
 from rankband_core.forwarding import coordinator_service
-from rankband_core.serving import free_port
 from rankband_core.shardmap.entries import NODES, NodeEntry
+from rankband_core.sockets import free_port
 from rankband_core.store import Store
 from rankband_core.store.opening import open_store
 

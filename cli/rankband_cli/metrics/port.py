@@ -19,10 +19,10 @@ from rankband_cli.metrics.report import Report
 from rankband_cli.running.process import background, until
 from rankband_core.auth.settings import HEALTH_DOOR
 from rankband_core.clock import PROCESS_CLOCK
-from rankband_core.web import WebListener
+from rankband_core.web import WebListener, for_http
 
 log = logging.getLogger(__name__)
-_CONNECTIONS_MAX = 64
+_CONNECTIONS_MAX = 5_000
 # A scrape of the leader asks every node, and the port needs no token.
 _REUSE_S = 0.5
 
@@ -37,7 +37,7 @@ async def serving_metrics(address: tuple[str, int], role: str, report: Report) -
         log.info("its metrics are at %s/metrics", listener.address)
 
     scrapes = _Scrapes(role, report, is_loopback(address[0]))
-    async with listener.running(scrapes.application(), _CONNECTIONS_MAX, grace_s=1), background(announce()):
+    async with listener.running(for_http(scrapes.application()), _CONNECTIONS_MAX, grace_s=1), background(announce()):
         yield
 
 

@@ -28,7 +28,7 @@ async def tend() -> None:
     collect_at_s, packed_bytes = 0.0, 0
     while True:
         await asyncio.sleep(_EVERY_S)
-        # grpcio leaves a cycle for each stream that ends, and our thresholds would let those pile up.
+        # A call that fails or is cancelled can leave a cycle, and our thresholds would let those pile up.
         if time.monotonic() >= collect_at_s:
             began_s = time.thread_time()
             gc.collect()

@@ -72,7 +72,7 @@ async def router(setup: Setup, signals: list[int]) -> None:
     from rankband_router.router import Router
 
     door = setup.security.door_of("router")
-    listener = Listener(setup.host, setup.port, door=door, age_s=setup.connection_age_s, busy=True)
+    listener = Listener(setup.host, setup.port, door=door, age_s=setup.connection_age_s)
     http = HttpListener(setup.http_host, setup.http_port, door)
     async with _reporting(setup, "router", listener) as report, _context(setup) as context:
         role = Router(context)

@@ -108,7 +108,7 @@ def _check_jwks(url: str, issuer: str | None) -> None:
 
 
 def _check_certificate(cert_file: Path | None, key_file: Path | None) -> None:
-    """gRPC would report a bad pair only as a port that cannot be bound."""
+    """A bad pair is reported before anything starts."""
     if not (cert_file and key_file):
         raise Misconfigured("give both --tls-cert-file and --tls-key-file, or neither")
     try:

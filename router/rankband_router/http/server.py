@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
+from rankband_core import limits
 from rankband_core.auth.gate import Gate
 from rankband_core.auth.settings import OPEN_DOOR, Door
 from rankband_core.meters import Meters
 from rankband_core.services import Service
 from rankband_core.serving import GRACE_S
-from rankband_core.web import WebListener
+from rankband_core.web import WebListener, for_http
 from rankband_router.http.app import application
-
-_CONNECTIONS_MAX = 10_000
 
 
 class HttpListener(WebListener):
@@ -19,4 +18,4 @@ class HttpListener(WebListener):
         super().__init__(host, port, door, "--http-port")
 
     def serving(self, services: Sequence[Service], gate: Gate, meters: Meters) -> AbstractAsyncContextManager[None]:
-        return self.running(application(services, gate, meters), _CONNECTIONS_MAX, int(GRACE_S))
+        return self.running(for_http(application(services, gate, meters)), limits.CONNECTIONS_MAX, GRACE_S)
