@@ -1,7 +1,7 @@
 """What a router tells a home about a submission that may be held. The home, which knows the player, judges it."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
 from xxhash import xxh3_64_digest
@@ -18,6 +18,7 @@ from rankband_router.fields import short_text
 
 # The sources that `rankband import` names.
 IMPORTS = "import/"
+_CHECKS_A_TURN = 8
 _Claim = tuple[tuple[bytes, ...], bytes, bytes]  # a board's keys, a signature, and what it signs
 # Those of the batch that this task is packing.
 _VERDICTS: ContextVar[dict[_Claim, bool] | None] = ContextVar("verdicts", default=None)
@@ -30,17 +31,38 @@ def signed_among(view: ShardMap, items: Iterable[object], count: int) -> list[ap
     return [item for item in items if isinstance(item, api.Submission) and item.signature]
 
 
-async def verify_ahead(view: ShardMap, targets: Targets, items: Iterable[object], count: int) -> None:
-    """Checks a batch's signatures for `gather`, giving way after each: packing cannot, and they take seconds."""
-    verdicts: dict[_Claim, bool] = {}
-    _VERDICTS.set(verdicts)
-    if signed := signed_among(view, items, count):
-        await targets.learn_of({item.board for item in signed})
-    for item in signed:
-        if (board := view.boards.get(item.board)) and board.rules.verify_keys:
-            claim = board.rules.verify_keys, item.signature, signed_bytes(item)
-            verdicts[claim] = _verifies(*claim)
-            await asyncio.sleep(0)
+class Signatures:
+    """Checks signatures ahead of `gather`, a few in each turn of the loop, since packing cannot give way."""
+
+    def __init__(self, view: ShardMap, targets: Targets) -> None:
+        self._view = view
+        self._targets = targets
+        # However many calls have signatures, only one checks any in a turn.
+        self._turn = asyncio.Lock()
+        self._singles = 0
+
+    async def verify_singles(self, items: Sequence[api.Submission]) -> None:
+        """Each is a call, and a backlog of them must not take all the room that the router has for calls."""
+        if self._singles >= limits.SIGNATURES_WAITING_MAX:
+            raise Failure(Reason.OVERLOADED, "too many signed scores are waiting to be checked; try again")
+        self._singles += len(items)
+        try:
+            await self.verify(items)
+        finally:
+            self._singles -= len(items)
+
+    async def verify(self, items: Sequence[object]) -> None:
+        verdicts: dict[_Claim, bool] = {}
+        _VERDICTS.set(verdicts)
+        if signed := signed_among(self._view, items, len(items)):
+            await self._targets.learn_of({item.board for item in signed})
+        for start in range(0, len(signed), _CHECKS_A_TURN):
+            async with self._turn:
+                for item in signed[start : start + _CHECKS_A_TURN]:
+                    if (board := self._view.boards.get(item.board)) and board.rules.verify_keys:
+                        claim = board.rules.verify_keys, item.signature, signed_bytes(item)
+                        verdicts[claim] = _verifies(*claim)
+                await asyncio.sleep(0)
 
 
 def gather(board: Board, item: api.Submission, now_us: int, sent_us: int | None, redirected: bool) -> Evidence:

@@ -45,7 +45,7 @@ class Router:
         watches = Watches(targets, pages, ranks)
         self._caches = (finals.forget, pages.forget, watches.forget)
         writes = Writes(context, targets, homes, places)
-        bursts = (writes.submit_score, writes.matches, ranks.get_rank, pages.list_entries, pages.list_around)
+        bursts = (writes.singles, writes.matches, ranks.get_rank, pages.list_entries, pages.list_around)
         self._to_close = (homes, bands, pages, watches, *bursts)
         self.leaderboard = service(
             leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"],

@@ -16,7 +16,7 @@ from rankband_core.names import is_ladder
 from rankband_core.targets import Targets
 from rankband_router.bursts import PATIENCE_MAY_HELP, Bursts
 from rankband_router.edits import edit, require_open
-from rankband_router.evidence import signed_among, verify_ahead
+from rankband_router.evidence import Signatures, signed_among
 from rankband_router.feeds import Room
 from rankband_router.fields import at_most, error_message, player_id, short_text
 from rankband_router.homes import Homes
@@ -30,6 +30,8 @@ from rankband_router.submissions import Packed, Packer, Stamps
 
 # Calls with up to this many submissions, such as a match's, are answered in bursts.
 _MATCH_SIZE_MAX = 200
+_Single = tuple[api.SubmitScoreRequest, str]  # with its caller
+_Match = tuple[api.SubmitScoresRequest, str]
 
 
 class _PartlySent(NamedTuple):
@@ -47,19 +49,25 @@ class Writes:
         self._places = places
         self._stamps = Stamps(context)
         self._room = Room(context.view)
-        self.submit_score = Bursts(_kind_of, self._submit_each, writes=True)
-        self.matches: Bursts[tuple[bool, str], api.SubmitScoresRequest, api.SubmitScoresResponse | _PartlySent | None]
-        self.matches = Bursts(_kind_of, self._submit_matches, lambda request: len(request.submissions), writes=True)
+        self._signatures = Signatures(context.view, targets)
+        self.singles = Bursts(_kind_of_single, self._submit_each, writes=True)
+        self.matches: Bursts[bool, _Match, api.SubmitScoresResponse | _PartlySent | None]
+        self.matches = Bursts(_with_rank, self._submit_matches, lambda match: len(match[0].submissions), writes=True)
+
+    async def submit_score(self, request: api.SubmitScoreRequest) -> api.SubmitScoreResponse:
+        return await self.singles((request, current_caller().subject))
 
     async def _submit_each(
-        self, kind: tuple[bool, str], requests: list[api.SubmitScoreRequest], hurried: bool
+        self, kind: tuple[bool, bool], requests: list[_Single], hurried: bool
     ) -> list[api.SubmitScoreResponse | Failure | NoTime]:
         self._homes.require_room()
-        (with_rank, caller), submissions = kind, [request.submission for request in requests]
+        (with_rank, signed), submissions = kind, [request.submission for request, _ in requests]
+        if signed:
+            await self._signatures.verify_singles(submissions)
         if not hurried:
             await self._targets.learn_of({submission.board for submission in submissions})
-        packer = self._packer(len(requests), caller)
-        packed = packer.pack_request(api.SubmitScoresRequest(submissions=submissions))
+        packer = self._packer(len(requests), requests[0][1])
+        packed = _pack(packer, api.SubmitScoresRequest(submissions=submissions), [caller for _, caller in requests])
         outcomes = await self._send(packer, packed, 0 if hurried else WAIT_S)
         if rows := await self._rows(packed, outcomes, with_rank):
             return [encoded(api.SubmitScoreResponse, row) for row in rows]
@@ -81,7 +89,7 @@ class Writes:
         ordinary = size <= _MATCH_SIZE_MAX and not (request.source or request.replace or request.HasField("only"))
         joins = ordinary and not signed_among(self._view, request.submissions, size)
         # Whatever needs patience is done here, so that it ends when the caller gives up.
-        reply = await self.matches(request) if joins else None
+        reply = await self.matches((request, current_caller().subject)) if joins else None
         if isinstance(reply, _PartlySent):
             outcomes = await self._homes.write_rest(reply.writes, reply.outcomes)
             return (await self._replies([size], reply.packer, reply.writes, outcomes, request.with_rank))[0]
@@ -91,7 +99,7 @@ class Writes:
         short_text(request.source, "source", limits.EVENT_ID_BYTES_MAX)
         self._homes.require_room()
         size, only = len(request.submissions), request.only if request.HasField("only") else None
-        await verify_ahead(self._view, self._targets, request.submissions, size)
+        await self._signatures.verify(request.submissions)
         caller = current_caller().subject
         packer = self._packer(size, caller, request.source, only, request.replace)
         packed = packer.pack_request(request)
@@ -104,21 +112,22 @@ class Writes:
         return (await self._replies([size], packer, packed, outcomes, request.with_rank))[0]
 
     async def _submit_matches(
-        self, kind: tuple[bool, str], requests: list[api.SubmitScoresRequest], hurried: bool
+        self, with_rank: bool, requests: list[_Match], hurried: bool
     ) -> Sequence[api.SubmitScoresResponse | _PartlySent | None]:
         """None for a call that must go alone, with nothing done."""
         self._homes.require_room()
-        (with_rank, caller), sizes = kind, [len(request.submissions) for request in requests]
-        together, packer = api.SubmitScoresRequest(), self._packer(sum(sizes), caller)
-        for request in requests:
+        sizes = [len(request.submissions) for request, _ in requests]
+        callers = [caller for request, caller in requests for _ in range(len(request.submissions))]
+        together, packer = api.SubmitScoresRequest(), self._packer(sum(sizes), callers[0] if callers else "")
+        for request, _ in requests:
             together.MergeFrom(request)
-        packed, spans = packer.pack_request(together), _spans(sizes)
+        packed, spans = _pack(packer, together, callers), _spans(sizes)
         if packer.held:  # A new ladder's room is held until all of a call's writes have their outcomes.
             self._room.release(packer.held)
             return [None] * len(requests)
         if packer.declined and isinstance(packed, list):  # A board may only be new to this router.
             sound = [Declined not in map(type, packed[span]) for span in spans]
-            replies = iter(await self._submit_matches(kind, list(compress(requests, sound)), hurried))
+            replies = iter(await self._submit_matches(with_rank, list(compress(requests, sound)), hurried))
             return [next(replies) if is_sound else None for is_sound in sound]
         outcomes = await self._send(packer, packed, 0)
         if isinstance(outcomes, Records) or None not in outcomes:
@@ -206,5 +215,21 @@ def _spans(sizes: list[int]) -> list[slice]:
     return list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
 
 
-def _kind_of(request: api.SubmitScoreRequest | api.SubmitScoresRequest) -> tuple[bool, str]:
-    return request.with_rank, current_caller().subject
+def _pack(packer: Packer, together: api.SubmitScoresRequest, callers: list[str]) -> Packed:
+    """Each write is journaled under its own caller, and a run has only one."""
+    if len(set(callers)) <= 1:
+        return packer.pack_request(together)
+    packed = packer.pack_all(together.submissions)
+    for write, caller in zip(packed, callers, strict=True):
+        if isinstance(write, Write):
+            write.caller = caller
+    return packed
+
+
+def _kind_of_single(single: _Single) -> tuple[bool, bool]:
+    """Those that are not signed do not wait for the checks of those that are."""
+    return single[0].with_rank, bool(single[0].submission.signature)
+
+
+def _with_rank(match: _Match) -> bool:
+    return match[0].with_rank

@@ -24,7 +24,7 @@ from rankband_core.formats import Write
 from rankband_core.names import NAME
 from rankband_core.shardmap.entries import BOARDS
 from rankband_core.targets import Targets
-from rankband_router.evidence import verify_ahead
+from rankband_router.evidence import Signatures
 from rankband_router.feeds import Room
 from rankband_router.finals import Finals
 from rankband_router.homes import Homes
@@ -71,6 +71,7 @@ class Ingester:
         self._broker = Broker(settings)
         self._post = letters.Post(settings)
         self._targets = Targets(context)
+        self._signatures = Signatures(context.view, self._targets)
         self._homes = Homes(context, Finals(context))
         self._progress: list[Progress] = []
 
@@ -166,7 +167,7 @@ class Ingester:
     async def _pack(
         self, events: list[Event], room: Room, fresh: bool = False
     ) -> tuple[list[Write], dict[int, Failure], dict[str, None]]:
-        await verify_ahead(self._view, self._targets, (event.submission for event in events), len(events))
+        await self._signatures.verify([event.submission for event in events])
         await self._view.until(lambda: self._view.founded)
         packer = Packer(self._view, self._targets, room, self._context.clock.now_us(), "", backlog=True)
         writes, failures = pack(events, packer)
