@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"log"
 	"math"
 	"net"
 	"strconv"
@@ -39,6 +38,7 @@ type link struct {
 	sending              []*call
 	next, oldest         uint32
 	window, streamWindow int
+	closed               bool
 }
 
 func connect(l *load, ended func(*outcome)) *link {
@@ -79,9 +79,13 @@ func (k *link) allowed(c *call) int {
 	return min(len(c.unsent), k.window, k.streamWindow-c.spent, frameBytesMax)
 }
 
-func (k *link) send(number int, request []byte) {
+// False if the server has closed the connection.
+func (k *link) send(number int, request []byte) bool {
 	k.Lock()
 	defer k.release()
+	if k.closed {
+		return false
+	}
 	c := &call{outcome: outcome{Number: number, SentS: nowS()}, id: k.next}
 	c.unsent = append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(request))), request...)
 	k.block.Reset()
@@ -93,6 +97,7 @@ func (k *link) send(number int, request []byte) {
 	}
 	check(k.frames.WriteHeaders(http2.HeadersFrameParam{StreamID: c.id, BlockFragment: k.block.Bytes(), EndHeaders: true}))
 	k.open[c.id], k.sending, k.next = c, append(k.sending, c), k.next+2
+	return true
 }
 
 func (k *link) end(c *call, code codes.Code, reset bool) {
@@ -117,8 +122,9 @@ func (k *link) write(socket net.Conn) {
 		data = append(data[:0], k.unwritten.Bytes()...)
 		k.unwritten.Reset()
 		k.Unlock()
-		_, err := socket.Write(data)
-		check(err)
+		if _, err := socket.Write(data); err != nil {
+			return // and `read` ends its calls
+		}
 	}
 }
 
@@ -139,8 +145,15 @@ func (k *link) expire() {
 func (k *link) read() {
 	for received := 0; ; {
 		frame, err := k.frames.ReadFrame()
-		check(err)
 		k.Lock()
+		if err != nil || frame.Header().Type == http2.FrameGoAway {
+			for _, c := range k.open {
+				k.end(c, codes.Unavailable, false)
+			}
+			k.closed = true
+			k.Unlock()
+			return
+		}
 		if frame.Header().Type == http2.FrameData {
 			if received += int(frame.Header().Length); received > math.MaxUint16 {
 				check(k.frames.WriteWindowUpdate(0, uint32(received)))
@@ -198,7 +211,5 @@ func (k *link) hearOfConnection(frame http2.Frame) {
 		}
 	case *http2.PingFrame:
 		check(k.frames.WritePing(true, frame.Data))
-	case *http2.GoAwayFrame:
-		log.Fatalf("the server closed the connection: %v %s", frame.ErrCode, frame.DebugData())
 	}
 }

@@ -21,8 +21,7 @@ from tests.harness.memory import resident_mb
 BOARD = "flood"
 PLAYERS = [f"player-{number}" for number in range(20_000)]
 PATIENT_S = 30
-# The second is how grpcio drops a call that has waited too long in its own queue.
-REFUSALS = {"OVERLOADED", "CANCELLED"}
+REFUSAL = "OVERLOADED"
 _OFFER = Path(__file__).parents[2] / ".cache" / "offer"
 _CODES = {code.value[0]: code.name for code in grpc.StatusCode}
 _SAMPLE_S = 0.2
@@ -124,7 +123,7 @@ class Offerer:
             for player, result in zip(players, results, strict=True):
                 if result.error.reason != "OVERLOADED":
                     (self._unsure if result.HasField("error") else self._sure)[player] += 1
-        elif call.fate not in REFUSALS:
+        elif call.fate != REFUSAL:
             (self._unsure if call.code else self._sure).update(players)
 
     def miscounted(self, client):

@@ -73,7 +73,9 @@ func main() {
 		number := l.First + sent
 		request := bytes.ReplaceAll(l.Requests[number%len(l.Requests)], []byte("########"), fmt.Appendf(nil, "%08x", number))
 		calls.Add(1)
-		links[sent%connections].send(number, request)
+		for n := sent % connections; !links[n].send(number, request); {
+			links[n] = connect(&l, ended)
+		}
 	}
 	calls.Wait()
 	check(output.Flush())

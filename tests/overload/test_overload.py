@@ -11,10 +11,11 @@ import pytest
 from rankband import Client, submission
 from rankband.v1 import admin_pb2
 from rankband.v1 import leaderboard_pb2 as api
-from rankband_core import limits, native_server
+from rankband_core import limits
 from rankband_core.services import Service
 from rankband_core.serving import Listener
 from tests.harness.up import Up, wait_for
+from tests.overload import hogs
 
 ADMIN = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
 SIZE = 5_000
@@ -27,8 +28,6 @@ def connected(address):
 
 def is_refused(call):
     details = dict(call.trailing_metadata()).get("grpc-status-details-bin", b"")
-    if call.code() is grpc.StatusCode.CANCELLED:  # by grpcio's own queue, on a very slow machine
-        return True
     return call.code() is grpc.StatusCode.UNAVAILABLE and b"OVERLOADED" in details
 
 
@@ -40,12 +39,11 @@ def stalled(up):
         yield
 
 
-@pytest.mark.parametrize("server", ["native", "grpcio"])
-def test_the_excess_is_refused_and_changes_nothing_while_reads_go_on(tmp_path, server):
+def test_the_excess_is_refused_and_changes_nothing_while_reads_go_on(tmp_path):
     points = [api.Submission(board="b", player=f"p{n}", score=1) for n in range(SIZE)]  # with no event ids
     batch = api.SubmitScoresRequest(submissions=points).SerializeToString()
     with (
-        Up(tmp_path, "--shards", 1, RANKBAND_GRPC_SERVER=server) as up,
+        Up(tmp_path, "--shards", 1) as up,
         Client(up.address, token="") as client,
         connected(up.address) as channel,
     ):
@@ -63,11 +61,9 @@ def test_the_excess_is_refused_and_changes_nothing_while_reads_go_on(tmp_path, s
         assert client.submit_many([submission("b", "p0", 1)])[0].score == points[0] + 1
 
 
-@pytest.mark.parametrize("busy", [True, False], ids=["native", "grpcio"])
-async def test_calls_past_the_cap_are_refused_and_those_given_up_keep_no_room(monkeypatch, busy):
+async def test_calls_past_the_cap_are_refused_and_those_given_up_keep_no_room(monkeypatch):
     monkeypatch.setattr(limits, "CALLS_IN_FLIGHT_MAX", 100)
-    monkeypatch.setattr(native_server, "_STARTS_A_TURN", 3)
-    listener, running, release = Listener("127.0.0.1", 0, busy=busy), set(), asyncio.Event()
+    listener, running, release = Listener("127.0.0.1", 0), set(), asyncio.Event()
 
     async def hold(_):
         running.add(call := object())
@@ -98,3 +94,12 @@ async def test_calls_past_the_cap_are_refused_and_those_given_up_keep_no_room(mo
             release.set()
             await until(lambda: all(call.done() for call in calls))
             assert {call.code() for call in calls} == {grpc.StatusCode.OK}
+
+
+@pytest.mark.parametrize("name", hogs.HOGS)
+def test_a_caller_who_asks_too_much_takes_little_memory_and_fails_no_other(tmp_path, name):
+    with hogs.service(tmp_path) as (up, client):
+        with hogs.watched(up, client) as (_, memory_mb):
+            hogs.HOGS[name](up, client)
+        assert max(memory_mb) - memory_mb[0] < hogs.GROWTH_MAX_MB
+        assert not hogs.trouble(up)
