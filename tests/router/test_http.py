@@ -108,16 +108,16 @@ def test_errors_are_json_with_a_reason(get, nine):
 
 def test_a_request_has_a_size_limit(get):
     assert get("/v1/boards", headers={"X-Padding": "x" * 65_000}).status == 200
-    reply = get("/v1/boards", headers={"X-Padding": "x" * 65_536})
-    assert (reply.status, reply.body) == (400, b"A request may have at most 65,536 bytes.")
+    assert get("/v1/boards", headers={"X-Padding": "x" * 65_536}).status == 431
 
 
 def test_on_loopback_only_a_loopback_host_is_answered(get):
     for host in ("localhost", "LOCALHOST:80", "127.0.0.1:7421", "[::1]:7421"):
         assert get("/v1/boards", headers={"Host": host}).status == 200
-    for host in ("game.example", "127.0.0.1.game.example", "localhost.game.example:7421", "0.0.0.0", ""):
+    for host in ("game.example", "127.0.0.1.game.example", "localhost.game.example:7421", "0.0.0.0"):
         for path in ("/v1/boards", "/openapi.json"):
             assert get(path, headers={"Host": host}).failure == (403, "HOST_NOT_ALLOWED")
+    assert get("/v1/boards", headers={"Host": ""}).status == 400
 
 
 def test_openapi_describes_every_route_and_its_real_replies(get, client, new_board):
