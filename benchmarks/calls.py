@@ -1,4 +1,4 @@
-"""Every kind of call, on Rankband as shipped beside bare Redis, the plain service and any peers."""
+"""Every kind of call, on Rankband as deployed beside bare Redis, the plain service and any peers."""
 
 import subprocess
 import sys
@@ -14,6 +14,7 @@ from typing import NamedTuple
 from benchmarks.bare import BareRedis, bare_redis
 from benchmarks.ceiling import ceilings
 from benchmarks.crowd import BOARD, Crowd
+from benchmarks.deployed import NO_ACCESS, Access, Service
 from benchmarks.figures import Figure, Options, interleaved, listed
 from benchmarks.systems import Nakama, Podium, System
 from benchmarks.usage import bytes_a_player, cpu_by_part_s
@@ -69,21 +70,23 @@ def rows(work: Work) -> list[Row]:
 
 
 @contextmanager
-def filled_rankband(crowd: Crowd, *flags: str) -> Iterator[tuple[Up, Client, System]]:
-    """`rankband up` with every default, and the crowd spread over its shards."""
-    with tempfile.TemporaryDirectory() as folder, Up(Path(folder), *flags) as up, Client(up.address) as client:
+def filled_rankband(crowd: Crowd, deployed: bool = True) -> Iterator[tuple[Service, Client, System]]:
+    """`rankband up`, with the crowd spread over its shards."""
+    with tempfile.TemporaryDirectory() as folder, Service(Path(folder), deployed) as up, up.client() as client:
         client.create_board(BOARD, operator="add")
-        system = System(_OURS, up.port, crowd)
+        system = System(_OURS, up.port, crowd, access=up.access)
         system.fill()
-        rebalance(up.address)
+        rebalance(up.address, up.access)
         try:
             yield up, client, system
         finally:
             up.stop()
 
 
-def rebalance(address: str, **variables: str) -> None:
-    environment = clean_environment(RANKBAND_ADDRESS=address, **variables)
+def rebalance(address: str, access: Access = NO_ACCESS) -> None:
+    environment = clean_environment(
+        RANKBAND_ADDRESS=address, RANKBAND_TOKEN=access.admin, RANKBAND_CA_FILE=access.authority
+    )
     subprocess.run([*RANKBAND, "coordinator", "rebalance"], env=environment, stdout=subprocess.DEVNULL, check=True)
 
 
@@ -98,7 +101,7 @@ def _plain_service(crowd: Crowd, bare: BareRedis) -> Iterator[System]:
 
 def _peers(options: Options, crowd: Crowd) -> Iterator[System]:
     ports = ((Podium, options.podium_port, ""), (Nakama, options.nakama_port, options.nakama_key))
-    for peer in [kind(kind.__name__, port, crowd, token=key) for kind, port, key in ports if port]:
+    for peer in [kind(kind.__name__, port, crowd, access=Access(admin=key)) for kind, port, key in ports if port]:
         peer.count(crowd.arrivals()) if options.peers_filled else peer.fill()
         yield peer
 
@@ -139,7 +142,7 @@ def run(options: Options) -> Iterator[Figure]:
 def _memory(up: Up, bare: BareRedis, players: int) -> Iterator[Figure]:
     (memory, note), usual = bytes_a_player(up, players), bare.resident_bytes() / players
     yield Figure("Memory for a player", memory, "B", _BARE, usual, at_most=2.5, note=note)
-    with tempfile.TemporaryDirectory() as folder, Up(Path(folder)) as empty:
+    with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as empty:
         fixed, note = bytes_a_player(empty, players)
         empty.stop()
     name, usual = "The same, less an empty service", usual - bare.empty_bytes / players

@@ -103,7 +103,7 @@ def _cold_start_s(cluster: Cluster) -> tuple[float, float]:
 
 def _batches(name: str, options: Options, ours: System, crowd: Crowd) -> Figure:
     updates = partial(Work(crowd, options.seconds).updates, size=1000, with_rank=False, in_flight=8)
-    with filled_rankband(crowd) as (_, _, embedded):
+    with filled_rankband(crowd, deployed=False) as (_, _, embedded):
         rates = interleaved(options.rounds, {name: partial(updates, ours), "embedded": partial(updates, embedded)})
     return Figure(name, rates[name], "/s", "embedded", rates["embedded"], at_least=0.5)
 

@@ -3,12 +3,15 @@
 import numpy as np
 
 BOARD = "bench"
+_SCATTER = 0x9E3779B97F4A7C15F39CC0605CEDC835
 # A player's number, and points to add.
 Update = tuple[int, int]
 
 
 def player(number: int) -> str:
-    return f"player-{number:08}"
+    """In the form of a UUID, which most games use. An odd factor scatters them and keeps them distinct."""
+    digits = f"{number * _SCATTER % 2**128:032x}"
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 class Crowd:

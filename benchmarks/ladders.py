@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import ssl
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,8 +16,9 @@ from redis import Redis
 from benchmarks.bare import bare_redis
 from benchmarks.calls import filled_rankband, rebalance
 from benchmarks.crowd import BOARD, Crowd, Update, player
+from benchmarks.deployed import Service
 from benchmarks.figures import Figure, Options, interleaved
-from benchmarks.replay import Request, call
+from benchmarks.replay import Request
 from benchmarks.systems import System
 from benchmarks.work import Work, check_board
 from rankband import Client
@@ -35,8 +37,8 @@ _HTTP = "Top 100 over HTTP"
 class Segmented(System):
     """A board on which each player keeps to one segment."""
 
-    def __init__(self, board: str, port: int, crowd: Crowd, segments: int) -> None:
-        super().__init__(board, port, crowd, board)
+    def __init__(self, board: str, up: Service, crowd: Crowd, segments: int) -> None:
+        super().__init__(board, up.port, crowd, board, up.access)
         self._segments = segments
 
     def submit(self, updates: Sequence[Update], with_rank: bool) -> Request:
@@ -45,7 +47,7 @@ class Segmented(System):
             item = request.submissions.add(board=self.name, player=player(number), score=gain)
             item.event_id = os.urandom(16).hex()
             item.segments.append(f"track:{number % self._segments}")
-        return call(request, label="write")
+        return self._call(request, "write")
 
     def check_first_segment(self, client: Client) -> None:
         held = {entry.player: entry.score for entry in client.entries(self.name, segment="track:0")}
@@ -60,24 +62,24 @@ def run(options: Options) -> Iterator[Figure]:
         if options.wants(_FRIEND_RANKS) or options.wants(_GLOBAL_RANKS):
             yield from _friends(options, crowd, client)
         if options.wants(_HTTP):
-            rates = [asyncio.run(_http_tops(up.url, options.seconds / 2)) for _ in range(options.rounds)]
+            rates = [asyncio.run(_http_tops(up, options.seconds / 2)) for _ in range(options.rounds)]
             yield Figure(_HTTP, statistics.median(rates), "/s")
 
         def rates_beside_one(many: Segmented) -> tuple[float, float]:
             many.fill()
-            rebalance(up.address)
+            rebalance(up.address, up.access)
             rates = interleaved(options.rounds, {s: partial(work.updates, s, 1000, False, 8) for s in (many, one)})
             many.check_first_segment(client)
             return rates[many], rates[one]
 
         if options.wants(_FOUR):
             client.create_board("four", operator="add", windows=["all", "weekly"])
-            rate, baseline = rates_beside_one(four := Segmented("four", up.port, crowd, 4))
+            rate, baseline = rates_beside_one(four := Segmented("four", up, crowd, 4))
             check_board(client, four.name, four.scores)
             yield Figure(_FOUR, 1e6 / rate, "µs", "one that feeds one", 1e6 / baseline, at_most=3)
         if options.wants(_SPREAD):
             client.create_board("tracks", operator="add", no_global=True)
-            rate, baseline = rates_beside_one(Segmented("tracks", up.port, crowd, _TRACKS))
+            rate, baseline = rates_beside_one(Segmented("tracks", up, crowd, _TRACKS))
             yield Figure(_SPREAD, rate, "/s", "writes to one", baseline, at_least=0.5)
         check_board(client, BOARD, one.scores)
 
@@ -109,13 +111,15 @@ def _median_ms(read: Callable[[], object], seconds: float) -> float:
     return 1000 * statistics.median(times_s)
 
 
-async def _http_tops(url: str, seconds: float) -> float:
+async def _http_tops(up: Service, seconds: float) -> float:
     """Replies a second while no score changes. An HTTP library would cost more than the server does."""
-    address, began = urlsplit(url), time.monotonic()
-    request = f"GET /v1/boards/{BOARD}/top?n=100 HTTP/1.1\r\nHost: {address.netloc}\r\n\r\n".encode()
+    address, began = urlsplit(up.url), time.monotonic()
+    tls = ssl.create_default_context(cafile=up.access.authority)
+    headers = f"Host: {address.netloc}\r\nAuthorization: Bearer {up.access.servers[0]}"
+    request = f"GET /v1/boards/{BOARD}/top?n=100 HTTP/1.1\r\n{headers}\r\n\r\n".encode()
 
     async def ask() -> int:
-        count, (reader, writer) = 0, await asyncio.open_connection(address.hostname, address.port)
+        count, (reader, writer) = 0, await asyncio.open_connection(address.hostname, address.port, ssl=tls)
         with closing(writer):
             while time.monotonic() - began < seconds:
                 writer.write(request)

@@ -8,8 +8,10 @@ import struct
 import time
 import uuid
 from collections.abc import Sequence
+from itertools import cycle
 
 from benchmarks.crowd import BOARD, Crowd, Update, player
+from benchmarks.deployed import NO_ACCESS, Access
 from benchmarks.replay import Request, call, replay
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1.types_pb2 import Ladder
@@ -20,19 +22,20 @@ class System:
 
     batches = True
 
-    def __init__(self, name: str, port: int, crowd: Crowd, board: str = BOARD, token: str = "") -> None:
+    def __init__(self, name: str, port: int, crowd: Crowd, board: str = BOARD, access: Access = NO_ACCESS) -> None:
         self.name = name
         self.port = port
         self.scores = [0] * crowd.size  # what the board should hold
         self._crowd = crowd
         self._board = board
-        self._token = token
+        self.access = access
+        self._tokens = cycle(access.servers)
         self._ladder = Ladder(board=board)
 
     def fill(self) -> None:
         arrivals, size = self._crowd.arrivals(), 1000 if self.batches else 1
         requests = (self.submit(arrivals[at : at + size], False) for at in range(0, len(arrivals), size))
-        replay(self.port, requests, 4 if self.batches else 128, seconds=3600)
+        replay(self.port, requests, 4 if self.batches else 128, seconds=3600, authority=self.access.authority)
         self.count(arrivals)
 
     def count(self, updates: Sequence[Update]) -> None:
@@ -65,7 +68,7 @@ class System:
         return self._call(request)
 
     def _call(self, message: object, label: str = "read") -> Request:
-        return call(message, self._token, label)
+        return call(message, next(self._tokens), label)
 
 
 def _varint(value: int) -> bytes:
@@ -111,7 +114,7 @@ class Podium(System):
 
 
 class Nakama(System):
-    """Its `token` is the server's session key: a player writes their own score, under a session of their own."""
+    """Its `access.admin` is the server's session key: each player writes their score under a session of their own."""
 
     batches = False
 
@@ -133,7 +136,7 @@ class Nakama(System):
     def _ask(self, method: str, caller: int, *fields: tuple[int, str | bytes], label: str = "read") -> Request:
         claims = {"uid": _owner(caller), "usn": player(caller), "exp": int(time.time()) + 3600}
         signed = b".".join(_base64(json.dumps(part).encode()) for part in ({"alg": "HS256", "typ": "JWT"}, claims))
-        session = signed + b"." + _base64(hmac.digest(self._token.encode(), signed, "sha256"))
+        session = signed + b"." + _base64(hmac.digest(self.access.admin.encode(), signed, "sha256"))
         return Request(f"/nakama.api.Nakama/{method}", _message((1, BOARD), *fields), session.decode(), label)
 
 

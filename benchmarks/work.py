@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
-from benchmarks.crowd import Crowd, Update
+from benchmarks.crowd import Crowd, Update, player
 from benchmarks.replay import Request, Run, replay
 from benchmarks.systems import System
 from rankband import Client
@@ -59,7 +59,8 @@ class Work:
         return system.submit(updates, with_rank), updates
 
     def run(self, system: System, steps: list[Step], in_flight: int, rate: float = 0, **options: Any) -> Run:
-        run = replay(system.port, (request for request, _ in steps), in_flight, self._seconds, rate, **options)
+        requests = (request for request, _ in steps)
+        run = replay(system.port, requests, in_flight, self._seconds, rate, system.access.authority, **options)
         self.sent += run.sent
         for _, updates in steps[: run.sent]:
             system.count(updates)
@@ -71,7 +72,7 @@ class Work:
 
 def check_board(client: Client, board: str, scores: list[int]) -> None:
     """Raises unless the board holds exactly these scores, in order."""
-    listed = [(entry.rank, entry.score, int(entry.player.partition("-")[2])) for entry in client.entries(board)]
+    listed = [(entry.rank, entry.score, entry.player) for entry in client.entries(board)]
     right = [(rank, score) for rank, score, _ in listed] == list(enumerate(sorted(scores, reverse=True), 1))
-    if not right or {number: score for _, score, number in listed} != dict(enumerate(scores)):
+    if not right or {name: score for _, score, name in listed} != {player(n): s for n, s in enumerate(scores)}:
         raise AssertionError(f"the board {board} differs from the updates that were sent")

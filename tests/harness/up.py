@@ -81,7 +81,7 @@ class RankbandProcess(ServerProcess):
     @property
     def url(self):
         """Of the HTTP port."""
-        return wait_for(lambda: re.search(r"http://[\d.]+:\d+", self.output()))[0]
+        return wait_for(lambda: re.search(r"https?://[\d.]+:\d+", self.output()))[0]
 
     def output(self):
         """Both streams, since the last start."""
