@@ -32,12 +32,13 @@ _PIECE_BYTES = 128 << 10
 class Call:
     __slots__ = (
         *("_buffer", "_more", "_receipt", "_receive", "_scope", "_send", "_sending", "_started", "_timer", "_unsent"),
-        *("headers", "interruption", "peer"),
+        *("closed", "headers", "interruption", "peer"),
     )
 
     def __init__(self, scope: Event, receive: Receive, send: Send) -> None:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.interruption: Status | None = None  # why its task was cancelled, if the caller is still there
+        self.closed: OSError | None = None  # h2corn's error for a caller who has gone, which only it should handle
         self.peer: Peer = scope["client"]
         self._scope = scope
         self._receive = receive
@@ -127,7 +128,7 @@ class Call:
             raise Aborted(StatusCode.INTERNAL, "the request ends in the middle of a message")
         event = await self._receive()
         if event["type"] != "http.request":
-            raise asyncio.CancelledError
+            raise Aborted(StatusCode.CANCELLED, "the caller has gone")
         data, self._more = event.get("body", b""), event.get("more_body", False)
         hold(len(data))
         if not self._buffer:
@@ -153,8 +154,9 @@ class Call:
         self._sending = True
         try:
             await self._send(event)
-        except OSError:  # The caller has gone, and h2corn is about to say so.
-            raise asyncio.CancelledError from None
+        except OSError as error:
+            self.closed = error
+            raise
         self._sending = False
         if self.interruption:
             raise asyncio.CancelledError

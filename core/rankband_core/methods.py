@@ -65,6 +65,8 @@ class Method:
             if outcome is _EXPIRED:
                 self._meters.failures[*self._labels, Reason.UNAUTHENTICATED] += 1
         except Exception as error:
+            if error is call.closed:
+                raise
             outcome = self._failed(error)
         finally:
             call.stop_timing()

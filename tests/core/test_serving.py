@@ -367,3 +367,21 @@ async def test_reflection_lists_the_services_and_describes_them(listener, channe
         listing, file = [reply async for reply in ServerReflectionStub(channel).ServerReflectionInfo(iter(asks))]
     assert {ADMIN.full_name, "grpc.health.v1.Health"} < {each.name for each in listing.list_services_response.service}
     assert ADMIN.file.serialized_pb in file.file_descriptor_response.file_descriptor_proto
+
+
+@pytest.mark.parametrize("told_by", ["receive", "send"])
+async def test_a_caller_may_be_found_gone_before_its_task_is_cancelled(listener, told_by, caplog):
+    """h2corn logs any exception but its own as a fault, even a cancellation that it did not ask for."""
+    headers = [(b"content-type", b"application/grpc"), (b"te", b"trailers")]
+    scope = {"method": "POST", "path": READ_BACKUP, "headers": headers, "client": ("", 1), "server": ("", 2)}
+
+    async def receive():
+        return {"type": "http.disconnect"} if told_by == "receive" else {"type": "http.request", "body": framed(b"")}
+
+    async def send(_):
+        raise BrokenPipeError
+
+    async with listener.serving(services(stream=endless), always):
+        with pytest.raises(BrokenPipeError):
+            await listener._route(scope, receive, send)
+    assert not caplog.records
