@@ -4,16 +4,15 @@ import asyncio
 import contextlib
 import os
 import queue
-import re
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from rankband_core import gil
 from rankband_core.errors import Damaged, Misconfigured, Unreachable
 from rankband_core.sqlite_scrub import Scrubber
 
@@ -23,10 +22,16 @@ READERS = 2
 PAGE_BYTES = 4 << 20
 PAGE_ROWS = 1000
 _MERGED_MAX = 64
-_ROW = re.compile(r" VALUES (\([?, ]+\))$")
 
 Row = tuple[Any, ...]
 Statement = tuple[str, Sequence[object]]
+
+
+class Insert(NamedTuple):
+    """A statement that can share its execution with others like it."""
+
+    into: str  # such as "REPLACE INTO items"
+    row: Sequence[object]
 
 
 class Schema(NamedTuple):
@@ -43,7 +48,6 @@ class _Write(NamedTuple):
 
 class SqliteFile:
     def __init__(self, path: Path, writer: sqlite3.Connection) -> None:
-        gil.share_promptly()
         self._path = path
         self._writer = writer
         # Callers wait for their writes, which bounds this queue. None ends it.
@@ -175,23 +179,23 @@ def _settle(group: list[_Write], failure: Exception | None) -> None:
 
 def _commit(connection: sqlite3.Connection, statements: list[Statement]) -> None:
     # Every call into SQLite gives up the GIL and may wait to get it back, so a lone statement commits itself.
-    if len(statements) == 1:
-        connection.execute(*statements[0])
-    elif merged := _as_one(statements):
-        connection.execute(*merged)
-    elif statements:
+    if len(merged := list(_merged(statements))) == 1:
+        connection.execute(*merged[0])
+    elif merged:
         with connection:
             connection.execute("BEGIN IMMEDIATE")
-            for statement in statements:
+            for statement in merged:
                 connection.execute(*statement)
 
 
-def _as_one(statements: list[Statement]) -> Statement | None:
-    """If they are a few of the same plain insert."""
-    texts = {sql for sql, _ in statements}
-    if len(texts) != 1 or len(statements) > _MERGED_MAX or not (row := _ROW.search(sql := texts.pop())):
-        return None
-    return sql + f", {row[1]}" * (len(statements) - 1), [value for _, values in statements for value in values]
+def _merged(statements: list[Statement]) -> Iterator[Statement]:
+    """Joins like inserts that follow each other, since each execution costs this thread a wait for the GIL."""
+    for (is_insert, text), alike in groupby(statements, lambda one: (isinstance(one, Insert), one[0])):
+        if not is_insert:
+            yield from alike
+        while rows := [row for _, row in islice(alike, _MERGED_MAX)]:
+            places = f"({', '.join('?' * len(rows[0]))})"
+            yield f"{text} VALUES {', '.join([places] * len(rows))}", list(chain.from_iterable(rows))
 
 
 def _page(cursor: sqlite3.Cursor) -> Iterator[Row]:

@@ -112,8 +112,10 @@ def _store_url(data: Path | None, store: str | None) -> str:
 def _run(work: Coroutine[Any, Any, "Manifest"]) -> "Manifest":
     import asyncio
 
+    from rankband_core import gil
     from rankband_core.errors import Damaged, Unreachable
 
+    gil.share_promptly()
     try:
         return asyncio.run(work)
     except Damaged as error:

@@ -13,7 +13,6 @@ from cassandra.connection import ConnectionBusy
 from cassandra.policies import DCAwareRoundRobinPolicy, ExponentialReconnectionPolicy, TokenAwarePolicy
 from cassandra.query import BatchStatement, BatchType, tuple_factory
 
-from rankband_core import gil
 from rankband_core.client_tls import client_context
 from rankband_core.errors import Unreachable
 from rankband_core.store.cassandra_settings import CassandraSettings
@@ -62,7 +61,6 @@ class Session:
     """The driver may send any statement twice, so each must be safe to repeat."""
 
     def __init__(self, session: Any) -> None:
-        gil.share_promptly()
         self._session = session
         self._in_flight = asyncio.Semaphore(IN_FLIGHT_MAX)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rankband_core.errors import Misconfigured
 from rankband_core.store import Store
-from rankband_core.store.backup.stream import require_whole
 from rankband_core.store.cassandra_settings import parse_url
+from rankband_core.store.restoring import require_whole
 from rankband_core.store.sqlite import SqliteStore
 
 

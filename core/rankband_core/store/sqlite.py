@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from rankband_core.sqlite_file import Schema, SqliteFile, Statement
+from rankband_core.sqlite_file import Insert, Schema, SqliteFile, Statement
 from rankband_core.store import LAST_CHARACTER, Header
 from rankband_core.store.buckets import bucket_of, first_position
 
@@ -40,7 +40,7 @@ def _distinct(column: str, table: str) -> str:
 
 
 def _put_header(slot: int, header: Header) -> Statement:
-    return "REPLACE INTO headers VALUES (?, ?, ?, ?, ?)", (slot, *header)
+    return Insert("REPLACE INTO headers", (slot, *header))
 
 
 class SqliteStore:
@@ -52,7 +52,7 @@ class SqliteStore:
         return cls(await SqliteFile.open(Path(path), SCHEMA))
 
     async def append(self, journal: str, position: int, entry: bytes) -> None:
-        await self._file.write(("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", (journal, position, entry)))
+        await self._file.write(Insert("INSERT OR IGNORE INTO entries", (journal, position, entry)))
 
     async def read_journal(self, journal: str, start: int) -> AsyncIterator[tuple[int, bytes]]:
         query = "SELECT position, entry FROM entries WHERE journal = ? AND position >= ? ORDER BY position"
@@ -115,7 +115,7 @@ class SqliteStore:
             *(
                 ("DELETE FROM items WHERE shelf = ? AND name = ?", (shelf, name))
                 if item is None
-                else ("REPLACE INTO items VALUES (?, ?, ?)", (shelf, name, item))
+                else Insert("REPLACE INTO items", (shelf, name, item))
                 for name, item in items.items()
             )
         )

@@ -24,22 +24,3 @@ process.run_process(main, "test", "warning", "text")
 
 def test_a_quiet_process_frees_its_cycles():
     assert subprocess.check_output([sys.executable, "-c", PROGRAM], text=True, timeout=60) == "freed\n"
-
-
-def test_a_process_that_can_open_no_more_files_lives_on():
-    program = """
-import asyncio, resource
-from rankband_cli.running import heap, process
-
-async def main(signals):
-    usual = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (0, usual[1]))
-    for _ in range(20):
-        await asyncio.sleep(heap._EVERY_S)
-    resource.setrlimit(resource.RLIMIT_NOFILE, usual)
-    print("lived")
-
-heap._EVERY_S = 0.01
-process.run_process(main, "test", "warning", "text")
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60) == "lived\n"

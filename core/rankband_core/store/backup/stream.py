@@ -28,14 +28,13 @@ from rankband_core.store.backup.pieces import (
     shelf_pieces,
     size_of,
 )
+from rankband_core.store.restoring import RESTORING, unfinished_restore
 
 ROUNDS_MAX = 50
 # How often erasures may have all final standings read again. Unbounded, a steady run of them would never end.
 REREADS_MAX = 8
 AHEAD_BYTES = 32 << 20
 PIECES_AT_ONCE = 16
-# On the claim shelf while a restore is unfinished. It holds the backup's id.
-_RESTORING = "restoring"
 
 
 async def copy(store: Store) -> AsyncGenerator[Piece, None]:
@@ -142,12 +141,12 @@ class _Copy:
 
 async def load(store: Store, backup_id: str, pieces: Iterable[Piece]) -> None:
     """Fills an empty store, or one that an interrupted load of the same backup left."""
-    unfinished = await _unfinished_restore(store)
+    unfinished = await unfinished_restore(store)
     if unfinished is None and not await _is_empty(store):
         raise Misconfigured("the store is not empty: restore into a new folder or keyspace")
     if unfinished not in (None, backup_id):
         raise Misconfigured("the store holds part of another backup: restore into a new folder or keyspace")
-    await store.shelve(CLAIM_SHELF, {_RESTORING: backup_id.encode()})
+    await store.shelve(CLAIM_SHELF, {RESTORING: backup_id.encode()})
     group: list[Piece] = []
     cuts: list[PlayerCut] = []
     for piece in pieces:
@@ -161,17 +160,7 @@ async def load(store: Store, backup_id: str, pieces: Iterable[Piece]) -> None:
     await _load_together(store, group)
     if cuts:
         await cut_players(store, cuts)
-    await store.shelve(CLAIM_SHELF, {_RESTORING: None})
-
-
-async def require_whole(store: Store) -> None:
-    if await _unfinished_restore(store) is not None:
-        raise Misconfigured("a restore into this store did not finish: run the same `rankband restore` again")
-
-
-async def _unfinished_restore(store: Store) -> str | None:
-    found = await store.fetch(CLAIM_SHELF, [_RESTORING])
-    return found[_RESTORING].decode() if found else None
+    await store.shelve(CLAIM_SHELF, {RESTORING: None})
 
 
 async def _is_empty(store: Store) -> bool:
