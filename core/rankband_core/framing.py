@@ -12,7 +12,8 @@ from grpc import StatusCode
 from rankband_core.statuses import Aborted
 
 PREFIX = struct.Struct(">?I")  # whether the message is compressed, and its length
-ENCODINGS = (b"identity", b"deflate", b"gzip")
+_ENCODINGS = (b"deflate", b"gzip")
+_ACCEPTED = ((b"grpc-accept-encoding", b",".join(_ENCODINGS)),)
 _GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
 _INFLATED_AT_ONCE_BYTES = 64 << 10
 _UNITS_S = {b"H": 3600, b"M": 60, b"S": 1, b"m": 1e-3, b"u": 1e-6, b"n": 1e-9}
@@ -35,8 +36,8 @@ def too_large(bytes_max: int) -> Aborted:
 
 
 async def inflated(data: bytes, encoding: bytes, bytes_max: int) -> bytes:
-    if encoding not in ENCODINGS[1:]:
-        raise Aborted(StatusCode.UNIMPLEMENTED, "a request may be compressed only with gzip or deflate")
+    if encoding not in _ENCODINGS:
+        raise Aborted(StatusCode.UNIMPLEMENTED, "a request may be compressed only with gzip or deflate", _ACCEPTED)
     if bytes_max <= _INFLATED_AT_ONCE_BYTES:
         message = _inflate(data, bytes_max)
     elif (message := _inflate(data, _INFLATED_AT_ONCE_BYTES)) is None:

@@ -16,7 +16,6 @@ from rankband_core.statuses import OK, Aborted, Status, plain_status
 from rankband_core.web import Event, Receive, Send
 
 _HEADERS = ((b"content-type", b"application/grpc"),)
-_ACCEPTED = (b"grpc-accept-encoding", b",".join(framing.ENCODINGS))
 _START: Event = {"type": "http.response.start", "status": 200, "headers": _HEADERS, "trailers": True}
 _NO_MORE: Event = {"type": "http.response.body"}
 _SUCCESS: Event = {"type": "http.response.trailers", "headers": OK}
@@ -59,8 +58,7 @@ class Call:
         return math.inf
 
     def interrupt_after(self, delay_s: float, status: Status = _LATE) -> None:
-        """Cancels the current task then, unless the call has ended. It replaces an earlier such request."""
-        self.stop_timing()
+        """Cancels the current task then, unless the call has ended."""
         if delay_s != math.inf:
             self._timer = asyncio.get_running_loop().call_later(
                 delay_s, self._interrupt, asyncio.current_task(), status
@@ -120,7 +118,7 @@ class Call:
             await self._send(_NO_MORE)
             await self._send({"type": "http.response.trailers", "headers": status})
         else:
-            await self._send({"type": "http.response.start", "status": 200, "headers": (*_HEADERS, _ACCEPTED, *status)})
+            await self._send({"type": "http.response.start", "status": 200, "headers": (*_HEADERS, *status)})
             await self._send(_NO_MORE)
 
     async def _fill(self, hold: Callable[[int], None]) -> None:

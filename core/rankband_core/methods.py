@@ -47,7 +47,6 @@ class Method:
     async def answer(self, call: Call) -> None:
         began_s = time.perf_counter()
         self._calls.arrive()
-        call.interrupt_after(left_s := call.time_left_s)
         try:
             if self._calls.unsent_bytes.get(call.peer, 0) > limits.CONNECTION_UNREAD_BYTES_MAX:
                 raise Failure(Reason.OVERLOADED, "this connection has not read its earlier replies; try again")
@@ -55,9 +54,12 @@ class Method:
             if self._identify:
                 caller = await self._identify(call.headers.get(b"authorization", b"").decode("latin-1"))
             CALLER.set(caller)
+            room, left_s = Room(self._calls, caller), call.time_left_s
             if self._streams and (valid_s := caller.expires_s - time.time()) < left_s:
                 call.interrupt_after(valid_s, _EXPIRED)
-            outcome = await self._run(call, Room(self._calls, caller))
+            else:
+                call.interrupt_after(left_s)
+            outcome = await self._run(call, room)
         except asyncio.CancelledError:
             if not call.interruption:
                 raise

@@ -21,9 +21,9 @@ OK: Status = ((b"grpc-status", b"0"),)
 class Aborted(Exception):
     """Ends a call with a status of gRPC's own, for which the API has no reason."""
 
-    def __init__(self, code: StatusCode, message: str) -> None:
+    def __init__(self, code: StatusCode, message: str, headers: Status = ()) -> None:
         super().__init__(message)
-        self.status = plain_status(code, message)
+        self.status = plain_status(code, message) + headers
 
 
 def plain_status(code: StatusCode, message: str) -> Status:
