@@ -5,8 +5,9 @@ from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
+from rankband.durations import to_clock
 from rankband.plain import Fields
-from rankband.scores import format_scores
+from rankband.scores import format_of, format_scores
 from rankband.times import format_time
 from rankband.v1.audit_pb2 import Action, Change, Effect, Holding, Record
 from rankband.v1.types_pb2 import Column, Revision
@@ -20,7 +21,8 @@ def _given(fields: Fields) -> Fields:
 def record_fields(record: Record, columns: Sequence[Column]) -> Fields:
     score, *subscores = format_scores((record.score, *record.subscores), columns)
     time = format_time(record.time_us, "UTC")
-    return _given({"score": score, "subscores": subscores, "time": time, "metadata": record.metadata})
+    scores = {"score": score, "score_text": format_of(columns[0]) == "time" and to_clock(score), "subscores": subscores}
+    return _given({**scores, "time": time, "metadata": record.metadata})
 
 
 def effect_fields(effect: Effect) -> Fields:

@@ -10,6 +10,7 @@ from rankband_cli.failures import CommandError
 
 if TYPE_CHECKING:
     from rankband import Board
+    from rankband.scores import Format
     from rankband.signing import SigningKey
 
 _OFF = "off"
@@ -49,7 +50,9 @@ VerifyKeys = Annotated[
 ]
 
 
-def settings(decimals: int, texts: Sequence[str | None], verify_keys: list[str] | None) -> dict[str, Any]:
+def settings(
+    decimals: int, format: "Format", texts: Sequence[str | None], verify_keys: list[str] | None
+) -> dict[str, Any]:
     """The client's arguments for the options that were given. `texts` has one for each rule, in their order."""
     from rankband import ScoreError, parse_score
 
@@ -59,7 +62,8 @@ def settings(decimals: int, texts: Sequence[str | None], verify_keys: list[str] 
             continue
         try:
             off = text.strip().lower() == _OFF
-            given[field] = value = _OFF if off else parse_score(text, decimals if field in _SCORES else 0)
+            unit: tuple[int, Format] = (decimals, format) if field in _SCORES else (0, "number")
+            given[field] = value = _OFF if off else parse_score(text, *unit)
         except ScoreError as error:
             raise CommandError(f"--{_OPTIONS[field]}: {error}.") from None
         if field not in _SCORES and isinstance(value, int) and not 0 < value <= _COUNT_MAX:
@@ -82,7 +86,12 @@ def fields(board: "Board") -> dict[str, Any]:
 
 
 def readable(board: "Board") -> dict[str, str]:
+    from rankband import format_of
+    from rankband.durations import to_clock
+
     rules = fields(board)
+    if format_of(board.columns[0]) == "time":
+        rules |= {field: to_clock(rules[field]) for field in _SCORES if field in rules}
     keys = rules.pop("verify_keys", ())
     return {
         "rules": ", ".join(f"{_OPTIONS[field]} {value}" for field, value in rules.items()),

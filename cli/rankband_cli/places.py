@@ -38,7 +38,7 @@ def ladder_title(board: str, *parts: str | None) -> str:
 
 
 def score_text(fields: Fields) -> str:
-    return " / ".join([fields["score"], *fields.get("subscores", ())])
+    return " / ".join([fields.get("score_text", fields["score"]), *fields.get("subscores", ())])
 
 
 def place_text(fields: Fields) -> str:
@@ -77,7 +77,7 @@ def _row(entry: Fields, exact: bool, player: str | None) -> dict[str, str]:
         "RANK": f"{'' if exact else '~'}{entry['rank']}",
         "PLAYER": entry["player"],
         "NAME": entry.get("name", ""),
-        "SCORE": entry["score"],
+        "SCORE": entry.get("score_text", entry["score"]),
         **{f"SCORE {number}": text for number, text in enumerate(entry.get("subscores", ()), 2)},
         "TIME": entry.get("time", ""),
         "METADATA": entry.get("metadata", ""),

@@ -3,7 +3,7 @@
 from rankband.client import AsyncClient, Client
 from rankband.errors import BatchError, RankbandError, SubmitterError
 from rankband.messages import ladder, season, submission
-from rankband.scores import ScoreError, format_score, parse_score
+from rankband.scores import ScoreError, format_of, format_score, parse_score
 from rankband.signing import sign
 from rankband.submitter import AsyncSubmitter, Submitter
 from rankband.times import to_datetime, to_microseconds
@@ -32,6 +32,7 @@ __all__ = [
     "SubmitResult",
     "Submitter",
     "SubmitterError",
+    "format_of",
     "format_score",
     "ladder",
     "parse_score",

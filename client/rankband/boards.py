@@ -9,6 +9,7 @@ from google.protobuf.field_mask_pb2 import FieldMask
 from rankband.caller import Caller
 from rankband.errors import RankbandError
 from rankband.messages import Operator, Order, Ties, Window, enum_number, listed
+from rankband.scores import Format
 from rankband.v1 import admin_pb2 as pb
 from rankband.v1.types_pb2 import WINDOW_ALL, WINDOW_SEASON, Board, Column, Season
 
@@ -53,6 +54,7 @@ class BoardCalls(Caller):
         operator: Operator = "best",
         order: Order | Sequence[Order] = "desc",
         decimals: int | Sequence[int] = 0,
+        format: Format = "number",
         ties: Ties = "first",
         timezone: str = "UTC",
         no_global: bool = False,
@@ -62,6 +64,7 @@ class BoardCalls(Caller):
     ) -> Board:
         """Create a board, with one column for each `order`. One `decimals` applies to every column.
 
+        With `format="time"` the first column is seconds.
         With `exist_ok`, a board of that name is returned if it ranks in the same way.
         """
         wanted = Board(
@@ -73,6 +76,8 @@ class BoardCalls(Caller):
             no_global=no_global,
             **_changes(**settings),
         )
+        if format != "number":
+            wanted.columns[0].format = enum_number("format", format)
         attempts = self._attempts(timeout_s)
         try:
             return (await self._call(pb.CreateBoardRequest(board=wanted), pb.CreateBoardResponse, attempts)).board
@@ -98,6 +103,7 @@ class BoardCalls(Caller):
         self,
         name: str,
         *,
+        format: Format | None = None,
         force: bool = False,
         timeout_s: float | None = None,
         **settings: Unpack[Settings],
@@ -105,6 +111,9 @@ class BoardCalls(Caller):
         """Change the parts that are given. To stop feeding a ladder with scores, or drop standings, needs `force`."""
         changes = _changes(**settings)
         board, mask = Board(name=name, **changes), FieldMask(paths=list(changes))
+        if format is not None:
+            board.columns.add(format=enum_number("format", format))
+            mask.paths.append("columns.format")
         request = pb.UpdateBoardRequest(board=board, update_mask=mask, force=force)
         return (await self.call(request, pb.UpdateBoardResponse, timeout_s=timeout_s)).board
 
@@ -170,4 +179,5 @@ def _changes(
 
 def _ranking(board: Board) -> tuple[object, ...]:
     windows = set(board.windows) or {WINDOW_SEASON if board.seasons or board.season_days else WINDOW_ALL}
-    return board.operator, list(board.columns), board.ties, windows, board.timezone.lower(), board.no_global
+    columns = [(column.order, column.decimals) for column in board.columns]
+    return board.operator, columns, board.ties, windows, board.timezone.lower(), board.no_global

@@ -19,6 +19,7 @@ Precision = Literal["exact", "approximate"]
 _ENUMS: dict[str, Any] = {
     "operator": types_pb2.Operator,
     "order": types_pb2.Order,
+    "format": types_pb2.Format,
     "ties": types_pb2.Ties,
     "window": types_pb2.Window,
     "precision": leaderboard_pb2.Precision,

@@ -1,13 +1,15 @@
 """Replies as plain data, ready for JSON: what the command line prints and the HTTP port serves.
 
-Scores are decimal strings with the board's decimals, since JSON's numbers lose digits past 2^53.
+Scores are decimal strings with the board's decimals, since JSON's numbers lose digits past 2^53. A board of times
+adds `score_text`, the score as a clock shows it.
 """
 
 from collections.abc import Iterable
 from typing import Any
 
+from rankband.durations import to_clock
 from rankband.messages import enum_name
-from rankband.scores import format_score
+from rankband.scores import format_of, format_score
 from rankband.times import format_time
 from rankband.v1.leaderboard_pb2 import Page, Rank, Standing, Submission, SubmitResult
 from rankband.v1.types_pb2 import Board, Entry, Ladder, Period, PeriodState
@@ -23,6 +25,7 @@ def board_fields(board: Board) -> Fields:
         "columns": [
             {"order": enum_name("order", column.order), "decimals": column.decimals} for column in board.columns
         ],
+        "format": format_of(board.columns[0]),
         "ties": enum_name("ties", board.ties),
         "windows": [enum_name("window", window) for window in board.windows],
         "timezone": board.timezone,
@@ -50,17 +53,17 @@ def period_fields(period: Period, board: Board) -> Fields:
 
 
 def score_fields(place: Scored, board: Board) -> Fields:
-    return _add_scores({}, place, _decimals(board))
+    return _add_scores({}, place, _decimals(board), _is_timed(board))
 
 
 def entry_fields(entry: Entry, board: Board) -> Fields:
-    return _entry_fields(entry, _decimals(board), board.timezone)
+    return _entry_fields(entry, _decimals(board), _is_timed(board), board.timezone)
 
 
 def entries_fields(entries: Iterable[Entry], board: Board) -> list[Fields]:
     """Reads the board's columns once, as that takes longer than formatting a score."""
-    decimals, zone = _decimals(board), board.timezone
-    return [_entry_fields(entry, decimals, zone) for entry in entries]
+    decimals, timed, zone = _decimals(board), _is_timed(board), board.timezone
+    return [_entry_fields(entry, decimals, timed, zone) for entry in entries]
 
 
 def _decimals(board: Board) -> list[int]:
@@ -68,15 +71,21 @@ def _decimals(board: Board) -> list[int]:
     return [column.decimals for column in board.columns[:]]
 
 
-def _add_scores(fields: Fields, place: Scored, decimals: list[int]) -> Fields:
+def _is_timed(board: Board) -> bool:
+    return format_of(board.columns[0]) == "time"
+
+
+def _add_scores(fields: Fields, place: Scored, decimals: list[int], timed: bool) -> Fields:
     fields["score"] = format_score(place.score, decimals[0])
+    if timed:
+        fields["score_text"] = to_clock(fields["score"])
     if len(decimals) > 1 and (subscores := place.subscores[:]):
         fields["subscores"] = list(map(format_score, subscores, decimals[1:]))
     return fields
 
 
-def _entry_fields(entry: Entry, decimals: list[int], zone: str) -> Fields:
-    fields = _add_scores({"player": entry.player}, entry, decimals)
+def _entry_fields(entry: Entry, decimals: list[int], timed: bool, zone: str) -> Fields:
+    fields = _add_scores({"player": entry.player}, entry, decimals, timed)
     fields["rank"] = entry.rank
     if entry.friend_rank:
         fields["friend_rank"] = entry.friend_rank

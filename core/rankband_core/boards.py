@@ -16,7 +16,9 @@ from rankband_core.score_rules import ScoreRules, check_rules, rules_of
 from rankband_core.seasons import complete_seasons
 from rankband_core.segments import SegmentRules, complete_segments
 
+FORMAT_PATH = "columns.format"
 CHANGEABLE = (
+    FORMAT_PATH,
     "description",
     "grace_s",
     "windows",
@@ -94,7 +96,11 @@ def _complete_columns(board: pb.Board) -> None:
             raise invalid("board.columns.order", "is not a known order")
         if column.decimals > limits.DECIMALS_MAX:
             raise invalid("board.columns.decimals", f"must be 0 to {limits.DECIMALS_MAX}")
+        if column.format not in pb.Format.values():
+            raise invalid("board.columns.format", "is not a known format")
         column.order = column.order or pb.ORDER_DESC
+    if any(column.format == pb.FORMAT_TIME for column in board.columns[1:]):
+        raise invalid("board.columns.format", "only the first column can be a time")
 
 
 def _complete_windows(board: pb.Board) -> None:

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from copy import copy
 
+from google.protobuf.field_mask_pb2 import FieldMask
 from msgspec.structs import replace
 
 from rankband.v1 import admin_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import formats, limits
 from rankband_core.auth.caller import current_caller
-from rankband_core.boards import CHANGEABLE, Board, completed
+from rankband_core.boards import CHANGEABLE, FORMAT_PATH, Board, completed
 from rankband_core.catalog import IMPORTS_SHELF, edit_board
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason, invalid
@@ -73,7 +74,12 @@ class Admin:
         def update(board: pb.Board, now_us: int) -> None:
             if "season_days" in paths and "seasons" not in paths and request.board.season_days != board.season_days:
                 fix_past_seasons(board, now_us)
-            request.update_mask.MergeMessage(request.board, board, True, True)
+            # A mask cannot reach into a list by itself.
+            merged = FieldMask(paths=[path for path in paths if path != FORMAT_PATH])
+            merged.MergeMessage(request.board, board, True, True)
+            if FORMAT_PATH in paths:
+                for column, given in zip(board.columns, request.board.columns or [pb.Column()], strict=False):
+                    column.format = given.format
             for path in {"grace_s", "segments_max", *NUMBER_RULES}.intersection(paths):
                 # A merge would take "not given" for 0, rather than the default.
                 if not request.board.HasField(path):  # type: ignore[arg-type]

@@ -39,6 +39,10 @@ Cache = Annotated[
     str | None,
     typer.Option(metavar="DURATION", help="How long a CDN keeps a public top: 1s to 1h. The default is 10s."),
 ]
+Format = Annotated[
+    Literal["number", "time"] | None,
+    typer.Option(case_sensitive=False, help="With time, the first column is seconds, shown and typed as 1:07.075."),
+]
 Description = Annotated[str | None, typer.Option(metavar="TEXT", help="Free text, such as a title.")]
 
 
@@ -65,6 +69,7 @@ def create(
         list[int] | None,
         typer.Option(min=0, max=18, metavar="N", help="Decimal places: once for all columns, or once for each."),
     ] = None,
+    format: Format = None,
     windows: Windows = None,
     timezone: Annotated[str, typer.Option(metavar="ZONE", help="Where days begin, such as Europe/Paris.")] = "UTC",
     grace: Grace = None,
@@ -100,12 +105,13 @@ def create(
             operator=operator,
             order=orders,
             decimals=decimals or 0,
+            format=format or "number",
             ties=ties,
             timezone=timezone,
             no_global=no_global,
             seasons=board_periods.merged_seasons([], seasons or [], [], timezone),
             **board_periods.settings(season_length, retention, segments, segments_max, exclusive),
-            **board_rules.settings(decimals[0] if decimals else 0, (*rules, *rates), verify_keys),
+            **board_rules.settings(decimals[0] if decimals else 0, format or "number", (*rules, *rates), verify_keys),
             **_changes(windows, grace, description, public, cache),
         )
     _print_board(created, as_json, "Created the board")
@@ -135,6 +141,7 @@ def show(board: BoardName, address: Address = DEFAULT_ADDRESS, as_json: Json = F
 @app.command()
 def update(
     board: BoardName,
+    format: Format = None,
     windows: Windows = None,
     grace: Grace = None,
     seasons: board_periods.Seasons = None,
@@ -160,34 +167,34 @@ def update(
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Change a board's windows, grace, seasons, retention, segments, rules, HTTP settings or description.
+    """Change a board's format, windows, grace, seasons, retention, segments, rules, HTTP settings or description.
 
     The rest is fixed at creation. The windows and segments given replace the old ones; seasons are added, or changed
     by name. It asks before it stops feeding a ladder that has scores, or drops final standings.
     """
-    from rankband import RankbandError
+    from rankband import RankbandError, format_of
 
     changes = _changes(windows, grace, description, public, cache)
     changes |= board_periods.settings(season_length, retention, segments, segments_max, exclusive)
     rules = (min_score, max_score, max_gain, max_hourly_gain, gain_from)
     rates = (max_hourly_submissions, max_hourly_devices, max_hourly_addresses)
     new_rules = verify_keys or any(text is not None for text in (*rules, *rates))
-    if not (changes or seasons or dropped or new_rules):
+    if not (changes or format or seasons or dropped or new_rules):
         raise CommandError("nothing to change. Give --window, --grace, --description or another option of --help.")
     with connect(address) as client:
         if new_rules:
-            decimals = client.get_board(board).columns[0].decimals
-            changes |= board_rules.settings(decimals, (*rules, *rates), verify_keys)
+            column = client.get_board(board).columns[0]
+            changes |= board_rules.settings(column.decimals, format or format_of(column), (*rules, *rates), verify_keys)
         if seasons or dropped:
             old = client.get_board(board)
             changes["seasons"] = board_periods.merged_seasons(old.seasons, seasons or [], dropped or [], old.timezone)
         try:
-            updated = client.update_board(board, force=yes, **changes)
+            updated = client.update_board(board, format=format, force=yes, **changes)
         except RankbandError as error:
             if error.reason != "CONFIRMATION_NEEDED":
                 raise
             confirm(error.message.partition("this update would ")[2], yes)
-            updated = client.update_board(board, force=True, **changes)
+            updated = client.update_board(board, format=format, force=True, **changes)
     _print_board(updated, as_json, "Updated the board")
 
 
@@ -231,6 +238,7 @@ def _readable(fields: dict[str, Any]) -> dict[str, str]:
     columns = [f"{c['order']} (0.{'0' * c['decimals']})" if c["decimals"] else c["order"] for c in fields["columns"]]
     texts = fields | {
         "columns": ", ".join(columns),
+        "format": "" if fields["format"] == "number" else fields["format"],
         "windows": ", ".join(fields["windows"]),
         "grace_s": format_duration(fields["grace_s"]),
         "public": "yes" if fields["public"] else "",

@@ -55,13 +55,15 @@ def split(
 
     Scores above an earlier, better pin stay where that pin put them.
     """
-    from rankband import ladder, parse_score
+    from rankband import format_of, ladder, parse_score
     from rankband.v1 import coordinator_pb2 as api
+    from rankband.v1.types_pb2 import Column
 
     chosen = ladder(board, window=window, period=period, segment=segment)
     with connect(address) as client:
-        decimals = client.call(api.ListBandsRequest(ladder=chosen), api.ListBandsResponse).decimals
-        request = api.SplitRequest(ladder=chosen, score=parse_score(at_score, decimals), node=to)
+        listed = client.call(api.ListBandsRequest(ladder=chosen), api.ListBandsResponse)
+        score = parse_score(at_score, listed.decimals, format_of(Column(format=listed.format)))
+        request = api.SplitRequest(ladder=chosen, score=score, node=to)
         _follow("Splitting", lambda: client.call(request, api.SplitResponse))
         _print_bands(client, chosen, as_json)
 
@@ -192,16 +194,18 @@ def _follow(label: str, call: Callable[[], Moving]) -> Moving:
 
 
 def _print_bands(client: "Client", ladder: "Ladder", as_json: bool) -> None:
-    from rankband import format_score
+    from rankband import format_of, format_score
     from rankband.v1 import coordinator_pb2 as api
+    from rankband.v1.types_pb2 import Column
 
     reply = client.call(api.ListBandsRequest(ladder=ladder), api.ListBandsResponse)
+    format = "number" if as_json else format_of(Column(format=reply.format))
     listed: list[dict[str, Any]] = [
         {
             "node": band.node,
             "count": band.count if band.HasField("count") else None,
-            "best_score": format_score(band.best_score, reply.decimals) if band.count else None,
-            "worst_score": format_score(band.worst_score, reply.decimals) if band.count else None,
+            "best_score": format_score(band.best_score, reply.decimals, format) if band.count else None,
+            "worst_score": format_score(band.worst_score, reply.decimals, format) if band.count else None,
             "reads_per_s": round(band.reads_per_s, 1),
             "writes_per_s": round(band.writes_per_s, 1),
             "loading": band.loading,

@@ -376,8 +376,11 @@ class ListBandsResponse(_message.Message):
 
     BANDS_FIELD_NUMBER: _builtins.int
     DECIMALS_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
     decimals: _builtins.int
     """The decimal places of the first column, for a caller that cannot reach AdminService."""
+    format: _types_pb2.Format.ValueType
+    """The first column's format."""
     @_builtins.property
     def bands(self) -> _containers.RepeatedCompositeFieldContainer[Global___Band]:
         """Best first. A ladder that was never written or split has none."""
@@ -387,10 +390,11 @@ class ListBandsResponse(_message.Message):
         *,
         bands: _abc.Iterable[Global___Band] | None = ...,
         decimals: _builtins.int = ...,
+        format: _types_pb2.Format.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bands", b"bands", "decimals", b"decimals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bands", b"bands", "decimals", b"decimals", "format", b"format"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

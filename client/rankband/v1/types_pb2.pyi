@@ -135,6 +135,30 @@ WINDOW_SEASON: Window.ValueType  # 5
 """The board's seasons."""
 Global___Window: _TypeAlias = Window  # noqa: Y015
 
+class _Format:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _FormatEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Format.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    FORMAT_UNSPECIFIED: _Format.ValueType  # 0
+    """Taken as FORMAT_NUMBER."""
+    FORMAT_NUMBER: _Format.ValueType  # 1
+    """A decimal number."""
+    FORMAT_TIME: _Format.ValueType  # 2
+    """Seconds, shown as 1:07.075 or 2:03:10."""
+
+class Format(_Format, metaclass=_FormatEnumTypeWrapper):
+    """How people read and write a column's scores. It changes no stored value and no rank."""
+
+FORMAT_UNSPECIFIED: Format.ValueType  # 0
+"""Taken as FORMAT_NUMBER."""
+FORMAT_NUMBER: Format.ValueType  # 1
+"""A decimal number."""
+FORMAT_TIME: Format.ValueType  # 2
+"""Seconds, shown as 1:07.075 or 2:03:10."""
+Global___Format: _TypeAlias = Format  # noqa: Y015
+
 class _PeriodState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -179,19 +203,23 @@ class Column(_message.Message):
 
     ORDER_FIELD_NUMBER: _builtins.int
     DECIMALS_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
     order: Global___Order.ValueType
     """Which end ranks first."""
     decimals: _builtins.int
     """Decimal places, 0 to 18. The API carries integers: with 2, the value 12983 means 129.83."""
+    format: Global___Format.ValueType
+    """Only the first column can be a time. UpdateBoard changes it by the path "columns.format"."""
     def __init__(
         self,
         *,
         order: Global___Order.ValueType = ...,
         decimals: _builtins.int = ...,
+        format: Global___Format.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decimals", b"decimals", "order", b"order"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decimals", b"decimals", "format", b"format", "order", b"order"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -316,7 +344,7 @@ class Board(_message.Message):
     """Hold a score from one more address than this in an hour: 1 to 32."""
     @_builtins.property
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
-        """The score and up to three subscores. The default is one descending column. Fixed at creation."""
+        """The score and up to three subscores. The default is one descending column. Fixed at creation, but for the format."""
 
     @_builtins.property
     def windows(self) -> _containers.RepeatedScalarFieldContainer[Global___Window.ValueType]:

@@ -30,7 +30,8 @@ class BandCalls:
     async def list_bands(self, request: api.ListBandsRequest) -> api.ListBandsResponse:
         view, target = self._view, await self._targets.find(request.ladder)
         await self._census.take(age_max_s=1)
-        reply = api.ListBandsResponse(decimals=target.board.definition.columns[0].decimals)
+        column = target.board.definition.columns[0]
+        reply = api.ListBandsResponse(decimals=column.decimals, format=column.format)
         for _ in range(_ATTEMPTS_MAX):
             revision, ladder = view.revision, view.ladders.get(target.name)
             if ladder is None:

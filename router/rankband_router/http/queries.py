@@ -52,7 +52,9 @@ class Rank(InLadder, kw_only=True):
 
 
 class RankForScore(InLadder, kw_only=True):
-    score: Annotated[list[str], Meta(description="Such as 129.83. Repeat it for each subscore, or give none of those.")]
+    score: Annotated[
+        list[str], Meta(description="Such as 129.83 or 2:09.83. Repeat it for each subscore, or for none.")
+    ]
 
 
 class Around(Rank, kw_only=True):

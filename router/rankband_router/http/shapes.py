@@ -19,6 +19,7 @@ class Board(TypedDict):
     name: str
     operator: str
     columns: list[Column]
+    format: Annotated[str, Meta(description="`number`, or `time` if the first column is seconds.")]
     ties: str
     windows: list[str]
     timezone: str
@@ -42,6 +43,7 @@ class Ladder(TypedDict, total=False):
 class Entry(TypedDict):
     player: str
     score: Score
+    score_text: NotRequired[Annotated[str, Meta(description="On a board of times, the score as 1:07.075.")]]
     subscores: NotRequired[list[Score]]
     rank: int
     friend_rank: NotRequired[int]

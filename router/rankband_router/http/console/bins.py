@@ -1,23 +1,36 @@
 """Where a histogram's bins begin, and how to count the players before each with a newcomer's rank."""
 
-from itertools import count
+from collections.abc import Iterator
+from itertools import chain, count, takewhile
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.limits import SCORE_MAX, SCORE_MIN
 
 _BINS_MIN, _BINS_MAX = 20, 80
+_CLOCK_WIDTHS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
 
 
-def edges(low: int, high: int) -> list[int]:
-    """Evenly spaced round scores, from `low` or less to past `high`. Being round, they stay put as scores change."""
-    widths = (digit * 10**power for power in count() for digit in (1, 2, 5))
-    width = next(width for width in widths if high // width - low // width < _BINS_MAX)
+def edges(low: int, high: int, second: int | None = None) -> list[int]:
+    """Evenly spaced round scores, from `low` or less to past `high`. Being round, they stay put as scores change.
+
+    `second` is one second in the units of a column of times.
+    """
+    width = next(width for width in _widths(second) if high // width - low // width < _BINS_MAX)
     first, last = low // width, high // width
     # A few scores get room on both sides, though none below zero unless they are there.
     spare = max(_BINS_MIN - (last - first + 1), 0)
     below = spare // 2 if first < 0 else min(spare // 2, first)
     return [step * width for step in range(first - below, last + spare - below + 2)]
+
+
+def _widths(second: int | None) -> Iterator[int]:
+    decimal = (digit * 10**power for power in count() for digit in (1, 2, 5))
+    if second is None:
+        return decimal
+    fractions = takewhile(lambda width: width < second, decimal)
+    hours = (3600 * second * width for width in _widths(None))
+    return chain(fractions, (second * width for width in _CLOCK_WIDTHS_S), hours)
 
 
 def query_ahead_of(edge: int, board: pb.Board) -> api.RankQuery | bool:

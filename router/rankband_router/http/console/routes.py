@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from msgspec import Meta
 
-from rankband.scores import format_score
+from rankband.scores import format_of, format_score
 from rankband.v1 import coordinator_pb2 as cluster
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
@@ -36,9 +36,10 @@ async def get_status(call: Call, _: None, query: queries.Query) -> Body:
 async def get_bands(call: Call, _: None, query: OfBoard) -> Body:
     reply = await call(cluster.ListBandsRequest(ladder=place(pb.Board(name=query.board), query)["ladder"]))
     bands = _fields(reply)["bands"]
+    format = format_of(pb.Column(format=reply.format))
     for band in bands:
         for end in band.keys() & {"best_score", "worst_score"}:
-            band[end] = format_score(int(band[end]), reply.decimals)
+            band[end] = format_score(int(band[end]), reply.decimals, format)
     return body_of({"bands": bands})
 
 
@@ -53,24 +54,25 @@ async def get_histogram(call: Call, _: None, query: OfBoard) -> Body:
 
     top = await page_at(1)
     if not top.total:
-        return body_of({"edges": [], "counts": [], "total": 0, "exact": top.exact})
+        return body_of({"edges": [], "labels": [], "counts": [], "total": 0, "exact": top.exact})
     where["ladder"] = top.ladder  # A period may end between two calls.
     tail = top.total // _TAIL
     ends = await asyncio.gather(page_at(1 + tail), page_at(top.total - tail))
     scores = [entry.score for page in ends for entry in page.entries]
     if len(scores) < len(ends):
         raise Failure(Reason.NOT_READY, "part of the ladder is out of reach, or has just been removed; try again")
-    edges = bins.edges(min(scores), max(scores))
+    column = board.columns[0]
+    edges = bins.edges(min(scores), max(scores), 10**column.decimals if format_of(column) == "time" else None)
     asks = [bins.query_ahead_of(edge, board) for edge in edges]
     ranks = (await call(api.GetRanksRequest(**where, queries=[ask for ask in asks if not isinstance(ask, bool)]))).ranks
     answers = (raise_if_failed(rank).entry.rank - 1 for rank in ranks)
     ahead = [top.total * ask if isinstance(ask, bool) else min(next(answers), top.total) for ask in asks]
     # Sorted, since writes go on between the counts.
     counts = [after - before for before, after in pairwise([0, *sorted(ahead), top.total])]
-    column = board.columns[0]
     return body_of(
         {
             "edges": [format_score(edge, column.decimals) for edge in edges],
+            "labels": [format_score(edge, column.decimals, format_of(column)) for edge in edges],
             "counts": counts if column.order == pb.ORDER_ASC else counts[::-1],
             "total": top.total,
             "exact": top.exact and all(rank.exact for rank in ranks),

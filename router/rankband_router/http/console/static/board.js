@@ -61,6 +61,7 @@ function entries(page, marked) {
     // `bdi` keeps a name's direction marks from reordering its row.
     h("td.who", h("button", { "data-player": entry.player, title: entry.player },
       h("bdi", entry.name ?? entry.player), entry.name && h("bdi.muted", entry.player))),
-    h("td.number", score(entry.score), entry.subscores?.map((one) => h("span.muted", ` / ${score(one)}`))),
+    h("td.number", score(entry.score_text ?? entry.score),
+      entry.subscores?.map((one) => h("span.muted", ` / ${score(one)}`))),
   ))));
 }

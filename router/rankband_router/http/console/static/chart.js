@@ -32,9 +32,11 @@ export function chart({ histogram, bands, descending, rank, width, colourOf }) {
 }
 
 /** From the lowest score up. The open bin at each end is drawn only if it has players. */
-function binsOf({ edges, counts }, width) {
+function binsOf({ edges, labels, counts }, width) {
   const bins = counts
-    .map((count, index) => ({ count, from: edges[index - 1], to: edges[index] }))
+    .map((count, index) => ({
+      count, from: labels[index - 1], to: labels[index], ends: [edges[index - 1], edges[index]],
+    }))
     .filter((bin) => bin.count || (bin.from && bin.to));
   const each = (width - PLOT.left) / bins.length;
   return bins.map((bin, index) => ({ ...bin, left: PLOT.left + index * each, width: each }));
@@ -99,7 +101,7 @@ function ticks(bins, width) {
   const room = Math.max(...edged.map((bin) => score(bin.from).length)) * LETTER_WIDTH;
   const every = roundUp((room + 16) / bins[0].width);
   // Counted from zero, so that the labels are round.
-  const [from, to] = [edged[0].from, edged[0].to].map((edge) => BigInt(edge.replace(".", "")));
+  const [from, to] = edged[0].ends.map((edge) => BigInt(edge.replace(".", "")));
   const offset = Number((from / (to - from)) % BigInt(every));
   const labelled = edged
     .filter((bin, index) => (index + offset) % every === 0)
