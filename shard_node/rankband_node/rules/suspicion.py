@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from rankband.scores import format_score
+from rankband.scores import format_of, format_score
 from rankband_core import limits
 from rankband_core.boards import Board
 from rankband_core.formats import Action, Effect, Evidence, Write
@@ -119,4 +119,4 @@ def _with(known: tuple[bytes, ...], new: bytes) -> tuple[bytes, ...]:
 
 
 def _shown(board: Board, value: int) -> str:
-    return format_score(value, board.definition.columns[0].decimals)
+    return format_score(value, board.definition.columns[0].decimals, format_of(board.definition.columns[0]))
