@@ -65,9 +65,11 @@ def _timed(up: Up, printed: Path, *words: object) -> tuple[float, float, float]:
 
 
 def _check(exported: Path, rows: list[tuple[str, str, str]]) -> None:
-    ranked = enumerate(sorted(rows, key=lambda row: (-int(row[1]), row[2], row[0])), 1)
-    expected = ([str(rank), name, score, f"{at[:-1]}.000000Z", ""] for rank, (name, score, at) in ranked)
+    # Rows that share a second keep the file's order, and differ in their microseconds.
+    ranked = enumerate(sorted(rows, key=lambda row: (-int(row[1]), row[2])), 1)
+    expected = ([str(rank), name, score, at[:-1], ""] for rank, (name, score, at) in ranked)
     with exported.open(newline="") as file:
         next(file)
-        if any(found != row for found, row in zip(csv.reader(file), expected, strict=True)):
+        exported_rows = ([*row[:3], row[3].partition(".")[0], row[4]] for row in csv.reader(file))
+        if any(found != row for found, row in zip(exported_rows, expected, strict=True)):
             raise AssertionError("the export differs from the file that was imported")

@@ -38,7 +38,7 @@ def ladder_title(board: str, *parts: str | None) -> str:
 
 
 def score_text(fields: Fields) -> str:
-    return " / ".join([fields.get("score_text", fields["score"]), *fields.get("subscores", ())])
+    return " / ".join([fields.get("score_text") or fields["score"], *fields.get("subscores", ())])
 
 
 def place_text(fields: Fields) -> str:

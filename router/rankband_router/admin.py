@@ -1,5 +1,6 @@
 """AdminService: board definitions."""
 
+from bisect import insort
 from collections.abc import Callable
 from copy import copy
 
@@ -30,6 +31,9 @@ from rankband_router.periods import describe
 from rankband_router.tokens import decode_token, encode_token
 
 _BOARDS_PAGE_MAX = 1_000
+_IMPORTS_LISTED_MAX = 10_000
+_IMPORTED_FILE_BYTES_MAX = 512
+_SERIES_BYTES_MAX = 32
 
 
 class Admin:
@@ -171,9 +175,39 @@ class Admin:
         name = short_text(request.import_id, "import_id", limits.EVENT_ID_BYTES_MAX).hex()
         if not name:
             raise invalid("import_id", "is needed")
+        if request.HasField("file"):
+            if request.file.ByteSize() > _IMPORTED_FILE_BYTES_MAX:
+                raise invalid("file", f"is longer than {_IMPORTED_FILE_BYTES_MAX} bytes")
+            # First, since an import that has begun with no file is taken to be a source of its own.
+            item = _series_prefix(request.file.series) + name
+            while not await store.fetch(shelf, [item]):
+                await store.swap_item(shelf, item, None, formats.encode(request.file.SerializeToString()))
         while not (found := await store.fetch(shelf, [name])):
             await store.swap_item(shelf, name, None, formats.encode(self._context.clock.now_us()))
         return api.BeginImportResponse(began_us=formats.decode(found[name], int))
+
+    async def list_imports(self, request: api.ListImportsRequest) -> api.ListImportsResponse:
+        shelf, store = IMPORTS_SHELF + (await self._targets.board(request.board)).id, self._context.store
+        prefix = _series_prefix(request.series)
+        if name := short_text(request.import_id, "import_id", limits.EVENT_ID_BYTES_MAX).hex():
+            begun = bool(await store.fetch(shelf, [name]))
+            found = await store.fetch(shelf, [prefix + name])
+            return api.ListImportsResponse(files=map(_imported_file, found.values()), begun=begun)
+        files: list[api.ImportedFile] = []
+        async for _, item in store.read_shelf(shelf, prefix):
+            insort(files, _imported_file(item), key=lambda file: -file.rows)
+            del files[_IMPORTS_LISTED_MAX:]
+        return api.ListImportsResponse(files=files)
+
+
+def _series_prefix(series: bytes) -> str:
+    if not 0 < len(series) <= _SERIES_BYTES_MAX:
+        raise invalid("series", f"must be 1 to {_SERIES_BYTES_MAX} bytes")
+    return f"series/{series.hex()}/"
+
+
+def _imported_file(item: bytes) -> api.ImportedFile:
+    return api.ImportedFile.FromString(formats.decode(item, bytes))
 
 
 def _unconfirmed(loss: str) -> Failure:

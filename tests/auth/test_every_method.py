@@ -87,6 +87,7 @@ EXPECTED = {name: [(ADMINS, {})] for name in ADMIN_ONLY.split()} | {
     "DeleteScore": [(WRITERS, SHUT | {"player": "nobody"})],
     "UpdateMetadata": [(WRITERS, MINE)],
     "SetDisplayNames": [(UNLIMITED_WRITERS, {})],
+    "ListImports": [(WRITERS, {"board": "shut", "series": b"x"})],
     "BeginImport": [(WRITERS, {"board": "shut", "import_id": "x"})],
     "Exchange": [(set(), {})],
 }

@@ -23,7 +23,7 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t"}
 def import_(
     board: options.BoardName,
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="CSV or JSON Lines, - for standard input, or a redis:// URL.")
+        str, typer.Argument(metavar="FILE", help="CSV, JSON or JSON Lines, - for standard input, or a redis:// URL.")
     ],
     player: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of player ids.")] = None,
     score: Annotated[
@@ -33,6 +33,10 @@ def import_(
     no_time: Annotated[bool, typer.Option("--no-time", help="Read no times: ties follow the file's order.")] = False,
     metadata: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of metadata.")] = None,
     delimiter: Annotated[str | None, typer.Option(metavar="C", help="What separates cells, or `tab`.")] = None,
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="With --no-header, row 1 is data and columns go by number from 1."),
+    ] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1252. The default is UTF-8.")] = None,
     decimal_mark: Annotated[Literal[".", ","] | None, typer.Option(help="Settles 1.234 and 1,234.")] = None,
     date_order: Annotated[
@@ -48,7 +52,10 @@ def import_(
     key: Annotated[
         str | None, typer.Option("--key", metavar="KEY", help="A Redis sorted set. With a *, one for each segment.")
     ] = None,
-    rounding: Annotated[bool, typer.Option("--round", help="Round Redis scores to the board's decimals.")] = False,
+    rounding: Annotated[bool, typer.Option("--round", help="Round scores to the board's decimals.")] = False,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Import the good rows, and list the others.")
+    ] = False,
     window: options.Window = None,
     period: options.Period = None,
     segment: options.Segment = None,
@@ -69,13 +76,13 @@ def import_(
 
     from_redis = file.startswith(_REDIS_SCHEMES)
     for_files = (player, score, time, no_time, metadata, delimiter, encoding, decimal_mark, date_order, exported, again)
-    if from_redis and (not key or any(for_files)):
+    if from_redis and (not key or any(for_files) or header is not None or skip_bad_rows):
         raise CommandError("an import from Redis needs --key, and takes none of the options that describe a file.")
-    if not from_redis and (key or rounding):
-        raise CommandError("--key and --round are for Redis: give a redis:// URL, or leave them out.")
+    if not from_redis and key:
+        raise CommandError("--key is for Redis: give a redis:// URL, or leave it out.")
     if time and no_time:
         raise CommandError("--time and --no-time contradict each other: give one.")
-    dialect = Dialect(_checked_encoding(encoding or "utf-8"), _checked_delimiter(delimiter), exported)
+    dialect = Dialect(_checked_encoding(encoding or "utf-8"), _checked_delimiter(delimiter), exported, header)
 
     with options.connect(address) as client, _tuned_for_bulk():
         definition = client.get_board(board)
@@ -92,10 +99,9 @@ def import_(
         if key:
             job.from_redis(file, key, rounding)
         else:
-            wanted = Wanted(count, player, score or (), time, metadata, no_time)
-            job.from_file(
-                file, FileReader(dialect, wanted, board_rules(definition, decimal_mark, date_order)), again or ""
-            )
+            rules = board_rules(definition, decimal_mark, date_order, rounding, skip_bad_rows)
+            wanted = Wanted(count, player, score or (), time, metadata, no_time, rules.format == "time")
+            job.from_file(file, FileReader(dialect, wanted, rules), again or "")
 
 
 @app.command()

@@ -1,21 +1,28 @@
 """Turns cells into rows that the service will accept, and notes those that it would not."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
-from itertools import count, repeat
+from itertools import compress, count, repeat
+from typing import Any
 
-import msgspec
 from xxhash import xxh3_128
 
+from rankband.scores import Format
 from rankband_cli.transfer.columns import Cells, Columns
-from rankband_cli.transfer.numbers import Numbers
+from rankband_cli.transfer.numbers import Numbers, clock_marks
 from rankband_cli.transfer.problems import Problems, shown
+from rankband_cli.transfer.series import Series, hash_items
 from rankband_cli.transfer.spool import Row
-from rankband_cli.transfer.times import plain_times, read_time
+from rankband_cli.transfer.ties import Spreader
+from rankband_cli.transfer.times import ORDERS, identifying_time, orders_allowed, plain_times, read_time
 from rankband_core import limits
 
 _TOTAL_LABELS = frozenset({"total", "totals", "grand total", "sum"})
+# As spreadsheets and data frames write a long number. Without the point or the sign, it may be a hexadecimal id.
+_ROUNDED_ID = re.compile(r"\d(?:[.,]\d++[eE]\+?|[eE]\+)\d{2,3}")
+_MAY_HOLD_ROUNDED_ID = re.compile(r"\n\d[.,eE]")
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,9 @@ class Rules:
     now_us: int
     decimal_mark: str | None = None
     date_order: str | None = None
+    format: Format = "number"
+    rounding: bool = False
+    skip_bad_rows: bool = False
 
 
 class Checker:
@@ -37,40 +47,78 @@ class Checker:
         self._score_sum = 0
         # One for each column, so that the result does not depend on where blocks end.
         self._hashes = [xxh3_128() for _ in range(len(rules.decimals) + 3)]
+        self._spreader = Spreader()
+        self._date_orders = ORDERS
+        self._clock_marks: set[str] = set()
         self.columns: Columns | None = None
         self.totals_line: int | None = None
 
-    def rows(self, blocks: Iterable[Cells]) -> Iterator[Iterable[Row]]:
-        """The rows of each block. They mean nothing once there is a problem."""
+    def rows(self, blocks: Iterable[Cells], series: Series | None) -> Iterator[Iterable[Row]]:
+        """The good rows of each block."""
         held = None
         for block in blocks:
             if held:
-                yield self._check(held)
+                yield self._check(held, series)
             held = block
         if held:
-            yield self._check(self._without_totals(held))
+            yield self._check(self._without_totals(held), series)
 
     def meaning(self) -> bytes:
-        """A hash of the values read so far: options that read a file alike give the same one."""
+        """A hash of the values read so far: options that read a file alike give the same one.
+
+        It is part of an import's stored id, so a file must keep its hash even where it comes to be read better.
+        """
         return b"".join(column.digest() for column in self._hashes)
 
-    def _check(self, cells: Cells) -> Iterable[Row]:
+    def settled_rules(self) -> Rules:
+        """With what the rows have shown about the cells that had two readings."""
+        rules = self._rules
+        if self._problems.first_unclear and len(self._date_orders) == 1:
+            rules = replace(rules, date_order=min(self._date_orders))
+        if self._problems.first_unclear and len(self._clock_marks) == 1:
+            rules = replace(rules, decimal_mark=min(self._clock_marks))
+        return rules
+
+    def _check(self, cells: Cells, series: Series | None) -> Iterable[Row]:
         self.columns = cells.columns
         size = len(cells.lines)
         self._check_texts(checked_player, "player", cells.players, cells.lines, limits.PLAYER_BYTES_MAX)
+        if not cells.exported and _MAY_HOLD_ROUNDED_ID.search("\n" + "\n".join(cells.players)):
+            self._problems.convert(_unrounded, "player", cells.players, cells.lines, "")
         metadata = cells.metadata or [""] * size
         if any(metadata):
             self._check_texts(_checked_metadata, "metadata", metadata, cells.lines, limits.METADATA_BYTES_MAX)
         scores = [self._scores(cells, index, self._problems) for index in range(len(cells.scores))]
-        times: Sequence[int | None] = self._times(cells.times, cells.lines) if cells.times else [None] * size
+        undated = [None] * size
+        times, identifying = self._times(cells, cells.times) if cells.times else (undated, undated)
+        if cells.columns.time_by_content:
+            identifying = undated
 
-        for digest, column in zip(self._hashes, (cells.players, times, metadata, *scores), strict=False):
-            digest.update(msgspec.json.encode(column)[1:-1] + b"," * bool(size))
+        good = self._good(cells.lines)
+        if series:
+            series.add(cells, list(zip(*scores, strict=True)) if scores[1:] else scores[0], good)
+        columns: list[Sequence[Any]] = [cells.lines, times, cells.players, identifying, metadata, *scores]
+        lines, dated, *hashed = [list(compress(column, good)) for column in columns] if good else columns
+        for digest, column in zip(self._hashes, hashed, strict=False):
+            hash_items(digest, column)
+        players, _, metadata, first_scores, *others = hashed
+        if cells.times and not cells.exported:
+            dated = self._spreader.spread(dated)
+
         first = self._count + 1
-        self._count += size
-        self._score_sum += sum(scores[0])
-        subscores = zip(*scores[1:], strict=True) if scores[1:] else repeat(())
-        return zip(count(first), cells.lines, cells.players, scores[0], subscores, times, metadata, repeat(""))
+        self._count += len(lines)
+        self._score_sum += sum(first_scores)
+        subscores = zip(*others, strict=True) if others else repeat(())
+        return zip(count(first), lines, players, first_scores, subscores, dated, metadata, repeat(""))
+
+    def _good(self, lines: Sequence[int]) -> list[bool] | None:
+        """Whether each row is free of faults, or None if all are."""
+        marked = self._problems.marked
+        if not marked or marked.isdisjoint(lines):
+            return None
+        good = [line not in marked for line in lines]
+        marked.difference_update(lines)
+        return good
 
     def _check_texts(
         self, check: Callable[[str], str], name: str, texts: Sequence[str], lines: Sequence[int], bytes_max: int
@@ -83,17 +131,23 @@ class Checker:
         decimals = self._rules.decimals[index]
         # In a column of whole numbers, "1.000" is as likely a thousand whatever separates the cells.
         trusted = cells.point_is_certain or (cells.point_is_likely and decimals > 0)
-        numbers = Numbers(decimals, self._rules.decimal_mark, trusted)
+        format = "number" if index else self._rules.format
+        numbers = Numbers(decimals, self._rules.decimal_mark, trusted, format, self._rules.rounding)
         name = f"subscore {index}" if index else "score"
         column = cells.scores[index]
+        if format == "time" and not numbers.mark and not cells.point_is_certain:
+            self._clock_marks |= clock_marks(column)
         return numbers.plain(column) or problems.convert(numbers.read, name, column, cells.lines, 0)
 
-    def _times(self, cells: Sequence[str], lines: Sequence[int]) -> list[int]:
+    def _times(self, block: Cells, cells: Sequence[str]) -> tuple[Sequence[int | None], Sequence[int | None]]:
+        """The times, and what stands for them in the import's id."""
         rules = self._rules
         latest_us = rules.now_us + limits.FUTURE_MAX_US
         times = plain_times(cells, rules.zone)
         if times and min(times) >= limits.TIME_MIN_US and max(times) <= latest_us:
-            return times
+            return times, times
+        if not rules.date_order:
+            self._date_orders &= orders_allowed(set(cells))
 
         def read(cell: str) -> int:
             time_us = read_time(cell, rules.zone, rules.date_order)
@@ -103,7 +157,9 @@ class Checker:
                 raise ValueError(f"{shown(cell)} is too far in the past")
             return time_us
 
-        return self._problems.convert(read, "time", cells, lines, 0)
+        name = f"time in {shown(block.columns.time or '')}" if block.columns.time_by_content else "time"
+        times = self._problems.convert(read, name, cells, block.lines, 0)
+        return times, list(map(identifying_time, cells, times))
 
     def _without_totals(self, cells: Cells) -> Cells:
         """Drops a last row that is labelled as a total and is the sum of the others. A player may be called Total."""
@@ -116,6 +172,7 @@ class Checker:
         return replace(
             cells,
             lines=cells.lines[:-1],
+            whole=cells.whole[:-1],
             players=cells.players[:-1],
             scores=[column[:-1] for column in cells.scores],
             times=cells.times and cells.times[:-1],
@@ -127,6 +184,15 @@ def checked_player(player: str) -> str:
     if not player:
         raise ValueError("is empty: fill it in, or delete the row")
     return _within(player, limits.PLAYER_BYTES_MAX)
+
+
+def _unrounded(player: str) -> str:
+    if _ROUNDED_ID.fullmatch(player):
+        raise ValueError(
+            f"{shown(player)} is a long id that a spreadsheet has rounded, which can merge players: "
+            "get the file again from its source, with that column as text"
+        )
+    return player
 
 
 def _checked_metadata(metadata: str) -> str:

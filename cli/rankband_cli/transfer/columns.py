@@ -13,11 +13,27 @@ _OBVIOUS = {
         "player playerid",
         "user userid member memberid accountid uid",
         "id name playername username nickname nick gamertag scorer",
+        "driver rider runner racer athlete swimmer pilot competitor participant contestant entrant handle fullname",
+        "drivername ridername runnername athletename displayname",
+        "driverid riderid runnerid athleteid steamid",
+        "team teamname club clubname clan guild squad",
+        "teamid clubid clanid guildid",
     ),
-    "score": ("score", "points pts highscore bestscore totalscore", "value total xp rating elo goals kills wins"),
+    "score": (
+        "score",
+        "points pts highscore bestscore totalscore",
+        "value total xp rating elo goals kills wins",
+        "result",
+    ),
     "time": ("time timestamp datetime date at eventtime submittedat achievedat playedat createdat updatedat",),
     "metadata": ("metadata", "meta"),
 }
+# On a board of times, a column of points is no score.
+_OBVIOUS_TIMES = (
+    "score",
+    "time result laptime bestlap besttime finishtime racetime totaltime nettime chiptime duration elapsed seconds",
+    "value total",
+)
 _SUBSCORES = ("subscore_1", "subscore_2", "subscore_3")
 _NAMES_LISTED_MAX = 20
 
@@ -32,11 +48,15 @@ class Wanted:
     time: str | None = None
     metadata: str | None = None
     no_time: bool = False
+    # Whether the first score is a time.
+    timed: bool = False
 
     def telling_names(self) -> set[str]:
         """Every folded name that could be chosen."""
         given = (self.player, *self.scores, self.time, self.metadata, *_SUBSCORES)
-        obvious = {name for groups in _OBVIOUS.values() for group in groups for name in group.split()}
+        obvious = {
+            name for groups in (*_OBVIOUS.values(), _OBVIOUS_TIMES) for group in groups for name in group.split()
+        }
         return obvious | {folded(name) for name in given if name}
 
 
@@ -48,11 +68,20 @@ class Columns:
     scores: tuple[str, ...]
     time: str | None
     metadata: str | None
+    # Whether the time column was found by its dates, and not by a name.
+    time_by_content: bool = False
+    unused_dates: tuple[str, ...] = ()
 
     def describe(self) -> str:
         roles = [("player", self.player), *(("score", name) for name in self.scores)]
         chosen = [*roles, ("time", self.time), ("metadata", self.metadata)]
         return ", ".join(f"{role} from {shown(name.strip())}" for role, name in chosen if name)
+
+    def time_note(self) -> str | None:
+        if self.time:
+            return None
+        hint = f" To use the dates in {_listed(self.unused_dates)}, give --time." if self.unused_dates else ""
+        return f"No time column was used, so rows are dated at the import and ties follow the file's order.{hint}"
 
 
 @dataclass(frozen=True)
@@ -65,6 +94,11 @@ class Cells:
     scores: Sequence[Sequence[str]]
     times: Sequence[str] | None
     metadata: Sequence[str] | None
+    # Each row with all of its cells, and the text above the header. They tell one file from another.
+    whole: Sequence[object]
+    title: str = ""
+    # Whether export wrote it, so that its ids and times are exactly as meant.
+    exported: bool = False
     # Whether the format itself says that "1.234" has a decimal point.
     point_is_certain: bool = False
     # Whether the format suggests it: files with a decimal comma do not separate their cells with commas.
@@ -80,6 +114,11 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
+def names_a_player(name: str) -> bool:
+    """Unlike "name" or "id", which anything may have."""
+    return any(folded(name) in group.split() for group in _OBVIOUS["player"][:2])
+
+
 def choose(header: Sequence[str], wanted: Wanted) -> Columns:
     chooser = _Chooser(header)
     # Named columns go first, so that `--score time` keeps "time" from being taken as the time.
@@ -90,7 +129,7 @@ def choose(header: Sequence[str], wanted: Wanted) -> Columns:
 
     player = player or chooser.needed("player", _OBVIOUS["player"])
     if not scores:
-        scores = [chooser.needed("score", _OBVIOUS["score"])]
+        scores = [chooser.needed("score", _OBVIOUS_TIMES if wanted.timed else _OBVIOUS["score"])]
         scores += [chooser.needed("score", [folded(name)], name) for name in _SUBSCORES[: wanted.score_count - 1]]
         if chooser.obvious("score", [folded(name) for name in _SUBSCORES]):
             raise CommandError("the file has more subscores than the board: choose the columns to keep with --score")

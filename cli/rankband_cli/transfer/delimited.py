@@ -4,25 +4,38 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from operator import itemgetter
 
 from rankband_cli.failures import CommandError
-from rankband_cli.transfer.columns import Cells, Columns, Wanted, choose, export_header, folded
+from rankband_cli.transfer.columns import Cells, Columns, Wanted, export_header
 from rankband_cli.transfer.escaping import unescaped
+from rankband_cli.transfer.header import (
+    DELIMITERS,
+    WHOLE_ROW_QUOTED,
+    Header,
+    find_header,
+    is_score,
+    malformed,
+    number_columns,
+)
 from rankband_cli.transfer.lines import LINE_CHARACTERS_MAX
 from rankband_cli.transfer.problems import Problems, shown
+from rankband_cli.transfer.time_column import ROWS_SAMPLED, with_time
 
 TITLE_LINES_MAX = 50
-_DELIMITERS = ",;\t|"
 _EXPORTED_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z")
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 @dataclass(frozen=True)
-class _Header:
-    names: list[str]
-    delimiter: str
-    last_line: int
+class Layout:
+    """None is found out from the file."""
+
+    delimiter: str | None
+    # Whether export wrote the file, which its header and its first time show.
+    escaped: bool | None
+    header: bool | None
 
 
 @dataclass(frozen=True)
@@ -32,50 +45,40 @@ class _Block:
     text: str
 
 
-def read_csv(
-    blocks: Iterator[list[str]], wanted: Wanted, delimiter: str | None, escaped: bool | None, problems: Problems
-) -> Iterator[Cells]:
-    """`escaped` says whether export wrote the file. None tells from its header and its first time."""
+def read_csv(blocks: Iterator[list[str]], wanted: Wanted, layout: Layout, problems: Problems) -> Iterator[Cells]:
     csv.field_size_limit(LINE_CHARACTERS_MAX)
     top: list[str] = []
     for lines in blocks:
         top += lines
         if len(top) > TITLE_LINES_MAX:
             break
-    header = _find_header(top[: TITLE_LINES_MAX + 1], wanted, delimiter or _DELIMITERS)
-    columns = choose(header.names, wanted)
-    for parsed in _parse(chain([top[header.last_line :]], blocks), header):
-        block = _squared(parsed, header, header.names.index(columns.player), problems)
+    first_lines, delimiters = top[: TITLE_LINES_MAX + 1], layout.delimiter or DELIMITERS
+    if layout.header is False:
+        header, columns = number_columns(first_lines, wanted, delimiters)
+    else:
+        header, columns = find_header(first_lines, wanted, delimiters, certain=bool(layout.header))
+    title = " ".join("".join(top[: max(header.last_line - 1, 0)]).split())
+    parsed = _parse(chain([top[header.last_line :]], blocks), header)
+    # The sample may span blocks, as the first holds only one row.
+    opening: list[_Block] = []
+    sample: list[list[str]] = []
+    for block in parsed:
+        opening.append(block)
+        sample += [row for row in block.rows[: 2 * ROWS_SAMPLED] if len(row) > 1 and "".join(row).strip()]
+        if len(sample) >= ROWS_SAMPLED or sum(len(one.text) for one in opening) > LINE_CHARACTERS_MAX:
+            break
+    by_name = dict(zip(header.names, zip_longest(*sample[:ROWS_SAMPLED], fillvalue=""), strict=False))
+    columns = with_time(columns, dict.fromkeys(header.names, ()) | by_name, wanted)
+    escaped = bool(sample) and _is_exported(header.names, sample[0]) if layout.escaped is None else layout.escaped
+    for block in chain(opening, parsed):
+        if not escaped and '"' in block.text:
+            _refuse_swallowed_rows(block, header, columns)
+        block = _squared(block, header, header.names.index(columns.player), problems)
         if block.rows:
-            if escaped is None:
-                escaped = _is_exported(header.names, block.rows[0])
-            yield _cells(block, header, columns, escaped)
+            yield _cells(block, header, columns, escaped, title)
 
 
-def _find_header(top: list[str], wanted: Wanted, delimiters: str) -> _Header:
-    """The first row that names a player and a score or, to word the error, the likeliest."""
-    candidates = []
-    for delimiter in delimiters:
-        reader = csv.reader(top, delimiter=delimiter, skipinitialspace=True)
-        try:
-            candidates += [_Header(row, delimiter, reader.line_num) for row in reader]
-        except csv.Error as error:
-            raise _malformed(reader.line_num, error) from None
-    candidates.sort(key=lambda header: header.last_line)
-    for header in candidates:
-        try:
-            choose(header.names, wanted)
-        except CommandError:
-            continue
-        return header
-    telling = wanted.telling_names()
-    return max(
-        candidates,
-        key=lambda header: (sum(folded(name) in telling for name in header.names), sum(map(bool, header.names))),
-    )
-
-
-def _parse(blocks: Iterable[list[str]], header: _Header) -> Iterator[_Block]:
+def _parse(blocks: Iterable[list[str]], header: Header) -> Iterator[_Block]:
     unreported: list[str] = []
 
     def remembered(lines: list[str]) -> list[str]:
@@ -104,27 +107,45 @@ def _parse(blocks: Iterable[list[str]], header: _Header) -> Iterator[_Block]:
                 due = line + len(unreported) + 1
                 lines, rows = [], []
     except csv.Error as error:
-        raise _malformed(line, error) from None
+        raise malformed(line, error) from None
     yield _Block(lines, rows, "".join(unreported))
 
 
-def _malformed(line: int, error: csv.Error) -> CommandError:
-    return CommandError(
-        f"line {line} has a stray or unclosed quote ({error}): quote the whole cell, and double any inside"
-    )
+def _refuse_swallowed_rows(block: _Block, header: Header, columns: Columns) -> None:
+    """Two stray quotes make one valid cell of all that is between them, which shows as rows inside the cell."""
+    player, score = header.names.index(columns.player), header.names.index(columns.scores[0])
+    width = _width(header)
+    for line, next_line, row in zip(block.lines, [*block.lines[1:], 0], block.rows, strict=True):
+        if next_line == line + 1:
+            continue
+        inner = [text.split(header.delimiter) for text in _LINE_END.split(header.delimiter.join(row))]
+        like_rows = [cells for cells in inner if len(cells) >= width and cells[player] and is_score(cells[score])]
+        if len(like_rows) > 1 or (
+            len(inner) > 1 and inner[0] in like_rows and _LINE_END.search("".join(row[player:][:1]))
+        ):
+            raise CommandError(
+                f"line {line} opens a quote that closes on line {line + len(inner) - 1}, and would make one cell of "
+                "the rows between: quote each cell that holds a quote, and double the quote inside it"
+            )
 
 
-def _squared(block: _Block, header: _Header, player_index: int, problems: Problems) -> _Block:
+def _width(header: Header) -> int:
+    return max(index for index, name in enumerate(header.names) if name.strip()) + 1
+
+
+def _squared(block: _Block, header: Header, player_index: int, problems: Problems) -> _Block:
     """Drops empty rows, and gives the others the header's width."""
-    width = max(index for index, name in enumerate(header.names) if name.strip()) + 1
+    width = _width(header)
     lengths = set(map(len, block.rows))
     if lengths == {width} and all(map(str.strip, map(itemgetter(player_index), block.rows))):
         return block
     lines, rows = [], []
     for line, row in zip(block.lines, block.rows, strict=True):
         if len(row) > width and "".join(row[width:]).strip():
-            problem = f"has more cells than the header has names: quote any cell that holds {header.delimiter!r}"
-            problems.add(line, f"the row {problem}, and name every column")
+            problem = f"has more cells than the table has columns: quote any cell that holds {header.delimiter!r}"
+            problems.add(line, f"the row {problem}{', and name every column' * bool(header.last_line)}")
+        elif row and header.delimiter in row[0] and not "".join(row[1:]).strip() and _is_whole_row(row[0], header):
+            problems.add(line, f"the row {WHOLE_ROW_QUOTED}")
         elif len(row) == 1 and row[0].strip():
             problems.add(line, f"{shown(row[0])} is not a row of the table, as it has no {header.delimiter!r}")
         elif "".join(row).strip():
@@ -133,11 +154,17 @@ def _squared(block: _Block, header: _Header, player_index: int, problems: Proble
     return _Block(lines, rows, block.text)
 
 
+def _is_whole_row(cell: str, header: Header) -> bool:
+    cells = cell.split(header.delimiter)
+    return len(cells) >= _width(header) and any(is_score(one.strip('"')) for one in cells)
+
+
 def _is_exported(names: list[str], row: list[str]) -> bool:
-    return set(export_header(1)) <= set(names) and _EXPORTED_TIME.fullmatch(row[names.index("time")]) is not None
+    time = dict(zip(names, row, strict=False)).get("time", "")
+    return set(export_header(1)) <= set(names) and _EXPORTED_TIME.fullmatch(time) is not None
 
 
-def _cells(block: _Block, header: _Header, columns: Columns, escaped: bool) -> Cells:
+def _cells(block: _Block, header: Header, columns: Columns, escaped: bool, title: str) -> Cells:
     def column(name: str) -> list[str]:
         index = header.names.index(name)
         return [row[index] for row in block.rows]
@@ -155,6 +182,9 @@ def _cells(block: _Block, header: _Header, columns: Columns, escaped: bool) -> C
         [column(name) for name in columns.scores],
         column(columns.time) if columns.time else None,
         text(columns.metadata) if columns.metadata else None,
+        block.rows,
+        title,
+        exported=escaped,
         point_is_certain=escaped and header.delimiter == ",",
         point_is_likely=header.delimiter == ",",
     )

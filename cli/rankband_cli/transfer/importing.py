@@ -1,10 +1,12 @@
 """Runs an import: check everything, then send it, then say what became of it."""
 
 import os
+import shutil
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 from zoneinfo import ZoneInfo
@@ -12,23 +14,34 @@ from zoneinfo import ZoneInfo
 import msgspec
 from xxhash import xxh3_128_hexdigest
 
-from rankband import Board, Client, Ladder, RankbandError
-from rankband.v1.admin_pb2 import BeginImportRequest, BeginImportResponse
+from rankband import Board, Client, Ladder, RankbandError, format_of
+from rankband.v1.admin_pb2 import (
+    BeginImportRequest,
+    BeginImportResponse,
+    ImportedFile,
+    ListImportsRequest,
+    ListImportsResponse,
+)
 from rankband.v1.leaderboard_pb2 import ListEntriesRequest, ListEntriesResponse
+from rankband.v1.types_pb2 import OPERATOR_ADD
 from rankband_cli.failures import CommandError, explain
 from rankband_cli.output import counted, print_json, print_line
 from rankband_cli.transfer.checking import Rules
 from rankband_cli.transfer.files import FileReader
 from rankband_cli.transfer.lines import BLOCK_BYTES
-from rankband_cli.transfer.problems import Problems
+from rankband_cli.transfer.problems import PROBLEMS_NAMED_MAX, Problems
 from rankband_cli.transfer.progress import progress
 from rankband_cli.transfer.sending import Tally, Target, send
+from rankband_cli.transfer.series import Series, continued
 from rankband_cli.transfer.spool import Spool
 
 
-def board_rules(board: Board, decimal_mark: str | None, date_order: str | None) -> Rules:
-    decimals = [column.decimals for column in board.columns]
-    return Rules(decimals, ZoneInfo(board.timezone), time.time_ns() // 1000, decimal_mark, date_order)
+def board_rules(
+    board: Board, decimal_mark: str | None, date_order: str | None, rounding: bool, skip_bad_rows: bool
+) -> Rules:
+    decimals, zone = [column.decimals for column in board.columns], ZoneInfo(board.timezone)
+    now_us, format = time.time_ns() // 1000, format_of(board.columns[0])
+    return Rules(decimals, zone, now_us, decimal_mark, date_order, format, rounding, skip_bad_rows)
 
 
 @dataclass(frozen=True)
@@ -40,21 +53,50 @@ class Import:
     as_json: bool
 
     def from_file(self, path: str, reader: FileReader, again: str) -> None:
-        with Spool() as spool:
-            with (
-                nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file,
-                progress("Checking", os.fstat(file.fileno()).st_size or None) as advance,
-            ):
-                for rows in reader.rows(_chunks(file, advance)):
-                    if not reader.problems.count:
-                        spool.add(rows)
-            self._require_clean(reader.problems, "Settle that and run this again.")
-            notes = [f"Read {columns.describe()}."] if (columns := reader.checker.columns) else []
-            if reader.checker.totals_line:
-                notes.append(f"Left out line {reader.checker.totals_line}, which is the total of the others.")
-            ladder = self.only and (self.only.window, self.only.period, self.only.segment)
-            import_id = xxh3_128_hexdigest(msgspec.msgpack.encode((self.board.name, reader.identity(), ladder, again)))
-            self._finish(spool, f"import/{import_id}", notes)
+        ladder = self.only and (self.only.window, self.only.period, self.only.segment)
+        given = reader.rules
+        with _opened(path) as file:
+            while True:
+                # Only a sum is changed by a row that counts twice.
+                series = Series((ladder, again), self._earlier) if self.board.operator == OPERATOR_ADD else None
+                with Spool() as spool:
+                    _check(file, reader, series, spool)
+                    if settled := reader.settled():
+                        reader = settled
+                        continue
+                    self._require_readable(reader, spool.count)
+                    identity = (self.board.name, reader.identity(), ladder, again)
+                    import_id = f"import/{xxh3_128_hexdigest(msgspec.msgpack.encode(identity))}"
+                    begin = BeginImportRequest(board=self.board.name, import_id=import_id)
+                    notes = _notes(reader, given)
+                    if series and series.rows:
+                        notes += self._continue(begin, series)
+                    return self._finish(spool, begin, notes, reader.problems)
+
+    def _earlier(self, series: bytes) -> Sequence[ImportedFile]:
+        return self.client.call(ListImportsRequest(board=self.board.name, series=series), ListImportsResponse).files
+
+    def _continue(self, begin: BeginImportRequest, series: Series) -> list[str]:
+        """Adds the file to `begin`, with the source that has any of its rows already. Returns what to tell the user."""
+        request = ListImportsRequest(board=begin.board, series=series.key, import_id=begin.import_id)
+        known = self.client.call(request, ListImportsResponse)
+        begin.file.CopyFrom(known.files[0] if known.files else series.file(begin.import_id))
+        if known.begun or known.files or not (start := continued(begin.file, series.earlier, series.hashes)):
+            return []
+        begin.file.source = start.source
+        return [
+            f"The file starts with the {counted(start.rows, 'row')} of an earlier import, so only later rows are new. "
+            "If they are other events, import those rows from a file of their own, with --again LABEL."
+        ]
+
+    def _require_readable(self, reader: FileReader, good_rows: int) -> None:
+        problems = reader.problems
+        if problems.first_unclear:
+            self._require_clean(problems, "Settle that and run this again.", problems.first_unclear)
+        elif not good_rows:
+            self._require_clean(problems, "No row is good, so check the columns that were chosen.")
+        elif not reader.rules.skip_bad_rows:
+            self._require_clean(problems, "Settle that and run this again, or add --skip-bad-rows to import the rest.")
 
     def from_redis(self, url: str, key: str, rounding: bool) -> None:
         from rankband_cli.transfer.sorted_sets import read_sorted_sets
@@ -66,7 +108,7 @@ class Import:
                 filled = read_sorted_sets(url, key, segment, self.board.columns[0].decimals, rounding, spool, problems)
             self._require_clean(problems, "Correct it in Redis, or add --round to take the nearest scores.")
             job = self._by_segment(filled) if "*" in key else self
-            job._finish(spool, None, [f"Read {counted(len(filled), 'sorted set')}."])
+            job._finish(spool, None, [f"Read {counted(len(filled), 'sorted set')}."], problems)
 
     def _by_segment(self, segments: list[str]) -> "Import":
         """This import, for rows that name their own segments."""
@@ -85,19 +127,21 @@ class Import:
         one_ladder = board.no_global and len(board.windows) == 1 and not (only and only.period)
         return replace(self, only=None) if one_ladder else self
 
-    def _require_clean(self, problems: Problems, advice: str) -> None:
+    def _require_clean(self, problems: Problems, advice: str, chosen: tuple[int, str] | None = None) -> None:
         if not problems.count:
             return
+        del problems.named[PROBLEMS_NAMED_MAX:]
         if self.as_json:
             print_json({"imported": 0, "problem_count": problems.count, "problems": _objects(problems)})
         elif problems.count > 1:
             _print_problems(problems)
-        raise CommandError(f"nothing was imported: {_first(problems)}. {advice}")
+        raise CommandError(f"nothing was imported: {_first(problems, chosen)}. {advice}")
 
-    def _finish(self, spool: Spool, import_id: str | None, notes: list[str]) -> None:
+    def _finish(self, spool: Spool, begin: BeginImportRequest | None, notes: list[str], skipped: Problems) -> None:
         tally = Tally()
+        tally.refused.unit = tally.held.unit = tally.late.unit = skipped.unit
         if spool.count and not self.dry_run:
-            self._send(spool, import_id, tally)
+            self._send(spool, begin, tally)
         if self.as_json:
             counts = {"rows": spool.count, "imported": tally.imported, "duplicates": tally.duplicates}
             faults = {"refused": tally.refused.count, "held": tally.held.count, "late": tally.late.count}
@@ -106,18 +150,23 @@ class Import:
                     **counts,
                     "changed": tally.changed,
                     **faults,
-                    "problems": _objects(tally.refused, tally.held, tally.late),
+                    "skipped": skipped.rows,
+                    "problems": _objects(tally.refused, tally.held, tally.late, skipped),
+                    "notes": notes,
                 }
             )
         else:
-            for line in (*notes, self._summary(spool.count, tally, import_id is not None)):
+            for line in (*notes, self._summary(spool.count, tally, begin is not None)):
                 print_line(line)
+            if skipped.count:
+                print_line(f"Left out {counted(skipped.rows, 'bad row')}:")
+                _print_problems(skipped)
             _print_problems(tally.refused)
             _print_problems(tally.held)
             _print_problems(tally.late)
         if tally.refused.count:
             advice = " Mend the board and import this file again, or import corrected rows alone, but not both."
-            raise CommandError(f"not every row was imported: {_first(tally.refused)}.{advice * bool(import_id)}")
+            raise CommandError(f"not every row was imported: {_first(tally.refused)}.{advice * (begin is not None)}")
         if tally.held.count:
             raise CommandError(
                 f"not every row has counted, as some are in quarantine: {_first(tally.held)}. "
@@ -129,14 +178,14 @@ class Import:
                 "Import history into a board whose --grace is long enough."
             )
 
-    def _send(self, spool: Spool, import_id: str | None, tally: Tally) -> None:
-        began_us = time.time_ns() // 1000
-        if import_id:
-            request = BeginImportRequest(board=self.board.name, import_id=import_id)
-            began_us = self.client.call(request, BeginImportResponse).began_us
+    def _send(self, spool: Spool, begin: BeginImportRequest | None, tally: Tally) -> None:
+        began_us, source = time.time_ns() // 1000, None
+        if begin:
+            began_us = self.client.call(begin, BeginImportResponse).began_us
+            source = begin.file.source or begin.import_id
         try:
             with progress("Importing", spool.count) as advance:
-                send(self.client, spool, Target(self.board.name, self.only, began_us, import_id), tally, advance)
+                send(self.client, spool, Target(self.board.name, self.only, began_us, source), tally, advance)
         except (RankbandError, KeyboardInterrupt) as error:
             cause = explain(error) if isinstance(error, RankbandError) else "interrupted."
             # A later run sees these as handled, so this is the only time that they are named.
@@ -162,23 +211,54 @@ class Import:
         return summary
 
 
-def _chunks(file: BinaryIO, advance: Callable[[int], None]) -> Iterator[bytes]:
-    while chunk := file.read(BLOCK_BYTES):
-        advance(len(chunk))
-        yield chunk
+@contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
+    """The file or, as some are read twice, a copy of a pipe."""
+    with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+        if file.seekable() and not file.tell():
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            yield copy
 
 
-def _placed(line: int, message: str) -> str:
-    return f"line {line}: {message}" if line else message
+def _check(file: BinaryIO, reader: FileReader, series: Series | None, spool: Spool) -> None:
+    def chunks() -> Iterator[bytes]:
+        advance(-file.tell())
+        file.seek(0)
+        while chunk := file.read(BLOCK_BYTES):
+            advance(len(chunk))
+            yield chunk
+
+    file.seek(0)
+    with progress("Checking", os.fstat(file.fileno()).st_size or None) as advance:
+        for rows in reader.rows(chunks, series):
+            spool.add(rows)
 
 
-def _first(problems: Problems) -> str:
-    return _placed(*problems.named[0]) + f" (the first of {problems.count:,} problems)" * (problems.count > 1)
+def _notes(reader: FileReader, given: Rules) -> list[str]:
+    notes: list[str] = []
+    if columns := reader.checker.columns:
+        notes += filter(None, [f"Read {columns.describe()}.", columns.time_note()])
+    if reader.rules.date_order != given.date_order:
+        notes.append(f"Read the dates as {reader.rules.date_order}, the only order that fits them all.")
+    if reader.checker.totals_line:
+        notes.append(f"Left out line {reader.checker.totals_line}, which is the total of the others.")
+    return notes
+
+
+def _first(problems: Problems, chosen: tuple[int, str] | None = None) -> str:
+    which = "the first" if chosen in (None, problems.named[0]) else "one"
+    return problems.placed(*chosen or problems.named[0]) + f" ({which} of {problems.count:,} problems)" * (
+        problems.count > 1
+    )
 
 
 def _print_problems(problems: Problems) -> None:
     for line, message in problems.named:
-        print_line(_placed(line, message))
+        print_line(problems.placed(line, message))
     if problems.count > len(problems.named):
         print_line(f"and {problems.count - len(problems.named):,} more")
 

@@ -1,7 +1,9 @@
-"""Reads JSON Lines: one object a line."""
+"""Reads JSON Lines, which has one object a line, and turns JSON objects into cells."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,26 +11,35 @@ import msgspec
 from rankband_cli.failures import CommandError
 from rankband_cli.transfer.columns import Cells, Columns, Wanted, choose, folded
 from rankband_cli.transfer.problems import Problems, shown
+from rankband_cli.transfer.time_column import ROWS_SAMPLED, with_time
 
-_Record = dict[str, Any]
+Record = dict[str, Any]
 
 
 class _Fraction(str):
     """A JSON number with a point or an exponent, kept as it was written so that it never becomes a float."""
 
 
-_decode = msgspec.json.Decoder(_Record, float_hook=_Fraction).decode
-_encode = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.encode())).encode
+_decode = msgspec.json.Decoder(Record, float_hook=_Fraction).decode
+_encode = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.encode()), decimal_format="number").encode
 
 
-def read_json_lines(blocks: Iterable[list[str]], wanted: Wanted, problems: Problems) -> Iterator[Cells]:
-    telling = wanted.telling_names()
-    names: set[str] = set()
-    columns = None
+def line_records(blocks: Iterable[list[str]], problems: Problems) -> Iterator[tuple[list[int], list[Record]]]:
     first = 1
     for block in blocks:
-        lines, records = _records(block, first, problems)
+        yield _records(block, first, problems)
         first += len(block)
+
+
+def record_cells(
+    blocks: Iterable[tuple[list[int], list[Record]]], wanted: Wanted, problems: Problems
+) -> Iterator[Cells]:
+    """Takes blocks of objects with their lines."""
+    telling = wanted.telling_names()
+    names: set[str] = set()
+    columns: Columns | None = None
+    timed: Columns | None = None
+    for lines, records in blocks:
         if not records:
             continue
         # Objects may differ in their keys, and the first need not have any metadata.
@@ -36,13 +47,15 @@ def read_json_lines(blocks: Iterable[list[str]], wanted: Wanted, problems: Probl
         earlier, columns = columns, choose(sorted(names | present), wanted)
         names |= {name for name in present if folded(name) in telling}
         if earlier and earlier != replace(columns, metadata=earlier.metadata and columns.metadata):
-            raise CommandError(
-                f"the keys change between lines {lines[0]} and {lines[-1]}: give every line the same ones"
-            )
-        yield _cells(lines, records, columns, problems)
+            span = f"{problems.unit}s {lines[0]} and {lines[-1]}"
+            raise CommandError(f"the keys change between {span}: give every {problems.unit} the same ones")
+        if not timed:
+            sample = {name: _column(records[:ROWS_SAMPLED], name) for name in sorted(present)}
+            timed = with_time(columns, sample, wanted)
+        yield _cells(lines, records, replace(timed, metadata=columns.metadata), problems)
 
 
-def _records(block: list[str], first: int, problems: Problems) -> tuple[list[int], list[_Record]]:
+def _records(block: list[str], first: int, problems: Problems) -> tuple[list[int], list[Record]]:
     lines, records = [], []
     for line, text in enumerate(block, first):
         try:
@@ -54,14 +67,11 @@ def _records(block: list[str], first: int, problems: Problems) -> tuple[list[int
     return lines, records
 
 
-def _cells(lines: list[int], records: list[_Record], columns: Columns, problems: Problems) -> Cells:
-    def column(name: str) -> list[str]:
-        values = [record.get(name) for record in records]
-        return [value if type(value) is str else _text(value) for value in values]
-
+def _cells(lines: list[int], records: list[Record], columns: Columns, problems: Problems) -> Cells:
+    column = partial(_column, records)
     for line, record in zip(lines, records, strict=True):
         if type(record.get(columns.player)) in (bool, list, dict):
-            problems.add(line, "player must be a string or a number")
+            problems.mark(line, "player must be a string or a number")
     return Cells(
         columns,
         lines,
@@ -69,11 +79,17 @@ def _cells(lines: list[int], records: list[_Record], columns: Columns, problems:
         [column(name) for name in columns.scores],
         column(columns.time) if columns.time else None,
         column(columns.metadata) if columns.metadata else None,
+        records,
         point_is_certain=True,
     )
 
 
+def _column(records: list[Record], name: str) -> list[str]:
+    values = [record.get(name) for record in records]
+    return [value if type(value) is str else _text(value) for value in values]
+
+
 def _text(value: object) -> str:
-    if type(value) in (int, _Fraction):
+    if type(value) in (int, _Fraction, Decimal):
         return str(value)
     return "" if value is None else _encode(value).decode()

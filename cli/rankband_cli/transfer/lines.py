@@ -30,9 +30,13 @@ def line_blocks(chunks: Iterable[bytes], encoding: str) -> Iterator[list[str]]:
     except UnicodeError as error:
         before = error.object[: error.start].decode(encoding, "ignore") if isinstance(error, UnicodeDecodeError) else ""
         line = count + len(io.StringIO(f"{rest}{before}.", newline="").readlines())
-        raise CommandError(
-            f"line {line} is not {encoding} text: save the file as CSV in UTF-8, "
-            "or name its encoding, as in --encoding cp1252 or --encoding utf-16"
-        ) from None
+        raise not_text(f"line {line}", encoding) from None
     if rest:
         yield [rest]
+
+
+def not_text(where: str, encoding: str) -> CommandError:
+    return CommandError(
+        f"{where} is not {encoding} text: save the file as CSV or JSON in UTF-8, "
+        "or name its encoding, as in --encoding cp1252 or --encoding utf-16"
+    )

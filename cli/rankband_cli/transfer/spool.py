@@ -1,4 +1,4 @@
-"""Holds checked rows on disk until the whole input has passed, so that it is read once and may be a pipe."""
+"""Holds checked rows on disk until the whole input has passed, so that a bad one changes nothing."""
 
 import tempfile
 from collections.abc import Iterable, Iterator

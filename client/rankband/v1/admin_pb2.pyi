@@ -275,23 +275,133 @@ class BeginImportRequest(_message.Message):
 
     BOARD_FIELD_NUMBER: _builtins.int
     IMPORT_ID_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
     board: _builtins.str
     """The board's name."""
     import_id: _builtins.str
     """Identifies the content and the options of the import, in up to 128 bytes."""
+    @_builtins.property
+    def file(self) -> Global___ImportedFile:
+        """Kept for ListImports, if it is given. The first that is given for an import stands."""
+
     def __init__(
         self,
         *,
         board: _builtins.str = ...,
         import_id: _builtins.str = ...,
+        file: Global___ImportedFile | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "import_id", b"import_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "file", b"file", "import_id", b"import_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___BeginImportRequest: _TypeAlias = BeginImportRequest  # noqa: Y015
+
+@_typing.final
+class ImportedFile(_message.Message):
+    """What `rankband import` keeps of a file. The hashes are its own, and the message has at most 512 bytes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERIES_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    CELLS_HASH_FIELD_NUMBER: _builtins.int
+    VALUES_HASH_FIELD_NUMBER: _builtins.int
+    TITLE_HASH_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
+    series: _builtins.bytes
+    """Shared by the files that start with the same row, in 1 to 32 bytes."""
+    source: _builtins.str
+    """The id of the import whose ordered sources carry its rows."""
+    rows: _builtins.int
+    """How many rows it has."""
+    cells_hash: _builtins.bytes
+    """A hash of all of its cells."""
+    values_hash: _builtins.bytes
+    """A hash of the players and scores that were read from it."""
+    title_hash: _builtins.bytes
+    """A hash of what it has beside its rows."""
+    skipped: _builtins.bool
+    """Whether bad rows were left out."""
+    def __init__(
+        self,
+        *,
+        series: _builtins.bytes = ...,
+        source: _builtins.str = ...,
+        rows: _builtins.int = ...,
+        cells_hash: _builtins.bytes = ...,
+        values_hash: _builtins.bytes = ...,
+        title_hash: _builtins.bytes = ...,
+        skipped: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cells_hash", b"cells_hash", "rows", b"rows", "series", b"series", "skipped", b"skipped", "source", b"source", "title_hash", b"title_hash", "values_hash", b"values_hash"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportedFile: _TypeAlias = ImportedFile  # noqa: Y015
+
+@_typing.final
+class ListImportsRequest(_message.Message):
+    """The request of ListImports."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BOARD_FIELD_NUMBER: _builtins.int
+    SERIES_FIELD_NUMBER: _builtins.int
+    IMPORT_ID_FIELD_NUMBER: _builtins.int
+    board: _builtins.str
+    """The board's name."""
+    series: _builtins.bytes
+    """The series to list."""
+    import_id: _builtins.str
+    """If given, only this import's file is listed."""
+    def __init__(
+        self,
+        *,
+        board: _builtins.str = ...,
+        series: _builtins.bytes = ...,
+        import_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "import_id", b"import_id", "series", b"series"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListImportsRequest: _TypeAlias = ListImportsRequest  # noqa: Y015
+
+@_typing.final
+class ListImportsResponse(_message.Message):
+    """The reply of ListImports."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILES_FIELD_NUMBER: _builtins.int
+    BEGUN_FIELD_NUMBER: _builtins.int
+    begun: _builtins.bool
+    """Whether the import with that id has begun, with a file or without."""
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ImportedFile]:
+        """Up to 10,000, the longest first."""
+
+    def __init__(
+        self,
+        *,
+        files: _abc.Iterable[Global___ImportedFile] | None = ...,
+        begun: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["begun", b"begun", "files", b"files"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListImportsResponse: _TypeAlias = ListImportsResponse  # noqa: Y015
 
 @_typing.final
 class BeginImportResponse(_message.Message):

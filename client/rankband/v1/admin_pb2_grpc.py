@@ -70,6 +70,11 @@ class AdminServiceStub:
                 request_serializer=rankband_dot_v1_dot_admin__pb2.BeginImportRequest.SerializeToString,
                 response_deserializer=rankband_dot_v1_dot_admin__pb2.BeginImportResponse.FromString,
                 _registered_method=True)
+        self.ListImports = channel.unary_unary(
+                '/rankband.v1.AdminService/ListImports',
+                request_serializer=rankband_dot_v1_dot_admin__pb2.ListImportsRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_admin__pb2.ListImportsResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer:
@@ -125,6 +130,13 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListImports(self, request, context):
+        """Returns the files that began like one that is being imported, so that a log that has grown can be recognised.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -162,6 +174,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.BeginImport,
                     request_deserializer=rankband_dot_v1_dot_admin__pb2.BeginImportRequest.FromString,
                     response_serializer=rankband_dot_v1_dot_admin__pb2.BeginImportResponse.SerializeToString,
+            ),
+            'ListImports': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListImports,
+                    request_deserializer=rankband_dot_v1_dot_admin__pb2.ListImportsRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_admin__pb2.ListImportsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -354,6 +371,33 @@ class AdminService:
             '/rankband.v1.AdminService/BeginImport',
             rankband_dot_v1_dot_admin__pb2.BeginImportRequest.SerializeToString,
             rankband_dot_v1_dot_admin__pb2.BeginImportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListImports(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.AdminService/ListImports',
+            rankband_dot_v1_dot_admin__pb2.ListImportsRequest.SerializeToString,
+            rankband_dot_v1_dot_admin__pb2.ListImportsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -47,6 +47,8 @@ class AdminServiceStub:
     """Ends a season now, and starts the next unless that has dates of its own. Safe to repeat."""
     BeginImport: _grpc.UnaryUnaryMultiCallable[_admin_pb2.BeginImportRequest, _admin_pb2.BeginImportResponse]
     """Returns when an import first began, so that a resumed one can give its rows the same times."""
+    ListImports: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListImportsRequest, _admin_pb2.ListImportsResponse]
+    """Returns the files that began like one that is being imported, so that a log that has grown can be recognised."""
 
 @_typing.type_check_only
 class AdminServiceAsyncStub(AdminServiceStub):
@@ -67,6 +69,8 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Ends a season now, and starts the next unless that has dates of its own. Safe to repeat."""
     BeginImport: _aio.UnaryUnaryMultiCallable[_admin_pb2.BeginImportRequest, _admin_pb2.BeginImportResponse]  # type: ignore[assignment]
     """Returns when an import first began, so that a resumed one can give its rows the same times."""
+    ListImports: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListImportsRequest, _admin_pb2.ListImportsResponse]  # type: ignore[assignment]
+    """Returns the files that began like one that is being imported, so that a log that has grown can be recognised."""
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """Board definitions."""
@@ -126,5 +130,13 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.BeginImportResponse, _abc.Awaitable[_admin_pb2.BeginImportResponse]]:
         """Returns when an import first began, so that a resumed one can give its rows the same times."""
+
+    @_abc_1.abstractmethod
+    def ListImports(
+        self,
+        request: _admin_pb2.ListImportsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListImportsResponse, _abc.Awaitable[_admin_pb2.ListImportsResponse]]:
+        """Returns the files that began like one that is being imported, so that a log that has grown can be recognised."""
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -147,4 +147,5 @@ RULES = {
     _LEADERBOARD + "UpdateMetadata": Rule(Scope.SERVER, _ladder),
     _LEADERBOARD + "SetDisplayNames": Rule(Scope.SERVER),
     _ADMIN + "BeginImport": Rule(Scope.SERVER, _board),
+    _ADMIN + "ListImports": Rule(Scope.SERVER, _board),
 }

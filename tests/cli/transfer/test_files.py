@@ -50,7 +50,8 @@ def test_another_encoding_needs_its_option(encoding):
     ("content", "options", "message"),
     [
         (" \n", {}, "the file is empty"),
-        ("ann,90\nbob,70\n", {}, "no player column in the header 'ann', '90': name it with --player"),
+        ("ann,90\nbob,70\n", {}, "line 1 looks like a row of data: add --no-header"),
+        ("who,what\nbob,70\n", {}, "no player column in the header 'who', 'what': name it with --player"),
         ("Results\nplayer;laps\nann;3\n", {}, "no score column in the header 'player', 'laps'"),
         ("id,name,score\n1,ann,3\n", {}, "any of the columns 'id', 'name': choose with --player"),
         ("player,score,score\nann,1,2\n", {}, "rename one"),
@@ -58,7 +59,6 @@ def test_another_encoding_needs_its_option(encoding):
         (CLEAN, {"decimals": (0, 0)}, "no subscore_1 column"),
         ("player,score,subscore_1\nann,1,2\n", {}, "more subscores than the board"),
         (CLEAN + '"bob,7\ncy,3\n', {}, "line 4 has a stray or unclosed quote"),
-        ('[\n  {"player": "ann", "score": 1}\n]', {}, "one JSON array"),
         ('{"player": "ann", "score": 1.234}', {"mark": ","}, "leave out --decimal-mark"),
         pytest.param(CLEAN + "x" * 2_000_000, {}, "line 4 is over 1,048,576 characters", id="endless line"),
     ],
@@ -172,7 +172,7 @@ def test_memory_does_not_grow_with_the_file():
         tracemalloc.start()
         try:
             with Spool() as spool:
-                for rows in reader_for().rows(chunks):
+                for rows in reader_for().rows(lambda: chunks):
                     spool.add(rows)
                 assert spool.count == 2_000 * blocks
                 return tracemalloc.get_traced_memory()[1]

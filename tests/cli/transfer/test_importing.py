@@ -18,7 +18,12 @@ GOALS = "player,score\nzed,1\nmia,1\nabe,2\nzed,1\nmia,1\n"
 def test_repeated_rows_count_and_ties_follow_the_file(command, saved, new_board, standings):
     board = new_board(operator="add")
     done = command("import", board, saved(GOALS))
-    assert done == (0, f"Read player from 'player', score from 'score'.\nImported 5 rows into {board}.\n", "")
+    assert (done.status, done.err) == (0, "")
+    assert done.out.splitlines() == [
+        "Read player from 'player', score from 'score'.",
+        "No time column was used, so rows are dated at the import and ties follow the file's order.",
+        f"Imported 5 rows into {board}.",
+    ]
     assert standings(board) == [("abe", 2), ("zed", 2), ("mia", 2)]
 
 

@@ -1,0 +1,118 @@
+"""Recognises a log that was imported before and has grown since, so that only its new rows count.
+
+Files that start with the same row are a series, and the service keeps the length and hashes of each. A file that
+starts with all the rows of an earlier one is sent as the same ordered source, which has had those positions already.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import msgspec
+from xxhash import xxh3_128, xxh3_128_digest
+
+from rankband.v1.admin_pb2 import ImportedFile
+from rankband_cli.failures import CommandError
+from rankband_cli.output import counted
+from rankband_cli.transfer.columns import Cells
+
+_ADVICE = "Import only the rows that have not counted, from a file of their own, or add --again LABEL to count all."
+# JSON's fractions are kept in a subclass of str.
+_encode = msgspec.json.Encoder(enc_hook=str.__str__).encode
+
+
+class Hashes(NamedTuple):
+    # Of every cell of every row: two matches with one result may differ only in a column that is ignored.
+    cells: bytes
+    # Of the players and scores of the rows that were not skipped.
+    values: bytes
+
+
+class Series:
+    """Hashes a file's rows as they pass, and keeps the hashes at the length of each earlier file."""
+
+    def __init__(self, scope: object, find: Callable[[bytes], Sequence[ImportedFile]]) -> None:
+        self._scope = scope
+        self._find = find
+        self._cells, self._players, self._scores = xxh3_128(), xxh3_128(), xxh3_128()
+        self._lengths: list[int] = []
+        self._skipped = False
+        self._title = b""
+        self.key = b""
+        self.rows = 0
+        self.earlier: Sequence[ImportedFile] = ()
+        self.hashes: dict[int, Hashes] = {}
+
+    def add(self, cells: Cells, scores: Sequence[object], good: Sequence[bool] | None) -> None:
+        """`good` says which rows are imported, if not all are."""
+        if not cells.lines:
+            return
+        if not self.rows:
+            self.key = xxh3_128_digest(
+                _encode((self._scope, cells.columns.player, cells.columns.scores, cells.whole[0]))
+            )
+            self.earlier = self._find(self.key)
+            self._lengths = sorted({file.rows for file in self.earlier})
+        self._title = xxh3_128_digest(cells.title.encode())
+        self._skipped |= good is not None
+        before, start = self.rows, 0
+        self.rows += len(cells.lines)
+        for length in self._lengths[bisect_right(self._lengths, before) : bisect_left(self._lengths, self.rows + 1)]:
+            self._hash(cells, scores, good, slice(start, length - before))
+            self.hashes[length], start = self._so_far(), length - before
+        self._hash(cells, scores, good, slice(start, None))
+
+    def file(self, import_id: str) -> ImportedFile:
+        """The whole file, as a source of its own."""
+        cells, values = self._so_far()
+        return ImportedFile(
+            series=self.key,
+            source=import_id,
+            rows=self.rows,
+            cells_hash=cells,
+            values_hash=values,
+            title_hash=self._title,
+            skipped=self._skipped,
+        )
+
+    def _hash(self, cells: Cells, scores: Sequence[object], good: Sequence[bool] | None, part: slice) -> None:
+        hash_items(self._cells, cells.whole[part])
+        for digest, column in ((self._players, cells.players), (self._scores, scores)):
+            hash_items(digest, column[part] if good is None else list(compress(column[part], good[part])))
+
+    def _so_far(self) -> Hashes:
+        return Hashes(self._cells.digest(), xxh3_128_digest(self._players.digest() + self._scores.digest()))
+
+
+def hash_items(digest: xxh3_128, items: Sequence[object]) -> None:
+    """The result does not depend on where a column is cut into blocks."""
+    if items:
+        digest.update(_encode(items)[1:-1] + b",")
+
+
+def continued(file: ImportedFile, earlier: Sequence[ImportedFile], hashes: dict[int, Hashes]) -> ImportedFile | None:
+    """The earlier file whose rows this one starts with, if any. Raises CommandError if some would count twice."""
+    starts = [
+        one
+        for one in earlier
+        if one.rows in hashes
+        and hashes[one.rows].cells == one.cells_hash
+        # The same rows under another title are another match.
+        and (one.rows < file.rows or one.title_hash == file.title_hash)
+    ]
+    if not starts:
+        if any(one.skipped and one.rows == file.rows and one.title_hash == file.title_hash for one in earlier):
+            raise _refusal("this looks like a corrected copy of a file that was imported with --skip-bad-rows")
+        return None
+    start = max(starts, key=lambda one: one.rows)
+    first = f"the file's first {counted(start.rows, 'row')}"
+    if hashes[start.rows].values != start.values_hash:
+        raise _refusal(f"an earlier import counted {first}, with options that read them differently")
+    if start.rows < file.rows and any(one.source == start.source and one.rows > start.rows for one in earlier):
+        raise _refusal(f"an earlier import counted {first}, in a file that went on differently")
+    return start
+
+
+def _refusal(cause: str) -> CommandError:
+    return CommandError(f"nothing was imported: {cause}. {_ADVICE}")

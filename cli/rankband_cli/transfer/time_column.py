@@ -1,0 +1,56 @@
+"""Decides from a file's first rows whether a column that no name or option settles holds the times."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC
+
+from rankband.durations import to_seconds
+from rankband_cli.transfer.columns import Columns, Wanted, folded
+from rankband_cli.transfer.problems import UnclearError
+from rankband_cli.transfer.times import read_time
+
+ROWS_SAMPLED = 50
+# Dates that are about the player, and not about the score.
+_NOT_OF_THE_SCORE = re.compile(r"birth|born|dob|bday|join|regist|signup|since|expir|founded")
+_NAMED_FOR_TIME = re.compile(r"date|datum|fecha|time|stamp|when|day|(?:ed|en)(?:at|on)$|^ts$|epoch")
+# Without a telling name, bare digits are likelier an id, and 1.2.10 a version.
+_UNMISTAKABLE = re.compile(r"(?=.*\D)(?=.*\b\d{4}\b)|\d+/\d+/\d+|.*[a-z]{3}", re.IGNORECASE)
+
+
+def with_time(columns: Columns, sample: Mapping[str, Sequence[str]], wanted: Wanted) -> Columns:
+    """`sample` has the first cells of each column."""
+    if wanted.time or wanted.no_time:
+        return columns
+    # In race results, "time" is how long it took.
+    if columns.time and not (
+        wanted.timed and _mostly([bool(to_seconds(cell)) for cell in _filled(sample[columns.time])])
+    ):
+        return columns
+    taken = {columns.player, *columns.scores, columns.metadata}
+    dated = [name for name, cells in sample.items() if name.strip() and name not in taken and _has_dates(name, cells)]
+    likely = [name for name in dated if not _NOT_OF_THE_SCORE.search(folded(name))]
+    if len(likely) == 1:
+        return replace(columns, time=likely[0], time_by_content=True)
+    return replace(columns, time=None, unused_dates=tuple(dated))
+
+
+def _has_dates(name: str, cells: Sequence[str]) -> bool:
+    named = _NAMED_FOR_TIME.search(folded(name))
+    return _mostly([bool(named or _UNMISTAKABLE.match(cell)) and _is_date(cell) for cell in _filled(cells)])
+
+
+def _is_date(cell: str) -> bool:
+    try:
+        read_time(cell, UTC, None)
+    except ValueError as error:
+        return isinstance(error, UnclearError)
+    return True
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    return [text for cell in cells if (text := cell.strip())]
+
+
+def _mostly(answers: Sequence[bool]) -> bool:
+    return 2 * sum(answers) > len(answers)
