@@ -342,3 +342,13 @@ def test_the_wheel_has_the_page(tmp_path):
     [wheel] = tmp_path.glob("*.whl")
     packed = {Path(name).name for name in zipfile.ZipFile(wheel).namelist() if "/console/static/" in name}
     assert packed == {path.removeprefix(files.PATH) or "index.html" for path in files.by_path()}
+
+
+def test_a_board_of_times_is_shown_as_clocks(page, service, client):
+    client.create_board("sprint", order="asc", decimals=3, format="time")
+    client.submit_many(submission("sprint", f"p{number}", 67_075 + number * number * 7) for number in range(300))
+    page.goto(f"{service.url}/#board=sprint")
+    expect(page.locator(".entries tr").first).to_contain_text("1:07.075")
+    expect(page.locator("#bands tbody tr").first).to_contain_text("1:07.075")
+    expect(page.locator(".bin", has_text="from 2:00.000, under 2:10.000")).to_have_count(1)
+    look(page, "times")

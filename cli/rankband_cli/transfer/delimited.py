@@ -25,6 +25,7 @@ from rankband_cli.transfer.time_column import ROWS_SAMPLED, with_time
 
 TITLE_LINES_MAX = 50
 _EXPORTED_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z")
+_NO_RESULT = frozenset({"", "-", "N/A", "DNF", "DNS", "DQ", "DSQ"})
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -119,10 +120,8 @@ def _refuse_swallowed_rows(block: _Block, header: Header, columns: Columns) -> N
         if next_line == line + 1:
             continue
         inner = [text.split(header.delimiter) for text in _LINE_END.split(header.delimiter.join(row))]
-        like_rows = [cells for cells in inner if len(cells) >= width and cells[player] and is_score(cells[score])]
-        if len(like_rows) > 1 or (
-            len(inner) > 1 and inner[0] in like_rows and _LINE_END.search("".join(row[player:][:1]))
-        ):
+        results = [cells[score] for cells in inner if len(cells) >= width and cells[player]]
+        if sum(is_score(cell) or cell.strip().upper() in _NO_RESULT for cell in results) > 1:
             raise CommandError(
                 f"line {line} opens a quote that closes on line {line + len(inner) - 1}, and would make one cell of "
                 "the rows between: quote each cell that holds a quote, and double the quote inside it"

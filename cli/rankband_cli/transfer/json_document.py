@@ -1,5 +1,6 @@
 """Reads one JSON document: a list of objects, or an object that holds one such list."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,8 @@ from rankband_cli.transfer.problems import Problems, shown
 
 DEPTH_MAX = 100
 _STARTS, _ENDS = ("start_map", "start_array"), ("end_map", "end_array")
+# The parser would read it as a question mark, which could make two ids one.
+_HALF_A_PAIR = re.compile(r"\\(?<!\\\\)u[dD][89abAB]\w\w(?:[^\\]|\\[^u]|\\u[^dD]|\\u[dD][^c-fC-F])")
 _UNREADABLE = (ijson.JSONError, ValueError, ArithmeticError)
 
 
@@ -59,8 +62,11 @@ def find_list(texts: Iterable[str]) -> str | None:
     """The path of the document's one list of objects, or None if its lists have none. Checks all of the document."""
     survey, events, unmoved = _Survey(), ijson.sendable_list(), 0
     parser = ijson.parse_coro(events)
+    recent = " "
     try:
         for text in texts:
+            if half := _HALF_A_PAIR.search(recent := recent[-12:] + text, 1):
+                raise ValueError(f"{half[0][:6]} is half of a character")
             # In pieces, since the parser makes a path for each level before the depth can be checked.
             for start in range(0, len(text), 4096):
                 parser.send(text[start : start + 4096].encode())

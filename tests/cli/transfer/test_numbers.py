@@ -47,3 +47,35 @@ def test_what_is_no_number_is_refused(cell):
 
 def test_the_other_decimal_mark_is_refused_once_one_is_given():
     assert "not a number" in problems(file("12.5", ";"), decimals=(2,), mark=",")[0][1]
+
+
+@pytest.mark.parametrize("cell", ["1.23.456", "1 23 456", "1:23.456", "1.23.456,5"])
+def test_a_time_is_no_number(cell):
+    [(_, message)] = problems(file(cell, ";"), decimals=(3,))
+    assert "not a number" in message
+
+
+@pytest.mark.parametrize("cell", ["1.23.456", "1:23,456", "00:01:23.456", '1\'23""456', "1m 23s 456ms", "83,4560"])
+def test_a_board_of_times_reads_clocks(cell):
+    assert read(file(cell, ";"), decimals=(3,), timed=True)[0][1] == 83_456
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [("+5.25", "gap"), ("+1:02.5", "gap"), ("1.23.45", "not a time"), ("1,23,456", "lakhs")]
+)
+def test_a_doubtful_time_is_refused(cell, cause):
+    assert cause in problems(file(cell, ","), decimals=(3,), timed=True)[0][1]
+
+
+def test_clocks_settle_the_decimal_mark_of_shorter_times():
+    rows = read("driver;points;time\nann;25;59,123\nbob;18;1:07,075\n", decimals=(3,), timed=True)
+    assert [row[1] for row in rows] == [59_123, 67_075]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("0.123456", 12), ("-0,129", -13), ("0.125", 12), ("0.135", 14), ("1e-9", 0), ("1:07.076", 6708)],
+)
+def test_rounding_is_asked_for(cell, value):
+    assert "--round" in problems(file(cell, ","), decimals=(2,), timed=True)[0][1]
+    assert read(file(cell, ","), decimals=(2,), timed=True, rounding=True)[0][1] == value

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from rankband import to_microseconds
+from rankband import to_datetime, to_microseconds
 from tests.cli.transfer.reading import problems, read
 
 AFTERNOON = "2024-03-25T14:05:00-04:00"
@@ -66,3 +66,24 @@ def test_what_is_unclear_is_refused(cell, order, message):
     [(line, found)] = problems(file(cell), order=order)
     assert line == 2
     assert message in found
+
+
+@pytest.mark.parametrize("cell", ["202403251405", "20240325140500", "20240325 1405", "20240325T180500Z"])
+def test_a_compact_date_is_not_a_unix_time(cell):
+    assert read(file(cell), zone="America/New_York")[0][3] == to_microseconds(datetime.fromisoformat(AFTERNOON))
+
+
+@pytest.mark.parametrize("cell", ["240325140500", "250320241405"])
+def test_other_compact_dates_name_both_readings(cell):
+    assert "could be 2024-03-25, or 1977-" in problems(file(cell))[0][1]
+
+
+@pytest.mark.parametrize(("other", "month"), [("14.03.2025 10:00", 3), ("03/14/2025", 2)])
+def test_a_later_row_settles_the_order_of_dates(other, month):
+    rows = read(file("02.03.2025") + "bob,1,2025-01-01\n" * 9_000 + f"cy,1,{other}\n")
+    assert to_datetime(rows[0][3]).month == month
+
+
+def test_rows_that_disagree_settle_nothing():
+    [(line, message)] = problems(file("02/03/2025") + "bob,1,14/03/2025\ncy,1,03/14/2025\n")
+    assert (line, "--date-order" in message) == (2, True)
