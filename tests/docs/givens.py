@@ -47,6 +47,7 @@ def import_(client, folder, stack):
         client.create_board(board)
     (folder / "results.csv").write_text("Player,Score\nann,61\n")
     (folder / "finishers.csv").write_text("bib,official\n17,9012\n")
+    (folder / "places.txt").write_text("1;ann;7390\n2;bob;DNF\n")
     (folder / "events.jsonl.gz").write_bytes(gzip.compress(b'{"player": "ann", "score": 3}\n'))
     return _old_redis(folder, stack, {"kills": {"ann": 7}, "kills:eu": {"ann": 7}})
 

@@ -91,7 +91,7 @@ class Import:
 
     def _require_readable(self, reader: FileReader, good_rows: int) -> None:
         problems = reader.problems
-        if problems.first_unclear:
+        if problems.first_unclear or not (good_rows or reader.rules.skip_bad_rows):
             self._require_clean(problems, "Settle that and run this again.", problems.first_unclear)
         elif not good_rows:
             self._require_clean(problems, "No row is good, so check the columns that were chosen.")

@@ -13,7 +13,8 @@ from rankband_cli.transfer.times import read_time
 ROWS_SAMPLED = 50
 # Dates that are about the player, and not about the score.
 _NOT_OF_THE_SCORE = re.compile(r"birth|born|dob|bday|join|regist|signup|since|expir|founded")
-_NAMED_FOR_TIME = re.compile(r"date|datum|fecha|time|stamp|when|day|(?:ed|en)(?:at|on)$|^ts$|epoch")
+_NAMED_FOR_TIME = re.compile(r"date|datum|fecha|time|stamp|when|day|ed(?:at|on)$|submitted|created|finished|^ts$|epoch")
+_DAY_NUMBER = re.compile(r"[34]\d{4}(?:[.,]\d+)?")
 # Without a telling name, bare digits are likelier an id, and 1.2.10 a version.
 _UNMISTAKABLE = re.compile(r"(?=.*\D)(?=.*\b\d{4}\b)|\d+/\d+/\d+|.*[a-z]{3}", re.IGNORECASE)
 
@@ -32,12 +33,20 @@ def with_time(columns: Columns, sample: Mapping[str, Sequence[str]], wanted: Wan
     likely = [name for name in dated if not _NOT_OF_THE_SCORE.search(folded(name))]
     if len(likely) == 1:
         return replace(columns, time=likely[0], time_by_content=True)
-    return replace(columns, time=None, unused_dates=tuple(dated))
+    unread = [name for name in sample if name not in taken and _has_day_numbers(name, sample[name])]
+    return replace(columns, time=None, unused_dates=(*dated, *unread))
 
 
 def _has_dates(name: str, cells: Sequence[str]) -> bool:
     named = _NAMED_FOR_TIME.search(folded(name))
     return _mostly([bool(named or _UNMISTAKABLE.match(cell)) and _is_date(cell) for cell in _filled(cells)])
+
+
+def _has_day_numbers(name: str, cells: Sequence[str]) -> bool:
+    """They cannot be read, but the user should hear of them."""
+    return bool(_NAMED_FOR_TIME.search(folded(name))) and _mostly(
+        [bool(_DAY_NUMBER.fullmatch(cell)) for cell in _filled(cells)]
+    )
 
 
 def _is_date(cell: str) -> bool:

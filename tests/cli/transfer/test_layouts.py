@@ -126,6 +126,10 @@ def test_several_columns_of_dates_are_named_and_not_used():
     assert "'first', 'last', give --time" in note
 
 
+def test_a_spreadsheets_day_numbers_are_named():
+    assert "'Submitted'" in columns("name,score,Submitted\nann,9,45730.5\n").time_note()
+
+
 def test_a_gap_in_a_column_of_dates_names_the_column():
     [(line, message)] = problems("name,score,Sent\nann,9,\nbob,4,2025-03-01\n")
     assert (line, "'Sent'" in message) == (2, True)
