@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from operator import itemgetter
@@ -60,15 +60,8 @@ def read_csv(blocks: Iterator[list[str]], wanted: Wanted, layout: Layout, proble
         header, columns = find_header(first_lines, wanted, delimiters, certain=bool(layout.header))
     title = " ".join("".join(top[: max(header.last_line - 1, 0)]).split())
     parsed = _parse(chain([top[header.last_line :]], blocks), header)
-    # The sample may span blocks, as the first holds only one row.
-    opening: list[_Block] = []
-    sample: list[list[str]] = []
-    for block in parsed:
-        opening.append(block)
-        sample += [row for row in block.rows[: 2 * ROWS_SAMPLED] if len(row) > 1 and "".join(row).strip()]
-        if len(sample) >= ROWS_SAMPLED or sum(len(one.text) for one in opening) > LINE_CHARACTERS_MAX:
-            break
-    by_name = dict(zip(header.names, zip_longest(*sample[:ROWS_SAMPLED], fillvalue=""), strict=False))
+    opening, sample = _opening(parsed)
+    by_name = dict(zip(header.names, zip_longest(*sample, fillvalue=""), strict=False))
     columns = with_time(columns, dict.fromkeys(header.names, ()) | by_name, wanted)
     escaped = bool(sample) and _is_exported(header.names, sample[0]) if layout.escaped is None else layout.escaped
     for block in chain(opening, parsed):
@@ -79,37 +72,48 @@ def read_csv(blocks: Iterator[list[str]], wanted: Wanted, layout: Layout, proble
             yield _cells(block, header, columns, escaped, title)
 
 
-def _parse(blocks: Iterable[list[str]], header: Header) -> Iterator[_Block]:
-    unreported: list[str] = []
+def _opening(blocks: Iterator[_Block]) -> tuple[list[_Block], list[list[str]]]:
+    """Takes enough blocks for a sample of rows, and returns both."""
+    taken: list[_Block] = []
+    sample: list[list[str]] = []
+    for block in blocks:
+        taken.append(block)
+        sample += islice(
+            (row for row in block.rows if len(row) > 1 and "".join(row).strip()), ROWS_SAMPLED - len(sample)
+        )
+        if len(sample) == ROWS_SAMPLED or sum(len(one.text) for one in taken) > LINE_CHARACTERS_MAX:
+            break
+    return taken, sample
 
-    def remembered(lines: list[str]) -> list[str]:
-        unreported.extend(lines)
-        return lines
 
-    source = chain.from_iterable(map(remembered, blocks))
-    # Strict, or a stray quote would swallow the rows after it.
-    reader = csv.reader(source, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+def _parse(blocks: Iterator[list[str]], header: Header) -> Iterator[_Block]:
+    unread: list[str] = []
+
+    def further_lines() -> Iterator[str]:
+        """For a quoted cell that goes on past its block."""
+        for lines in blocks:
+            unread.extend(lines)
+            yield from lines
+
     first = header.last_line + 1
-    line = first
-    reported = 0
-    lines: list[int] = []
-    rows: list[list[str]] = []
-    due = 0
-    try:
-        for row in reader:
-            rows.append(row)
-            lines.append(line)
-            line = first + reader.line_num
-            if line >= due:
-                yield _Block(lines, rows, "".join(islice(unreported, reader.line_num - reported)))
-                del unreported[: reader.line_num - reported]
-                reported = reader.line_num
-                # The next block ends with the first row that needs more input, which bounds its size.
-                due = line + len(unreported) + 1
-                lines, rows = [], []
-    except csv.Error as error:
-        raise malformed(line, error) from None
-    yield _Block(lines, rows, "".join(unreported))
+    for block in blocks:
+        unread += block
+        while size := len(unread):
+            # Strict, or a stray quote would swallow the rows after it.
+            source = chain(unread[:], further_lines())
+            reader = csv.reader(source, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+            starts, rows = [first], []
+            try:
+                if '"' not in "".join(unread):
+                    starts, rows = list(range(first, first + size + 1)), list(islice(reader, size))
+                while reader.line_num < size:
+                    rows.append(next(reader))
+                    starts.append(first + reader.line_num)
+            except csv.Error as error:
+                raise malformed(starts[-1], error) from None
+            first = starts.pop()
+            yield _Block(starts, rows, "".join(unread[: reader.line_num]))
+            del unread[: reader.line_num]
 
 
 def _refuse_swallowed_rows(block: _Block, header: Header, columns: Columns) -> None:

@@ -25,7 +25,9 @@ class Spreader:
             # Times that are given to the microsecond seldom repeat, and a needless step could reorder them.
             step = steps.get(time) or (first if low <= time < high and not time % 1000 else 0)
             steps[time] = step + 1
-            moved.append(time + step if time % _MINUTE_US + step < _MINUTE_US else _end_of_minute(time))
+            if step:
+                time += step if time % _MINUTE_US + step < _MINUTE_US else _MINUTE_US - 1 - time % _MINUTE_US
+            moved.append(time)
         return moved
 
     def _forget(self) -> None:
@@ -33,7 +35,3 @@ class Spreader:
         self._forgotten = range(min(ends), max(ends) + 1)
         self._first_step = max(self._first_step, max(self._next_steps.values()))
         self._next_steps.clear()
-
-
-def _end_of_minute(time: int) -> int:
-    return time - time % _MINUTE_US + _MINUTE_US - 1

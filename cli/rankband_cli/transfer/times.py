@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import date, datetime, time, tzinfo
 from functools import lru_cache
 
 from dateutil import parser
@@ -11,7 +11,7 @@ from rankband import to_datetime
 from rankband_cli.transfer.problems import UnclearError, shown
 
 _EPOCH = to_datetime(0)
-_MICROSECOND = timedelta(microseconds=1)
+_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 # Narrower than fromisoformat, which reads the Unix time 1701011231234 as a day in 1701.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d++)?+)?+(?:Z|[+-]\d\d:?\d\d)?+)?+", re.ASCII)
 _NUMBER = re.compile(r"(\d++)(?:[.,](\d++))?+", re.ASCII)
@@ -35,7 +35,9 @@ _FIX = "write it like 2025-06-10 or 2025-06-10T14:30:00Z, or leave the column ou
 
 def plain_times(cells: Sequence[str], zone: tzinfo) -> list[int] | None:
     """A whole column at once, if it is all ISO 8601."""
-    if not all(map(_ISO.fullmatch, cells)):
+    # A column has few shapes, so only those are matched.
+    shapes = "\n".join(cells).translate(_DIGITS_TO_ZERO).split("\n")
+    if len(shapes) != len(cells) or not all(map(_ISO.fullmatch, set(shapes))):
         return None
     try:
         return _microseconds(list(map(datetime.fromisoformat, cells)), zone)
@@ -104,8 +106,8 @@ def _refuse_compact_date(digits: str) -> None:
 
 def _microseconds(moments: list[datetime], zone: tzinfo) -> list[int]:
     combine = datetime.combine  # Several times faster than `replace`.
-    aware = [moment if moment.tzinfo else combine(moment, moment.time(), zone) for moment in moments]
-    return [(moment - _EPOCH) // _MICROSECOND for moment in aware]
+    spans = [(moment if moment.tzinfo else combine(moment, moment.time(), zone)) - _EPOCH for moment in moments]
+    return [(span.days * 86_400 + span.seconds) * 10**6 + span.microseconds for span in spans]
 
 
 @lru_cache(maxsize=1 << 14)
