@@ -25,7 +25,7 @@ def board_fields(board: Board) -> Fields:
         "columns": [
             {"order": enum_name("order", column.order), "decimals": column.decimals} for column in board.columns
         ],
-        "format": format_of(board.columns[0]),
+        **({"format": "time"} if _is_timed(board) else {}),
         "ties": enum_name("ties", board.ties),
         "windows": [enum_name("window", window) for window in board.windows],
         "timezone": board.timezone,

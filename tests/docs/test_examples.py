@@ -76,7 +76,7 @@ def test_the_quick_start(tmp_path):
 def test_the_recipes(tmp_path):
     with Up(tmp_path, "--shards", 1) as up:
         printed = follow(RECIPES, up, tmp_path / "reader").splitlines()
-    assert {"#3 to #2, top 67%", "track:monza 61.250 #1 of 2", "track:spa 104.125 #1 of 1"} <= set(printed)
+    assert {"#3 to #2, top 67%", "track:monza 1:01.250 #1 of 2", "track:spa 1:44.125 #1 of 1"} <= set(printed)
     assert "ann is #2 of 2 (top 100%) in rating (S1, region:na), with 1515." in printed
     payouts = [line.split(",") for line in (tmp_path / "reader/payouts.csv").read_text().splitlines()[1:]]
     assert [(row[1], row[-1]) for row in payouts] == [("ann", "1"), ("bob", "100%")]

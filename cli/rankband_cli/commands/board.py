@@ -236,15 +236,16 @@ def _all_fields(board: "Board") -> dict[str, Any]:
 
 def _readable(fields: dict[str, Any]) -> dict[str, str]:
     columns = [f"{c['order']} (0.{'0' * c['decimals']})" if c["decimals"] else c["order"] for c in fields["columns"]]
+    if "format" in fields:
+        columns[0] = f"{columns[0]} as a time"
     texts = fields | {
         "columns": ", ".join(columns),
-        "format": "" if fields["format"] == "number" else fields["format"],
         "windows": ", ".join(fields["windows"]),
         "grace_s": format_duration(fields["grace_s"]),
         "public": "yes" if fields["public"] else "",
         "cache_s": format_duration(fields["cache_s"]) if fields["public"] else "",
     }
-    return {name.removesuffix("_s"): text for name, text in texts.items()}
+    return {name.removesuffix("_s"): text for name, text in texts.items() if name != "format"}
 
 
 def _print_board(board: "Board", as_json: bool, title: str) -> None:

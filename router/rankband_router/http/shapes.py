@@ -19,7 +19,7 @@ class Board(TypedDict):
     name: str
     operator: str
     columns: list[Column]
-    format: Annotated[str, Meta(description="`number`, or `time` if the first column is seconds.")]
+    format: NotRequired[Annotated[str, Meta(description="`time`, if the first column is seconds.")]]
     ties: str
     windows: list[str]
     timezone: str
