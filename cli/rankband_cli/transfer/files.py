@@ -3,7 +3,6 @@
 import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -12,7 +11,7 @@ from xxhash import xxh3_128
 
 from rankband_cli.failures import CommandError
 from rankband_cli.transfer.checking import Checker, Rules
-from rankband_cli.transfer.columns import Cells, Wanted, choose, names_a_player
+from rankband_cli.transfer.columns import Cells, Wanted, choose, folded, names_a_player
 from rankband_cli.transfer.delimited import Layout, read_csv
 from rankband_cli.transfer.json_document import find_list, list_items
 from rankband_cli.transfer.json_lines import line_records, record_cells
@@ -119,14 +118,18 @@ def _start(chunks: Iterable[bytes], encoding: str) -> str:
 
 
 def _is_one_row(text: str, wanted: Wanted) -> bool:
-    """Whether a file's only object is a score, and not a wrapper that has a name and a total beside its list."""
-    with suppress(msgspec.DecodeError, RecursionError):
+    """Whether a file's only line is a score, and not a wrapper that has a name and a total beside its list."""
+    try:
         record = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-        lists = [value for value in record.values() if re.search(rb"\[\s*[{\]]", bytes(value))]
-        if "\n" in text.strip():
-            return False
-        if not lists:
-            return True
-        with suppress(CommandError):
-            return names_a_player(choose(list(record), wanted).player) or bool(wanted.scores and wanted.player)
-    return False
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    if "\n" in text.strip():
+        return False
+    lists = b"".join(value for value in map(bytes, record.values()) if re.search(rb"\[\s*[{\]]", value)).decode()
+    try:
+        columns = choose(list(record), wanted)
+    except CommandError:
+        return not lists
+    inner_names = {folded(name) for name in re.findall(r'"([^"]*+)"\s*+:', lists)}
+    like_a_wrapper = folded(columns.scores[0]) == "total" or inner_names & wanted.telling_names()
+    return not (lists and like_a_wrapper) or names_a_player(columns.player)

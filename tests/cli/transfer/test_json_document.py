@@ -36,11 +36,12 @@ def test_items_may_have_a_line_each():
     assert len(read('{"rows": [{"name": "ann", "score": 9}\n,{"name": "bob", "score": 4}\n]}')) == 2
 
 
-def test_one_line_of_json_lines_may_hold_a_list():
-    assert read('{"player": "ann", "score": 9, "levels": [{"name": "cave", "score": 3}]}')[0][:2] == ("ann", 9)
+@pytest.mark.parametrize(("key", "items"), [("player", ITEMS), ("name", []), ("name", [{"lap": 1}])])
+def test_one_line_of_json_lines_may_hold_a_list(key, items):
+    assert [row[:2] for row in read(json.dumps({key: "cy", "score": 7, "more": items}))] == [("cy", 7)]
 
 
-@pytest.mark.parametrize("text", ["[]", '{"standings": []}'])
+@pytest.mark.parametrize("text", ["[]", '{"standings": []}', '{"name": "Cup", "total": 0, "rows": []}'])
 def test_an_empty_list_has_no_rows(text):
     assert read(text) == []
 
