@@ -22,7 +22,7 @@ from rankband_core import limits
 _TOTAL_LABELS = frozenset({"total", "totals", "grand total", "sum"})
 # As spreadsheets and data frames write a long number. Without the point or the sign, it may be a hexadecimal id.
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d++[eE]\+?|[eE]\+)\d{2,3}")
-_MAY_HOLD_ROUNDED_ID = re.compile(r"\n\d[.,eE]")
+_MAY_HOLD_ROUNDED_ID = re.compile(rf"\n{_ROUNDED_ID.pattern}")
 
 
 @dataclass(frozen=True)
