@@ -17,6 +17,7 @@ from benchmarks.crowd import BOARD, Crowd, player
 from benchmarks.figures import Figure, Options, listed
 from benchmarks.usage import cpu_s, own_cpu_s, process_ids
 from rankband import Client
+from rankband_cli.transfer.escaping import escaped
 from tests.harness.up import RANKBAND, Up, clean_environment
 
 
@@ -67,7 +68,7 @@ def _timed(up: Up, printed: Path, *words: object) -> tuple[float, float, float]:
 def _check(exported: Path, rows: list[tuple[str, str, str]]) -> None:
     # Rows that share a second keep the file's order, and differ in their microseconds.
     ranked = enumerate(sorted(rows, key=lambda row: (-int(row[1]), row[2])), 1)
-    expected = ([str(rank), name, score, at[:-1], ""] for rank, (name, score, at) in ranked)
+    expected = ([str(rank), escaped(name), score, at[:-1], ""] for rank, (name, score, at) in ranked)
     with exported.open(newline="") as file:
         next(file)
         exported_rows = ([*row[:3], row[3].partition(".")[0], row[4]] for row in csv.reader(file))
