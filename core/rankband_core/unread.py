@@ -17,9 +17,11 @@ from rankband_core import limits
 from rankband_core.sockets import Peer, Port
 
 log = logging.getLogger(__name__)
-# What a reply that waits holds besides its bytes: a stream and a task.
-_OVERHEAD_BYTES = 8 << 10
 _UNREAD_AFTER_S = 1.0
+# What a reply that waits holds besides its bytes: a stream and a task. It counts later, because under overload
+# thousands of small replies can wait a few seconds through no fault of their callers.
+_OVERHEAD_BYTES = 8 << 10
+_OVERHEAD_AFTER_S = 10.0
 _CHECK_S = 0.25
 _POLL_FIRST_S = 0.001
 _POLL_MAX_S = 1.0
@@ -73,10 +75,10 @@ async def bound(port: Port) -> None:
     while True:
         await asyncio.sleep(_CHECK_S)
         _release_written()
-        old_s, unread = time.monotonic() - _UNREAD_AFTER_S, Counter[Peer]()
+        now_s, unread = time.monotonic(), Counter[Peer]()
         for reply in _unwritten.copy().values():
-            if reply.port == port.number and reply.since_s < old_s:
-                unread[reply.peer] += reply.size + _OVERHEAD_BYTES
+            if reply.port == port.number and (age_s := now_s - reply.since_s) > _UNREAD_AFTER_S:
+                unread[reply.peer] += reply.size + _OVERHEAD_BYTES * (age_s > _OVERHEAD_AFTER_S)
         excess, worst = unread.total() - limits.UNREAD_BYTES_MAX, set[Peer]()
         for peer, size in unread.most_common():
             if excess > 0:
