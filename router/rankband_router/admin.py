@@ -3,6 +3,7 @@
 from bisect import insort
 from collections.abc import Callable
 from copy import copy
+from heapq import nlargest
 
 from google.protobuf.field_mask_pb2 import FieldMask
 from msgspec.structs import replace
@@ -188,6 +189,8 @@ class Admin:
 
     async def list_imports(self, request: api.ListImportsRequest) -> api.ListImportsResponse:
         shelf, store = IMPORTS_SHELF + (await self._targets.board(request.board)).id, self._context.store
+        if not (request.series or request.import_id):
+            return api.ListImportsResponse(files=await self._imports_without_files(shelf))
         prefix = _series_prefix(request.series)
         if name := short_text(request.import_id, "import_id", limits.EVENT_ID_BYTES_MAX).hex():
             begun = bool(await store.fetch(shelf, [name]))
@@ -198,6 +201,18 @@ class Admin:
             insort(files, _imported_file(item), key=lambda file: -file.rows)
             del files[_IMPORTS_LISTED_MAX:]
         return api.ListImportsResponse(files=files)
+
+    async def _imports_without_files(self, shelf: str) -> list[api.ImportedFile]:
+        """The latest that began with an id alone, as all of the first release did."""
+        began_us: dict[str, int] = {}
+        # Names in hexadecimal come before those of the series.
+        async for name, item in self._context.store.read_shelf(shelf, ""):
+            if "/" in name:
+                began_us.pop(name.rpartition("/")[2], None)
+            else:
+                began_us[name] = formats.decode(item, int)
+        latest = nlargest(_IMPORTS_LISTED_MAX, began_us, key=began_us.__getitem__)
+        return [api.ImportedFile(source=bytes.fromhex(name).decode()) for name in latest]
 
 
 def _series_prefix(series: bytes) -> str:

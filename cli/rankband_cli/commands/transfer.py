@@ -49,6 +49,9 @@ def import_(
     again: Annotated[
         str | None, typer.Option(metavar="LABEL", help="Count a file that was imported before, once for each label.")
     ] = None,
+    grown: Annotated[
+        bool, typer.Option("--grown", help="If the file starts with an earlier one's rows, it is that log, grown.")
+    ] = False,
     key: Annotated[
         str | None, typer.Option("--key", metavar="KEY", help="A Redis sorted set. With a *, one for each segment.")
     ] = None,
@@ -76,7 +79,7 @@ def import_(
 
     from_redis = file.startswith(_REDIS_SCHEMES)
     for_files = (player, score, time, no_time, metadata, delimiter, encoding, decimal_mark, date_order, exported, again)
-    if from_redis and (not key or any(for_files) or header is not None or skip_bad_rows):
+    if from_redis and (not key or any(for_files) or header is not None or skip_bad_rows or grown):
         raise CommandError("an import from Redis needs --key, and takes none of the options that describe a file.")
     if not from_redis and key:
         raise CommandError("--key is for Redis: give a redis:// URL, or leave it out.")
@@ -101,7 +104,7 @@ def import_(
         else:
             rules = board_rules(definition, decimal_mark, date_order, rounding, skip_bad_rows)
             wanted = Wanted(count, player, score or (), time, metadata, no_time, rules.format == "time")
-            job.from_file(file, FileReader(dialect, wanted, rules), again or "")
+            job.from_file(file, FileReader(dialect, wanted, rules), again or "", grown)
 
 
 @app.command()

@@ -17,6 +17,7 @@ from rankband_cli.transfer.series import Series, hash_items
 from rankband_cli.transfer.spool import Row
 from rankband_cli.transfer.ties import Spreader
 from rankband_cli.transfer.times import ORDERS, identifying_time, orders_allowed, plain_times, read_time
+from rankband_cli.transfer.unlisted import Beginnings
 from rankband_core import limits
 
 _TOTAL_LABELS = frozenset({"total", "totals", "grand total", "sum"})
@@ -38,6 +39,11 @@ class Rules:
     rounding: bool = False
     skip_bad_rows: bool = False
 
+    @property
+    def hashed_columns(self) -> int:
+        """The player, the time, the metadata and each score."""
+        return 3 + len(self.decimals)
+
 
 class Checker:
     def __init__(self, rules: Rules, problems: Problems) -> None:
@@ -46,12 +52,13 @@ class Checker:
         self._count = 0
         self._score_sum = 0
         # One for each column, so that the result does not depend on where blocks end.
-        self._hashes = [xxh3_128() for _ in range(len(rules.decimals) + 3)]
-        self._spreader = Spreader()
+        self._hashes = [xxh3_128() for _ in range(rules.hashed_columns)]
+        self.spreader = Spreader()
         self._date_orders = ORDERS
         self._clock_marks: set[str] = set()
         self.columns: Columns | None = None
         self.totals_line: int | None = None
+        self.beginnings: Beginnings | None = None
 
     def rows(self, blocks: Iterable[Cells], series: Series | None) -> Iterator[Iterable[Row]]:
         """The good rows of each block."""
@@ -101,9 +108,11 @@ class Checker:
         lines, dated, *hashed = [list(compress(column, good)) for column in columns] if good else columns
         for digest, column in zip(self._hashes, hashed, strict=False):
             hash_items(digest, column)
+        if self.beginnings:
+            self.beginnings.add(lines, hashed)
         players, _, metadata, first_scores, *others = hashed
         if cells.times and not cells.exported:
-            dated = self._spreader.spread(dated)
+            dated = self.spreader.spread(dated)
 
         first = self._count + 1
         self._count += len(lines)

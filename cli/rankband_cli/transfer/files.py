@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -19,13 +20,14 @@ from rankband_cli.transfer.lines import LINE_CHARACTERS_MAX, line_blocks, not_te
 from rankband_cli.transfer.problems import PROBLEMS_NAMED_MAX, SKIPPED_NAMED_MAX, Problems
 from rankband_cli.transfer.series import Series
 from rankband_cli.transfer.spool import Row
+from rankband_cli.transfer.unlisted import Beginnings
 
 _NOTES = r"\s*+(?:(?://|#|```).*\s+)*+"
 _JSON = re.compile(_NOTES + r'(?:\{\s*["}]|\[\s*(?:[{\]]|\[\s*["\d{]))')
 # An object that is closed on its line, and is not followed by what could go on a document.
 _JSON_LINES = re.compile(_NOTES + r"\{[^\r\n]*\}[ \t,]*+[\r\n]\s*+[^,\]}\"]")
 
-# Gives the file's bytes from its start, each time that it is called.
+# Gives the file's bytes from its start, each time that it is called. Several may be read at once.
 Chunks = Callable[[], Iterable[bytes]]
 
 
@@ -59,6 +61,18 @@ class FileReader:
     def identity(self) -> bytes:
         """The values alone would not do: two matches with one result may differ only in a column that is ignored."""
         return self._content.digest() + self.checker.meaning()
+
+    def known_start(
+        self, chunks: Chunks, id_of: Callable[[bytes], str], known: Container[str]
+    ) -> tuple[str, int] | None:
+        """The id and the rows of the longest beginning of the file that is `known`."""
+        if self.problems.unit != "line":
+            return None  # The first release read no JSON document.
+        reader = FileReader(self._dialect, self._wanted, self.rules)
+        lines = chain.from_iterable(line_blocks(chunks(), self._dialect.encoding))
+        beginnings = reader.checker.beginnings = Beginnings(lines, id_of, known, self.rules.hashed_columns)
+        deque(reader.rows(chunks), 0)
+        return beginnings.longest()
 
     def _hashed(self, lines: list[str]) -> list[str]:
         # Git and editors change line ends unasked, and that makes no new file.

@@ -5,9 +5,10 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import BinaryIO
 from zoneinfo import ZoneInfo
 
@@ -23,7 +24,7 @@ from rankband.v1.admin_pb2 import (
     ListImportsResponse,
 )
 from rankband.v1.leaderboard_pb2 import ListEntriesRequest, ListEntriesResponse
-from rankband.v1.types_pb2 import OPERATOR_ADD
+from rankband.v1.types_pb2 import OPERATOR_ADD, OPERATOR_SET
 from rankband_cli.failures import CommandError, explain
 from rankband_cli.output import counted, print_json, print_line
 from rankband_cli.transfer.checking import Rules
@@ -32,8 +33,11 @@ from rankband_cli.transfer.lines import BLOCK_BYTES
 from rankband_cli.transfer.problems import PROBLEMS_NAMED_MAX, Problems
 from rankband_cli.transfer.progress import progress
 from rankband_cli.transfer.sending import Tally, Target, send
-from rankband_cli.transfer.series import Series, continued
+from rankband_cli.transfer.series import Series, continued, require_growth
 from rankband_cli.transfer.spool import Spool
+from rankband_cli.transfer.ties import Steps
+
+_STEPS_SERIES = b"steps"
 
 
 def board_rules(
@@ -52,42 +56,84 @@ class Import:
     dry_run: bool
     as_json: bool
 
-    def from_file(self, path: str, reader: FileReader, again: str) -> None:
+    def from_file(self, path: str, reader: FileReader, again: str, grown: bool) -> None:
         ladder = self.only and (self.only.window, self.only.period, self.only.segment)
         given = reader.rules
+
+        def id_of(identity: bytes) -> str:
+            return f"import/{xxh3_128_hexdigest(msgspec.msgpack.encode((self.board.name, identity, ladder, again)))}"
+
+        def unlisted_start() -> ImportedFile | None:
+            known = {one.source for one in self._listed(b"").files}
+            found = reader.known_start(partial(_chunks, file), id_of, known) if known else None
+            return ImportedFile(source=found[0], rows=found[1]) if found else None
+
         with _opened(path) as file:
             while True:
+                series = None
                 # Only a sum is changed by a row that counts twice.
-                series = Series((ladder, again), self._earlier) if self.board.operator == OPERATOR_ADD else None
+                if self.board.operator == OPERATOR_ADD:
+                    series = Series((ladder, again), lambda key: self._listed(key).files)
                 with Spool() as spool:
                     _check(file, reader, series, spool)
                     if settled := reader.settled():
                         reader = settled
                         continue
                     self._require_readable(reader, spool.count)
-                    identity = (self.board.name, reader.identity(), ladder, again)
-                    import_id = f"import/{xxh3_128_hexdigest(msgspec.msgpack.encode(identity))}"
-                    begin = BeginImportRequest(board=self.board.name, import_id=import_id)
-                    notes = _notes(reader, given)
+                    begin = BeginImportRequest(board=self.board.name, import_id=id_of(reader.identity()))
+                    notes, step = _notes(reader, given), 0
                     if series and series.rows:
-                        notes += self._continue(begin, series)
-                    return self._finish(spool, begin, notes, reader.problems)
+                        notes += self._continue(begin, series, unlisted_start, grown)
+                    elif self.board.operator == OPERATOR_SET and (steps := reader.checker.spreader.steps()):
+                        step = self._first_step(begin, steps)
+                    return self._finish(spool, begin, notes, reader.problems, step)
 
-    def _earlier(self, series: bytes) -> Sequence[ImportedFile]:
-        return self.client.call(ListImportsRequest(board=self.board.name, series=series), ListImportsResponse).files
+    def _listed(self, series: bytes, import_id: str = "") -> ListImportsResponse:
+        request = ListImportsRequest(board=self.board.name, series=series, import_id=import_id)
+        return self.client.call(request, ListImportsResponse)
 
-    def _continue(self, begin: BeginImportRequest, series: Series) -> list[str]:
+    def _continue(
+        self, begin: BeginImportRequest, series: Series, unlisted_start: Callable[[], ImportedFile | None], grown: bool
+    ) -> list[str]:
         """Adds the file to `begin`, with the source that has any of its rows already. Returns what to tell the user."""
-        request = ListImportsRequest(board=begin.board, series=series.key, import_id=begin.import_id)
-        known = self.client.call(request, ListImportsResponse)
+        known = self._listed(series.key, begin.import_id)
         begin.file.CopyFrom(known.files[0] if known.files else series.file(begin.import_id))
-        if known.begun or known.files or not (start := continued(begin.file, series.earlier, series.hashes)):
+        if known.begun or known.files:
             return []
+        start = continued(begin.file, series.earlier, series.hashes) or unlisted_start()
+        if not start:
+            alike = "An earlier file had the same first row, but this one does not continue it, so every row counts."
+            return [alike] if series.earlier else []
+        require_growth(series, start, grown)
         begin.file.source = start.source
         return [
             f"The file starts with the {counted(start.rows, 'row')} of an earlier import, so only later rows are new. "
             "If they are other events, import those rows from a file of their own, with --again LABEL."
         ]
+
+    def _first_step(self, begin: BeginImportRequest, steps: Steps) -> int:
+        """How far to move the times, so that these rows replace an earlier file's of the same time.
+
+        The service keeps each file's steps in the place of a hash, so a resumed import moves its rows alike.
+        """
+
+        def kept(listed: ListImportsResponse) -> list[Steps]:
+            return [msgspec.msgpack.decode(file.values_hash, type=Steps) for file in listed.files]
+
+        known = self._listed(_STEPS_SERIES, begin.import_id)
+        if known.begun or known.files:
+            return kept(known)[0].start if known.files else 0
+        steps = steps.after(kept(self._listed(_STEPS_SERIES)))
+        if steps.may_be_met():
+            begin.file.CopyFrom(
+                ImportedFile(
+                    series=_STEPS_SERIES,
+                    source=begin.import_id,
+                    rows=steps.stop,
+                    values_hash=msgspec.msgpack.encode(steps),
+                )
+            )
+        return steps.start
 
     def _require_readable(self, reader: FileReader, good_rows: int) -> None:
         problems = reader.problems
@@ -137,11 +183,13 @@ class Import:
             _print_problems(problems)
         raise CommandError(f"nothing was imported: {_first(problems, chosen)}. {advice}")
 
-    def _finish(self, spool: Spool, begin: BeginImportRequest | None, notes: list[str], skipped: Problems) -> None:
+    def _finish(
+        self, spool: Spool, begin: BeginImportRequest | None, notes: list[str], skipped: Problems, step: int = 0
+    ) -> None:
         tally = Tally()
         tally.refused.unit = tally.held.unit = tally.late.unit = skipped.unit
         if spool.count and not self.dry_run:
-            self._send(spool, begin, tally)
+            self._send(spool, begin, step, tally)
         if self.as_json:
             counts = {"rows": spool.count, "imported": tally.imported, "duplicates": tally.duplicates}
             faults = {"refused": tally.refused.count, "held": tally.held.count, "late": tally.late.count}
@@ -178,14 +226,14 @@ class Import:
                 "Import history into a board whose --grace is long enough."
             )
 
-    def _send(self, spool: Spool, begin: BeginImportRequest | None, tally: Tally) -> None:
+    def _send(self, spool: Spool, begin: BeginImportRequest | None, step: int, tally: Tally) -> None:
         began_us, source = time.time_ns() // 1000, None
         if begin:
             began_us = self.client.call(begin, BeginImportResponse).began_us
             source = begin.file.source or begin.import_id
         try:
             with progress("Importing", spool.count) as advance:
-                send(self.client, spool, Target(self.board.name, self.only, began_us, source), tally, advance)
+                send(self.client, spool, Target(self.board.name, self.only, began_us, source, step), tally, advance)
         except (RankbandError, KeyboardInterrupt) as error:
             cause = explain(error) if isinstance(error, RankbandError) else "interrupted."
             # A later run sees these as handled, so this is the only time that they are named.
@@ -224,11 +272,20 @@ def _opened(path: str) -> Iterator[BinaryIO]:
             yield copy
 
 
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    offset = 0
+    while True:
+        file.seek(offset)
+        if not (chunk := file.read(BLOCK_BYTES)):
+            return
+        offset += len(chunk)
+        yield chunk
+
+
 def _check(file: BinaryIO, reader: FileReader, series: Series | None, spool: Spool) -> None:
     def chunks() -> Iterator[bytes]:
         advance(-file.tell())
-        file.seek(0)
-        while chunk := file.read(BLOCK_BYTES):
+        for chunk in _chunks(file):
             advance(len(chunk))
             yield chunk
 

@@ -15,6 +15,7 @@ from rankband.errors import from_item
 from rankband.v1.leaderboard_pb2 import SubmitScoresRequest, SubmitScoresResponse
 from rankband_cli.transfer.problems import Problems, shown
 from rankband_cli.transfer.spool import LANES, Row, Spool
+from rankband_cli.transfer.ties import stepped
 
 # For one request with its retries: long enough to sit out a failover or a restart.
 PATIENCE_S = 120.0
@@ -30,6 +31,8 @@ class Target:
     began_us: int
     # Makes each row count once. None sets totals instead, which is safe to repeat.
     import_id: str | None
+    # Microseconds to add to each row's own time.
+    step: int = 0
 
 
 @dataclass
@@ -106,14 +109,14 @@ def _request(target: Target, lane: int, rows: list[Row]) -> SubmitScoresRequest:
     request = SubmitScoresRequest(only=only, source=f"{target.import_id}/{lane}" if once else "", replace=not once)
     if only and (segment := _segment_of(rows[0])):
         request.only.segment = segment
-    add = request.submissions.add
+    add, step = request.submissions.add, target.step
     # Setting fields one by one is a quarter faster than passing them as keywords.
     for position, _, player, score, subscores, time_us, metadata, segment in rows:
         item = add()
         item.board = board
         item.player = player
         item.score = score
-        item.time_us = began_us + position if time_us is None else time_us
+        item.time_us = began_us + position if time_us is None else stepped(time_us, step) if step else time_us
         if once:
             item.position = position
         if subscores:

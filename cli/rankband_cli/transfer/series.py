@@ -18,6 +18,8 @@ from rankband_cli.output import counted
 from rankband_cli.transfer.columns import Cells
 
 _ADVICE = "Import only the rows that have not counted, from a file of their own, or add --again LABEL to count all."
+# Fewer rows than this, at one time or with none, may well be how another file happens to start.
+_TELLING_ROWS = 10
 # JSON's fractions are kept in a subclass of str.
 _encode = msgspec.json.Encoder(enc_hook=str.__str__).encode
 
@@ -39,7 +41,10 @@ class Series:
         self._lengths: list[int] = []
         self._skipped = False
         self._title = b""
+        self._first: tuple[object, object] = (None, None)
         self.key = b""
+        # The fewest first rows that a file of other events would hardly share, if any are so.
+        self.telling_rows: int | None = None
         self.rows = 0
         self.earlier: Sequence[ImportedFile] = ()
         self.hashes: dict[int, Hashes] = {}
@@ -54,6 +59,9 @@ class Series:
             )
             self.earlier = self._find(self.key)
             self._lengths = sorted({file.rows for file in self.earlier})
+            self._first = scores[0], cells.times and cells.times[0]
+        if not self.telling_rows or self.telling_rows > self.rows:
+            self._look_for_variety(scores, cells.times or ())
         self._title = xxh3_128_digest(cells.title.encode())
         self._skipped |= good is not None
         before, start = self.rows, 0
@@ -75,6 +83,14 @@ class Series:
             title_hash=self._title,
             skipped=self._skipped,
         )
+
+    def _look_for_variety(self, scores: Sequence[object], times: Sequence[str]) -> None:
+        found = [self.telling_rows]
+        for column, first, rows_min in zip((scores, times), self._first, (_TELLING_ROWS, 0), strict=True):
+            if column.count(first) < len(column):
+                row = next(row for row, value in enumerate(column, self.rows + 1) if value != first)
+                found.append(max(row, rows_min))
+        self.telling_rows = min(filter(None, found), default=None)
 
     def _hash(self, cells: Cells, scores: Sequence[object], good: Sequence[bool] | None, part: slice) -> None:
         hash_items(self._cells, cells.whole[part])
@@ -106,12 +122,27 @@ def continued(file: ImportedFile, earlier: Sequence[ImportedFile], hashes: dict[
             raise _refusal("this looks like a corrected copy of a file that was imported with --skip-bad-rows")
         return None
     start = max(starts, key=lambda one: one.rows)
-    first = f"the file's first {counted(start.rows, 'row')}"
     if hashes[start.rows].values != start.values_hash:
-        raise _refusal(f"an earlier import counted {first}, with options that read them differently")
-    if start.rows < file.rows and any(one.source == start.source and one.rows > start.rows for one in earlier):
-        raise _refusal(f"an earlier import counted {first}, in a file that went on differently")
+        raise _refusal(f"an earlier import counted {_first_rows(start)}, with options that read them differently")
     return start
+
+
+def require_growth(series: Series, start: ImportedFile, grown: bool) -> None:
+    """Raises CommandError unless the rows after `start` are safely the only new ones. `grown` is the user's word."""
+    if start.rows == series.rows:
+        return
+    if any(one.source == start.source and one.rows > start.rows for one in series.earlier):
+        raise _refusal(f"an earlier import counted {_first_rows(start)}, in a file that went on differently")
+    if not (grown or (series.telling_rows and series.telling_rows <= start.rows)):
+        raise CommandError(
+            f"nothing was imported: an earlier import had just {_first_rows(start)}, and another file could start so "
+            "by chance. If this is that file with rows added, add --grown to count only those. "
+            "If all of its rows are new, add --again with a new label."
+        )
+
+
+def _first_rows(start: ImportedFile) -> str:
+    return f"the file's first {counted(start.rows, 'row')}"
 
 
 def _refusal(cause: str) -> CommandError:

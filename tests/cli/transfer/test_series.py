@@ -38,7 +38,7 @@ def counts(command, saved, board):
 @pytest.mark.parametrize("style", STYLES.values(), ids=STYLES)
 def test_only_the_new_rows_of_a_log_count(counts, board, standings, style, block_bytes, monkeypatch):
     monkeypatch.setattr(importing, "BLOCK_BYTES", block_bytes)
-    assert [counts(style(GOALS[:size])) for size in (2, 3, 5, 3, 2, 5)] == [
+    assert [counts(style(GOALS[:size]), "--grown") for size in (2, 3, 5, 3, 2, 5)] == [
         (2, 0),
         (1, 2),
         (2, 3),
@@ -48,6 +48,67 @@ def test_only_the_new_rows_of_a_log_count(counts, board, standings, style, block
     ]
     assert standings(board) == [("cy", 7), ("ann", 3), ("bob", 2)]
     assert counts(style(GOALS), "--again", "replay") == (5, 0)
+
+
+@pytest.mark.parametrize("block_bytes", [7, 1 << 16])
+@pytest.mark.parametrize(
+    ("header", "rows", "telling"),
+    [
+        ("player,score", ["ann,1"], False),
+        ("player,score", [f"p{n},{n}" for n in range(9)], False),
+        ("player,score", [f"p{n},1" for n in range(30)], False),
+        ("player,score,date", ["ann,1,2025-03-01", "bob,2,2025-03-01"], False),
+        ("player,score", [f"p{n},{n}" for n in range(10)], True),
+        ("player,score,date", ["ann,1,2025-03-01", "bob,1,2025-03-02"], True),
+    ],
+)
+def test_a_start_that_could_be_chance_is_asked_about(
+    command, saved, counts, board, header, rows, telling, block_bytes, monkeypatch
+):
+    monkeypatch.setattr(importing, "BLOCK_BYTES", block_bytes)
+    text = "\n".join([header, *rows, ""])
+    longer = text + ("zed,5,2025-03-03" if "date" in header else "zed,5")
+    counts(text)
+    if not telling:
+        done = command("import", board, saved(longer))
+        assert (done.status, "--grown" in done.err, "--again" in done.err) == (1, True, True)
+        assert counts(longer, "--again", "next") == (len(rows) + 1, 0)
+    assert counts(longer, *["--grown"] * (not telling)) == (1, len(rows))
+
+
+def test_a_file_that_only_begins_alike_counts_and_says_so(command, saved, counts, board, standings):
+    counts(log(GOALS[:2]))
+    assert "every row counts" in command("import", board, saved(log([GOALS[0], ("cy", 7)]))).out
+    assert standings(board) == [("cy", 7), ("bob", 2), ("ann", 2)]
+
+
+@pytest.mark.parametrize(
+    ("start", "added"),
+    [
+        ("player,score\nann,1\nbob,2\n", "ann,{}\n"),
+        ("Cup\r\nplayer,score\r\nann,1\r\nbob,2", "\r\nann,{}"),
+        ('player,score,date,meta\nann,1,2025-03-01,\nbob,2,2025-03-01,"a\nb"\n\n', "ann,{},2025-03-02,\n"),
+        (STYLES["lines"](GOALS[:2]), '{{"player": "ann", "score": {}}}\n'),
+    ],
+)
+def test_a_log_that_the_first_release_imported_grows(
+    command, saved, counts, board, standings, start, added, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        # That release sent the same id, and no file.
+        patch.setattr(importing.Import, "_continue", lambda *_: [])
+        counts(start)
+    assert counts(start + added.format(4), "--grown") == (1, 2)
+    assert "went on differently" in command("import", board, saved(start + added.format(5)), "--grown").err
+    assert counts(start + added.format(4) * 2, "--grown") == (1, 3)
+    assert standings(board) == [("ann", 9), ("bob", 2)]
+
+
+def test_a_file_of_the_first_release_that_gained_a_line_end_counts_once(counts, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(importing.Import, "_continue", lambda *_: [])
+        counts(log(GOALS))
+    assert counts(log(GOALS) + "\n") == (0, 5)
 
 
 def test_a_file_that_was_saved_again_counts_once(counts):
@@ -61,7 +122,7 @@ def test_another_match_with_the_same_result_counts(counts):
 
 def test_a_log_that_went_on_differently_stops(command, saved, counts, board):
     counts(log(GOALS[:2]))
-    counts(log(GOALS[:4]))
+    counts(log(GOALS[:4]), "--grown")
     done = command("import", board, saved(log([*GOALS[:2], ("dan", 1)])))
     assert (done.status, "first 2 rows, in a file that went on differently" in done.err) == (1, True)
 
@@ -76,7 +137,7 @@ def test_bad_rows_stop_an_import_unless_they_are_skipped(command, saved, board, 
     # Neither would count only the rows that were left out.
     assert "read them differently" in command("import", board, saved(text), "--skip-bad-rows", "--round").err
     assert "corrected copy" in command("import", board, saved(text.replace("DNF", "4")), "--skip-bad-rows").err
-    report = json.loads(command("import", board, saved(text + "ann,1\n"), "--skip-bad-rows", "--json").out)
+    report = json.loads(command("import", board, saved(text + "ann,1\n"), "--skip-bad-rows", "--grown", "--json").out)
     assert (report["rows"], report["imported"], report["skipped"]) == (3, 1, 4)
     assert standings(board) == [("ann", 10), ("eve", 3)]
 
@@ -110,7 +171,7 @@ def test_an_import_that_the_first_release_began_is_finished(
     text = f"player,score,{header}\nann,1,{cell}\nbob,2,{cell}\n"
     assert command("import", name, saved(text)).status == 0
     assert standings(name) == [("bob", 2), ("ann", 1)]
-    assert command("import", name, saved(f"{text}ann,4,{cell}\n")).status == 0
+    assert command("import", name, saved(f"{text}ann,4,{cell}\n"), "--grown").status == 0
     assert standings(name) == [("ann", 5), ("bob", 2)]
 
 
