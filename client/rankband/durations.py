@@ -6,18 +6,20 @@ _FRACTION = r"(?:[.,](?P<fraction>\d++))?"
 _CLOCKS = [
     re.compile(pattern, re.ASCII)
     for pattern in (
-        rf"(?P<h>\d{{1,18}}):(?P<m>[0-5]\d):(?P<s>[0-5]\d){_FRACTION}",
+        # Python and pandas write the days in front.
+        rf"(?:(?P<d>\d{{1,18}}) ?d(?:ays?)?,? )?(?P<h>\d{{1,18}}):(?P<m>[0-5]\d):(?P<s>[0-5]\d){_FRACTION}",
         rf"(?P<m>\d{{1,18}}):(?P<s>[0-5]\d){_FRACTION}",
+        rf"""(?P<h>\d{{1,18}}) ?h ?(?P<m>[0-5]\d)(?::|[m'] ?)(?P<s>[0-5]\d){_FRACTION}(?:"|'')?""",
         r"""(?P<m>\d{1,18})' ?(?P<s>[0-5]\d)(?:(?:[.,"]|'')(?P<fraction>\d++))?(?:"|'')?""",
         # With dots alone, only three last digits show where the seconds are: 1.23.45 could be hours or minutes.
         r"(?:(?P<h>\d{1,3})\.(?=[0-5]\d\.))?(?P<m>\d{1,3})\.(?P<s>[0-5]\d)\.(?P<fraction>\d{3})",
     )
 ]
 _UNITS = re.compile(
-    rf"""(?:P(?=T|\d+D))? (?:(?P<d>\d{{1,18}})\ ?d\ ?)? T?
-    (?:(?P<h>\d{{1,18}})\ ?h(?:rs?)?\ ?)?
-    (?:(?P<m>\d{{1,18}})\ ?m(?:ins?)?\ ?)?
-    (?:(?P<s>\d{{1,18}}){_FRACTION}\ ?s(?:ecs?)?\ ?)?
+    rf"""(?:P(?=T|\d+D))? (?:(?P<d>\d{{1,18}})\ ?d(?:ays?)?,?\ ?)? T?
+    (?:(?P<h>\d{{1,18}})\ ?h(?:(?:ou)?rs?)?,?\ ?)?
+    (?:(?P<m>\d{{1,18}})\ ?m(?:in(?:ute)?s?)?,?\ ?)?
+    (?:(?P<s>\d{{1,18}}){_FRACTION}\ ?s(?:ec(?:ond)?s?)?\ ?)?
     (?:(?P<ms>\d{{1,18}})\ ?ms)?""",
     re.ASCII | re.IGNORECASE | re.VERBOSE,
 )

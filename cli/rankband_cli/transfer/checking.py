@@ -1,6 +1,5 @@
 """Turns cells into rows that the service will accept, and notes those that it would not."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
@@ -11,6 +10,7 @@ from xxhash import xxh3_128
 
 from rankband.scores import Format
 from rankband_cli.transfer.columns import Cells, Columns
+from rankband_cli.transfer.long_ids import LongIds
 from rankband_cli.transfer.numbers import Numbers, clock_marks
 from rankband_cli.transfer.problems import Problems, shown
 from rankband_cli.transfer.series import Series, hash_items
@@ -21,9 +21,6 @@ from rankband_cli.transfer.unlisted import Beginnings
 from rankband_core import limits
 
 _TOTAL_LABELS = frozenset({"total", "totals", "grand total", "sum"})
-# As spreadsheets and data frames write a long number. Without the point or the sign, it may be a hexadecimal id.
-_ROUNDED_ID = re.compile(r"\d(?:[.,]\d++[eE]\+?|[eE]\+)\d{2,3}")
-_MAY_HOLD_ROUNDED_ID = re.compile(rf"\n{_ROUNDED_ID.pattern}")
 
 
 @dataclass(frozen=True)
@@ -54,6 +51,7 @@ class Checker:
         # One for each column, so that the result does not depend on where blocks end.
         self._hashes = [xxh3_128() for _ in range(rules.hashed_columns)]
         self.spreader = Spreader()
+        self._long_ids = LongIds(problems)
         self._date_orders = ORDERS
         self._clock_marks: set[str] = set()
         self.columns: Columns | None = None
@@ -69,6 +67,7 @@ class Checker:
             held = block
         if held:
             yield self._check(self._without_totals(held), series)
+        self._long_ids.require_whole()
 
     def meaning(self) -> bytes:
         """A hash of the values read so far: options that read a file alike give the same one.
@@ -90,8 +89,8 @@ class Checker:
         self.columns = cells.columns
         size = len(cells.lines)
         self._check_texts(checked_player, "player", cells.players, cells.lines, limits.PLAYER_BYTES_MAX)
-        if not cells.exported and _MAY_HOLD_ROUNDED_ID.search("\n" + "\n".join(cells.players)):
-            self._problems.convert(_unrounded, "player", cells.players, cells.lines, "")
+        if not cells.exported:
+            self._long_ids.check(cells.players, cells.lines)
         metadata = cells.metadata or [""] * size
         if any(metadata):
             self._check_texts(_checked_metadata, "metadata", metadata, cells.lines, limits.METADATA_BYTES_MAX)
@@ -193,15 +192,6 @@ def checked_player(player: str) -> str:
     if not player:
         raise ValueError("is empty: fill it in, or delete the row")
     return _within(player, limits.PLAYER_BYTES_MAX)
-
-
-def _unrounded(player: str) -> str:
-    if _ROUNDED_ID.fullmatch(player):
-        raise ValueError(
-            f"{shown(player)} is a long id that a spreadsheet has rounded, which can merge players: "
-            "get the file again from its source, with that column as text"
-        )
-    return player
 
 
 def _checked_metadata(metadata: str) -> str:

@@ -18,6 +18,7 @@ _OBVIOUS = {
         "driverid riderid runnerid athleteid steamid",
         "team teamname club clubname clan guild squad",
         "teamid clubid clanid guildid",
+        "constructor crew school nation country",
     ),
     "score": (
         "score",
@@ -117,6 +118,10 @@ def folded(name: str) -> str:
 def names_a_player(name: str) -> bool:
     """Unlike "name" or "id", which anything may have."""
     return any(folded(name) in group.split() for group in _OBVIOUS["player"][:2])
+
+
+def names_a_duration(name: str) -> bool:
+    return folded(name) in _OBVIOUS_TIMES[1].split()
 
 
 def choose(header: Sequence[str], wanted: Wanted) -> Columns:

@@ -12,6 +12,7 @@ from rankband_cli.transfer.columns import Cells, Columns, Wanted, export_header
 from rankband_cli.transfer.escaping import unescaped
 from rankband_cli.transfer.header import (
     DELIMITERS,
+    NO_RESULT,
     WHOLE_ROW_QUOTED,
     Header,
     find_header,
@@ -25,7 +26,6 @@ from rankband_cli.transfer.time_column import ROWS_SAMPLED, with_time
 
 TITLE_LINES_MAX = 50
 _EXPORTED_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z")
-_NO_RESULT = frozenset({"", "-", "N/A", "DNF", "DNS", "DQ", "DSQ"})
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -125,7 +125,9 @@ def _refuse_swallowed_rows(block: _Block, header: Header, columns: Columns) -> N
             continue
         inner = [text.split(header.delimiter) for text in _LINE_END.split(header.delimiter.join(row))]
         results = [cells[score] for cells in inner if len(cells) >= width and cells[player]]
-        if sum(is_score(cell) or cell.strip().upper() in _NO_RESULT for cell in results) > 1:
+        # A note may have lines and separators by right. An id has not, whatever stands where the scores would.
+        in_the_id = len(results) > 1 and player < len(row) and _LINE_END.search(row[player])
+        if in_the_id or sum(is_score(cell) or cell.strip().upper() in NO_RESULT for cell in results) > 1:
             raise CommandError(
                 f"line {line} opens a quote that closes on line {line + len(inner) - 1}, and would make one cell of "
                 "the rows between: quote each cell that holds a quote, and double the quote inside it"

@@ -13,6 +13,8 @@ from rankband_cli.transfer.problems import shown
 DELIMITERS = ",;\t|"
 WHOLE_ROW_QUOTED = "is inside one pair of quotes, which makes it a single cell: remove the quotes around each row"
 _NUMBER = re.compile(r"[-+−(]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\)?")
+NO_RESULT = frozenset({"", "-", "N/A", "DNF", "DNS", "DQ", "DSQ"})
+_YEAR_OR_ROUND = re.compile(r"(?:19|20)?\d\d?")
 _NO_HEADER = "add --no-header, and give the columns by number, as in --player 1 --score 2"
 
 
@@ -32,7 +34,10 @@ def find_header(top: list[str], wanted: Wanted, delimiters: str, certain: bool) 
             columns = choose(header.names, wanted)
         except CommandError:
             continue
-        if not certain and is_score(columns.scores[0]) and not Wanted().telling_names() & {*map(folded, header.names)}:
+        # A player may be called Team or Pilot, so only a year or a round is taken for a name on that evidence.
+        score = columns.scores[0].strip()
+        is_name = _YEAR_OR_ROUND.fullmatch(score) and _has_known_name(header)
+        if not certain and (is_score(score) or score in NO_RESULT) and not is_name:
             raise CommandError(
                 f"line {header.last_line} looks like a row of data, and would be lost as the header: "
                 f"{_NO_HEADER}. If it is the header, add --header."
@@ -40,11 +45,7 @@ def find_header(top: list[str], wanted: Wanted, delimiters: str, certain: bool) 
         return header, columns
     likeliest = max(rows, key=lambda row: (sum(folded(name) in telling for name in row.names), _width(row)))
     _refuse_quoted_rows(top, delimiters)
-    if (
-        not certain
-        and any(map(is_score, likeliest.names))
-        and not Wanted().telling_names() & {*map(folded, likeliest.names)}
-    ):
+    if not certain and any(map(is_score, likeliest.names)) and not _has_known_name(likeliest):
         raise CommandError(
             f"the file seems to have no header, as line {likeliest.last_line} looks like a row of data: {_NO_HEADER}. "
             "If that line is the header, add --header, and name the columns with --player and --score."
@@ -79,6 +80,10 @@ def malformed(line: int, error: csv.Error) -> CommandError:
     return CommandError(
         f"line {line} has a stray or unclosed quote ({error}): quote the whole cell, and double any inside"
     )
+
+
+def _has_known_name(row: Header) -> bool:
+    return not Wanted().telling_names().isdisjoint(map(folded, row.names))
 
 
 def _rows(top: list[str], delimiter: str) -> list[Header]:

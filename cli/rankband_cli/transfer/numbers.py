@@ -16,7 +16,7 @@ _ACCOUNTING_NEGATIVE = re.compile(r"\((.*)\)|(.*)-")
 _SMALL_INTEGERS = re.compile(r"(?:-?\d{1,18}+\n)*+-?\d{1,18}", re.ASCII)
 _TWO_MEANINGS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _MAY_HOLD_TWO_MEANINGS = re.compile(r"\.\d{3}(?!\d)")
-_CLOCK_MARK = re.compile(r":\d\d([.,])\d")
+_CLOCK_MARK = re.compile(r"(?::|\.(?=\d\d\.\d{3}))\d\d([.,])\d")
 _COMMA_CLOCK = re.compile(r"\d+,\d\d,\d+")
 # Thousands, or Indian lakhs, which only commas group, and then any decimals.
 _GROUPED = {
@@ -95,5 +95,5 @@ class Numbers:
 
 
 def clock_marks(cells: Sequence[str]) -> set[str]:
-    """The decimal marks in times such as 1:07,075, which show how the same column means 59,123."""
+    """The decimal marks in times such as 1:07,075 or 1.07.075, which show how the same column means 59,123."""
     return set(_CLOCK_MARK.findall("\n".join(cells)))

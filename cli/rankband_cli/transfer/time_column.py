@@ -6,8 +6,9 @@ from dataclasses import replace
 from datetime import UTC
 
 from rankband.durations import to_seconds
-from rankband_cli.transfer.columns import Columns, Wanted, folded
-from rankband_cli.transfer.problems import UnclearError
+from rankband_cli.failures import CommandError
+from rankband_cli.transfer.columns import Columns, Wanted, folded, names_a_duration
+from rankband_cli.transfer.problems import UnclearError, shown
 from rankband_cli.transfer.times import read_time
 
 ROWS_SAMPLED = 50
@@ -21,12 +22,12 @@ _UNMISTAKABLE = re.compile(r"(?=.*\D)(?=.*\b\d{4}\b)|\d+/\d+/\d+|.*[a-z]{3}", re
 
 def with_time(columns: Columns, sample: Mapping[str, Sequence[str]], wanted: Wanted) -> Columns:
     """`sample` has the first cells of each column."""
+    if wanted.timed and not wanted.scores:
+        _refuse_points_as_times(columns, sample)
     if wanted.time or wanted.no_time:
         return columns
     # In race results, "time" is how long it took.
-    if columns.time and not (
-        wanted.timed and _mostly([bool(to_seconds(cell)) for cell in _filled(sample[columns.time])])
-    ):
+    if columns.time and not (wanted.timed and _has_clocks(sample[columns.time])):
         return columns
     taken = {columns.player, *columns.scores, columns.metadata}
     dated = [name for name, cells in sample.items() if name.strip() and name not in taken and _has_dates(name, cells)]
@@ -35,6 +36,20 @@ def with_time(columns: Columns, sample: Mapping[str, Sequence[str]], wanted: Wan
         return replace(columns, time=likely[0], time_by_content=True)
     unread = [name for name in sample if name not in taken and _has_day_numbers(name, sample[name])]
     return replace(columns, time=None, unused_dates=(*dated, *unread))
+
+
+def _refuse_points_as_times(columns: Columns, sample: Mapping[str, Sequence[str]]) -> None:
+    """A race's table may have a score beside its times, and its points would be taken for seconds."""
+    score = columns.scores[0]
+    if any(map(to_seconds, sample[score])) or names_a_duration(score):
+        return
+    for name, cells in sample.items():
+        if names_a_duration(name) and _has_clocks(cells):
+            raise CommandError(f"the score could be {shown(score)} or the times in {shown(name)}: choose with --score")
+
+
+def _has_clocks(cells: Sequence[str]) -> bool:
+    return _mostly([bool(to_seconds(cell)) for cell in _filled(cells)])
 
 
 def _has_dates(name: str, cells: Sequence[str]) -> bool:

@@ -20,7 +20,8 @@ _COMPACT = re.compile(r"((?:19|20)\d{6})[T _-]?(\d{4}(?:\d\d)?)(Z|[+-]\d\d(?::?\
 _TWELVE_DIGITS = ("%d%m%Y%H%M", "%m%d%Y%H%M", "%y%m%d%H%M%S")
 _SPELLED = re.compile(
     r"""(?P<day>.{6,40}?)
-    (?: (?:T|,?\ (?:at\ )?) (?P<hour>\d\d?):(?P<minute>\d\d) (?::(?P<second>\d\d)(?:[.,](?P<fraction>\d++))?)?
+    (?: (?:T|,?\ (?:at\ )?) (?P<hour>\d\d?)(?P<colon>[:.])(?P<minute>\d\d)
+        (?:(?P=colon)(?P<second>\d\d)(?:[.,](?P<fraction>\d++))?)?
         (?:\ ?(?P<half>[ap])\.?m\.?)? \ ?(?P<utc>Z|UTC|GMT)? (?P<offset>[+-]\d\d(?::?\d\d)?)? )?""",
     re.ASCII | re.IGNORECASE | re.VERBOSE,
 )

@@ -51,7 +51,7 @@ def test_a_header_may_name_a_year():
     assert scores("land,2023,2024\nred,1,2\n", player="land", scores=["2024"], header=True) == [("red", 2)]
 
 
-@pytest.mark.parametrize("name", ["team", "Driver", "Athlete Name", "club"])
+@pytest.mark.parametrize("name", ["team", "Driver", "Athlete Name", "club", "Country"])
 def test_other_names_for_the_player(name):
     assert scores(f"{name},points\nred,15\n") == [("red", 15)]
     assert scores(f"{name},scorer,points\nred,ann,15\n") == [("ann", 15)]
@@ -133,3 +133,42 @@ def test_a_spreadsheets_day_numbers_are_named():
 def test_a_gap_in_a_column_of_dates_names_the_column():
     [(line, message)] = problems("name,score,Sent\nann,9,\nbob,4,2025-03-01\n")
     assert (line, "'Sent'" in message) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "player", "score"), [("ann,DNF\nbob,4\n", "ann", "DNF"), ("1,Pilot,2100\n2,bob,3\n", "Pilot", "2100")]
+)
+def test_an_odd_first_row_is_not_lost_as_the_header(content, player, score):
+    with pytest.raises(CommandError, match="--no-header"):
+        read(content, player=player, scores=[score])
+
+
+def test_quotes_that_swallow_rows_with_no_score_are_refused():
+    with pytest.raises(CommandError, match="line 2 opens a quote"):
+        read('name\tscore\n"ann\tretired\nbob\tOUT\ncy"\t2\n')
+
+
+def test_rounded_ids_that_are_written_in_full_are_refused():
+    text = "id,score\n" + "".join(f"7656119801234{n}00,1\n" for n in (56, 56, 57, 91))
+    with pytest.raises(CommandError, match="spreadsheet has rounded"):
+        read(text)
+    assert len(read(text, escaped=True)) == 4
+    assert len(read(text + "76561198012345678,1\n")) == 5
+    assert scores("id,score\n76561198012345600,1\n") == [("76561198012345600", 1)]
+
+
+def test_points_beside_times_are_not_taken_for_seconds():
+    text = "driver,time,score\nann,1:07,25\n"
+    with pytest.raises(CommandError, match="choose with --score"):
+        read(text, timed=True)
+    assert scores(text, timed=True, scores=["time"]) == [("ann", 67)]
+
+
+def test_a_dotted_time_settles_the_decimal_mark_of_a_shorter_one():
+    text = "name;result\nann;59.123\nbob;1.02.345\n"
+    assert scores(text, timed=True, decimals=(3,)) == [("ann", 59_123), ("bob", 62_345)]
+
+
+@pytest.mark.parametrize(("cell", "second"), [("14.03.2025 10.30", 0), ("14.3.2025 10.30.05", 5)])
+def test_a_time_of_day_may_have_dots(cell, second):
+    assert read(f"name,score,date\nann,1,{cell}\n")[0][3] == (1_741_948_200 + second) * 10**6
