@@ -25,7 +25,7 @@ from rankband_cli.transfer.unlisted import Beginnings
 _NOTES = r"\s*+(?:(?://|#|```).*\s+)*+"
 _JSON = re.compile(_NOTES + r'(?:\{\s*["}]|\[\s*(?:[{\]]|\[\s*["\d{]))')
 # An object that is closed on its line, and is not followed by what could go on a document.
-_JSON_LINES = re.compile(_NOTES + r"\{[^\r\n]*\}[ \t,]*+[\r\n]\s*+[^,\]}\"]")
+_JSON_LINES = re.compile(_NOTES + r"(\{[^\r\n]*\})[ \t,]*+[\r\n]\s*+[^,\]}\"]")
 
 # Gives the file's bytes from its start, each time that it is called. Several may be read at once.
 Chunks = Callable[[], Iterable[bytes]]
@@ -91,7 +91,7 @@ class FileReader:
             raise CommandError("JSON numbers have a decimal point: leave out --decimal-mark")
         if dialect.header is False:
             raise CommandError("JSON names its values: leave out --no-header")
-        if _JSON_LINES.match(start) or _is_one_row(start, self._wanted):
+        if _is_json_lines(start) or _is_one_row(start, self._wanted):
             blocks = record_cells(line_records(self._lines(chunks), self.problems), self._wanted, self.problems)
         else:
             blocks = self._document(chunks)
@@ -129,6 +129,14 @@ def _start(chunks: Iterable[bytes], encoding: str) -> str:
         if len(start) > LINE_CHARACTERS_MAX or start.count(b"\n") > 100:
             break
     return start.decode(encoding, "replace").removeprefix("\ufeff")
+
+
+def _is_json_lines(text: str) -> bool:
+    """A first line that leaves a list open ends with that list's first item, and not with its own object."""
+    if not (match := _JSON_LINES.match(text)):
+        return False
+    marks = re.sub(r'"(?:[^"\\]|\\.)*+"', "", match[1])
+    return marks.count("[") <= marks.count("]")
 
 
 def _is_one_row(text: str, wanted: Wanted) -> bool:

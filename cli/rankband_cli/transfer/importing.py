@@ -82,7 +82,7 @@ class Import:
                     self._require_readable(reader, spool.count)
                     begin = BeginImportRequest(board=self.board.name, import_id=id_of(reader.identity()))
                     notes, step = _notes(reader, given), 0
-                    if series and series.rows:
+                    if series and series.key:
                         notes += self._continue(begin, series, unlisted_start, grown)
                     elif self.board.operator == OPERATOR_SET and (steps := reader.checker.spreader.steps()):
                         step = self._first_step(begin, steps)
@@ -102,6 +102,7 @@ class Import:
             return []
         start = continued(begin.file, series.earlier, series.hashes) or unlisted_start()
         if not start:
+            series.require_uncorrected()
             alike = "An earlier file had the same first row, but this one does not continue it, so every row counts."
             return [alike] if series.earlier else []
         require_growth(series, start, grown)

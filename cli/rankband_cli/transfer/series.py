@@ -1,6 +1,6 @@
 """Recognises a log that was imported before and has grown since, so that only its new rows count.
 
-Files that start with the same row are a series, and the service keeps the length and hashes of each. A file that
+Files that start with the same good row are a series, and the service keeps the length and hashes of each. A file that
 starts with all the rows of an earlier one is sent as the same ordered source, which has had those positions already.
 """
 
@@ -14,12 +14,13 @@ from xxhash import xxh3_128, xxh3_128_digest
 
 from rankband.v1.admin_pb2 import ImportedFile
 from rankband_cli.failures import CommandError
-from rankband_cli.output import counted
 from rankband_cli.transfer.columns import Cells
 
 _ADVICE = "Import only the rows that have not counted, from a file of their own, or add --again LABEL to count all."
 # Fewer rows than this, at one time or with none, may well be how another file happens to start.
 _TELLING_ROWS = 10
+# How far down a corrected file is searched for the row that was its first good one.
+_OPENING_ROWS = 10
 # JSON's fractions are kept in a subclass of str.
 _encode = msgspec.json.Encoder(enc_hook=str.__str__).encode
 
@@ -42,6 +43,7 @@ class Series:
         self._skipped = False
         self._title = b""
         self._first: tuple[object, object] = (None, None)
+        self._opening: list[bytes] = []
         self.key = b""
         # The fewest first rows that a file of other events would hardly share, if any are so.
         self.telling_rows: int | None = None
@@ -53,12 +55,12 @@ class Series:
         """`good` says which rows are imported, if not all are."""
         if not cells.lines:
             return
-        if not self.rows:
-            self.key = xxh3_128_digest(
-                _encode((self._scope, cells.columns.player, cells.columns.scores, cells.whole[0]))
-            )
+        self._opening += (self._key(cells, row) for row in cells.whole[: _OPENING_ROWS - len(self._opening)])
+        if not self.key and (good is None or any(good)):
+            self.key = self._key(cells, cells.whole[good.index(True) if good else 0])
             self.earlier = self._find(self.key)
             self._lengths = sorted({file.rows for file in self.earlier})
+        if not self.rows:
             self._first = scores[0], cells.times and cells.times[0]
         if not self.telling_rows or self.telling_rows > self.rows:
             self._look_for_variety(scores, cells.times or ())
@@ -83,6 +85,21 @@ class Series:
             title_hash=self._title,
             skipped=self._skipped,
         )
+
+    def require_uncorrected(self) -> None:
+        """Raises CommandError if this is a file that had bad rows, with those mended or deleted."""
+        values = self._so_far().values
+        for key in {self.key, *self._opening}:
+            for one in self.earlier if key == self.key else self._find(key):
+                if (
+                    one.skipped
+                    and one.title_hash == self._title
+                    and (one.rows == self.rows or one.values_hash == values)
+                ):
+                    raise _refusal("this looks like a corrected copy of a file that was imported with --skip-bad-rows")
+
+    def _key(self, cells: Cells, row: object) -> bytes:
+        return xxh3_128_digest(_encode((self._scope, cells.columns.player, cells.columns.scores, row)))
 
     def _look_for_variety(self, scores: Sequence[object], times: Sequence[str]) -> None:
         found = [self.telling_rows]
@@ -118,8 +135,6 @@ def continued(file: ImportedFile, earlier: Sequence[ImportedFile], hashes: dict[
         and (one.rows < file.rows or one.title_hash == file.title_hash)
     ]
     if not starts:
-        if any(one.skipped and one.rows == file.rows and one.title_hash == file.title_hash for one in earlier):
-            raise _refusal("this looks like a corrected copy of a file that was imported with --skip-bad-rows")
         return None
     start = max(starts, key=lambda one: one.rows)
     if hashes[start.rows].values != start.values_hash:
@@ -135,14 +150,14 @@ def require_growth(series: Series, start: ImportedFile, grown: bool) -> None:
         raise _refusal(f"an earlier import counted {_first_rows(start)}, in a file that went on differently")
     if not (grown or (series.telling_rows and series.telling_rows <= start.rows)):
         raise CommandError(
-            f"nothing was imported: an earlier import had just {_first_rows(start)}, and another file could start so "
+            f"nothing was imported: an earlier import counted {_first_rows(start)}, but another file could start so "
             "by chance. If this is that file with rows added, add --grown to count only those. "
             "If all of its rows are new, add --again with a new label."
         )
 
 
 def _first_rows(start: ImportedFile) -> str:
-    return f"the file's first {counted(start.rows, 'row')}"
+    return "the file's first row" if start.rows == 1 else f"the file's first {start.rows:,} rows"
 
 
 def _refusal(cause: str) -> CommandError:

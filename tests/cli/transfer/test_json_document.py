@@ -89,3 +89,9 @@ def test_memory_does_not_grow_with_a_document_on_one_line():
             tracemalloc.stop()
 
     assert peak(80) < 1.5 * peak(20)
+
+
+def test_a_wrapper_may_share_its_line_with_the_first_item():
+    text = '{"rows": [{"name": "a]", "score": 1},\n  {"name": "b", "score": 2}]}\n'
+    assert [row[:2] for row in read(text)] == [("a]", 1), ("b", 2)]
+    assert [row[:2] for row in read('{"name": "[a", "score": 1}\n' * 2)] == [("[a", 1)] * 2

@@ -111,6 +111,16 @@ def test_a_file_of_the_first_release_that_gained_a_line_end_counts_once(counts, 
     assert counts(log(GOALS) + "\n") == (0, 5)
 
 
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize("mended", [[], [("dan", 4)]])
+def test_a_copy_with_its_bad_row_mended_or_deleted_stops(command, saved, counts, board, standings, place, mended):
+    before, after = GOALS[:place], GOALS[place:2]
+    assert counts(log([*before, ("dan", "DNF"), *after]), "--skip-bad-rows") == (2, 0)
+    done = command("import", board, saved(log([*before, *mended, *after])))
+    assert (done.status, "corrected copy" in done.err) == (1, True)
+    assert standings(board) == [("bob", 2), ("ann", 1)]
+
+
 def test_a_file_that_was_saved_again_counts_once(counts):
     assert [counts(log(GOALS)), counts(log(GOALS).replace(",", ";") + "\n\n")] == [(5, 0), (0, 5)]
 
