@@ -22,6 +22,7 @@ from rankband.v1.admin_pb2 import (
     ImportedFile,
     ListImportsRequest,
     ListImportsResponse,
+    TieSteps,
 )
 from rankband.v1.leaderboard_pb2 import ListEntriesRequest, ListEntriesResponse
 from rankband.v1.types_pb2 import OPERATOR_ADD, OPERATOR_SET
@@ -115,25 +116,16 @@ class Import:
     def _first_step(self, begin: BeginImportRequest, steps: Steps) -> int:
         """How far to move the times, so that these rows replace an earlier file's of the same time.
 
-        The service keeps each file's steps in the place of a hash, so a resumed import moves its rows alike.
+        The service keeps each file's steps, so a resumed import moves its rows alike.
         """
-
-        def kept(listed: ListImportsResponse) -> list[Steps]:
-            return [msgspec.msgpack.decode(file.values_hash, type=Steps) for file in listed.files]
-
         known = self._listed(_STEPS_SERIES, begin.import_id)
         if known.begun or known.files:
-            return kept(known)[0].start if known.files else 0
-        steps = steps.after(kept(self._listed(_STEPS_SERIES)))
+            return known.files[0].steps.start if known.files else 0
+        earlier = [file.steps for file in self._listed(_STEPS_SERIES).files]
+        steps = steps.after(Steps(one.earliest, one.latest, one.start, one.stop) for one in earlier)
         if steps.may_be_met():
-            begin.file.CopyFrom(
-                ImportedFile(
-                    series=_STEPS_SERIES,
-                    source=begin.import_id,
-                    rows=steps.stop,
-                    values_hash=msgspec.msgpack.encode(steps),
-                )
-            )
+            kept = TieSteps(**steps._asdict())
+            begin.file.CopyFrom(ImportedFile(series=_STEPS_SERIES, source=begin.import_id, rows=steps.stop, steps=kept))
         return steps.start
 
     def _require_readable(self, reader: FileReader, good_rows: int) -> None:

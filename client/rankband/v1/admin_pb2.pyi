@@ -312,6 +312,7 @@ class ImportedFile(_message.Message):
     VALUES_HASH_FIELD_NUMBER: _builtins.int
     TITLE_HASH_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
     series: _builtins.bytes
     """Shared by the files that start with the same row, in 1 to 32 bytes."""
     source: _builtins.str
@@ -326,6 +327,10 @@ class ImportedFile(_message.Message):
     """A hash of what it has beside its rows."""
     skipped: _builtins.bool
     """Whether bad rows were left out."""
+    @_builtins.property
+    def steps(self) -> Global___TieSteps:
+        """On a `set` board, what its rows took to keep the file's order where they share a time."""
+
     def __init__(
         self,
         *,
@@ -336,14 +341,49 @@ class ImportedFile(_message.Message):
         values_hash: _builtins.bytes = ...,
         title_hash: _builtins.bytes = ...,
         skipped: _builtins.bool = ...,
+        steps: Global___TieSteps | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["steps", b"steps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cells_hash", b"cells_hash", "rows", b"rows", "series", b"series", "skipped", b"skipped", "source", b"source", "title_hash", b"title_hash", "values_hash", b"values_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cells_hash", b"cells_hash", "rows", b"rows", "series", b"series", "skipped", b"skipped", "source", b"source", "steps", b"steps", "title_hash", b"title_hash", "values_hash", b"values_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ImportedFile: _TypeAlias = ImportedFile  # noqa: Y015
+
+@_typing.final
+class TieSteps(_message.Message):
+    """The microseconds that were added to the times of one file's rows. A later file's rows go past them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EARLIEST_FIELD_NUMBER: _builtins.int
+    LATEST_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    STOP_FIELD_NUMBER: _builtins.int
+    earliest: _builtins.int
+    """The earliest time in the file, in microseconds since 1970 UTC."""
+    latest: _builtins.int
+    """The latest time in the file."""
+    start: _builtins.int
+    """The least that was added."""
+    stop: _builtins.int
+    """One more than the most that was added."""
+    def __init__(
+        self,
+        *,
+        earliest: _builtins.int = ...,
+        latest: _builtins.int = ...,
+        start: _builtins.int = ...,
+        stop: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["earliest", b"earliest", "latest", b"latest", "start", b"start", "stop", b"stop"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TieSteps: _TypeAlias = TieSteps  # noqa: Y015
 
 @_typing.final
 class ListImportsRequest(_message.Message):
@@ -357,7 +397,7 @@ class ListImportsRequest(_message.Message):
     board: _builtins.str
     """The board's name."""
     series: _builtins.bytes
-    """The series to list."""
+    """The series to list. With neither a series nor an id, the reply names the latest imports that have no file."""
     import_id: _builtins.str
     """If given, only this import's file is listed."""
     def __init__(
