@@ -1,5 +1,6 @@
 """Calls that change scores. Each carries an event id or a position, so a retry cannot count twice."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Unpack
 
@@ -14,6 +15,10 @@ from rankband.v1.types_pb2 import OPERATOR_SET, Ladder
 
 SUBMISSIONS_MAX = 10_000
 _PART_BYTES_MAX = 3 << 20  # Under the 4 MiB that gRPC proxies accept by default.
+
+
+class _TooCostly(Exception):
+    """A request was refused whole. Only the service knows how many ladders its scores feed."""
 
 
 class _Batch:
@@ -112,8 +117,14 @@ class WriteCalls(BoardCalls):
         """
         batch = _Batch([item if source or item.event_id else _identified(item) for item in submissions])
         template = pb.SubmitScoresRequest(with_rank=with_rank, source=source, only=only, replace=replace)
-        for part in _parts(batch.items):
-            settled = await self._submit_part(batch, part, template, self._attempts(timeout_s))
+        parts = deque(_parts(batch.items))
+        while parts:
+            part = parts.popleft()
+            try:
+                settled = await self._submit_part(batch, part, template, self._attempts(timeout_s))
+            except _TooCostly:
+                parts.extendleft([part[len(part) // 2 :], part[: len(part) // 2]])
+                continue
             # Nothing may pass a score whose outcome is open, nor any failed position of a source.
             if not settled or (source and batch.errors):
                 rest = range(part.stop, len(batch.items))
@@ -134,6 +145,8 @@ class WriteCalls(BoardCalls):
             try:
                 reply = await self._call(request, pb.SubmitScoresResponse, attempts)
             except RankbandError as error:
+                if error.reason == "LIMIT_REACHED" and isinstance(pending, range) and len(pending) > 1:
+                    raise _TooCostly from None
                 batch.fail(pending, error)
                 return not (error.retryable or error.maybe_applied)
             again = batch.record(pending, reply.results, attempts.maybe_applied)

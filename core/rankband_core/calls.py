@@ -57,7 +57,10 @@ ID_REUSED = Declined(
 
 
 class Submit(Call[Outcomes]):
-    """Answered once the keys are confirmed. The one call that a transport must never repeat."""
+    """Answered once the keys are confirmed. The one call that a transport must never repeat.
+
+    The reply covers the writes that fit in one journal entry, at least the first. Nothing is done about the rest.
+    """
 
     writes: list[Write] | Run
 

@@ -11,6 +11,9 @@ DECIMALS_MAX = 18
 # Room for a full batch of the largest submissions.
 REQUEST_BYTES_MAX = 20 << 20
 SUBMISSIONS_MAX = 10_000
+# Of a batch: a few seconds of work. Each ladder that a score feeds is an entry, and one more for so much metadata.
+BATCH_ENTRIES_MAX = 200_000
+METADATA_BYTES_AN_ENTRY = 128
 RANK_QUERIES_MAX = 1_000
 # The largest page, with details, stays under the 4 MiB that gRPC clients accept by default.
 PAGE_SIZE_MAX = 2_000

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, KeysView
 from contextlib import suppress
 from functools import lru_cache
+from sys import intern
 from typing import NamedTuple
 
 from rankband.times import format_time
@@ -62,11 +63,13 @@ def span_of(
     return Span(start_us, end_us, tuple(taking), tuple(missed))
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 14)
 def ladders_fed(board: Board, periods: tuple[str, ...], segments: tuple[str, ...]) -> tuple[str, ...]:
     if len(segments) > 2 * limits.SUBMISSION_SEGMENTS_MAX:  # Repeats are allowed, but must not fill this cache.
         raise invalid("segments", f"a submission names at most {limits.SUBMISSION_SEGMENTS_MAX}")
-    return tuple(ladder_name(board.id, period, fed) for fed in board.segments.fed(segments) for period in periods)
+    fed = board.segments.fed(segments)
+    # Interned, or each combination of segments would keep its own copies of up to 85 names.
+    return tuple([intern(ladder_name(board.id, period, segment)) for segment in fed for period in periods])
 
 
 class ClusterFull(Failure):

@@ -21,6 +21,7 @@ from rankband_core.calls import (
     Submit,
 )
 from rankband_core.context import Context
+from rankband_core.costs import costs_of, steps
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
 from rankband_core.final_ladder import FinalLadder
 from rankband_core.formats import Effect, Records, Run, Write
@@ -32,6 +33,7 @@ from rankband_core.soundings import together
 from rankband_router.batcher import Answers, Asker, Batcher
 from rankband_router.edits import accepted
 from rankband_router.finals import Finals
+from rankband_router.gatherer import too_many_waiting
 from rankband_router.patience import WAIT_S, Patience, home_not_ready
 
 T = TypeVar("T")
@@ -61,33 +63,28 @@ def slots_by_home(view: ShardMap, slots: Sequence[int]) -> dict[str, list[int]]:
 class Homes:
     def __init__(self, context: Context, finals: Finals) -> None:
         self._context = context
-        self._writes: Batcher[Write, Outcome] = Batcher(self._write_batch)
-        self._in_runs = 0  # writes
+        self._writes_in_flight = 0
         self._lookups: Batcher[tuple[str, bytes], bytes | None] = Batcher(self._lookup_batch)
         self._look_anywhere = finals.beside(self._lookups, FinalLadder.records, lambda _: None)
 
     def close(self) -> None:
-        self._writes.close()
         self._lookups.close()
 
     def require_room(self) -> None:
         """Ask before packing. A write whose caller gave up is still on its way, and no other limit counts it."""
-        self._writes.require_room(2 * limits.ITEMS_IN_FLIGHT_MAX - self._in_runs)
+        if self._writes_in_flight >= 2 * limits.ITEMS_IN_FLIGHT_MAX:
+            raise too_many_waiting()
 
     async def write(self, writes: list[Write], wait_s: float = WAIT_S) -> list[Outcome]:
         """None where a write found no home in time, and nothing was done. Only such writes are ever sent again."""
-        outcomes, _ = await self._until_answered(self._writes, writes, wait_s)
+        outcomes, _ = await self._until_answered(self._write_batch, writes, wait_s)
         return outcomes
 
     async def write_run(self, run: Run, wait_s: float = WAIT_S) -> Outcomes:
         """`write`, for what is a batch already."""
         homes = self._homes_of(run.players)
         groups = _grouped(homes, range(len(run)))
-        self._in_runs += len(run)
-        try:
-            replies = await together(self._submit(life, run.some(indexes)) for life, indexes in groups.items())
-        finally:
-            self._in_runs -= len(run)
+        replies = await together(self._submit(life, run.some(indexes)) for life, indexes in groups.items())
         whole = [reply for reply in replies if isinstance(reply, Records)]
         if len(whole) < len(replies):
             outcomes = _in_order(homes, groups, replies)
@@ -99,7 +96,7 @@ class Homes:
     async def write_rest(self, writes: list[Write], outcomes: list[Outcome]) -> list[Outcome]:
         """Goes on from a `write` that did not wait."""
         revision = self._context.view.revision
-        return (await self._ask_again(self._writes, writes, (outcomes, False), revision, WAIT_S))[0]
+        return (await self._ask_again(self._write_batch, writes, (outcomes, False), revision, WAIT_S))[0]
 
     async def edit(self, write: Write) -> list[Effect] | Duplicate | Ruling:
         """One write, which raises unless it is accepted."""
@@ -185,17 +182,31 @@ class Homes:
         return await self._scatter(asks, map(itemgetter(1), asks), self._look_up)
 
     async def _submit(self, life: str, writes: list[Write] | Run) -> Outcomes:
+        """A step at a time. No write passes one that may be sent again, which would put a source out of order."""
         # A home may have to wait for another node's lease to run out before its keys can be confirmed.
         timeout_s = 2 * self._context.settings.lease_s + WAIT_S
+        outcomes: list[Outcome] = []
+        rest = None
+        self._writes_in_flight += len(writes)
         try:
-            return await self._context.peers.call(life, Submit(writes), timeout_s)
+            for step in steps(costs_of(writes)):
+                while len(outcomes) < step.stop and None not in outcomes:
+                    some = (
+                        writes if step.stop - len(outcomes) == len(writes) else list(writes)[len(outcomes) : step.stop]
+                    )
+                    reply = await self._context.peers.call(life, Submit(some), timeout_s)
+                    if isinstance(reply, Records):
+                        return reply
+                    outcomes += reply
         except Refused:
-            return []
+            pass
         except Failure as failure:
-            declined = Declined(failure.reason, str(failure))
+            rest = Declined(failure.reason, str(failure))
         except Unreachable as error:
-            declined = Declined(Reason.OUTCOME_UNKNOWN, f"{error}; it may have counted, so retry with its event id")
-        return [declined] * len(writes)
+            rest = Declined(Reason.OUTCOME_UNKNOWN, f"{error}; it may have counted, so retry with its event id")
+        finally:
+            self._writes_in_flight -= len(writes)
+        return outcomes + [rest] * (len(writes) - len(outcomes))
 
     async def _look_up(self, life: str, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
         found = await self._context.peers.attempt(life, Lookup(asks))

@@ -8,6 +8,7 @@ from typing import Any, cast
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.boards import Board
 from rankband_core.calls import NO_BOARD, Declined, Duplicate, Outcome, Ruling
+from rankband_core.costs import STEP_COST, give_way
 from rankband_core.errors import Reason
 from rankband_core.formats import Effect, Write
 from rankband_core.names import is_ladder, ladder_parts, period_of
@@ -19,7 +20,7 @@ from rankband_router.submissions import Packed
 _NO_HOME = Declined(Reason.NOT_READY, str(home_not_ready()))
 
 
-def write_results(
+async def write_results(
     results: Sequence[api.SubmitResult],
     packed: Packed,
     outcomes: Iterable[Outcome],
@@ -28,7 +29,7 @@ def write_results(
     with_rank: bool,
 ) -> tuple[dict[int, Declined], dict[str, list[Sequence[Any]]]]:
     """Gives those that failed, by index; and by ladder the standings to fill in, or None, followed by `Moves`."""
-    board_id, board = "", None
+    board_id, board, cost = "", None, 0
     moves: defaultdict[str, list[tuple[object, ...]]] = defaultdict(list)
     failures: dict[int, Declined] = {}
     for n, write, effects, result in zip(count(), cast(Iterable[Write], packed), outcomes, results):
@@ -59,6 +60,9 @@ def write_results(
             effects, moved = fed, [effect for effect in effects[len(fed) :] if is_ladder(effect[0])]
         if (missed or len(effects) < len(write.ladders)) and not duplicate:
             result.missed_periods.extend([*missed.get(id(write), ()), *_skipped(write, effects)])
+        if (cost := cost + len(effects)) > STEP_COST:
+            cost = 0
+            await give_way()
         if not effects:
             continue
         write_score(result, layout := board.columns, effects[0][2])

@@ -1,7 +1,7 @@
 """The ranks that a request's writes led to, and those they came from."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
 from operator import not_
@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.boards import Board
+from rankband_core.costs import give_way, steps
 from rankband_core.errors import Failure, Unreachable
 from rankband_core.names import board_of
 from rankband_core.spots import Ask
@@ -19,7 +20,9 @@ from rankband_router.places import Places, Ranking
 
 # What accepted writes did to one ladder, as columns: the player, their record before and after, and whether that was
 # earlier.
-Moves = Iterable[Sequence[Any]]
+Moves = Sequence[Sequence[Any]]
+# Asking about a ladder at all costs as much as so many of its entries.
+_LADDER_COST = 8
 
 
 class Standings(Struct, gc=False):
@@ -98,15 +101,23 @@ class _Shifts:
         return Standings(self._target, places, ranks, previous_ranks, totals, exact)
 
 
-async def find_standings(moves: Mapping[str, Moves], boards: Mapping[str, Board], places: Places) -> list[Standings]:
-    ladders = [_Shifts(target_named(boards[board_of(name)], name), own) for name, own in moves.items()]
-    asks = [shifts.ask for shifts in ladders]
-    rankings: Sequence[Ranking | None]
-    try:
-        rankings = await places.of(asks, api.PRECISION_UNSPECIFIED, optional=True)
-    except (Failure, Unreachable):  # The writes have counted, so their callers must not be told to send them again.
-        rankings = [None] * len(asks)
-    return list(map(_Shifts.standings, ladders, rankings))
+async def find_standings(
+    moves: Mapping[str, Moves], boards: Mapping[str, Board], places: Places
+) -> AsyncIterator[Standings]:
+    """A step's worth of ladders at a time."""
+    names = list(moves)
+    for step in steps([_LADDER_COST + len(own[0]) for own in moves.values()]):
+        if step.start:
+            await give_way()
+        ladders = [_Shifts(target_named(boards[board_of(name)], name), moves[name]) for name in names[step]]
+        asks = [shifts.ask for shifts in ladders]
+        rankings: Sequence[Ranking | None]
+        try:
+            rankings = await places.of(asks, api.PRECISION_UNSPECIFIED, optional=True)
+        except (Failure, Unreachable):  # The writes have counted, so their callers must not be told to send them again.
+            rankings = [None] * len(asks)
+        for shifts, ranking in zip(ladders, rankings, strict=True):
+            yield shifts.standings(ranking)
 
 
 @lru_cache(maxsize=1 << 14)

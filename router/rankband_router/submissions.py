@@ -1,5 +1,6 @@
 """Checks submissions and packs them as writes."""
 
+import math
 from collections.abc import Sequence
 from operator import lt
 from typing import Any
@@ -12,7 +13,8 @@ from rankband_core import limits
 from rankband_core.calls import Declined
 from rankband_core.clock import TOLERANCE_US
 from rankband_core.context import Context
-from rankband_core.errors import Failure, invalid
+from rankband_core.costs import STEP_COST, cost_of, costs_of, give_way
+from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.formats import Action, Run, Write, refusal
 from rankband_core.ingests import read_through_us
 from rankband_core.keys import pack_time, pack_times
@@ -31,6 +33,10 @@ _NO_SPAN = Span(0, 0, (), ())
 _PLAIN_FIELDS = ("board", "player", "score", "time_us", "event_id", "metadata", "position")
 _PLAIN = Columns(api.SubmitScoresRequest, "submissions", *_PLAIN_FIELDS, often_zero="score")
 _BYTES_MAX = (limits.PLAYER_BYTES_MAX, limits.EVENT_ID_BYTES_MAX, limits.METADATA_BYTES_MAX)
+_TOO_COSTLY = (
+    f"submissions: a batch writes at most {limits.BATCH_ENTRIES_MAX:,} ladder entries, where each counts once more for "
+    f"every {limits.METADATA_BYTES_AN_ENTRY} bytes of its metadata; nothing was done, so send it in parts"
+)
 
 
 class Stamps:
@@ -83,9 +89,13 @@ class Packer:
         self._board_name: str | None = None
         self._spans: dict[str, Span] = {}  # the last of each board
 
-    def pack_request(self, request: api.SubmitScoresRequest) -> Packed:
+    async def pack_request(self, request: api.SubmitScoresRequest, cost_max: float = math.inf) -> Packed:
+        """Raises, with no room held, if the writes would cost more than `cost_max`."""
         columns = _PLAIN.of(request)
-        return (columns and self._pack_alike(request.submissions[0], columns)) or self.pack_all(request.submissions)
+        run = columns and self._pack_alike(request.submissions[0], columns)
+        if run and sum(costs_of(run)) <= cost_max:
+            return run
+        return await self.pack_all(request.submissions, cost_max)
 
     def _pack_alike(self, first: api.Submission, columns: dict[str, list[Any]]) -> Run | None:
         """Packs the first, and copies it for the rest. None if any could be refused, or feed other ladders."""
@@ -116,12 +126,23 @@ class Packer:
             positions,
         )
 
-    def pack_all(self, submissions: Sequence[api.Submission]) -> list[Write | Declined]:
+    async def pack_all(
+        self, submissions: Sequence[api.Submission], cost_max: float = math.inf
+    ) -> list[Write | Declined]:
+        try:
+            return await self._pack_each(submissions, cost_max)
+        except BaseException:
+            self._room.release(self.held)
+            raise
+
+    async def _pack_each(self, submissions: Sequence[api.Submission], cost_max: float) -> list[Write | Declined]:
         packed: list[Write | Declined] = []
+        cost, step_end = 0, STEP_COST
         for stamp_us, submission in enumerate(submissions, self._now_us):
             in_turn = submission.position > self._position
             try:
-                packed.append(self.pack(submission, stamp_us))
+                packed.append(write := self.pack(submission, stamp_us))
+                cost += cost_of(write)
             except Failure as failure:
                 self.declined = True
                 packed.append(Declined(failure.reason, str(failure)))
@@ -130,6 +151,11 @@ class Packer:
                     return packed + packed[-1:] * (len(submissions) - len(packed))
                 if self._source and in_turn and submission.board == self._board_name:
                     self._note_refusal(len(packed) - 1, submission, failure)
+            if cost > cost_max:
+                raise Failure(Reason.LIMIT_REACHED, _TOO_COSTLY)
+            if cost >= step_end:
+                step_end = cost + STEP_COST
+                await give_way()
         return packed
 
     def _note_refusal(self, index: int, submission: api.Submission, failure: Failure) -> None:

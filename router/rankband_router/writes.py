@@ -8,6 +8,7 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.auth.caller import current_caller
+from rankband_core.boards import Board
 from rankband_core.calls import Declined, Outcome, Outcomes
 from rankband_core.context import Context
 from rankband_core.errors import Failure
@@ -67,7 +68,9 @@ class Writes:
         if not hurried:
             await self._targets.learn_of({submission.board for submission in submissions})
         packer = self._packer(len(requests), requests[0][1])
-        packed = _pack(packer, api.SubmitScoresRequest(submissions=submissions), [caller for _, caller in requests])
+        packed = await _pack(
+            packer, api.SubmitScoresRequest(submissions=submissions), [caller for _, caller in requests]
+        )
         outcomes = await self._send(packer, packed, 0 if hurried else WAIT_S)
         if rows := await self._rows(packed, outcomes, with_rank):
             return [encoded(api.SubmitScoreResponse, row) for row in rows]
@@ -102,12 +105,12 @@ class Writes:
         await self._signatures.verify(request.submissions)
         caller = current_caller().subject
         packer = self._packer(size, caller, request.source, only, request.replace)
-        packed = packer.pack_request(request)
+        packed = await packer.pack_request(request, limits.BATCH_ENTRIES_MAX)
         if packer.declined:
             self._room.release(packer.held)
             await self._targets.learn_of({submission.board for submission in request.submissions})
             packer = self._packer(size, caller, request.source, only, request.replace)
-            packed = packer.pack_request(request)
+            packed = await packer.pack_request(request, limits.BATCH_ENTRIES_MAX)
         outcomes = await self._send(packer, packed, WAIT_S)
         return (await self._replies([size], packer, packed, outcomes, request.with_rank))[0]
 
@@ -121,7 +124,7 @@ class Writes:
         together, packer = api.SubmitScoresRequest(), self._packer(sum(sizes), callers[0] if callers else "")
         for request, _ in requests:
             together.MergeFrom(request)
-        packed, spans = _pack(packer, together, callers), _spans(sizes)
+        packed, spans = await _pack(packer, together, callers), _spans(sizes)
         if packer.held:  # A new ladder's room is held until all of a call's writes have their outcomes.
             self._room.release(packer.held)
             return [None] * len(requests)
@@ -193,33 +196,39 @@ class Writes:
         self, results: list[api.SubmitResult], packer: Packer, packed: Packed, outcomes: Outcomes, with_rank: bool
     ) -> dict[int, Declined]:
         """Fills in the results, but for those that failed, which it gives by index."""
-        boards = self._view.boards_by_id
-        failures, wanted = write_results(results, packed, outcomes, packer.missed, boards, with_rank)
+        boards = self._boards(packed)
+        failures, wanted = await write_results(results, packed, outcomes, packer.missed, boards, with_rank)
         if moves := {ladder: columns[1:] for ladder, columns in wanted.items()}:
-            for standings in await find_standings(moves, boards, self._places):
+            async for standings in find_standings(moves, boards, self._places):
                 standings.write(wanted[standings.target.name][0])
         return failures
+
+    def _boards(self, packed: Packed) -> dict[str, Board]:
+        """A copy, since a board may be deleted between the steps of a reply."""
+        ids, known = {one.board for one in packed if isinstance(one, Write)}, self._view.boards_by_id
+        return {board_id: known[board_id] for board_id in ids if board_id in known}
 
     async def _rows(self, packed: Packed, outcomes: Outcomes, with_rank: bool) -> list[bytes] | None:
         """The results, encoded, if they are a large run's."""
         if not (isinstance(packed, Run) and isinstance(outcomes, Records)):
             return None
-        boards, columns = self._view.boards_by_id, zip(outcomes.befores, outcomes.afters, strict=True)
+        boards, columns = self._boards([packed.like]), zip(outcomes.befores, outcomes.afters, strict=True)
         if not ((board := boards.get(packed.like.board)) and suits(board, len(packed))):
             return None
         moves = dict(zip(outcomes.ladders, [(packed.players, *records, ()) for records in columns], strict=True))
-        return result_rows(board, outcomes, await find_standings(moves, boards, self._places) if with_rank else ())
+        standings = [one async for one in find_standings(moves, boards, self._places)] if with_rank else ()
+        return result_rows(board, outcomes, standings)
 
 
 def _spans(sizes: list[int]) -> list[slice]:
     return list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
 
 
-def _pack(packer: Packer, together: api.SubmitScoresRequest, callers: list[str]) -> Packed:
+async def _pack(packer: Packer, together: api.SubmitScoresRequest, callers: list[str]) -> Packed:
     """Each write is journaled under its own caller, and a run has only one."""
     if len(set(callers)) <= 1:
-        return packer.pack_request(together)
-    packed = packer.pack_all(together.submissions)
+        return await packer.pack_request(together)
+    packed = await packer.pack_all(together.submissions)
     for write, caller in zip(packed, callers, strict=True):
         if isinstance(write, Write):
             write.caller = caller

@@ -49,7 +49,7 @@ class Home:
         [outcomes], entry, _ = decide([writes], slots, self.view)
         entry.time_us = NOON_US
         apply(entry, b"", slots)
-        return outcomes
+        return outcomes + (self.commit(*writes[len(outcomes) :]) if len(outcomes) < len(writes) else [])
 
     def rule(self, *args, **kwargs):
         """The rule that holds this submission, or None."""

@@ -11,9 +11,10 @@ from functools import cache
 from urllib.parse import urlsplit
 
 import grpc
+import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from rankband import Client, ladder, submission
+from rankband import Client, RankbandError, ladder, submission
 from rankband.errors import from_rpc
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
@@ -26,13 +27,16 @@ from tests.harness.web import fetch
 OTHER = "other"
 GROWTH_MAX_MB = 400
 _USUAL_FILES_MAX = 1024
+_LONG_S = 120
+_WINDOWS = ["all", "daily", "weekly", "monthly", "season"]
+_METADATA = "m" * limits.METADATA_BYTES_MAX
 _KEYS = [Ed25519PrivateKey.generate() for _ in range(limits.VERIFY_KEYS_MAX)]
 
 
 @contextlib.contextmanager
-def service(folder):
+def service(folder, *flags):
     """`rankband up`, started with a shell's usual limit on open files, and a client."""
-    up = Up(folder)
+    up = Up(folder, *flags)
     up.command_prefix = ["/bin/sh", "-c", f'ulimit -S -n {_USUAL_FILES_MAX} && exec "$@"', "sh"]
     with up, Client(up.address, token="") as client:
         client.create_board(OTHER)
@@ -138,4 +142,58 @@ def sign(up, client):
     assert fates["OK"] == total() - before > 0 and fates.keys() <= {"OK", "OVERLOADED"}, fates
 
 
-HOGS = {"gzip": inflate, "unread": never_read, "silent": stay_silent, "signed": sign}
+def change_clans(up, client):
+    """10,000 players moved between 1,000 exclusive clans in one batch"""
+    client.create_board("clans", operator="add", exclusive=["clan"], no_global=True, exist_ok=True)
+    for shift in (0, 1):
+        items = [submission("clans", f"p{n}", 1, segments=[f"clan:{(n + shift) % 1_000}"]) for n in range(10_000)]
+        results = client.submit_many(items, with_rank=True, timeout_s=_LONG_S)
+        assert len({result.score for result in results}) == 1
+    assert {entry.player for entry in client.entries("clans", segment="clan:1")} == {
+        f"p{n}" for n in range(0, 10_000, 1_000)
+    }
+
+
+def _widest(client, players, **event):
+    """Scores that each feed 85 ladders."""
+    client.create_board("widest", operator="add", windows=_WINDOWS, exist_ok=True)
+    segments = [f"tag:{n}" for n in range(limits.SUBMISSION_SEGMENTS_MAX)]
+    return [submission("widest", player, 1, segments=segments, **event) for player in players]
+
+
+def _points(client):
+    return sum(entry.score for entry in client.entries("widest", segment="tag:7"))
+
+
+def write_widely(up, client):
+    """10,000 scores with 16 segments, five windows and 1 KiB of metadata"""
+    # Few players, since the records of 10,000 would rightly take a gigabyte.
+    items, before = _widest(client, [f"p{n % 100}" for n in range(10_000)], metadata=_METADATA), _points(client)
+    with pytest.raises(RankbandError, match="ladder entries") as refusal:
+        client.call(api.SubmitScoresRequest(submissions=items), api.SubmitScoresResponse, timeout_s=_LONG_S)
+    assert (refusal.value.reason, _points(client)) == ("LIMIT_REACHED", before)
+    client.submit_many(items[:600], timeout_s=_LONG_S)
+    assert _points(client) == before + 600
+
+
+def meet_large_records(up, client):
+    """a batch of small scores, with ranks, whose records before and after come to 400 MB"""
+    players = [f"p{n % 100}" for n in range(2_300)]
+    client.submit_many(_widest(client, players[:100], metadata=_METADATA), timeout_s=_LONG_S)
+    # Adding nothing leaves each record as it is, so the homes' replies hold it twice.
+    items = _widest(client, players)
+    for item in items:
+        item.score = 0
+    results = client.submit_many(items, with_rank=True, timeout_s=_LONG_S)
+    assert {sum(standing.rank > 0 for standing in result.standings) for result in results} == {85}
+
+
+HOGS = {
+    "gzip": inflate,
+    "unread": never_read,
+    "silent": stay_silent,
+    "signed": sign,
+    "clans": change_clans,
+    "wide": write_widely,
+    "records": meet_large_records,
+}

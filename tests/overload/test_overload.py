@@ -103,3 +103,8 @@ def test_a_caller_who_asks_too_much_takes_little_memory_and_fails_no_other(tmp_p
             hogs.HOGS[name](up, client)
         assert max(memory_mb) - memory_mb[0] < hogs.GROWTH_MAX_MB
         assert not hogs.trouble(up)
+
+
+def test_a_batch_is_acknowledged_in_a_cluster_whatever_the_size_of_its_records(tmp_path):
+    with hogs.service(tmp_path, "--cluster") as (up, client):
+        hogs.meet_large_records(up, client)

@@ -90,5 +90,6 @@ async def test_a_full_cluster_takes_no_new_ladder_and_nothing_passes_it_in_a_sou
         Submission(board="b", player="ann", time_us=day * DAY_US, position=position if source else 0)
         for position, day in enumerate([0, 1, 2, 0], 1)
     ]
-    packed = Packer(context.view, Targets(context), Room(context.view), 9 * DAY_US, "local", source).pack_all(items)
+    packer = Packer(context.view, Targets(context), Room(context.view), 9 * DAY_US, "local", source)
+    packed = await packer.pack_all(items)
     assert [isinstance(write, Write) for write in packed] == taken

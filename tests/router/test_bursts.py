@@ -6,6 +6,7 @@ from functools import wraps
 from itertools import starmap
 
 import pytest
+from msgspec import Raw
 
 from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import leaderboard_pb2 as api
@@ -13,6 +14,7 @@ from rankband_core import limits
 from rankband_core.auth.caller import CALLER, Caller, Scope
 from rankband_core.calls import Submit
 from rankband_core.errors import Damaged, Failure, Reason, Refused, as_failure
+from rankband_core.wire import frames
 from rankband_core.workload import Workload
 from rankband_router.bursts import Bursts
 from rankband_router.homes import Homes
@@ -70,12 +72,17 @@ def watch_submits(stage, monkeypatch, refuse_once=None):
     network, sent, refusals = stage.cluster.network, [], [refuse_once]
     usual = network.send
 
-    def send(sender, address, envelope):
-        if isinstance(envelope.call, Submit):
-            if address in refusals:
-                raise Refused(f"nothing listens at {refusals.pop()}")
-            sent.extend(envelope.call.writes)
-        return usual(sender, address, envelope)
+    async def send(sender, address, envelope):
+        if not isinstance(envelope.call, Submit):
+            return await usual(sender, address, envelope)
+        if address in refusals:
+            raise Refused(f"nothing listens at {refusals.pop()}")
+        reply = await usual(sender, address, envelope)
+        # A home leaves alone what it does not answer.
+        sent.extend(
+            write for write, _ in zip(envelope.call.writes, frames.decode_reply(Raw(reply), Submit), strict=False)
+        )
+        return reply
 
     monkeypatch.setattr(network, "send", send)
     return sent

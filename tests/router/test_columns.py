@@ -63,15 +63,15 @@ def test_a_plain_batch_counts_and_fails_as_its_items_would(client, new_board):
 
 
 @pytest.mark.parametrize("before_midnight", [1, 7, 8])
-def test_a_day_may_end_within_a_batch(before_midnight):
+async def test_a_day_may_end_within_a_batch(before_midnight):
     definition = completed(pb.Board(name="b", windows=[pb.WINDOW_DAILY], columns=[{}, {}]), 0)
     board = Board(BoardVersion("0" * 12, 1, 7, definition.SerializeToString()))
     view, targets = ShardMap(MemoryRegistry()), SimpleNamespace(known_board=lambda name: board)
     items = [{"board": "b", "player": f"p{n}", "score": n - 3, "metadata": f"m{n}", "position": n} for n in range(1, 9)]
     request, now_us = api.SubmitScoresRequest(submissions=items), 86_400 * 10**6 - before_midnight
     one, other = (Packer(view, targets, Room(view), now_us, "game", "file") for _ in range(2))
-    writes = list(one.pack_request(request))
-    assert (writes, one.held) == (other.pack_all(request.submissions), other.held)
+    writes = list(await one.pack_request(request))
+    assert (writes, one.held) == (await other.pack_all(request.submissions), other.held)
     assert ["1970-01-01" in write.ladders[0] for write in writes] == [n < before_midnight for n in range(8)]
 
 
@@ -80,14 +80,14 @@ DAY_US = 86_400 * 10**6
 
 @pytest.mark.parametrize("odd_us", [DAY_US, 0, DAY_US - 1, 2 * DAY_US, 3 * DAY_US, -(2**63), 2**63 - 1])
 @pytest.mark.parametrize("at", [0, 5])
-def test_a_batch_with_times_is_a_run_only_within_one_period(odd_us, at):
+async def test_a_batch_with_times_is_a_run_only_within_one_period(odd_us, at):
     definition = completed(pb.Board(name="b", windows=[pb.WINDOW_DAILY]), 0)
     board = Board(BoardVersion("0" * 12, 1, 7, definition.SerializeToString()))
     view, targets = ShardMap(MemoryRegistry()), SimpleNamespace(known_board=lambda name: board)
     items = [{"board": "b", "player": f"p{n}", "time_us": odd_us if n == at else DAY_US + 99 - n} for n in range(8)]
     request = api.SubmitScoresRequest(submissions=items)
     one, other = (Packer(view, targets, Room(view), 2 * DAY_US - 1, "game") for _ in range(2))
-    packed = one.pack_request(request)
+    packed = await one.pack_request(request)
     assert isinstance(packed, Run) == (odd_us == DAY_US)
-    assert list(packed) == other.pack_all(request.submissions)
+    assert list(packed) == await other.pack_all(request.submissions)
     assert (one.held, list(one.missed.values())) == (other.held, list(other.missed.values()))

@@ -1,5 +1,6 @@
 """A large run's results are encoded with NumPy, and must be what they would be one by one."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -44,7 +45,7 @@ def test_results_are_the_same_either_way(moves, order):
     for with_rank in (False, True):
         reply = api.SubmitScoresResponse(results=[{}] * len(moves))
         writes = [SimpleNamespace(board=board.id, ladders=records.ladders, player=b"p")] * len(moves)
-        _, wanted = write_results(reply.results, writes, records, {}, {board.id: board}, with_rank)
+        _, wanted = asyncio.run(write_results(reply.results, writes, records, {}, {board.id: board}, with_rank))
         for found, columns in zip(standings, wanted.values(), strict=False):
             found.write(columns[0])
         rows = result_rows(board, records, standings if with_rank else ())

@@ -19,6 +19,7 @@ from rankband.v1.leaderboard_pb2 import Submission
 from rankband_core.calls import Declined, Duplicate, Outcome, Ruling
 from rankband_core.catalog import join
 from rankband_core.context import Context, persist, why_it_ended
+from rankband_core.costs import STEP_COST, costs_of
 from rankband_core.errors import Failure, Misconfigured, Reason, Unreachable
 from rankband_core.formats import Write
 from rankband_core.names import NAME
@@ -148,6 +149,7 @@ class Ingester:
         tasks: asyncio.TaskGroup,
     ) -> None:
         decoder = Events(topics)
+        in_steps: asyncio.Task[list[Outcome]] | None = None
         while True:
             records, offsets = await reader.read()
             # A record names its topic but not that topic's id. Kafka answers while the batch is decoded.
@@ -161,7 +163,10 @@ class Ingester:
             await checked
             writes, failures, held = await persist(partial(self._pack, events, room), "check events")
             chain(events, writes)
+            if in_steps:  # This batch would overtake its later steps, and be refused as out of turn.
+                await in_steps
             sent = tasks.create_task(self._write(writes))
+            in_steps = sent if sum(costs_of(writes)) > STEP_COST else None
             await waiting.put(_Batch(records, offsets, notes, events, writes, failures, held, sent))
 
     async def _pack(

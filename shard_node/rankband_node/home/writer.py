@@ -2,12 +2,15 @@
 
 import asyncio
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import chain, islice
+from itertools import zip_longest
+from typing import NamedTuple
 
 from rankband_core import formats
-from rankband_core.calls import Declined, Outcome, Outcomes
+from rankband_core.calls import Declined, Outcomes
 from rankband_core.context import Context, persist
+from rankband_core.costs import costs_of
 from rankband_core.errors import Failure, Reason, Unreachable
 from rankband_core.formats import Change, Entry, Erasure, Run, Write, refusal
 from rankband_core.names import pointer
@@ -23,12 +26,17 @@ _Writes = list[Write] | Run
 ENTRY_BYTES_MAX = 1 << 20
 # One write may pass ENTRY_BYTES_MAX, as it cannot be split, but not what Cassandra takes in a mutation.
 _WRITE_BYTES_MAX = 8 << 20
-_BATCH_WRITES_MAX = 4_000
 # Taking only part of a backlog keeps callers out of step, so that Redis and this loop are busy at the same time.
-_ENOUGH_WRITES = 600
-_QUEUED_WRITES_MAX = 200_000
+_ENOUGH_COST_MIN, _ENOUGH_COST_MAX = 600, 2_000
+_QUEUED_COST_MAX = 200_000
 _QUEUED_KEYS_MAX = 200_000
 _TOO_LARGE = Declined(Reason.LIMIT_REACHED, "ladder: too many records for one change; name a window or a segment")
+
+
+class _Call(NamedTuple):
+    writes: _Writes
+    cost: int
+    decided: asyncio.Future[Outcomes]
 
 
 class Writer:
@@ -50,9 +58,8 @@ class Writer:
         self._slots = slots
         self._courier = courier
         self._on_append = on_append
-        self._calls: list[tuple[_Writes, asyncio.Future[Outcomes]]] = []
-        self._queued = 0
-        self._last_entry_bytes = 0
+        self._calls: deque[_Call] = deque()
+        self._queued_cost = 0
         self._wake = asyncio.Event()
         self._store_trouble = ""
 
@@ -66,11 +73,11 @@ class Writer:
     async def submit(self, writes: _Writes) -> Outcomes:
         if trouble := self.trouble:
             raise Failure(Reason.NOT_READY, trouble)
-        if self._queued >= _QUEUED_WRITES_MAX:
+        if self._queued_cost >= _QUEUED_COST_MAX:
             raise Failure(Reason.OVERLOADED, "too many writes are waiting; send them again in a moment")
         decided: asyncio.Future[Outcomes] = asyncio.get_running_loop().create_future()
-        self._calls.append((writes, decided))
-        self._queued += len(writes)
+        self._calls.append(call := _Call(writes, sum(costs_of(writes)), decided))
+        self._queued_cost += call.cost
         self._wake.set()
         outcomes = await decided
         # Duplicates and writes that change nothing wait too: their callers must read what they are told.
@@ -82,43 +89,43 @@ class Writer:
             await self._wake.wait()
             await self._courier.room(_QUEUED_KEYS_MAX)
             async with self.between_batches:
-                calls = self._take_calls(min(max(_ENOUGH_WRITES, self._queued // 4), _BATCH_WRITES_MAX // 2))
-                answers = await self._commit_all([call for call, _ in calls])
-            for (_, decided), outcomes in zip(calls, answers, strict=True):
-                if not decided.cancelled():
-                    decided.set_result(outcomes)
+                calls = self._take_calls(min(max(_ENOUGH_COST_MIN, self._queued_cost // 4), _ENOUGH_COST_MAX))
+                answers = await self._commit_first([call.writes for call in calls])
+            for call, outcomes in reversed(list(zip_longest(calls, answers))):
+                if not outcomes:
+                    self._calls.appendleft(call)
+                    self._queued_cost += call.cost
+                    self._wake.set()
+            for call, outcomes in zip(calls, answers, strict=False):
+                if outcomes and not call.decided.cancelled():
+                    call.decided.set_result(outcomes)
+            if self._calls:  # A batch of duplicates has awaited nothing.
+                await asyncio.sleep(0)
 
-    def _take_calls(self, enough: float = math.inf) -> list[tuple[_Writes, asyncio.Future[Outcomes]]]:
-        """The oldest calls, whole, until they have enough writes."""
-        count = writes = 0
-        while count < len(self._calls) and writes < enough:
-            writes += len(self._calls[count][0])
-            count += 1
-        calls, self._calls, self._queued = self._calls[:count], self._calls[count:], self._queued - writes
+    def _take_calls(self, enough: float = math.inf) -> list[_Call]:
+        """The oldest calls, until they cost enough."""
+        calls = []
+        while self._calls and enough > 0:
+            calls.append(call := self._calls.popleft())
+            self._queued_cost -= call.cost
+            enough -= call.cost
         if not self._calls:
             self._wake.clear()
-        return [call for call in calls if not call[1].cancelled()]
+        return [call for call in calls if not call.decided.cancelled()]
 
-    async def _commit_all(self, calls: list[_Writes]) -> list[Outcomes]:
-        """As one entry if they fit, and otherwise as several, in order."""
-        count = sum(map(len, calls))
-        if count <= _BATCH_WRITES_MAX and (answers := await self._commit(calls)) is not None:
-            return answers
-        writes, outcomes = list(chain.from_iterable(calls)), list[Outcome]()
-        count = min(count - count // 2, _BATCH_WRITES_MAX)
-        while some := writes[len(outcomes) : len(outcomes) + count]:
-            if answers := await self._commit([some]):
-                outcomes += answers[0]
-                if self._last_entry_bytes < ENTRY_BYTES_MAX // 4:
-                    count = min(2 * count, _BATCH_WRITES_MAX)
-            elif len(some) > 1:
-                count = len(some) // 2
-            elif some[0].source:
-                writes[len(outcomes)] = refusal(some[0], _TOO_LARGE.reason)
+    async def _commit_first(self, calls: list[_Writes]) -> list[Outcomes]:
+        """Commits as many of the writes as fit in one entry, and gives their outcomes."""
+        while (answers := await self._commit(calls)) is None:
+            writes = list(calls[0])
+            if len(calls) > 1:
+                calls = calls[: len(calls) // 2]
+            elif len(writes) > 1:
+                calls = [writes[: len(writes) // 2]]
+            elif writes[0].source:
+                calls = [[refusal(writes[0], _TOO_LARGE.reason)]]
             else:
-                outcomes.append(_TOO_LARGE)
-        rest = iter(outcomes)
-        return [list(islice(rest, len(call))) for call in calls]
+                return [[_TOO_LARGE]]
+        return answers
 
     async def _commit(self, calls: list[_Writes]) -> list[Outcomes] | None:
         """None, with nothing done, if they do not fit in an entry."""
@@ -127,7 +134,6 @@ class Writer:
         data, size = formats.encode(entry), sum(map(len, calls))
         if len(data) > (_WRITE_BYTES_MAX if size == 1 else ENTRY_BYTES_MAX):
             return None
-        self._last_entry_bytes = len(data)
         clock, meters = self._context.clock, self._context.meters
         if counts := bool(entry.runs or entry.changes or entry.passes):
             began_s = clock.elapsed_s()
@@ -166,7 +172,7 @@ class Writer:
             await self._context.store.append(self._journal, self.position + 1, data)
         except Unreachable as error:
             self._store_trouble = f"the store takes no writes ({error}); send this again later"
-            for _, decided in self._take_calls():
-                decided.set_exception(Failure(Reason.NOT_READY, self._store_trouble))
+            for call in self._take_calls():
+                call.decided.set_exception(Failure(Reason.NOT_READY, self._store_trouble))
             raise
         self._store_trouble = ""

@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 from zlib import crc32
 
 from rankband_core import limits
 from rankband_core.boards import Board
-from rankband_core.calls import ID_REUSED, NO_BOARD, Declined, Duplicate, Outcome, Outcomes
+from rankband_core.calls import ID_REUSED, NO_BOARD, Declined, Duplicate, Outcome, Outcomes, Ruling
+from rankband_core.costs import STEP_COST
 from rankband_core.errors import Reason
 from rankband_core.formats import Action, Change, Effect, Entry, Run, Write
-from rankband_core.names import DISPLAY_NAMES, HEADS, membership_table, period_of
+from rankband_core.names import DISPLAY_NAMES, HEADS, held_table, membership_table, period_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.memberships import exclusive_segments, followed, place
 from rankband_node.rules.operators import combine, edit
@@ -25,6 +26,9 @@ from rankband_node.state.slot import Slot
 
 _DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
 _BOARDLESS = (Action.RENAME, Action.HIDE, Action.UNHIDE)
+# Looking at this many tables or values takes about as long as deciding one ladder entry.
+_LOOKS_AN_ENTRY = 16
+_PLACING_COST = 4  # of a ladder entry that depends on a membership
 _NOT_RANKED = Declined(Reason.PLAYER_NOT_RANKED, "player: has no score in this ladder")
 _OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
 _CLOSED = Declined(Reason.PERIOD_CLOSED, "time_us: every period that it falls in has closed")
@@ -37,7 +41,10 @@ _JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it a
 def decide(
     calls: Sequence[list[Write] | Run], slots: Sequence[Slot | None], view: ShardMap
 ) -> tuple[list[Outcomes], Entry, list[Group]]:
-    """The outcomes of each call; an entry to journal, which lacks its time and what is confirmed; its runs' players."""
+    """The outcomes of each call; an entry to journal, which lacks its time and what is confirmed; its runs' players.
+
+    What a write costs can depend on its slot. Once that comes to a step's work, the rest get no outcome.
+    """
     batch = _Batch(view, view.periods)
     sources = Sources(batch.decide, batch.duplicate)
     # Calls that wait together have no order, so runs may go first.
@@ -53,7 +60,7 @@ def decide(
             (sources if write.source else batch).decide(slot, write)
             if (slot := slots[crc32(write.player) & 255])
             else None
-            for write in writes
+            for write in takewhile(lambda _: batch.extra_cost < STEP_COST, writes)
         ]
 
     outcomes = [run[0].records if run else one_by_one(call) for call, run in zip(calls, runs, strict=True)]
@@ -69,6 +76,7 @@ def decide_with(
     batch = _Batch(view, shut)
     for table, value in values.items():
         batch.values[table][write.player] = value
+        batch.written[write.player][table] = None
     return batch.decide(slot, write), next(iter(batch.changes), None)
 
 
@@ -82,6 +90,9 @@ class _Batch:
 
     def __init__(self, view: ShardMap, shut: Container[str]) -> None:
         self.changes: list[Change] = []
+        self.extra_cost = 0  # beyond the ladders that the writes name
+        self.written: defaultdict[bytes, dict[str, None]] = defaultdict(dict)  # tables by player: see `_tables_of`
+        self._indexed = 0  # changes
         self._view = view
         self._hiding = False  # whether the batch has hidden or restored anyone
         self._boards = view.boards_by_id
@@ -140,8 +151,16 @@ class _Batch:
     def _refereed(self, slot: Slot, board: Board | None, write: Write) -> Decision | Declined:
         self._hiding |= board is None
         value = partial(self._value, slot, player=write.player)
-        referee = Referee(self._view, slot, value, lambda: {**slot.tables, **self.values})
-        return referee.decide(board, write, self._effects, partial(effects_of, view=self._view, shut=self._shut))
+        referee = Referee(self._view, slot, value, partial(self._tables_of, slot, write.player))
+        decision = referee.decide(board, write, self._effects, partial(effects_of, view=self._view, shut=self._shut))
+        if board is None or slot.hides(write.player):
+            self.extra_cost += len(slot.tables) // 2
+        if board and (isinstance(decision, Declined) or isinstance(decision.outcome, Ruling)):
+            # The player's quarantine is read whole, and the slot's is measured.
+            if quarantine := slot.tables.get(table := held_table(board.id)):
+                self.extra_cost += len(quarantine) // _LOOKS_AN_ENTRY
+            self.extra_cost += len(value(table)) // limits.METADATA_BYTES_AN_ENTRY
+        return decision
 
     def _effects(self, slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
         ladders = self._open(write.ladders) if self._shut else write.ladders
@@ -178,6 +197,7 @@ class _Batch:
         placing = place(write, ladders, board, value, partial(self._ladders_with, slot, write.player))
         if not placing.ladders:
             return _IN_NO_SEGMENT
+        self.extra_cost += _PLACING_COST * (len(placing.ladders) + len(placing.moves))
         carried = {new: value(old) for old, new in placing.moves.items()}
         fed = [
             (ladder, value(ladder), combine(board.columns, carried.pop(ladder, b"") or value(ladder), write))
@@ -204,10 +224,19 @@ class _Batch:
         value = self.values[table].get(player)
         return slot.value(table, player) if value is None else value
 
-    def _ladders_with(self, slot: Slot, player: bytes, prefix: str) -> list[str]:
-        """The open ladders whose names start so, and in which the player has a record."""
-        tables = [table for table in {**slot.tables, **self.values} if table.startswith(prefix)]
+    def _ladders_with(self, slot: Slot, player: bytes, prefix: str, suffix: str = "") -> list[str]:
+        """The open ladders whose names start and end so, and in which the player has a record."""
+        tables = [name for name in self._tables_of(slot, player) if name.endswith(suffix) and name.startswith(prefix)]
+        self.extra_cost += len(tables) // 2
         return [table for table in tables if self._value(slot, table, player) and period_of(table) not in self._shut]
+
+    def _tables_of(self, slot: Slot, player: bytes) -> list[str]:
+        """Those in which the player may have a value."""
+        for change in self.changes[self._indexed :]:
+            self.written[change.write.player].update({table: None for table, _, _ in change.effects})
+        self._indexed, tables = len(self.changes), slot.tables
+        self.extra_cost += len(tables) // _LOOKS_AN_ENTRY
+        return [*tables, *[table for table in self.written[player] if table not in tables]]
 
     def duplicate(self, slot: Slot, write: Write) -> Duplicate:
         value = partial(self._value, slot, player=write.player)

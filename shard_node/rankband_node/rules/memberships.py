@@ -14,9 +14,9 @@ from rankband_core.keys import END, pack_time
 from rankband_core.names import ladder_parts, membership_table, period_of
 from rankband_core.segments import Membership, dimension_of, is_omitted
 
-# One player's value in a table; and the open ladders with a prefix in which they have a record.
+# One player's value in a table; and the open ladders with a prefix and a suffix in which they have a record.
 Value = Callable[[str], bytes]
-Ladders = Callable[[str], list[str]]
+Ladders = Callable[[str, str], list[str]]
 
 
 class Placing(NamedTuple):
@@ -43,7 +43,7 @@ def place(write: Write, ladders: Iterable[str], board: Board, value: Value, open
         if not is_omitted(named) and (write.stamped or (write.time, named) >= (old.since, old.segment)):
             now = old.named(write.time, named)
             memberships.append((table, before, now.pack()))
-            for ladder in open_ladders(board.id + "/") if old.segment not in ("", named) else ():
+            for ladder in open_ladders(board.id + "/", "/" + old.segment) if old.segment not in ("", named) else ():
                 if ladder_parts(ladder)[2] == old.segment and now.since < _end(board, ladder):
                     moves[ladder] = f"{period_of(ladder)}/{named}"
         for ladder in [ladder for ladder in fed if ladder_parts(ladder)[2] == named]:
@@ -73,6 +73,6 @@ def _end(board: Board, ladder: str) -> bytes:
 def _in_ended(ladder: str, remembered: str, value: Value, open_ladders: Ladders) -> str:
     """The segment that a late event feeds in a period which has ended."""
     named = ladder_parts(ladder)[2]
-    for own in [ladder] if value(ladder) else open_ladders(f"{period_of(ladder)}/{dimension_of(named)}:"):
+    for own in [ladder] if value(ladder) else open_ladders(f"{period_of(ladder)}/{dimension_of(named)}:", ""):
         return ladder_parts(own)[2]
     return remembered if is_omitted(named) else named
