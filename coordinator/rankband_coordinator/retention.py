@@ -3,11 +3,10 @@
 import asyncio
 from contextlib import suppress
 
-from rankband_core import formats, journals
+from rankband_core import journals
 from rankband_core.calls import EndBucket, Resnapshot
 from rankband_core.context import Context
 from rankband_core.errors import Damaged
-from rankband_core.formats import Entry
 from rankband_core.journals import DAY_US, Kept
 from rankband_core.keys import SLOTS
 from rankband_core.soundings import in_groups
@@ -75,7 +74,7 @@ class Retention:
             async for position, data in self._store.read_journal(journal, first):
                 if journals.time_of(data) > cutoff_us:
                     return
-                if (entry := formats.decode(data, Entry)).changes or entry.runs:
+                if journals.read_entry(data).changes:
                     await self._context.peers.attempt(journal, EndBucket(position), _SNAPSHOTS_TIMEOUT_S)
                     return
 

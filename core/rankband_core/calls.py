@@ -1,12 +1,14 @@
 """The calls between roles. Each names the type of its reply, and may be delayed, lost or repeated on its way."""
 
+from collections.abc import Iterator, Sequence
+from itertools import chain, count
 from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
 from rankband_core.clock import Reading
 from rankband_core.errors import Reason
-from rankband_core.formats import Effect, Held, Records, Run, Write
+from rankband_core.formats import Effect, Effects, Held, Write, WriteBatch
 
 R = TypeVar("R")
 
@@ -48,12 +50,53 @@ class Declined(Struct, tag=True):
 
 # None: the slot is not served here, and nothing was done.
 Outcome = list[Effect] | Duplicate | Ruling | Declined | None
-# A run that was decided as one is answered with its records.
-Outcomes = list[Outcome] | Records
 NO_BOARD = Declined(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
 ID_REUSED = Declined(
     Reason.EVENT_ID_REUSED, "event_id: the player has had it on this board with another score, segment or text"
 )
+
+
+class Outcomes(Struct, array_like=True):
+    """Those of a batch. A write's is its effects, unless `others` has its index."""
+
+    effects: Effects
+    others: dict[int, Outcome]
+
+    @classmethod
+    def of(cls, each: Sequence[Outcome]) -> "Outcomes":
+        return cls(Effects([0] * len(each)), dict(enumerate(each)))
+
+    @classmethod
+    def merged(cls, parts: Sequence[tuple[Sequence[int], "Outcomes"]]) -> "Outcomes":
+        """From parts of a batch, each with the rising indexes of its writes."""
+        if len(parts) == 1:
+            return parts[0][1]
+        indexes = list(chain.from_iterable([own for own, _ in parts]))
+        effects = Effects.joined([part.effects for _, part in parts])
+        others = {own[n]: outcome for own, part in parts for n, outcome in part.others.items()}
+        return cls(effects.some(sorted(range(len(indexes)), key=indexes.__getitem__)), others)
+
+    def __len__(self) -> int:
+        return len(self.effects.counts)
+
+    def __iter__(self) -> Iterator[Outcome]:
+        return map(self.others.get, count(), self.effects)
+
+    def split(self, sizes: Sequence[int]) -> Iterator["Outcomes"]:
+        """Into parts of these sizes, for as far as it goes."""
+        whole, start, at = self.effects, 0, 0
+        for size in sizes:
+            if start >= len(self) and size:
+                return
+            counts = whole.counts[start : start + size]
+            own, rows = slice(at, at := at + sum(counts)), range(start, start + size) if self.others else ()
+            others = {n - start: self.others[n] for n in rows if n in self.others}
+            yield Outcomes(Effects(counts, whole.tables[own], whole.befores[own], whole.afters[own]), others)
+            start += size
+
+    def undone(self) -> list[int]:
+        """The writes that found no home."""
+        return sorted([n for n, outcome in self.others.items() if outcome is None])
 
 
 class Submit(Call[Outcomes]):
@@ -62,7 +105,7 @@ class Submit(Call[Outcomes]):
     The reply covers the writes that fit in one journal entry, at least the first. Nothing is done about the rest.
     """
 
-    writes: list[Write] | Run
+    writes: WriteBatch
 
 
 class Found(Struct, array_like=True):

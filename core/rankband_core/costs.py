@@ -10,22 +10,19 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from rankband_core import limits
-from rankband_core.formats import Run, Write
+from rankband_core.formats import WriteBatch
 
 # Some tens of milliseconds of work, and about one journal entry.
 STEP_COST = 4_000
 _PAUSE_S = 0.001
 
 
-def cost_of(write: Write) -> int:
-    return (len(write.ladders) or 1) * (1 + len(write.metadata) // limits.METADATA_BYTES_AN_ENTRY)
-
-
-def costs_of(writes: Iterable[Write]) -> list[int]:
-    if not isinstance(writes, Run):
-        return list(map(cost_of, writes))
-    ladders, entry_bytes = len(writes.like.ladders), limits.METADATA_BYTES_AN_ENTRY
-    return [ladders * (1 + size // entry_bytes) for size in map(len, writes.metadata)]
+def costs_of(writes: WriteBatch) -> list[int]:
+    costs = list(map([len(kind.ladders) or 1 for kind in writes.kinds].__getitem__, writes.which))
+    if any(writes.metadata):
+        entry_bytes = limits.METADATA_BYTES_AN_ENTRY
+        costs = [cost * (1 + len(text) // entry_bytes) for cost, text in zip(costs, writes.metadata, strict=True)]
+    return costs
 
 
 def steps(costs: Iterable[int]) -> Iterator[slice]:

@@ -7,9 +7,11 @@ A slot's state is *tables*, each mapping a player to bytes. A ladder is the tabl
 player are tables too (see `names`), so one kind of change covers them all in replay and snapshots.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from itertools import chain, repeat
+from functools import reduce
+from itertools import accumulate, chain, count, pairwise, repeat, starmap
+from operator import iadd, itemgetter
 from typing import Any, TypeVar
 
 from msgspec import Struct, field, msgpack
@@ -122,7 +124,7 @@ class Hiding(Struct, array_like=True):
 Effect = tuple[str, bytes, bytes]
 
 
-class Change(Struct, array_like=True, omit_defaults=True, gc=False):
+class Change(Struct, array_like=True, gc=False):
     """An accepted write."""
 
     write: Write
@@ -136,65 +138,195 @@ class Change(Struct, array_like=True, omit_defaults=True, gc=False):
         return [*self.amended, *self.effects]
 
 
-class Run(Struct, gc=False):
-    """Plain scores for the same ladders, with a column for each field in which they differ.
+class WriteKind(Struct, array_like=True, frozen=True, gc=False):
+    """The fields that the writes of a batch mostly share."""
 
-    It stands for a `Write` each, at a fraction of the cost. All have event ids or none has.
-    """
+    action: Action
+    board: str
+    ladders: tuple[str, ...]
+    stamped: bool
+    source: str
+    caller: str
 
-    like: Write  # with nothing in those fields
-    players: list[bytes]
-    scores: list[bytes]
-    times: list[bytes]
-    event_ids: list[bytes]
-    metadata: list[bytes]
-    positions: list[int] = []  # if they have a source, which is never a topic
+
+class WriteBatch(Struct, array_like=True, gc=False):
+    """Writes as they travel and are journaled: their kinds, and a column for each other field of `Write`."""
+
+    kinds: list[WriteKind] = []
+    which: list[int] = []  # picks each write's kind
+    players: list[bytes] = []
+    scores: list[bytes] = []
+    times: list[bytes] = []
+    event_ids: list[bytes] = []
+    metadata: list[bytes] = []
+    # Each of these may be empty, if no write has the field.
+    positions: list[int] = []
+    afters: list[int] = []
+    origins: list[tuple[str, int] | None] = []
+    evidence: list[Evidence | None] = []
+
+    @classmethod
+    def of(cls, writes: Sequence[Write]) -> "WriteBatch":
+        if not writes:
+            return cls()
+        columns = map(list, zip(*map(astuple, writes), strict=True))
+        action, players, board, ladders, scores, times, stamped, event_ids, metadata, source, *rest = columns
+        positions, caller, *rare = rest
+        kinds: dict[WriteKind, int] = {}
+        each_kind = map(WriteKind, action, board, ladders, stamped, source, caller)
+        which = [kinds.setdefault(kind, len(kinds)) for kind in each_kind]
+        sparse = [column if any(column) else [] for column in (positions, *rare)]
+        return cls(list(kinds), which, players, scores, times, event_ids, metadata, *sparse)
+
+    @classmethod
+    def joined(cls, batches: Sequence["WriteBatch"]) -> "WriteBatch":
+        if len(batches) == 1:
+            return batches[0]
+        whole = cls()
+        for batch in batches:
+            whole.which += map(len(whole.kinds).__add__, batch.which)
+            whole.kinds += batch.kinds
+        for name in cls.__struct_fields__[2:]:
+            if any(columns := [getattr(batch, name) for batch in batches]):
+                absent = [0 if name in ("positions", "afters") else None]
+                parts = [column or absent * len(batch) for column, batch in zip(columns, batches, strict=True)]
+                setattr(whole, name, list(chain.from_iterable(parts)))
+        return whole
 
     def __len__(self) -> int:
-        return len(self.players)
+        return len(self.which)
 
     def __iter__(self) -> Iterator[Write]:
-        like = self.like
-        head = repeat(like.action), self.players, repeat(like.board), repeat(like.ladders), self.scores, self.times
-        source = repeat(like.source), self.positions or repeat(0), repeat(like.caller)
-        return map(Write, *head, repeat(like.stamped), self.event_ids, self.metadata, *source)
+        dense = self.each_kind(), self.players, self.scores, self.times, self.event_ids, self.metadata
+        sparse = self.positions or _ZEROS, self.afters or _ZEROS, self.origins or _NONES, self.evidence or _NONES
+        return (
+            Write(
+                kind.action, player, kind.board, kind.ladders, score, time, kind.stamped, event_id, metadata,
+                kind.source, position, kind.caller, after, origin, evidence,
+            )
+            for kind, player, score, time, event_id, metadata, position, after, origin, evidence
+            in zip(*dense, *sparse, strict=False)
+        )  # fmt: skip
 
-    def some(self, indexes: Sequence[int]) -> "Run":
-        return Run(self.like, *_some(astuple(self)[1:], indexes))
+    def each_kind(self) -> Iterator[WriteKind]:
+        return map(self.kinds.__getitem__, self.which)
+
+    def some(self, indexes: Sequence[int]) -> "WriteBatch":
+        """The indexes rise. Nothing of the other writes is kept, not even a kind: erasure relies on that."""
+        if len(indexes) == len(self):
+            return self
+        which, *columns = map(picker(indexes), astuple(self)[1:])
+        if len(used := dict.fromkeys(which)) == len(self.kinds):
+            return WriteBatch(self.kinds, which, *columns)
+        renumbered = {old: new for new, old in enumerate(used)}
+        return WriteBatch([self.kinds[old] for old in used], list(map(renumbered.__getitem__, which)), *columns)
 
 
-class Records(Struct, gc=False):
-    """The effects of a run's writes, with a column for each ladder."""
+_ZEROS, _NONES = repeat(0), repeat(None)
 
-    ladders: tuple[str, ...]
-    befores: list[list[bytes]]
-    afters: list[list[bytes]]
+
+class Effects(Struct, array_like=True, gc=False):
+    """Those of a batch's writes: how many each has, and a column for each part of an `Effect`."""
+
+    counts: list[int] = []
+    tables: list[str] = []
+    befores: list[bytes] = []
+    afters: list[bytes] = []
+
+    @classmethod
+    def of(cls, each: Sequence[list[Effect]]) -> "Effects":
+        return cls(list(map(len, each)), *map(list, zip(*chain.from_iterable(each), strict=True)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Effects"]) -> "Effects":
+        return cls(*[reduce(iadd, columns, []) for columns in zip(*map(astuple, parts), strict=True)])
 
     def __iter__(self) -> Iterator[list[Effect]]:
-        return map(list, zip(*map(zip, map(repeat, self.ladders), self.befores, self.afters), strict=True))
+        effects = list(zip(self.tables, self.befores, self.afters, strict=True))
+        return map(effects.__getitem__, starmap(slice, pairwise(self.starts())))
 
-    def some(self, indexes: Sequence[int]) -> "Records":
-        return Records(self.ladders, _some(self.befores, indexes), _some(self.afters, indexes))
+    def starts(self) -> list[int]:
+        """Where each write's effects begin, and then where the last one's end."""
+        return list(accumulate(self.counts, initial=0))
+
+    def owners(self) -> Sequence[int]:
+        """For each effect, the index of its write."""
+        if self._one_each():
+            return range(len(self.counts))
+        return list(chain.from_iterable(map(repeat, count(), self.counts)))
+
+    def some(self, indexes: Sequence[int]) -> "Effects":
+        """In any order."""
+        if indexes == range(len(self.counts)):
+            return self
+        places = indexes
+        if not self._one_each():
+            starts, rows = self.starts(), picker(indexes)
+            if isinstance(indexes, range):
+                places = range(starts[indexes.start], starts[indexes.stop])
+            else:
+                places = list(chain.from_iterable(map(range, rows(starts), rows(starts[1:]))))
+        return Effects(picker(indexes)(self.counts), *map(picker(places), astuple(self)[1:]))
+
+    def replaced(self, new: Mapping[int, list[Effect]]) -> "Effects":
+        """With other effects for some writes, whose indexes rise."""
+        if not new:
+            return self
+        starts, whole, done = self.starts(), Effects(self.counts.copy()), 0
+        for n, effects in [*new.items(), (len(self.counts), [])]:
+            if kept := done < starts[n] and slice(done, starts[n]):
+                whole.tables += self.tables[kept]
+                whole.befores += self.befores[kept]
+                whole.afters += self.afters[kept]
+            for table, before, after in effects:
+                whole.tables.append(table)
+                whole.befores.append(before)
+                whole.afters.append(after)
+            if n in new:
+                whole.counts[n], done = len(effects), starts[n + 1]
+        return whole
+
+    def _one_each(self) -> bool:
+        return len(self.tables) == len(self.counts) and all(self.counts)
 
 
-class RunChanges(Struct, array_like=True, gc=False):
-    """An accepted run: a column for each field of `Change`."""
+class Changes(Struct, array_like=True, gc=False):
+    """Accepted writes, with a column for each field of `Change`."""
 
-    run: Run
-    records: Records
-    previous: list[bytes]
-    marks: list[bytes]
+    writes: WriteBatch = field(default_factory=WriteBatch)
+    effects: Effects = field(default_factory=Effects)
+    previous: list[bytes] = []
+    marks: list[bytes] = []
+    amended: list[tuple[Effect, ...]] = []  # empty if none has any
+
+    @classmethod
+    def of(cls, changes: Sequence[Change]) -> "Changes":
+        if not changes:
+            return cls()
+        writes, effects, previous, marks, amended = map(list, zip(*map(astuple, changes), strict=True))
+        return cls(WriteBatch.of(writes), Effects.of(effects), previous, marks, amended if any(amended) else [])
+
+    def __len__(self) -> int:
+        return len(self.writes)
 
     def __iter__(self) -> Iterator[Change]:
-        return map(Change, self.run, self.records, self.previous, self.marks)
+        return map(Change, self.writes, self.effects, self.previous, self.marks, self.amended or repeat(()))
 
-    def some(self, indexes: Sequence[int]) -> "RunChanges":
-        rest = _some((self.previous, self.marks), indexes)
-        return RunChanges(self.run.some(indexes), self.records.some(indexes), *rest)
+    def some(self, indexes: Sequence[int]) -> "Changes":
+        """The indexes rise."""
+        if len(indexes) == len(self):
+            return self
+        return Changes(self.writes.some(indexes), self.effects.some(indexes), *map(picker(indexes), astuple(self)[2:]))
 
 
-def _some(columns: Sequence[list[Any]], indexes: Sequence[int]) -> list[list[Any]]:
-    return [column and [column[n] for n in indexes] for column in columns]
+def picker(indexes: Sequence[int]) -> Callable[[list[Any]], list[Any]]:
+    """Gives these rows of a column. An empty column stays empty."""
+    if isinstance(indexes, range):
+        return itemgetter(slice(indexes.start, indexes.stop))
+    if len(indexes) < 2:  # `itemgetter` would not give a tuple.
+        return lambda column: column and [column[n] for n in indexes]
+    rows = itemgetter(*indexes)
+    return lambda column: column and list(rows(column))
 
 
 class Pass(Struct, array_like=True, gc=False):
@@ -221,13 +353,9 @@ class Entry(Struct, array_like=True, gc=False):
 
     time_us: int
     confirmed: int  # the keys of every entry up to this position are confirmed
-    changes: list[Change]
+    changes: Changes = field(default_factory=Changes)
     passes: list[Pass] = []
     erasures: list[Erasure] = []
-    runs: list[RunChanges] = []  # these came before the changes
-
-    def all_changes(self) -> list[Change]:
-        return list(chain(*self.runs, self.changes))
 
 
 class Generation(Struct, array_like=True):

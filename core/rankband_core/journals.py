@@ -3,11 +3,12 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from msgspec import Raw, Struct, msgpack
+from msgspec import Struct
 
 from rankband_core import formats
 from rankband_core.errors import Damaged
-from rankband_core.formats import Change, Entry, RunChanges
+from rankband_core.formats import Change, Entry
+from rankband_core.migration import format_1
 from rankband_core.names import pointer_parts
 from rankband_core.store import Store
 from rankband_core.store.buckets import bucket_of
@@ -15,7 +16,7 @@ from rankband_core.store.buckets import bucket_of
 ACTIONS_SHELF = "actions/"  # + days since 1970: what admins did to boards, periods and the cluster
 DAY_US = 86_400 * 10**6
 RETENTION_SHELF = _RETENTION = "retention"
-_change_decoder = msgpack.Decoder(Change)
+_ANY_ENTRY = "an entry of the store's journals"
 
 
 class Link(NamedTuple):
@@ -35,16 +36,6 @@ class Kept(Struct, array_like=True):
 
     retention_s: int
     horizon_us: int  # no entry later than this has been dropped
-
-
-class _Outline(Entry):
-    """Most of an entry's changes are other players', and cost less left as they are."""
-
-    changes: list[Raw]  # type: ignore[assignment]
-
-    def changes_of(self, player: bytes) -> list[Change]:
-        in_runs = [change for run in self.runs for change in run.some(_indexes(run, player, own=True))]
-        return in_runs + [change for raw in self.changes if (change := _own(raw, player))]
 
 
 class _Dated(Struct, array_like=True):
@@ -69,23 +60,22 @@ def time_of(entry: bytes) -> int:
     return formats.decode(entry, _Dated).time_us
 
 
-def _own(raw: Raw, player: bytes) -> Change | None:
-    change = _change_decoder.decode(raw) if player in bytes(raw) else None
-    return change if change and change.write.player == player else None
+def read_entry(data: bytes, what: str = _ANY_ENTRY) -> Entry:
+    return formats.decode(format_1.converted_entry(data, what), Entry, what)
 
 
-def _indexes(changes: RunChanges, player: bytes, own: bool) -> list[int]:
-    return [n for n, one in enumerate(changes.run.players) if (one == player) == own]
+def without(data: bytes, player: bytes) -> bytes:
+    """An entry with a player's changes cut out. One that has none is left as it is, whatever its format."""
+    if player not in data or player not in (entry := read_entry(data)).changes.writes.players:
+        return data
+    entry.changes = entry.changes.some([n for n, one in enumerate(entry.changes.writes.players) if one != player])
+    return formats.encode(entry)
 
 
-def without(entry: bytes, player: bytes) -> bytes:
-    """An entry with a player's changes cut out, and every other byte as it was."""
-    if player not in entry:
-        return entry
-    outline = formats.decode(entry, _Outline)
-    outline.changes = [raw for raw in outline.changes if not _own(raw, player)]
-    outline.runs = [run.some(kept) for run in outline.runs if (kept := _indexes(run, player, own=False))]
-    return formats.encode(outline)
+def _link(data: bytes, pointer: bytes, player: bytes) -> Link:
+    entry = read_entry(data, entry_name(*pointer_parts(pointer)))
+    own = entry.changes.some([n for n, one in enumerate(entry.changes.writes.players) if one == player])
+    return Link(pointer, entry.time_us, list(own))
 
 
 async def chain(store: Store, player: bytes, pointer: bytes) -> AsyncIterator[Link]:
@@ -95,8 +85,7 @@ async def chain(store: Store, player: bytes, pointer: bytes) -> AsyncIterator[Li
         if (entry := await store.read_entry(journal, position)) is None:
             await require_dropped(store, journal, position, await store.last_position(journal))
             return
-        outline = formats.decode(entry, _Outline, entry_name(journal, position))
-        link = Link(pointer, outline.time_us, outline.changes_of(player))
+        link = _link(entry, pointer, player)
         if not link.changes:
             return
         yield link

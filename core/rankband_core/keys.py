@@ -56,7 +56,11 @@ class Layout:
         self.score_end = 8 * len(descending)
         self.reached_end = self.score_end + 8
         self.latest_end = self.score_end + 16
+        # A key is so much of a record, and then the player's id or what this makes of it.
+        self.key_end = self.reached_end
+        self.key_rest: Callable[[bytes], bytes] | None = None
         self.nothing = self.pack(0)
+        self._no_subscores = self.nothing[8:]
         # A record's score and two times.
         self.parts: Callable[[bytes], tuple[bytes, ...]] = Struct(f"{self.score_end}s8s8s").unpack_from
 
@@ -68,14 +72,21 @@ class Layout:
                 packed += (zero + sign * value).to_bytes(8)
         return packed
 
-    def pack_each(self, scores: Iterable[int]) -> Iterator[bytes]:
-        """With zeros for any subscores."""
-        words = map(_write_word, map(sub if self._sign < 0 else add, repeat(self._zero), scores))
-        return map(add, words, repeat(self.nothing[8:])) if self.score_end > 8 else words
+    @staticmethod
+    def pack_firsts(layouts: Iterable["Layout"], scores: Iterable[int]) -> list[bytes]:
+        """Each score by its own layout, with zeros for any subscores."""
+        pairs = zip(layouts, scores, strict=False)
+        return [_write_word(layout._zero + layout._sign * score) + layout._no_subscores for layout, score in pairs]
 
     def score(self, data: bytes) -> int:
         """The first column of a record, a key or a cut."""
         return (_read_word(data)[0] - self._zero) * self._sign
+
+    @staticmethod
+    def firsts(layouts: Iterable["Layout"], data: Iterable[bytes]) -> list[int]:
+        """`score`, of each by its own layout."""
+        pairs = zip(layouts, data, strict=True)
+        return [(_read_word(one)[0] - layout._zero) * layout._sign for layout, one in pairs]
 
     def scores(self, data: Iterable[bytes]) -> Iterator[int]:
         words, zeros = map(itemgetter(0), map(_read_word, data)), repeat(self._zero)
@@ -127,10 +138,11 @@ class RandomLayout(Layout):
 
     def __init__(self, descending: Sequence[bool], seed: int) -> None:
         super().__init__(descending)
-        self._seed = seed
+        self.key_end = self.score_end
+        self.key_rest: Callable[[bytes], bytes] = lambda player: xxh3_64_digest(player, seed) + player
 
     def key(self, record: bytes, player: bytes) -> bytes:
-        return record[: self.score_end] + xxh3_64_digest(player, self._seed) + player
+        return record[: self.key_end] + self.key_rest(player)
 
     def key_each(self, records: Iterable[bytes | None], players: Iterable[bytes]) -> list[bytes]:
         return [self.key(record, player) if record else b"" for record, player in zip(records, players, strict=True)]

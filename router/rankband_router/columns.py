@@ -18,8 +18,8 @@ _ITEMS_MIN = 8
 
 
 class Columns:
-    def __init__(self, request: type[Message], items: str, *plain: str, often_zero: str = "") -> None:
-        """`plain` names the singular fields that the columns may have. `often_zero` is a number among them."""
+    def __init__(self, request: type[Message], items: str, *plain: str) -> None:
+        """`plain` names the singular fields that `of` may give."""
         listed = request.DESCRIPTOR.fields_by_name[items]
         assert isinstance(listed, FieldDescriptor) and listed.message_type
         file = FileDescriptorProto(name="columns.proto", syntax="proto3")
@@ -32,19 +32,41 @@ class Columns:
         self._parse: Any = GetMessages([file])["Request"].FromString
         self._items = items
         self._plain = plain
-        self._often_zero = often_zero
+        self._fields = listed.message_type.fields_by_name
 
     def of(self, request: Message) -> dict[str, list[Any]]:
         """By field, with text as bytes. Nothing, unless the items set only plain fields, and all set the same ones."""
         count = len(items := getattr(request, self._items))
         if count < _ITEMS_MIN or any(field.name not in self._plain for field, _ in items[0].ListFields()):
             return {}
-        # Written anew, no item has a field twice, so a column of the right length has one value from each.
+        columns = self._merged(request)
+        whole = columns.keys() <= set(self._plain) and all(len(column) == count for column in columns.values())
+        return columns if whole else {}
+
+    def every(self, request: Message) -> dict[str, list[Any]]:
+        """A value from every item, for each field that any sets. None stands for an optional one that is not set.
+
+        Singular text comes as bytes, and a repeated field as tuples.
+        """
+        columns, count, items = self._merged(request), len(getattr(request, self._items)), list[Message]()
+        for name, column in columns.items():
+            field = self._fields[name]
+            # The merged column does not say which item each value came from, unless each has exactly one.
+            if field.is_repeated or len(column) < count:
+                items = items or getattr(request, self._items)[:]
+                columns[name] = _read_each(items, field)
+        return columns
+
+    def _merged(self, request: Message) -> dict[str, list[Any]]:
+        # Written anew, no item has a singular field twice, so a column of the right length has one value from each.
         request.DiscardUnknownFields()
-        found = self._parse(request.SerializeToString()).merged.ListFields()
-        columns = {field.name: column[:] for field, column in found}
-        if columns.keys() - self._plain:
-            return {}
-        if self._often_zero and len(columns.get(self._often_zero, ())) < count:  # A zero is not sent.
-            columns[self._often_zero] = list(map(attrgetter(self._often_zero), items))
-        return columns if all(len(column) == count for column in columns.values()) else {}
+        return {field.name: column[:] for field, column in self._parse(request.SerializeToString()).merged.ListFields()}
+
+
+def _read_each(items: list[Message], field: Any) -> list[Any]:
+    values = map(attrgetter(field.name), items)
+    if field.is_repeated:
+        return [tuple(value[:]) for value in values]
+    if field.has_presence:
+        return [value if item.HasField(field.name) else None for item, value in zip(items, values, strict=True)]
+    return list(map(str.encode, values) if field.type == field.TYPE_STRING else values)

@@ -17,7 +17,7 @@ def estimated_rows(target: Target, scores: list[int], places: Places) -> tuple[l
     layout = target.layout
     if len(scores) < _SCORES_MIN or layout.score_end > 8:
         return None
-    if not (found := places.estimate(newcomers_ask(target, layout.pack_each(scores)))):
+    if not (found := places.estimate(newcomers_ask(target, layout.pack_firsts([layout] * len(scores), scores)))):
         return None
     total = found.total + 1
     rank = {

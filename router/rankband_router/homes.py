@@ -1,9 +1,9 @@
 """The router's calls to players' homes."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from itertools import repeat, starmap
-from operator import attrgetter, itemgetter
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat, starmap
+from operator import itemgetter
 from typing import Any, TypeVar
 from zlib import crc32
 
@@ -14,7 +14,6 @@ from rankband_core.calls import (
     Duplicate,
     Lookup,
     LookupProfile,
-    Outcome,
     Outcomes,
     Profile,
     Ruling,
@@ -24,7 +23,7 @@ from rankband_core.context import Context
 from rankband_core.costs import costs_of, steps
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
 from rankband_core.final_ladder import FinalLadder
-from rankband_core.formats import Effect, Records, Run, Write
+from rankband_core.formats import Effect, Write, WriteBatch
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import DISPLAY_NAMES
 from rankband_core.shardmap.entries import Tenure
@@ -75,32 +74,23 @@ class Homes:
         if self._writes_in_flight >= 2 * limits.ITEMS_IN_FLIGHT_MAX:
             raise too_many_waiting()
 
-    async def write(self, writes: list[Write], wait_s: float = WAIT_S) -> list[Outcome]:
+    async def write(self, writes: WriteBatch, wait_s: float = WAIT_S) -> Outcomes:
         """None where a write found no home in time, and nothing was done. Only such writes are ever sent again."""
-        outcomes, _ = await self._until_answered(self._write_batch, writes, wait_s)
-        return outcomes
+        groups = _grouped(self._homes_of(writes.players), range(len(writes)))
+        parts = await together(self._submit(life, writes.some(own), own) for life, own in groups.items())
+        outcomes = Outcomes.merged(list(chain.from_iterable(parts)))
+        return await self.write_rest(writes, outcomes) if wait_s and outcomes.others else outcomes
 
-    async def write_run(self, run: Run, wait_s: float = WAIT_S) -> Outcomes:
-        """`write`, for what is a batch already."""
-        homes = self._homes_of(run.players)
-        groups = _grouped(homes, range(len(run)))
-        replies = await together(self._submit(life, run.some(indexes)) for life, indexes in groups.items())
-        whole = [reply for reply in replies if isinstance(reply, Records)]
-        if len(whole) < len(replies):
-            outcomes = _in_order(homes, groups, replies)
-            return await self.write_rest(list(run), outcomes) if wait_s else outcomes
-        befores = [_in_order(homes, groups, parts) for parts in zip(*(one.befores for one in whole), strict=True)]
-        afters = [_in_order(homes, groups, parts) for parts in zip(*(one.afters for one in whole), strict=True)]
-        return Records(run.like.ladders, befores, afters)
-
-    async def write_rest(self, writes: list[Write], outcomes: list[Outcome]) -> list[Outcome]:
+    async def write_rest(self, writes: WriteBatch, outcomes: Outcomes) -> Outcomes:
         """Goes on from a `write` that did not wait."""
-        revision = self._context.view.revision
-        return (await self._ask_again(self._write_batch, writes, (outcomes, False), revision, WAIT_S))[0]
+        view, patience = self._context.view, Patience(self._context)
+        while (left := outcomes.undone()) and await patience.again(view.revision):
+            outcomes.others.update(zip(left, await self.write(writes.some(left), 0), strict=True))
+        return outcomes
 
     async def edit(self, write: Write) -> list[Effect] | Duplicate | Ruling:
         """One write, which raises unless it is accepted."""
-        [outcome] = await self.write([write])
+        [outcome] = await self.write(WriteBatch.of([write]))
         return accepted(outcome)
 
     async def lookup(self, asks: list[tuple[str, bytes]], wait_s: float = WAIT_S) -> Answers[bytes | None]:
@@ -144,12 +134,6 @@ class Homes:
         results, stale = await batcher(items)
         if not wait_s or None not in results:
             return results, stale
-        return await self._ask_again(batcher, items, (results, stale), revision, wait_s)
-
-    async def _ask_again(
-        self, batcher: Asker[T, R | None], items: list[T], so_far: Answers[R | None], revision: int, wait_s: float
-    ) -> Answers[R | None]:
-        results, stale = so_far
         patience = Patience(self._context, wait_s)
         while (left := [n for n, result in enumerate(results) if result is None]) and await patience.again(revision):
             revision = self._context.view.revision
@@ -163,41 +147,25 @@ class Homes:
         tenures = self._context.view.slots or _NO_TENURES
         return [tenures[checksum % SLOTS].life for checksum in map(crc32, players)]
 
-    async def _scatter(
-        self, items: list[T], players: Iterable[bytes], ask: Callable[[str, list[T]], Awaitable[Answers[R | None]]]
-    ) -> Answers[R | None]:
-        """Asks each home about its items. One that gives no answers leaves None for them all."""
-        homes = self._homes_of(players)
-        groups = _grouped(homes, items)
-        replies = await together(starmap(ask, groups.items()))
+    async def _lookup_batch(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
+        """A home that gives no answers leaves None for all of its own."""
+        homes = self._homes_of(map(itemgetter(1), asks))
+        groups = _grouped(homes, asks)
+        replies = await together(starmap(self._look_up, groups.items()))
         return _in_order(homes, groups, [given for given, _ in replies]), any(stale for _, stale in replies)
 
-    async def _write_batch(self, writes: list[Write]) -> Answers[Outcome]:
-        async def submit(life: str, own: list[Write]) -> Answers[Outcome]:
-            return list(await self._submit(life, own)), False
-
-        return await self._scatter(writes, map(attrgetter("player"), writes), submit)
-
-    async def _lookup_batch(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
-        return await self._scatter(asks, map(itemgetter(1), asks), self._look_up)
-
-    async def _submit(self, life: str, writes: list[Write] | Run) -> Outcomes:
+    async def _submit(self, life: str, writes: WriteBatch, indexes: list[int]) -> list[tuple[list[int], Outcomes]]:
         """A step at a time. No write passes one that may be sent again, which would put a source out of order."""
         # A home may have to wait for another node's lease to run out before its keys can be confirmed.
         timeout_s = 2 * self._context.settings.lease_s + WAIT_S
-        outcomes: list[Outcome] = []
-        rest = None
+        parts: list[tuple[list[int], Outcomes]] = []
+        done, rest = 0, None
         self._writes_in_flight += len(writes)
         try:
             for step in steps(costs_of(writes)):
-                while len(outcomes) < step.stop and None not in outcomes:
-                    some = (
-                        writes if step.stop - len(outcomes) == len(writes) else list(writes)[len(outcomes) : step.stop]
-                    )
-                    reply = await self._context.peers.call(life, Submit(some), timeout_s)
-                    if isinstance(reply, Records):
-                        return reply
-                    outcomes += reply
+                while done < step.stop and not (parts and parts[-1][1].undone()):
+                    reply = await self._context.peers.call(life, Submit(writes.some(range(done, step.stop))), timeout_s)
+                    parts.append((indexes[done : (done := done + len(reply))], reply))
         except Refused:
             pass
         except Failure as failure:
@@ -206,7 +174,9 @@ class Homes:
             rest = Declined(Reason.OUTCOME_UNKNOWN, f"{error}; it may have counted, so retry with its event id")
         finally:
             self._writes_in_flight -= len(writes)
-        return outcomes + [rest] * (len(writes) - len(outcomes))
+        if left := indexes[done:]:
+            parts.append((left, Outcomes.of([rest] * len(left))))
+        return parts
 
     async def _look_up(self, life: str, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
         found = await self._context.peers.attempt(life, Lookup(asks))

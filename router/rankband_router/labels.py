@@ -4,7 +4,7 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.context import Context
 from rankband_core.errors import Failure, Reason
-from rankband_core.formats import Action
+from rankband_core.formats import Action, WriteBatch
 from rankband_core.targets import Targets
 from rankband_router.edits import accepted, edit, require_open
 from rankband_router.fields import at_most, player_id, short_text
@@ -28,7 +28,7 @@ class Labels:
         }
         now_us = self._context.clock.now_us()
         writes = [edit(Action.RENAME, player, now_us, "", (), request.event_id, name) for player, name in names.items()]
-        outcomes = await self._homes.write(writes) if writes else []
+        outcomes = await self._homes.write(WriteBatch.of(writes))
         try:
             for outcome in outcomes:
                 accepted(outcome)

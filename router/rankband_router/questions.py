@@ -7,7 +7,7 @@ from typing import Any
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.errors import Failure
-from rankband_core.keys import END
+from rankband_core.keys import END, Layout
 from rankband_core.spots import Ask
 from rankband_core.targets import Target
 from rankband_router.fields import error_message, write_details
@@ -102,7 +102,7 @@ class Asked:
         newcomers = "score" in columns
         questions = (self.scores if newcomers else self.players)[target.name] = Questions(target, newcomers)
         questions.answers, questions.players = answers, columns.get("player") or [b""] * len(answers)
-        questions.records = list(target.layout.pack_each(columns.get("score", ())))
+        questions.records = Layout.pack_firsts(repeat(target.layout), columns.get("score", ()))
 
 
 def newcomers_ask(target: Target, scores: Iterable[bytes]) -> Ask:

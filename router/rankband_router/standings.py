@@ -16,11 +16,17 @@ from rankband_core.errors import Failure, Unreachable
 from rankband_core.names import board_of
 from rankband_core.spots import Ask
 from rankband_core.targets import Target, target_named
+from rankband_router.encoding import double, each_message, each_signed, signed_varints, tag, varint, varints
 from rankband_router.places import Places, Ranking
 
 # What accepted writes did to one ladder, as columns: the player, their record before and after, and whether that was
 # earlier.
 Moves = Sequence[Sequence[Any]]
+_STANDING = tag(api.SubmitResult, "standings")
+_SCORE, _SUBSCORE, _RANK, _PREVIOUS_RANK, _TOTAL, _TOP_PERCENT = (
+    tag(api.Standing, name) for name in ("score", "subscores", "rank", "previous_rank", "total", "top_percent")
+)
+_EXACT = api.Standing(exact=True).SerializeToString()
 # Asking about a ladder at all costs as much as so many of its entries.
 _LADDER_COST = 8
 
@@ -35,25 +41,23 @@ class Standings(Struct, gc=False):
     totals: list[int]
     exact: list[bool]
 
-    def write(self, messages: Sequence[api.Standing | None]) -> None:
+    def encoded(self) -> list[bytes]:
+        """Each as a field of a `SubmitResult`."""
         layout, shared = self.target.layout, shared_fields(self.target.board, self.target.name)
-        columns = layout.scores(self.places), self.ranks, self.previous_ranks, self.totals, self.exact
-        for standing, score, rank, previous_rank, total, exact in zip(messages, *columns, strict=True):
-            if standing is None:
-                continue
-            standing.MergeFromString(shared)
-            standing.score = score
-            if rank:
-                standing.rank = rank
-                standing.total = total
-                standing.top_percent = 100 * rank / total
-                standing.exact = exact
-                if previous_rank:
-                    standing.previous_rank = previous_rank
+        starts = [shared + _SCORE] * len(self.places)
         if layout.score_end > 8:
-            for standing, place in zip(messages, self.places, strict=True):
-                if standing is not None:
-                    standing.subscores.extend(layout.subscores(place))
+            starts = [shared + each_signed(_SUBSCORE, layout.subscores(place)) + _SCORE for place in self.places]
+        totals = {total: _TOTAL + varint(total) + _TOP_PERCENT for total in set(self.totals)}
+        encoded = starts, signed_varints(layout.scores(self.places)), varints(self.ranks), varints(self.previous_ranks)
+        rows = zip(*encoded, self.ranks, self.totals, self.exact, strict=True)
+        ranked = [
+            b"".join((
+                start, score, _RANK, rank, totals[total], double(100 * number / total), _EXACT if exact else b"",
+                b"" if previous == b"\0" else _PREVIOUS_RANK + previous,
+            )) if number else start + score
+            for start, score, rank, previous, number, total, exact in rows
+        ]  # fmt: skip
+        return each_message(_STANDING, ranked)
 
 
 class _Shifts:
@@ -122,6 +126,5 @@ async def find_standings(
 
 @lru_cache(maxsize=1 << 14)
 def shared_fields(board: Board, ladder: str) -> bytes:
-    """Parsing them into each standing is faster than setting them."""
     target = target_named(board, ladder)
     return api.Standing(ladder=target.message, period_end_us=target.period_end_us).SerializeToString()

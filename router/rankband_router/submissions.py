@@ -1,42 +1,55 @@
-"""Checks submissions and packs them as writes."""
+"""Checks submissions and packs them as a batch of writes. Each check reads a column; an item's first failure stands."""
 
 import math
-from collections.abc import Sequence
-from operator import lt
-from typing import Any
-
-from msgspec.structs import replace
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count, repeat
+from typing import Any, NamedTuple
 
 from rankband.v1 import leaderboard_pb2 as api
-from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
-from rankband_core.calls import Declined
+from rankband_core.boards import Board
 from rankband_core.clock import TOLERANCE_US
 from rankband_core.context import Context
-from rankband_core.costs import STEP_COST, cost_of, costs_of, give_way
+from rankband_core.costs import STEP_COST, costs_of, give_way
 from rankband_core.errors import Failure, Reason, invalid
-from rankband_core.formats import Action, Run, Write, refusal
-from rankband_core.ingests import read_through_us
-from rankband_core.keys import pack_time, pack_times
-from rankband_core.names import ladder_name
+from rankband_core.formats import Evidence, WriteBatch, WriteKind
+from rankband_core.keys import Layout, pack_times
 from rankband_core.score_rules import NO_RULES
-from rankband_core.segments import is_omitted
 from rankband_core.shardmap.view import ShardMap
-from rankband_core.targets import Targets, check_window
+from rankband_core.targets import Targets
 from rankband_router.columns import Columns
 from rankband_router.evidence import IMPORTS, gather
-from rankband_router.feeds import ClusterFull, Room, Span, ladders_fed, span_at, span_of
-from rankband_router.fields import packed_score, player_id, short_text
+from rankband_router.feeds import ClusterFull, Room
+from rankband_router.fields import packed_score
+from rankband_router.write_kinds import KindKey, Kinds
 
-Packed = Run | Sequence[Write | Declined]
-_NO_SPAN = Span(0, 0, (), ())
-_PLAIN_FIELDS = ("board", "player", "score", "time_us", "event_id", "metadata", "position")
-_PLAIN = Columns(api.SubmitScoresRequest, "submissions", *_PLAIN_FIELDS, often_zero="score")
-_BYTES_MAX = (limits.PLAYER_BYTES_MAX, limits.EVENT_ID_BYTES_MAX, limits.METADATA_BYTES_MAX)
+_COLUMNS = Columns(api.SubmitScoresRequest, "submissions")
+# For items whose board is not known.
+_ANY_LAYOUT = Layout([False])
+# Finding room for a new ladder, or that there is none, can take as long as so many ladder entries.
+_ROOM_COST = 32
 _TOO_COSTLY = (
     f"submissions: a batch writes at most {limits.BATCH_ENTRIES_MAX:,} ladder entries, where each counts once more for "
     f"every {limits.METADATA_BYTES_AN_ENTRY} bytes of its metadata; nothing was done, so send it in parts"
 )
+
+
+class Packed(NamedTuple):
+    """Give `held` back to the room once the writes have their outcomes."""
+
+    writes: WriteBatch  # one for each submission; a refusal for one that failed
+    missed: list[tuple[str, ...]]  # the shut periods of each, unless none has any
+    failures: dict[int, Failure]
+    unsent: set[int]  # the failures that no home need hear of
+    held: dict[str, None]
+
+
+class Backlog(NamedTuple):
+    """What a topic says of each submission."""
+
+    published_us: Sequence[int]
+    partitions: Sequence[str]
+    failures: Mapping[int, Failure]  # of the records that hold no submission
 
 
 class Stamps:
@@ -56,212 +69,192 @@ class Stamps:
 
 
 class Packer:
-    """Packs the submissions of one request. Give `held` back to the room once the writes have their outcomes."""
+    """Packs the submissions of one request."""
 
     def __init__(
         self,
         view: ShardMap,
         targets: Targets,
         room: Room,
+        request: api.SubmitScoresRequest,
         now_us: int,
-        caller: str,
-        source: str = "",
-        only: pb.Ladder | None = None,
-        replace: bool = False,
-        backlog: bool = False,
+        backlog: Backlog | None = None,
     ) -> None:
-        """In a `backlog` a stamp is when the event was published, and periods shut only as topics are read."""
-        self.held: dict[str, None] = {}
-        self.declined = False  # whether any submission was
-        self.refusals: dict[int, Write] = {}  # by index: what tells the homes of a source's declined items
-        self.missed: dict[int, tuple[str, ...]] = {}  # periods, by the id of the write
-        self._view = view
-        self._targets = targets
         self._room = room
+        self._request = request
         self._now_us = now_us
         self._backlog = backlog
-        self._grace_clock_us = read_through_us(view, now_us) if backlog else now_us
-        self._source = source
-        self._only = only
-        self._replace = replace
-        self._caller = caller
-        self._position = 0
-        self._board_name: str | None = None
-        self._spans: dict[str, Span] = {}  # the last of each board
+        self._count = len(request.submissions)
+        self._stamps = backlog.published_us if backlog else range(now_us, now_us + self._count)
+        self._columns = _COLUMNS.every(request)
+        self._kinds = Kinds(view, targets, room, request, now_us, backlog is not None)
+        self._failures = dict(backlog.failures) if backlog else {}
+        self._unordered: set[int] = set()  # those that have no place in the request's source
 
-    async def pack_request(self, request: api.SubmitScoresRequest, cost_max: float = math.inf) -> Packed:
-        """Raises, with no room held, if the writes would cost more than `cost_max`."""
-        columns = _PLAIN.of(request)
-        run = columns and self._pack_alike(request.submissions[0], columns)
-        if run and sum(costs_of(run)) <= cost_max:
-            return run
-        return await self.pack_all(request.submissions, cost_max)
-
-    def _pack_alike(self, first: api.Submission, columns: dict[str, list[Any]]) -> Run | None:
-        """Packs the first, and copies it for the rest. None if any could be refused, or feed other ladders."""
-        boards, players, scores, times, event_ids, metadata, positions = (columns.get(f, []) for f in _PLAIN_FIELDS)
-        if not (players and scores and len(set(boards)) == 1 and all(map(lt, positions, positions[1:]))):
-            return None
-        for texts, bytes_max in zip((players, event_ids, metadata), _BYTES_MAX, strict=True):
-            if max(map(len, texts), default=0) > bytes_max:
-                return None
-        stamps = range(self._now_us, self._now_us + len(players))
+    async def pack(self, callers: Sequence[str], cost_max: float = math.inf) -> Packed:
+        """Takes each submission's caller. Raises, with no room held, if the writes would cost more than `cost_max`."""
         try:
-            ends = [self._checked_time(end(times)) for end in (min, max)] if times else [stamps[0], stamps[-1]]
-            like = self.pack(first, self._now_us)
-        except Failure:
-            like = None
-        self._position = 0
-        plain = like and like.ladders and not (like.evidence or self.missed)
-        if not (like and plain and self._start_us <= ends[0] and ends[1] < self._end_us):
-            self.missed.clear()
-            return None
-        return Run(
-            replace(like, player=b"", score=b"", time=b"", event_id=b"", metadata=b"", position=0),
-            players,
-            list(self._board.columns.pack_each(scores)),
-            list(pack_times(times or stamps)),
-            event_ids or [b""] * len(players),
-            metadata or [b""] * len(players),
-            positions,
-        )
-
-    async def pack_all(
-        self, submissions: Sequence[api.Submission], cost_max: float = math.inf
-    ) -> list[Write | Declined]:
-        try:
-            return await self._pack_each(submissions, cost_max)
+            return await self._pack(callers, cost_max)
         except BaseException:
-            self._room.release(self.held)
+            self._room.release(self._kinds.held)
             raise
 
-    async def _pack_each(self, submissions: Sequence[api.Submission], cost_max: float) -> list[Write | Declined]:
-        packed: list[Write | Declined] = []
-        cost, step_end = 0, STEP_COST
-        for stamp_us, submission in enumerate(submissions, self._now_us):
-            in_turn = submission.position > self._position
+    async def _pack(self, callers: Sequence[str], cost_max: float) -> Packed:
+        names = self._column("board", b"")
+        boards = self._boards(names)
+        times_us, stamped = self._times()
+        positions = self._positions(names, boards)
+        event_ids = self._texts("event_id", limits.EVENT_ID_BYTES_MAX)
+        players = self._players()
+        scores = self._scores(names, boards)
+        metadata = self._texts("metadata", limits.METADATA_BYTES_MAX)
+        evidence = self._evidence(names, boards)
+        partitions = self._backlog.partitions if self._backlog else [""] * self._count
+        keys = names, self._column("segments", ()), stamped, callers, partitions
+        kinds, which, missed = await self._choose_kinds(zip(*keys, strict=True), times_us, cost_max)
+        times = list(pack_times(times_us))
+        writes = WriteBatch(kinds, which, players, scores, times, event_ids, metadata, positions, evidence=evidence)
+        for n, failure in self._failures.items():
+            kinds.append(self._kinds.refusal((names[n], (), stamped[n], callers[n], partitions[n])))
+            which[n], event_ids[n], metadata[n] = len(kinds) - 1, b"", failure.reason.encode()
+            players[n] = players[n][: limits.PLAYER_BYTES_MAX]
+        if sum(costs_of(writes)) > cost_max:
+            raise Failure(Reason.LIMIT_REACHED, _TOO_COSTLY)
+        # A source's home is told of a refusal, so that the item can count when it is sent again after later ones.
+        unsent = self._unordered if self._request.source else set(self._failures)
+        return Packed(writes, missed, self._failures, unsent, self._kinds.held)
+
+    def _column(self, name: str, default: object) -> list[Any]:
+        return self._columns.get(name) or [default] * self._count
+
+    def _fail(self, indexes: Iterable[int], failure: Failure) -> None:
+        for n in indexes:
+            self._failures.setdefault(n, failure.with_traceback(None))
+
+    def _fail_unordered(self, indexes: Sequence[int], failure: Failure) -> None:
+        self._fail(indexes, failure)
+        self._unordered.update(indexes)
+
+    def _boards(self, names: list[bytes]) -> dict[bytes, Board]:
+        boards, failures = {}, {}
+        for name in dict.fromkeys(names):
             try:
-                packed.append(write := self.pack(submission, stamp_us))
-                cost += cost_of(write)
+                boards[name] = self._kinds.board(name)
             except Failure as failure:
-                self.declined = True
-                packed.append(Declined(failure.reason, str(failure)))
-                if self._source and isinstance(failure, ClusterFull):
+                failures[name] = failure
+        for n, name in enumerate(names) if failures else ():
+            if name in failures:
+                self._fail_unordered([n], failures[name])
+        return boards
+
+    def _times(self) -> tuple[Sequence[int], list[bool]]:
+        """And whether each is the router's stamp. A backlog's is when the event was published, so it is not."""
+        times_us, stamped = self._stamps, [not self._backlog] * self._count
+        if given := self._columns.get("time_us"):
+            times_us = [stamp if time is None else time for time, stamp in zip(given, times_us, strict=True)]
+            stamped = [time is None and not self._backlog for time in given]
+        if given or self._backlog:
+            future_us, minutes = self._now_us + limits.FUTURE_MAX_US, limits.FUTURE_MAX_US // 60_000_000
+            if early := [n for n, time_us in enumerate(times_us) if time_us > future_us]:
+                self._fail(early, invalid("time_us", f"is more than {minutes} minutes in the future"))
+            if ancient := [n for n, time_us in enumerate(times_us) if time_us < limits.TIME_MIN_US]:
+                self._fail(ancient, invalid("time_us", "is before the year 1"))
+        return times_us, stamped
+
+    def _positions(self, names: list[bytes], boards: Mapping[bytes, Board]) -> list[int]:
+        if not self._request.source:
+            if given := self._columns.get("position"):
+                self._fail([n for n, one in enumerate(given) if one], invalid("position", "needs the request's source"))
+            return []
+        positions, last, out_of_turn = self._column("position", 0), 0, []
+        for n, position in enumerate(positions):
+            if position <= last:
+                out_of_turn.append(n)
+            elif names[n] in boards:
+                last = position
+        self._fail_unordered(out_of_turn, invalid("position", "must start at 1 or more, and rise"))
+        return positions
+
+    def _texts(self, name: str, bytes_max: int) -> list[bytes]:
+        if too_long := _longer(self._columns.get(name, []), bytes_max):
+            self._fail(too_long, invalid(name, f"is longer than {bytes_max:,} bytes"))
+        return self._column(name, b"")
+
+    def _players(self) -> list[bytes]:
+        players = self._column("player", b"")
+        nameless = [] if all(players) else [n for n, player in enumerate(players) if not player]
+        if wrong := nameless + _longer(players, limits.PLAYER_BYTES_MAX):
+            self._fail_unordered(wrong, invalid("player", f"must be 1 to {limits.PLAYER_BYTES_MAX} bytes"))
+        return players
+
+    def _scores(self, names: list[bytes], boards: Mapping[bytes, Board]) -> list[bytes]:
+        layouts = {name: board.columns for name, board in boards.items()}
+        firsts = self._column("score", 0)
+        scores = Layout.pack_firsts(map(layouts.get, names, repeat(_ANY_LAYOUT)), firsts)
+        for n, subscores in enumerate(self._columns.get("subscores", ())):
+            if subscores and n not in self._failures:
+                try:
+                    scores[n] = packed_score(boards[names[n]], firsts[n], subscores)
+                except Failure as failure:
+                    self._fail([n], failure)
+        return scores
+
+    def _evidence(self, names: list[bytes], boards: Mapping[bytes, Board]) -> list[Evidence | None]:
+        ruled = {name for name, board in boards.items() if board.rules is not NO_RULES}
+        if not ruled and "suspect" not in self._columns:
+            return []
+        request, now_us = self._request, self._now_us
+        bulk = request.replace or request.source.startswith(IMPORTS)
+        redirected = request.replace or self._kinds.only is not None
+        evidence: list[Evidence | None] = [None] * self._count
+        for n, name, suspect, stamp_us in zip(count(), names, self._column("suspect", b""), self._stamps):
+            if (name in ruled or suspect) and n not in self._failures:
+                sent_us = None if bulk else min(stamp_us, now_us)
+                try:
+                    evidence[n] = gather(boards[name], request.submissions[n], now_us, sent_us, redirected)
+                except Failure as failure:
+                    self._fail([n], failure)
+        return evidence
+
+    async def _choose_kinds(
+        self, keys: Iterable[KindKey], times_us: Sequence[int], cost_max: float
+    ) -> tuple[list[WriteKind], list[int], list[tuple[str, ...]]]:
+        """The kinds, each item's index among them, and its shut periods. An item that has failed may get any index."""
+        kinds: list[WriteKind] = []
+        which, missed, held = [0] * self._count, list[tuple[str, ...]](), self._kinds.held
+        latest: dict[KindKey, tuple[int, int, int]] = {}  # a span of time, and the index of its kind
+        entries = cost = 0
+        for n, key, time_us in zip(count(), keys, times_us):
+            start_us, end_us, which[n] = latest.get(key, (0, 0, 0))
+            if start_us <= time_us < end_us or n in self._failures:
+                continue
+            held_before = len(held)
+            try:
+                kind, span = self._kinds.choose(key, time_us)
+            except Failure as failure:
+                if self._request.source and isinstance(failure, ClusterFull):
                     # If a later position passed it, its retry would be taken for a duplicate.
-                    return packed + packed[-1:] * (len(submissions) - len(packed))
-                if self._source and in_turn and submission.board == self._board_name:
-                    self._note_refusal(len(packed) - 1, submission, failure)
-            if cost > cost_max:
-                raise Failure(Reason.LIMIT_REACHED, _TOO_COSTLY)
-            if cost >= step_end:
-                step_end = cost + STEP_COST
+                    self._failures |= dict.fromkeys(range(n, self._count), failure.with_traceback(None))
+                    self._unordered.update(range(n, self._count))
+                self._fail([n], failure)
+                cost += _ROOM_COST
+            else:
+                which[n] = len(kinds)
+                latest[key] = span.start_us, span.end_us, which[n]
+                kinds.append(kind)
+                missed.append(span.missed)
+                cost += len(kind.ladders) + (_ROOM_COST if len(held) > held_before else 1)
+                if (entries := entries + len(kind.ladders)) > cost_max:
+                    raise Failure(Reason.LIMIT_REACHED, _TOO_COSTLY)
+            if cost >= STEP_COST:
+                cost = 0
                 await give_way()
-        return packed
+        if not any(missed):
+            return kinds, which, []
+        return kinds, which, [() if n in self._failures else missed[index] for n, index in enumerate(which)]
 
-    def _note_refusal(self, index: int, submission: api.Submission, failure: Failure) -> None:
-        """So that the item can count when it is sent again, after later ones."""
-        self._position, player = submission.position, submission.player.encode()
-        if 0 < len(player) <= limits.PLAYER_BYTES_MAX:
-            write = Write(self._action, player, "", (), b"", b"", True, source=self._board_source)
-            self.refusals[index] = refusal(replace(write, position=self._position), failure.reason)
 
-    def pack(self, submission: api.Submission, stamp_us: int) -> Write:
-        if (name := submission.board) != self._board_name:
-            self._turn_to(name)
-        board = self._board
-        timed = submission.HasField("time_us")
-        stamped = not (timed or self._backlog)
-        time_us = stamp_us if stamped else self._checked_time(submission.time_us if timed else stamp_us)
-        if not self._start_us <= time_us < self._end_us:
-            self._enter(span_at(board, self._windows, time_us, self._grace_clock_us, self._view))
-        position = submission.position
-        if position or self._source:
-            self._check_position(position)
-        metadata, segments, subscores = submission.metadata, submission.segments, submission.subscores
-        if len(event_id := submission.event_id.encode()) > limits.EVENT_ID_BYTES_MAX:
-            raise invalid("event_id", f"is longer than {limits.EVENT_ID_BYTES_MAX} bytes")
-        write = Write(
-            self._action,
-            player_id(submission.player),
-            board.id,
-            self._usual,
-            packed_score(board, submission.score, subscores) if subscores else board.columns.pack(submission.score),
-            pack_time(time_us),
-            stamped,
-            event_id,
-            short_text(metadata, "metadata", limits.METADATA_BYTES_MAX) if metadata else b"",
-            self._board_source,
-            position,
-            self._caller,
-        )
-        if self._has_rules or submission.suspect:
-            sent_us = None if self._replace or self._source.startswith(IMPORTS) else min(stamp_us, self._now_us)
-            write.evidence = gather(board, submission, self._now_us, sent_us, self._replace or self._only is not None)
-        # Last, so that a submission that is refused for another reason takes no room.
-        if segments or not self._usual:
-            self._choose_ladders(write, tuple(segments[:]))
-        return write
-
-    def _turn_to(self, name: str) -> None:
-        """Works out what all of a board's submissions share."""
-        board, only = self._targets.known_board(name), self._only
-        windows, span = board.windows, self._spans.get(name, _NO_SPAN)
-        if only is not None:
-            if only.period:
-                period = self._targets.period(board, only)
-                # A season may be seeded ahead, since it was named on purpose. A date may be a mistyped year.
-                if period.window != pb.WINDOW_SEASON and period.start_us > self._now_us + limits.FUTURE_MAX_US:
-                    raise invalid("only.period", f"{period.name} has not begun")
-                windows, span = (period.window,), span_of(board, [period], self._now_us, self._view)
-            else:
-                windows = (only.window or windows[0],)
-            check_window(board, windows[0])
-            if only.segment:
-                board.segments.check(only.segment, "segments")
-            else:
-                board.segments.require_global("segments")
-        self._action = Action.REPLACE if self._replace else board.action
-        self._has_rules = board.rules is not NO_RULES
-        # A source belongs to its board, so that one created anew can take the same file again.
-        self._board_source = self._source and f"{board.id}:{self._source}"
-        self._board, self._board_name, self._windows = board, name, windows
-        self._enter(span)
-
-    def _enter(self, span: Span) -> None:
-        self._span = self._spans[self._board.name] = span
-        self._start_us, self._end_us = span.start_us, span.end_us
-        # The ladders of a submission that names no segment, once one has shown that there is nothing more to do.
-        self._usual: tuple[str, ...] = ()
-
-    def _choose_ladders(self, write: Write, segments: tuple[str, ...]) -> None:
-        """With every period shut it is sent all the same, with no ladders: only its home knows if it is a retry."""
-        board, span, live = self._board, self._span, self._view.ladders
-        if self._only is None:
-            ladders = ladders_fed(board, span.open, segments)
-        elif segments:
-            raise invalid("segments", "cannot be given with the request's `only`")
-        else:
-            ladders = tuple(ladder_name(board.id, period, self._only.segment) for period in span.open)
-        for ladder in ladders:
-            if ladder not in live and not is_omitted(ladder):
-                self._room.reserve(board, ladders, self.held)
-                break
-        write.ladders = ladders
-        if span.missed:
-            self.missed[id(write)] = span.missed
-        elif not segments:
-            self._usual = ladders
-
-    def _checked_time(self, time_us: int) -> int:
-        if time_us > self._now_us + limits.FUTURE_MAX_US:
-            raise invalid("time_us", f"is more than {limits.FUTURE_MAX_US // 60_000_000} minutes in the future")
-        if time_us < limits.TIME_MIN_US:
-            raise invalid("time_us", "is before the year 1")
-        return time_us
-
-    def _check_position(self, position: int) -> None:
-        if not self._source:
-            raise invalid("position", "needs the request's source")
-        if position <= self._position:
-            raise invalid("position", "must start at 1 or more, and rise")
-        self._position = position
+def _longer(texts: list[bytes], bytes_max: int) -> list[int]:
+    if max(map(len, texts), default=0) <= bytes_max:
+        return []
+    return [n for n, text in enumerate(texts) if len(text) > bytes_max]

@@ -1,32 +1,29 @@
 """The calls of LeaderboardService that change scores."""
 
+import math
 from collections.abc import Sequence
-from itertools import accumulate, compress, pairwise, repeat, starmap
-from typing import NamedTuple, cast
+from itertools import accumulate, compress, pairwise, starmap
+from typing import NamedTuple
 
 from rankband.v1 import leaderboard_pb2 as api
-from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.auth.caller import current_caller
-from rankband_core.boards import Board
-from rankband_core.calls import Declined, Outcome, Outcomes
+from rankband_core.calls import Declined, Outcomes
 from rankband_core.context import Context
 from rankband_core.errors import Failure
-from rankband_core.formats import Action, Records, Run, Write
+from rankband_core.formats import Action
 from rankband_core.names import is_ladder
 from rankband_core.targets import Targets
 from rankband_router.bursts import PATIENCE_MAY_HELP, Bursts
 from rankband_router.edits import edit, require_open
 from rankband_router.evidence import Signatures, signed_among
 from rankband_router.feeds import Room
-from rankband_router.fields import at_most, error_message, player_id, short_text
+from rankband_router.fields import at_most, player_id, short_text
 from rankband_router.homes import Homes
 from rankband_router.patience import WAIT_S, NoTime
 from rankband_router.places import Places
-from rankband_router.results import write_results
+from rankband_router.results import Results
 from rankband_router.rows import encoded
-from rankband_router.run_rows import result_rows, suits
-from rankband_router.standings import find_standings
 from rankband_router.submissions import Packed, Packer, Stamps
 
 # Calls with up to this many submissions, such as a match's, are answered in bursts.
@@ -36,9 +33,8 @@ _Match = tuple[api.SubmitScoresRequest, str]
 
 
 class _PartlySent(NamedTuple):
-    packer: Packer
-    writes: list[Write]
-    outcomes: list[Outcome]
+    packed: Packed
+    outcomes: Outcomes
 
 
 class Writes:
@@ -67,19 +63,14 @@ class Writes:
             await self._signatures.verify_singles(submissions)
         if not hurried:
             await self._targets.learn_of({submission.board for submission in submissions})
-        packer = self._packer(len(requests), requests[0][1])
-        packed = await _pack(
-            packer, api.SubmitScoresRequest(submissions=submissions), [caller for _, caller in requests]
-        )
-        outcomes = await self._send(packer, packed, 0 if hurried else WAIT_S)
-        if rows := await self._rows(packed, outcomes, with_rank):
-            return [encoded(api.SubmitScoreResponse, row) for row in rows]
-        made = [api.SubmitScoreResponse() for _ in requests]
-        failures = await self._report([reply.result for reply in made], packer, packed, outcomes, with_rank)
-        replies: list[api.SubmitScoreResponse | Failure | NoTime] = [*made]
-        for n, declined in failures.items():
+        packed = await self._pack(api.SubmitScoresRequest(submissions=submissions), [caller for _, caller in requests])
+        outcomes = await self._send(packed, 0 if hurried else WAIT_S)
+        results = Results(packed, self._view.boards_by_id, with_rank)
+        replies: list[api.SubmitScoreResponse | Failure | NoTime]
+        replies = [encoded(api.SubmitScoreResponse, row) for row in await results.rows(outcomes, self._places)]
+        for n, declined in results.failures.items():
             # The reason is not enough: a write that counted can find its board gone, and its name another's.
-            undone = isinstance(outcomes, list) and isinstance(outcomes[n], Declined | None)
+            undone = n in outcomes.others and isinstance(outcomes.others[n], Declined | None)
             if hurried and undone and declined.reason in PATIENCE_MAY_HELP:
                 replies[n] = NoTime()
             else:
@@ -94,25 +85,21 @@ class Writes:
         # Whatever needs patience is done here, so that it ends when the caller gives up.
         reply = await self.matches((request, current_caller().subject)) if joins else None
         if isinstance(reply, _PartlySent):
-            outcomes = await self._homes.write_rest(reply.writes, reply.outcomes)
-            return (await self._replies([size], reply.packer, reply.writes, outcomes, request.with_rank))[0]
+            outcomes = await self._homes.write_rest(reply.packed.writes, reply.outcomes)
+            return (await self._replies([size], reply.packed, outcomes, request.with_rank))[0]
         return await self._submit_alone(request) if reply is None else reply
 
     async def _submit_alone(self, request: api.SubmitScoresRequest) -> api.SubmitScoresResponse:
         short_text(request.source, "source", limits.EVENT_ID_BYTES_MAX)
         self._homes.require_room()
-        size, only = len(request.submissions), request.only if request.HasField("only") else None
         await self._signatures.verify(request.submissions)
-        caller = current_caller().subject
-        packer = self._packer(size, caller, request.source, only, request.replace)
-        packed = await packer.pack_request(request, limits.BATCH_ENTRIES_MAX)
-        if packer.declined:
-            self._room.release(packer.held)
+        callers = [current_caller().subject] * len(request.submissions)
+        packed = await self._pack(request, callers, limits.BATCH_ENTRIES_MAX)
+        if packed.failures:
+            self._room.release(packed.held)
             await self._targets.learn_of({submission.board for submission in request.submissions})
-            packer = self._packer(size, caller, request.source, only, request.replace)
-            packed = await packer.pack_request(request, limits.BATCH_ENTRIES_MAX)
-        outcomes = await self._send(packer, packed, WAIT_S)
-        return (await self._replies([size], packer, packed, outcomes, request.with_rank))[0]
+            packed = await self._pack(request, callers, limits.BATCH_ENTRIES_MAX)
+        return (await self._replies([len(callers)], packed, await self._send(packed, WAIT_S), request.with_rank))[0]
 
     async def _submit_matches(
         self, with_rank: bool, requests: list[_Match], hurried: bool
@@ -121,22 +108,23 @@ class Writes:
         self._homes.require_room()
         sizes = [len(request.submissions) for request, _ in requests]
         callers = [caller for request, caller in requests for _ in range(len(request.submissions))]
-        together, packer = api.SubmitScoresRequest(), self._packer(sum(sizes), callers[0] if callers else "")
+        together = api.SubmitScoresRequest()
         for request, _ in requests:
             together.MergeFrom(request)
-        packed, spans = await _pack(packer, together, callers), _spans(sizes)
-        if packer.held:  # A new ladder's room is held until all of a call's writes have their outcomes.
-            self._room.release(packer.held)
+        packed, spans = await self._pack(together, callers), _spans(sizes)
+        if packed.held:  # A new ladder's room is held until all of a call's writes have their outcomes.
+            self._room.release(packed.held)
             return [None] * len(requests)
-        if packer.declined and isinstance(packed, list):  # A board may only be new to this router.
-            sound = [Declined not in map(type, packed[span]) for span in spans]
+        if packed.failures:  # A board may only be new to this router.
+            sound = [packed.failures.keys().isdisjoint(range(span.start, span.stop)) for span in spans]
             replies = iter(await self._submit_matches(with_rank, list(compress(requests, sound)), hurried))
             return [next(replies) if is_sound else None for is_sound in sound]
-        outcomes = await self._send(packer, packed, 0)
-        if isinstance(outcomes, Records) or None not in outcomes:
-            return await self._replies(sizes, packer, packed, outcomes, with_rank)
-        writes = cast(list[Write], list(packed))
-        return [_PartlySent(packer, writes[span], outcomes[span]) for span in spans]
+        outcomes = await self._send(packed, 0)
+        if not outcomes.undone():
+            return await self._replies(sizes, packed, outcomes, with_rank)
+        return [
+            _PartlySent(_part_of(packed, span), own) for span, own in zip(spans, outcomes.split(sizes), strict=True)
+        ]
 
     async def delete_score(self, request: api.DeleteScoreRequest) -> api.DeleteScoreResponse:
         ladder, board = request.ladder, await self._targets.board(request.ladder.board)
@@ -150,89 +138,48 @@ class Writes:
             return api.DeleteScoreResponse(duplicate=True)
         return api.DeleteScoreResponse(deleted=sum(1 for table, before, _ in outcome if before and is_ladder(table)))
 
-    def _packer(
-        self, size: int, caller: str, source: str = "", only: pb.Ladder | None = None, replace: bool = False
-    ) -> Packer:
-        return Packer(self._view, self._targets, self._room, self._stamps.reserve(size), caller, source, only, replace)
+    async def _pack(self, request: api.SubmitScoresRequest, callers: list[str], cost_max: float = math.inf) -> Packed:
+        packer = Packer(self._view, self._targets, self._room, request, self._stamps.reserve(len(callers)))
+        return await packer.pack(callers, cost_max)
 
-    async def _send(self, packer: Packer, packed: Packed, wait_s: float) -> Outcomes:
-        sent = [packer.refusals.get(n, one) for n, one in enumerate(packed)] if packer.declined else packed
-        writes = cast(list[Write], [one for one in sent if isinstance(one, Write)] if packer.declined else packed)
+    async def _send(self, packed: Packed, wait_s: float) -> Outcomes:
+        """An outcome for each submission, also those that failed their checks."""
+        indexes = range(len(packed.writes))
+        sent = [n for n in indexes if n not in packed.unsent] if packed.unsent else indexes
         try:
-            if isinstance(packed, Run):
-                outcomes = await self._homes.write_run(packed, wait_s)
-            else:
-                outcomes = await self._homes.write(writes, wait_s) if writes else []
+            outcomes = await self._homes.write(packed.writes.some(sent), wait_s)
         except BaseException:
-            self._room.release(packer.held)
+            self._room.release(packed.held)
             raise
-        if packer.held:
-            await self._room.settle(packer.held)
-        if not packer.declined:
-            return outcomes
-        rest = iter(outcomes)
-        merged = [next(rest) if isinstance(one, Write) else one for one in sent]
-        for n in packer.refusals:
-            # Unless its home did not hear of it, or it had counted before.
-            if isinstance(outcome := merged[n], Declined) and not outcome.message:
-                merged[n] = cast(Sequence[Declined], packed)[n]
-        return merged
+        if packed.held:
+            await self._room.settle(packed.held)
+        if packed.unsent:
+            unsent = Outcomes.of([None] * len(packed.unsent))
+            outcomes = Outcomes.merged([(sent, outcomes), (sorted(packed.unsent), unsent)])
+        for n, failure in packed.failures.items():
+            # Unless its home could not hear of it, or it had counted before.
+            if n in packed.unsent or (isinstance(outcome := outcomes.others[n], Declined) and not outcome.message):
+                outcomes.others[n] = Declined(failure.reason, str(failure))
+        return outcomes
 
     async def _replies(
-        self, sizes: list[int], packer: Packer, packed: Packed, outcomes: Outcomes, with_rank: bool
+        self, sizes: list[int], packed: Packed, outcomes: Outcomes, with_rank: bool
     ) -> list[api.SubmitScoresResponse]:
         """For calls of these sizes, whose submissions were packed together."""
-        if rows := await self._rows(packed, outcomes, with_rank):
-            return [encoded(api.SubmitScoresResponse, b"".join(rows[at])) for at in _spans(sizes)]
-        replies, results = [api.SubmitScoresResponse() for _ in sizes], list[api.SubmitResult]()
-        for reply, size in zip(replies, sizes, strict=True):
-            results += starmap(reply.results.add, repeat((), size))
-        for n, declined in (await self._report(results, packer, packed, outcomes, with_rank)).items():
+        results = Results(packed, self._view.boards_by_id, with_rank)
+        rows = await results.rows(outcomes, self._places)
+        for declined in results.failures.values():
             self._failed[declined.reason] += 1
-            results[n].error.CopyFrom(error_message(declined.reason, declined.message))
-        return replies
-
-    async def _report(
-        self, results: list[api.SubmitResult], packer: Packer, packed: Packed, outcomes: Outcomes, with_rank: bool
-    ) -> dict[int, Declined]:
-        """Fills in the results, but for those that failed, which it gives by index."""
-        boards = self._boards(packed)
-        failures, wanted = await write_results(results, packed, outcomes, packer.missed, boards, with_rank)
-        if moves := {ladder: columns[1:] for ladder, columns in wanted.items()}:
-            async for standings in find_standings(moves, boards, self._places):
-                standings.write(wanted[standings.target.name][0])
-        return failures
-
-    def _boards(self, packed: Packed) -> dict[str, Board]:
-        """A copy, since a board may be deleted between the steps of a reply."""
-        ids, known = {one.board for one in packed if isinstance(one, Write)}, self._view.boards_by_id
-        return {board_id: known[board_id] for board_id in ids if board_id in known}
-
-    async def _rows(self, packed: Packed, outcomes: Outcomes, with_rank: bool) -> list[bytes] | None:
-        """The results, encoded, if they are a large run's."""
-        if not (isinstance(packed, Run) and isinstance(outcomes, Records)):
-            return None
-        boards, columns = self._boards([packed.like]), zip(outcomes.befores, outcomes.afters, strict=True)
-        if not ((board := boards.get(packed.like.board)) and suits(board, len(packed))):
-            return None
-        moves = dict(zip(outcomes.ladders, [(packed.players, *records, ()) for records in columns], strict=True))
-        standings = [one async for one in find_standings(moves, boards, self._places)] if with_rank else ()
-        return result_rows(board, outcomes, standings)
+        return [encoded(api.SubmitScoresResponse, b"".join(rows[span])) for span in _spans(sizes)]
 
 
 def _spans(sizes: list[int]) -> list[slice]:
     return list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
 
 
-async def _pack(packer: Packer, together: api.SubmitScoresRequest, callers: list[str]) -> Packed:
-    """Each write is journaled under its own caller, and a run has only one."""
-    if len(set(callers)) <= 1:
-        return await packer.pack_request(together)
-    packed = await packer.pack_all(together.submissions)
-    for write, caller in zip(packed, callers, strict=True):
-        if isinstance(write, Write):
-            write.caller = caller
-    return packed
+def _part_of(packed: Packed, span: slice) -> Packed:
+    """Of a batch in which nothing failed and no room is held."""
+    return packed._replace(writes=packed.writes.some(range(span.start, span.stop)), missed=packed.missed[span])
 
 
 def _kind_of_single(single: _Single) -> tuple[bool, bool]:

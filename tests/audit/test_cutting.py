@@ -5,7 +5,7 @@ import pytest
 from rankband_cli.running.contexts import following
 from rankband_core import formats, journals
 from rankband_core.context import Settings
-from rankband_core.formats import FLOORS_SHELF, Action, Change, Entry, Pass, Write
+from rankband_core.formats import FLOORS_SHELF, Action, Change, Changes, Entry, Pass, Write
 from rankband_core.names import pointer
 from rankband_core.peers import DirectTransport
 from rankband_core.shardmap.embedded import EmbeddedRegistry
@@ -28,7 +28,9 @@ async def context(tmp_path):
 
 def entry(time_us, *players, previous=b""):
     writes = [Write(Action.RENAME, player, "", (), b"", b"", True, metadata=b"ann") for player in players]
-    return formats.encode(Entry(time_us, 0, [Change(one, [], previous, b"") for one in writes], [Pass(1, "s", 2)]))
+    return formats.encode(
+        Entry(time_us, 0, Changes.of([Change(one, [], previous, b"") for one in writes]), [Pass(1, "s", 2)])
+    )
 
 
 async def test_stranded_and_uncounted_entries_are_cut_and_all_else_stays(context):
@@ -50,7 +52,7 @@ async def test_stranded_and_uncounted_entries_are_cut_and_all_else_stays(context
         left = [entry(time_us, b"anna", b"bob", previous=previous) for time_us, previous in past]
         *entries, seal = [data async for _, data in store.read_journal(journal, 1)]
         assert entries == left
-        assert formats.decode(seal, Entry) == Entry(past[-1][0], -1, [])
+        assert formats.decode(seal, Entry) == Entry(past[-1][0], -1)
     assert await store.shelves() == ["retention"]
 
 

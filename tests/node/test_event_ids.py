@@ -2,7 +2,7 @@ from rankband.v1 import types_pb2 as pb
 from rankband_core import formats, limits
 from rankband_core.boards import Board, completed
 from rankband_core.calls import Duplicate
-from rankband_core.formats import Action, BoardVersion, Snapshot, Write
+from rankband_core.formats import Action, BoardVersion, Snapshot, Write, WriteBatch
 from rankband_core.keys import SLOTS, pack_time
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
@@ -28,7 +28,7 @@ class Home:
         write = Write(Action.ADD, b"ann", self.board.id, ladders, score, pack_time(0), True, event_id)
         for slot in self.slots:
             slot.event_ids.forget_old(at_s * 10**6)
-        [[outcome]], entry, _ = decide([[write]], self.slots, self.view)
+        [outcome], entry, _ = decide(WriteBatch.of([write]), self.slots, self.view)
         entry.time_us = at_s * 10**6
         apply(entry, b"pointer", self.slots)
         return "counted" if entry.changes else "duplicate" if isinstance(outcome, Duplicate) else outcome.reason

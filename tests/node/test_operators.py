@@ -18,7 +18,9 @@ def outcome(action, events, stamped=False):
         Write(action, b"ann", "", (), LAYOUT.pack(score), pack_time(time), stamped, metadata=f"{score}@{time}".encode())
         for score, time in events
     ]
-    record = reduce(lambda record, write: combine(LAYOUT, record, write), writes, b"")
+    record = reduce(
+        lambda record, write: combine(LAYOUT, write, record, write.score, write.time, write.metadata), writes, b""
+    )
     return LAYOUT.score(record), LAYOUT.reached_us(record), LAYOUT.metadata(record).decode()
 
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 from rankband_core import formats
-from rankband_core.formats import Action, Change, Entry, Snapshot, Write
+from rankband_core.formats import Action, Change, Changes, Entry, Snapshot, Write
 from rankband_core.keys import SLOTS, slot_of
 from rankband_core.names import HEADS
 from rankband_node.state import buckets, groups, roster, slot
@@ -119,11 +119,12 @@ def test_a_group_knows_each_mark_in_any_generation_of_its_own_slot_only():
     for players, event_id, time_us in ((old, b"a", 0), (old, b"b", 60 * 10**6), (new, b"c", 120 * 10**6)):
         group_of(players, slots).remember([mark_of(player, event_id, 1) for player in players], time_us)
     group, unknown = group_of(PLAYERS, slots), [mark_of(player, b"d", 1) for player in PLAYERS]
-    assert not group.knows_any(unknown)
+    assert not group.remembered(unknown)
     for n, player in enumerate(PLAYERS):
         for event_id, known in ((b"a", player in old), (b"c", True)):
-            assert group.knows_any([*unknown[:n], mark_of(player, event_id, 1), *unknown[n + 1 :]]) == known
-    assert not group.knows_any(
+            mark = mark_of(player, event_id, 1)
+            assert group.remembered([*unknown[:n], mark, *unknown[n + 1 :]]) == ({mark[:9]: b"abcd"} if known else {})
+    assert not group.remembered(
         [unknown[n] if player in old else mark_of(old[0], b"a", 1) for n, player in enumerate(new)]
     )
 
@@ -153,5 +154,5 @@ def test_a_packed_ladder_does_not_grow_with_other_boards_players():
     for ladder, some in ((LADDERS[0], players[:30]), (LADDERS[1], players[30:])):
         for player in some:
             write = Write(Action.SET, player, "", (ladder,), b"", b"", True)
-            apply(Entry(0, 0, [Change(write, [(ladder, b"", b"r" * 24)], b"", b"")]), b"h" * 13, slots)
+            apply(Entry(0, 0, Changes.of([Change(write, [(ladder, b"", b"r" * 24)], b"", b"")])), b"h" * 13, slots)
         assert set(memory.roster.columns) == {HEADS, ladder}

@@ -9,7 +9,7 @@ from rankband_core import formats, limits
 from rankband_core.boards import Board, completed
 from rankband_core.calls import Declined, Duplicate
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, BoardVersion, Entry, Snapshot, Write, refusal
+from rankband_core.formats import Action, BoardVersion, Entry, Snapshot, Write, WriteBatch, refusal
 from rankband_core.keys import SLOTS, pack_time, slot_of
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
@@ -41,7 +41,7 @@ class Home:
         self.slots[ANN] = Slot(ANN, 1, Snapshot(), Memory(100))
 
     def send(self, *writes):
-        [outcomes], entry, _ = decide([writes], self.slots, self.view)
+        outcomes, entry, _ = decide(WriteBatch.of(writes), self.slots, self.view)
         apply(formats.decode(formats.encode(entry), Entry), b"pointer", self.slots)
         self.slots[ANN] = Slot(
             ANN, 1, formats.decode(formats.encode(self.slots[ANN].snapshot({})), Snapshot), Memory(100)

@@ -11,7 +11,7 @@ from rankband_core import limits, names
 from rankband_core.boards import Board, completed
 from rankband_core.calls import Declined, Duplicate, Ruling
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, BoardVersion, Evidence, Snapshot, Write
+from rankband_core.formats import Action, BoardVersion, Evidence, Snapshot, Write, WriteBatch
 from rankband_core.keys import pack_time
 from rankband_core.shardmap.entries import PeriodEntry
 from rankband_node.rules.decide import decide
@@ -46,10 +46,10 @@ class Home:
 
     def commit(self, *writes):
         slots = [self.slot] * 256
-        [outcomes], entry, _ = decide([writes], slots, self.view)
+        outcomes, entry, _ = decide(WriteBatch.of(writes), slots, self.view)
         entry.time_us = NOON_US
         apply(entry, b"", slots)
-        return outcomes + (self.commit(*writes[len(outcomes) :]) if len(outcomes) < len(writes) else [])
+        return list(outcomes) + (self.commit(*writes[len(outcomes) :]) if len(outcomes) < len(writes) else [])
 
     def rule(self, *args, **kwargs):
         """The rule that holds this submission, or None."""

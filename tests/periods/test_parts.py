@@ -6,12 +6,13 @@ from types import SimpleNamespace
 import pytest
 
 from rankband import Board, Submission
+from rankband.v1.leaderboard_pb2 import SubmitScoresRequest
 from rankband.v1.types_pb2 import WINDOW_DAILY
 from rankband_coordinator.periods.foresight import Foresight
 from rankband_core import catalog, finals, formats, limits
 from rankband_core.boards import completed
 from rankband_core.context import Context, Settings
-from rankband_core.formats import BoardVersion, Write
+from rankband_core.formats import BoardVersion
 from rankband_core.keys import END, pack_time
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.entries import Band, BoardEntry, Edition, Ladder, Life, PeriodEntry
@@ -90,6 +91,7 @@ async def test_a_full_cluster_takes_no_new_ladder_and_nothing_passes_it_in_a_sou
         Submission(board="b", player="ann", time_us=day * DAY_US, position=position if source else 0)
         for position, day in enumerate([0, 1, 2, 0], 1)
     ]
-    packer = Packer(context.view, Targets(context), Room(context.view), 9 * DAY_US, "local", source)
-    packed = await packer.pack_all(items)
-    assert [isinstance(write, Write) for write in packed] == taken
+    request, view = SubmitScoresRequest(submissions=items, source=source), context.view
+    packed = await Packer(view, Targets(context), Room(view), request, 9 * DAY_US).pack(["local"] * len(items))
+    assert [n not in packed.failures for n in range(len(items))] == taken
+    assert packed.unsent == packed.failures.keys()

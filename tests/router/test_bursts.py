@@ -189,7 +189,7 @@ async def test_a_bad_or_signed_match_goes_alone_and_the_rest_stay_together(stage
 @told
 async def test_a_write_that_counted_is_not_sent_to_its_boards_namesake(stage, monkeypatch):
     await create_spare(stage)
-    usual, counted, let_go = Homes.write_run, asyncio.Event(), asyncio.Event()
+    usual, counted, let_go = Homes.write, asyncio.Event(), asyncio.Event()
 
     async def answer_late(*arguments):
         outcomes = await usual(*arguments)
@@ -197,7 +197,7 @@ async def test_a_write_that_counted_is_not_sent_to_its_boards_namesake(stage, mo
         await let_go.wait()
         return outcomes
 
-    monkeypatch.setattr(Homes, "write_run", answer_late)
+    monkeypatch.setattr(Homes, "write", answer_late)
     [call] = burst(stage, "SubmitScore", point(stage.player))
     await counted.wait()
     await stage.callers.call("DeleteBoard", admin.DeleteBoardRequest(name="spare"))

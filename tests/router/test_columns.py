@@ -1,15 +1,17 @@
 """A batch that is read as columns must give what it gives item by item."""
 
+import asyncio
 from types import SimpleNamespace
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.boards import Board, completed
-from rankband_core.formats import BoardVersion, Run
+from rankband_core.errors import Reason
+from rankband_core.formats import Action, BoardVersion, Evidence, Write
+from rankband_core.keys import pack_time
 from rankband_core.shardmap.memory import MemoryRegistry
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.columns import Columns
@@ -62,32 +64,68 @@ def test_a_plain_batch_counts_and_fails_as_its_items_would(client, new_board):
         assert [rank.error.reason or rank.entry.rank for rank in ranks] == [*range(1, 10), 0, "INVALID_FIELD"][:count]
 
 
-@pytest.mark.parametrize("before_midnight", [1, 7, 8])
-async def test_a_day_may_end_within_a_batch(before_midnight):
-    definition = completed(pb.Board(name="b", windows=[pb.WINDOW_DAILY], columns=[{}, {}]), 0)
-    board = Board(BoardVersion("0" * 12, 1, 7, definition.SerializeToString()))
-    view, targets = ShardMap(MemoryRegistry()), SimpleNamespace(known_board=lambda name: board)
-    items = [{"board": "b", "player": f"p{n}", "score": n - 3, "metadata": f"m{n}", "position": n} for n in range(1, 9)]
-    request, now_us = api.SubmitScoresRequest(submissions=items), 86_400 * 10**6 - before_midnight
-    one, other = (Packer(view, targets, Room(view), now_us, "game", "file") for _ in range(2))
-    writes = list(await one.pack_request(request))
-    assert (writes, one.held) == (await other.pack_all(request.submissions), other.held)
-    assert ["1970-01-01" in write.ladders[0] for write in writes] == [n < before_midnight for n in range(8)]
-
-
 DAY_US = 86_400 * 10**6
+ITEMS = st.fixed_dictionaries(
+    {"board": st.sampled_from(["b", "b", "c"]), "player": st.sampled_from(["ann", "星", "ann", "", "x" * 129])},
+    optional={
+        "score": st.sampled_from([0, -3, 2**63 - 1]),
+        "subscores": st.sampled_from([[], [0], [4], [1, 2]]),
+        "event_id": st.sampled_from(["e", "e" * 129]),
+        "time_us": st.sampled_from([0, DAY_US, DAY_US - 1, 2 * DAY_US, 3 * DAY_US, -(2**63), 2**63 - 1]),
+        "metadata": st.sampled_from(["m", "m" * 1025]),
+        "segments": st.sampled_from([["eu"], ["eu", "us"], [" "]]),
+        "suspect": st.just("why"),
+    },
+)
 
 
-@pytest.mark.parametrize("odd_us", [DAY_US, 0, DAY_US - 1, 2 * DAY_US, 3 * DAY_US, -(2**63), 2**63 - 1])
-@pytest.mark.parametrize("at", [0, 5])
-async def test_a_batch_with_times_is_a_run_only_within_one_period(odd_us, at):
-    definition = completed(pb.Board(name="b", windows=[pb.WINDOW_DAILY]), 0)
-    board = Board(BoardVersion("0" * 12, 1, 7, definition.SerializeToString()))
-    view, targets = ShardMap(MemoryRegistry()), SimpleNamespace(known_board=lambda name: board)
-    items = [{"board": "b", "player": f"p{n}", "time_us": odd_us if n == at else DAY_US + 99 - n} for n in range(8)]
-    request = api.SubmitScoresRequest(submissions=items)
-    one, other = (Packer(view, targets, Room(view), 2 * DAY_US - 1, "game") for _ in range(2))
-    packed = await one.pack_request(request)
-    assert isinstance(packed, Run) == (odd_us == DAY_US)
-    assert list(packed) == await other.pack_all(request.submissions)
-    assert (one.held, list(one.missed.values())) == (other.held, list(other.missed.values()))
+def board_of(name, **fields):
+    definition = completed(pb.Board(name=name, windows=[pb.WINDOW_DAILY], grace_s=10**7, **fields), 0)
+    return Board(BoardVersion(name * 12, 1, 7, definition.SerializeToString()))
+
+
+BOARDS = {"b": board_of("b", columns=[{}, {}]), "c": board_of("c", columns=[{"order": pb.ORDER_ASC}])}
+
+
+def pack(items, now_us, source=""):
+    view, targets = ShardMap(MemoryRegistry()), SimpleNamespace(known_board=BOARDS.get)
+    request = api.SubmitScoresRequest(submissions=items, source=source)
+    packer = Packer(view, targets, Room(view), request, now_us)
+    return asyncio.run(packer.pack([f"game-{n % 2}" for n in range(len(items))]))
+
+
+def naive(item, n, now_us):
+    """The twin: one item's write, or None if it is wrong."""
+    board, timed = BOARDS[item.board], item.HasField("time_us")
+    time_us, player = item.time_us if timed else now_us + n, item.player.encode()
+    if not (0 < len(player) <= 128 and len(item.event_id) <= 128 and len(item.metadata) <= 1024):
+        return None
+    if not 0 <= time_us <= now_us + 300 * 10**6 or " " in item.segments:
+        return None
+    if len(item.subscores) not in (0, len(board.definition.columns) - 1):
+        return None
+    ladders = tuple(f"{board.id}/1970-01-0{1 + time_us // DAY_US}/{segment}" for segment in ["", *item.segments])
+    packed = board.columns.pack(item.score, item.subscores), pack_time(time_us)
+    texts = item.event_id.encode(), item.metadata.encode()
+    evidence = Evidence(now_us, now_us, item.suspect) if item.suspect else None
+    return Write(
+        board.action, player, board.id, ladders, *packed, not timed, *texts, caller=f"game-{n % 2}", evidence=evidence
+    )
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(ITEMS, max_size=6), st.integers(1, 6))
+def test_a_batch_is_packed_as_its_items_would_be_although_a_day_ends_within_it(items, before_midnight):
+    packed = pack(items, now_us := 2 * DAY_US - before_midnight)
+    right = [naive(api.Submission(**item), n, now_us) for n, item in enumerate(items)]
+    assert [None if n in packed.failures else write for n, write in enumerate(packed.writes)] == right
+    assert {failure.reason for failure in packed.failures.values()} <= {Reason.INVALID_FIELD}
+    assert packed.held.keys() == {ladder for write in right if write for ladder in write.ladders}
+
+
+def test_a_source_tells_homes_only_of_the_refusals_that_have_a_place_in_it():
+    fields = [{}, {"metadata": "m" * 1025}, {"position": 2}, {"player": ""}, {"position": 4}, {}]
+    packed = pack([{"board": "b", "player": "ann", "position": n} | own for n, own in enumerate(fields, 1)], 0, "file")
+    assert (sorted(packed.failures), sorted(packed.unsent)) == ([1, 2, 3, 4], [2, 3, 4])
+    refusal = list(packed.writes)[1]
+    assert (refusal.action, refusal.source, refusal.position) == (Action.REFUSE, "b" * 12 + ":file", 2)

@@ -36,8 +36,7 @@ _BANDS, _HOME, _WRITER = (
     "rankband_node.home.home:Home.",
     "rankband_node.home.writer:Writer.",
 )
-_DECIDE, _CHORES = "rankband_node.rules.decide:_Batch.decide", "rankband_node.home.chores:Chores."
-_RUN = "rankband_node.rules.runs:decide_run"
+_BATCH, _CHORES = "rankband_node.rules.decide:_Batch.", "rankband_node.home.chores:Chores."
 _ERASE = "rankband_node.admin.eraser:Eraser.erase"
 _HELD, _STALE = "await self._lease.held()", "not self._lease.holds()"
 
@@ -181,13 +180,9 @@ FENCES = {
         stories.unjournaled_at_the_close,
         "exact_scores",
     ),
-    "event id": Fence(_DECIDE, "slot.event_ids.digest(hashed)", "None", stories.retry_after_a_crash, "once"),
-    "event id in a run": Fence(
-        _RUN,
-        "group.knows_any(marks)",
-        "False",
-        stories.retry_after_a_crash,
-        "once",
+    "event id": Fence(_BATCH + "__init__", "group.remembered(self._marks)", "{}", stories.retry_after_a_crash, "once"),
+    "event id of an earlier call": Fence(
+        _BATCH + "_settle", "self._digests[hashed] = ", "", stories.calls_in_one_batch("a", "a"), "once"
     ),
     "source position": Fence(
         "rankband_node.rules.sources:Sources.decide",
@@ -196,28 +191,14 @@ FENCES = {
         stories.retry_after_a_crash,
         "once",
     ),
-    "source position in a run": Fence(
-        _RUN, " or not sources.admits(run, group)", "", stories.retry_after_a_crash, "once"
+    "source position in a column": Fence(
+        "rankband_node.rules.sources:out_of_line", " < position", "", stories.retry_after_a_crash, "once"
     ),
-    "record of a write": Fence(
-        "rankband_node.rules.decide:_Batch._value",
-        "self.values[table].get(player)",
-        "None",
-        stories.one_player_at_once,
-        "durable",
+    "record of an earlier write": Fence(
+        _BATCH + "_settle", "self._overlay.record(", "(", stories.one_player_at_once, "durable"
     ),
-    "record of a write in a run": Fence(
-        "rankband_node.rules.runs:_combined", "latest.get(player) or ", "", stories.one_player_at_once, "durable"
-    ),
-    "record of an earlier run": Fence(
-        "rankband_node.rules.runs:_combined",
-        "earlier.get(player) or ",
-        "",
-        stories.runs_in_one_batch("a", "b"),
-        "durable",
-    ),
-    "event id of an earlier run": Fence(
-        _RUN, " or not digests_taken.keys().isdisjoint(by_id)", "", stories.runs_in_one_batch("a", "a"), "once"
+    "record of an earlier call": Fence(
+        _BATCH + "_settle", "self._overlay.record(", "(", stories.calls_in_one_batch("a", "b"), "durable"
     ),
     "bounds of a count": Fence(
         "rankband_node.bands.sorted_sets:SortedSets.change",
@@ -230,7 +211,7 @@ FENCES = {
         "rankband_router.walk:Walk.take", "seen.add(player)", "pass", stories.between_two_bands, "clean_pages"
     ),
     "move between segments": Fence(
-        "rankband_node.rules.decide:_Batch._effects_with_moves",
+        "rankband_node.rules.overlay:Overlay._effects_with_moves",
         "for ladder in placing.moves",
         "for ladder in ()",
         stories.change_region,
@@ -252,7 +233,7 @@ FENCES = {
     ),
     "seal": Fence(
         "rankband_node.admin.journal_cutter:JournalCutter._seal",
-        "await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED, [])))",
+        "await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED)))",
         "break",
         erasure_stories.append_arrives_after_the_erasure(first_of_its_life=False),
         "erased",

@@ -45,7 +45,6 @@ _SIZES = {
     "rankband_node.home.snapshots.BLOCK_BYTES_MAX": 300,
     "rankband_node.home.writer.ENTRY_BYTES_MAX": 600,
     "rankband_router.columns._ITEMS_MIN": 1,
-    "rankband_router.run_rows._WRITES_MIN": 3,
     "rankband_router.patience._PAUSE_FIRST_S": 0.05,
     "rankband_router.patience._PAUSE_MAX_S": 0.5,
 }

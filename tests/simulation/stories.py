@@ -217,19 +217,18 @@ async def retry_after_a_crash(stage):
     for send in (with_id, in_order):
         await stage.callers.insist(send)
     await stage.replace(stage.home)
-    # A write that has had to wait for its home is no longer a run.
     for send in (with_id, in_order, with_id, in_order):
         await stage.callers.insist(send)
 
 
 @story
 async def one_player_at_once(stage):
-    """As a run, and then with a time for one, which keeps them from being a run."""
+    """All of one kind, and then with a time for one."""
     for times in ((None, None, None), (START_US, None, None)):
         await stage.callers.submit_all([(BOARD, stage.player, replace(stage.gain(), time=time)) for time in times])
 
 
-def runs_in_one_batch(*identities):
+def calls_in_one_batch(*identities):
     @story
     async def tell(stage):
         reached, let_go = stage.hold_up(stage.home, "append")

@@ -17,7 +17,7 @@ FLAGS = ("--shards", 2, "--lease", 2, "--retry-window", "36500d", "--journal-ret
 DAY, NOON = "2020-02-29", datetime(2020, 2, 29, 12, tzinfo=UTC)
 # More than one block of final standings, so that they have their indexes.
 CROWD = [f"p{number:03}" for number in range(300)]
-# Enough to be journaled as a run.
+# Enough for format 1 to have journaled them as a run.
 RUN = [f"run-{number}" for number in range(24)]
 LARGEST = 2**63 - 1
 

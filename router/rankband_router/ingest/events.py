@@ -9,16 +9,18 @@ from zlib import crc32
 
 from confluent_kafka import Message
 
-from rankband.v1.leaderboard_pb2 import Submission
-from rankband_core import limits
+from rankband.v1.leaderboard_pb2 import Submission, SubmitScoresRequest
 from rankband_core.errors import Failure, Reason
-from rankband_core.formats import Action, Write, refusal
+from rankband_core.formats import WriteBatch
 from rankband_core.keys import SLOTS
 from rankband_core.names import partition_source
+from rankband_core.shardmap.view import ShardMap
+from rankband_core.targets import Targets
+from rankband_router.feeds import Room
 from rankband_router.ingest.broker import Partition, Topic
 from rankband_router.ingest.letters import headers_of, origin_of
 from rankband_router.ingest.parsing import parse
-from rankband_router.submissions import Packer
+from rankband_router.submissions import Backlog, Packed, Packer
 
 _MOMENTS_MAX = 10_000
 _MOMENTS_NOTED = 32
@@ -93,28 +95,26 @@ class Events:
         return events
 
 
-def pack(events: Sequence[Event], packer: Packer) -> tuple[list[Write], dict[int, Failure]]:
-    """A write for each event, and by index why those that are refusals are."""
-    writes: list[Write] = []
-    failures = {}
-    for lane, submission, position, time_us, origin in events:
-        try:
-            if isinstance(submission, Failure):
-                raise submission
-            write = packer.pack(submission, time_us)
-        except Failure as failure:
-            if failure.reason is Reason.NOT_READY:
-                raise
-            failures[len(writes)] = failure.with_traceback(None)
-            player = b"" if isinstance(submission, Failure) else submission.player.encode()[: limits.PLAYER_BYTES_MAX]
-            write = refusal(Write(Action.REFUSE, player, "", (), b"", b"", False), failure.reason)
-        write.source, write.position, write.origin, write.caller = lane.source, position, origin, lane.caller
-        writes.append(write)
-    return writes, failures
+async def pack(events: Sequence[Event], view: ShardMap, targets: Targets, room: Room, now_us: int) -> Packed:
+    """A write for each event. Those that failed are refusals, and are sent too."""
+    unread = {n: event.submission for n, event in enumerate(events) if isinstance(event.submission, Failure)}
+    submissions = [item if isinstance(item := event.submission, Submission) else Submission() for event in events]
+    backlog = Backlog([event.time_us for event in events], [event.lane.source for event in events], unread)
+    packer = Packer(view, targets, room, SubmitScoresRequest(submissions=submissions), now_us, backlog)
+    packed = await packer.pack([event.lane.caller for event in events])
+    for failure in packed.failures.values():
+        if failure.reason is Reason.NOT_READY:
+            room.release(packed.held)
+            raise failure
+    packed.writes.positions = [event.position for event in events]
+    if any(origins := [event.origin for event in events]):
+        packed.writes.origins = origins
+    return packed
 
 
-def chain(events: Sequence[Event], writes: Sequence[Write]) -> None:
+def chain(events: Sequence[Event], writes: WriteBatch) -> None:
     """Has each write name the one before it, so that many batches can be in flight and none overtakes."""
-    for event, write in zip(events, writes, strict=True):
-        last, slot = event.lane.last, crc32(write.player) % SLOTS
-        write.after, last[slot] = last[slot], write.position
+    for event, player in zip(events, writes.players, strict=True):
+        last, slot = event.lane.last, crc32(player) % SLOTS
+        writes.afters.append(last[slot])
+        last[slot] = event.position

@@ -21,7 +21,7 @@ from rankband_core.catalog import join
 from rankband_core.context import Context, persist, why_it_ended
 from rankband_core.costs import STEP_COST, costs_of
 from rankband_core.errors import Failure, Misconfigured, Reason, Unreachable
-from rankband_core.formats import Write
+from rankband_core.formats import WriteBatch
 from rankband_core.names import NAME
 from rankband_core.shardmap.entries import BOARDS
 from rankband_core.targets import Targets
@@ -36,7 +36,7 @@ from rankband_router.ingest.progress import Progress
 from rankband_router.ingest.reader import Reader, reading
 from rankband_router.ingest.settings import KafkaSettings, dead_letter_topic
 from rankband_router.patience import home_not_ready
-from rankband_router.submissions import Packer
+from rankband_router.submissions import Packed
 
 log = logging.getLogger(__name__)
 _BATCHES_WAITING_MAX = 2
@@ -55,9 +55,7 @@ class _Batch:
     offsets: dict[Partition, int]
     notes: dict[Partition, str]
     events: list[Event]
-    writes: list[Write]
-    failures: dict[int, Failure]
-    held: dict[str, None]
+    packed: Packed
     sent: "asyncio.Task[list[Outcome]]"
 
 
@@ -161,53 +159,50 @@ class Ingester:
             events = decoder.read(records, self._context.clock.now_us())
             notes = {partition: decoder.lane(partition).note() for partition in offsets}
             await checked
-            writes, failures, held = await persist(partial(self._pack, events, room), "check events")
-            chain(events, writes)
+            packed = await persist(partial(self._pack, events, room), "check events")
+            chain(events, writes := packed.writes)
             if in_steps:  # This batch would overtake its later steps, and be refused as out of turn.
                 await in_steps
             sent = tasks.create_task(self._write(writes))
             in_steps = sent if sum(costs_of(writes)) > STEP_COST else None
-            await waiting.put(_Batch(records, offsets, notes, events, writes, failures, held, sent))
+            await waiting.put(_Batch(records, offsets, notes, events, packed, sent))
 
-    async def _pack(
-        self, events: list[Event], room: Room, fresh: bool = False
-    ) -> tuple[list[Write], dict[int, Failure], dict[str, None]]:
+    async def _pack(self, events: list[Event], room: Room, fresh: bool = False) -> Packed:
         await self._signatures.verify([event.submission for event in events])
         await self._view.until(lambda: self._view.founded)
-        packer = Packer(self._view, self._targets, room, self._context.clock.now_us(), "", backlog=True)
-        writes, failures = pack(events, packer)
-        if fresh or not failures:
-            return writes, failures, packer.held
+        packed = await pack(events, self._view, self._targets, room, self._context.clock.now_us())
+        if fresh or not packed.failures:
+            return packed
         # A refusal is for good, so it must not come of a board that was made or changed a moment ago.
-        room.release(packer.held)
-        names = {item.board for index in failures if isinstance(item := events[index].submission, Submission)}
+        room.release(packed.held)
+        names = {item.board for index in packed.failures if isinstance(item := events[index].submission, Submission)}
         await self._view.refresh(*(BOARDS + name for name in names if NAME.fullmatch(name)))
         return await self._pack(events, room, fresh=True)
 
-    async def _write(self, writes: list[Write]) -> list[Outcome]:
+    async def _write(self, writes: WriteBatch) -> list[Outcome]:
         try:
-            return await self._homes.write(writes) if writes else []
+            return list(await self._homes.write(writes))
         except Failure as failure:
             return [Declined(failure.reason, str(failure))] * len(writes)
 
     async def _settle(self, reader: Reader, room: Room, waiting: "asyncio.Queue[_Batch]") -> None:
         while True:
             batch = await waiting.get()
-            outcomes = await self._decided(batch.writes, await batch.sent)
-            await room.settle(batch.held)
+            outcomes = await self._decided(batch.packed.writes, await batch.sent)
+            await room.settle(batch.packed.held)
             if dead := self._letters(batch, outcomes):
                 await persist(partial(self._post_letters, dead), "write dead letters")
             reader.commit(batch.offsets, batch.notes)
             self._set_trouble("")
 
-    async def _decided(self, writes: list[Write], outcomes: list[Outcome]) -> list[Outcome]:
+    async def _decided(self, writes: WriteBatch, outcomes: list[Outcome]) -> list[Outcome]:
         pause_s, left = _PAUSE_FIRST_S, _undecided(outcomes, range(len(writes)))
         while left:
             if pause_s == _PAUSE_MAX_S:
                 first = outcomes[left[0]]
                 self._set_trouble(first.message if isinstance(first, Declined) else str(home_not_ready()))
             await asyncio.sleep(pause_s)
-            for index, outcome in zip(left, await self._write([writes[index] for index in left]), strict=True):
+            for index, outcome in zip(left, await self._write(writes.some(left)), strict=True):
                 outcomes[index] = outcome
             pause_s, left = min(2 * pause_s, _PAUSE_MAX_S), _undecided(outcomes, left)
         return outcomes
@@ -218,7 +213,7 @@ class Ingester:
             if isinstance(outcome, Declined) and outcome.reason is Reason.PLAYER_ERASED:
                 fate = "erased"  # A dead letter would be one more copy of the id.
             elif isinstance(outcome, Declined):
-                fate, failure = outcome.reason.value, batch.failures.get(index)
+                fate, failure = outcome.reason.value, batch.packed.failures.get(index)
                 message = str(failure) if failure and failure.reason is outcome.reason else outcome.message
                 origin = event.origin or (event.lane.source, event.position)
                 dead.append(letters.letter(batch.records[index], origin, event.time_us, outcome.reason, message))

@@ -65,7 +65,7 @@ class JournalCutter:
         position = await store.last_position(journal)
         while position and not _is_seal(entry := await store.read_entry(journal, position)):
             if entry is None:
-                await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED, [])))
+                await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED)))
             else:
                 # Written again, or a read that missed it would find a gap.
                 await store.append(journal, position, entry)
@@ -92,4 +92,4 @@ class JournalCutter:
 
 
 def _is_seal(entry: bytes | None) -> bool:
-    return entry is not None and formats.decode(entry, Entry).confirmed == _SEALED
+    return entry is not None and journals.read_entry(entry).confirmed == _SEALED

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from rankband_core import formats, journals
+from rankband_core import journals
 from rankband_core.context import Context
 from rankband_core.errors import Damaged
 from rankband_core.formats import Entry, Snapshot
@@ -77,8 +77,8 @@ async def _written_to(store: Store, numbers: list[int]) -> list[int]:
         return numbers
     for journal, first in (await store.journals()).items():
         async for position, data in store.read_journal(journal, first):
-            changes = formats.decode(data, Entry, journals.entry_name(journal, position)).all_changes()
-            if found := {slot_of(change.write.player) for change in changes}.intersection(numbers):
+            players = journals.read_entry(data, journals.entry_name(journal, position)).changes.writes.players
+            if found := set(map(slot_of, players)).intersection(numbers):
                 return sorted(found)
     return []
 
@@ -106,7 +106,7 @@ async def _replay(context: Context, journal: str, starts: list[tuple[int, Recove
         while waiting and waiting[0][0] < position:
             slot = waiting.popleft()[1].slot
             slots[slot.number] = slot
-        entry = format_1.read_entry(data, journals.entry_name(journal, position))
+        entry = journals.read_entry(data, journals.entry_name(journal, position))
         apply(entry, pointer(journal, position), slots)
         unconfirmed.append((position, entry))
         while unconfirmed[0][0] <= entry.confirmed:
@@ -118,7 +118,9 @@ async def _replay(context: Context, journal: str, starts: list[tuple[int, Recove
     layout_of = cache(context.view.layout)
     dirty = {recovered.slot.number: recovered.dirty for _, recovered in starts}
     for _, entry in unconfirmed:
-        for change in entry.all_changes():
-            if (states := dirty.get(slot_of(change.write.player))) is not None:
-                note_keys((), [change], layout_of, states)
+        by_slot: defaultdict[int, list[int]] = defaultdict(list)
+        for n, player in enumerate(entry.changes.writes.players):
+            by_slot[slot_of(player)].append(n)
+        for number in sorted(by_slot.keys() & dirty.keys()):
+            note_keys(entry.changes.some(by_slot[number]), layout_of, dirty[number])
     return None

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 from rankband_core import formats
@@ -12,7 +11,7 @@ from rankband_core.calls import Declined, Outcomes
 from rankband_core.context import Context, persist
 from rankband_core.costs import costs_of
 from rankband_core.errors import Failure, Reason, Unreachable
-from rankband_core.formats import Change, Entry, Erasure, Run, Write, refusal
+from rankband_core.formats import Change, Changes, Entry, Erasure, WriteBatch, refusal
 from rankband_core.names import pointer
 from rankband_core.shardmap.lease import Lease
 from rankband_node.home.courier import Courier
@@ -20,8 +19,6 @@ from rankband_node.rules.decide import decide
 from rankband_node.state.entries import apply, note_keys
 from rankband_node.state.groups import Group
 from rankband_node.state.slot import Slot
-
-_Writes = list[Write] | Run
 
 ENTRY_BYTES_MAX = 1 << 20
 # One write may pass ENTRY_BYTES_MAX, as it cannot be split, but not what Cassandra takes in a mutation.
@@ -34,7 +31,7 @@ _TOO_LARGE = Declined(Reason.LIMIT_REACHED, "ladder: too many records for one ch
 
 
 class _Call(NamedTuple):
-    writes: _Writes
+    writes: WriteBatch
     cost: int
     decided: asyncio.Future[Outcomes]
 
@@ -70,7 +67,7 @@ class Writer:
             return f"the Redis of {node} is full; give it more memory, add a node or delete a board"
         return self._store_trouble
 
-    async def submit(self, writes: _Writes) -> Outcomes:
+    async def submit(self, writes: WriteBatch) -> Outcomes:
         if trouble := self.trouble:
             raise Failure(Reason.NOT_READY, trouble)
         if self._queued_cost >= _QUEUED_COST_MAX:
@@ -90,17 +87,23 @@ class Writer:
             await self._courier.room(_QUEUED_KEYS_MAX)
             async with self.between_batches:
                 calls = self._take_calls(min(max(_ENOUGH_COST_MIN, self._queued_cost // 4), _ENOUGH_COST_MAX))
-                answers = await self._commit_first([call.writes for call in calls])
-            for call, outcomes in reversed(list(zip_longest(calls, answers))):
-                if not outcomes:
-                    self._calls.appendleft(call)
-                    self._queued_cost += call.cost
-                    self._wake.set()
-            for call, outcomes in zip(calls, answers, strict=False):
-                if outcomes and not call.decided.cancelled():
-                    call.decided.set_result(outcomes)
+                if not calls:
+                    continue
+                outcomes = await self._commit_first(WriteBatch.joined([call.writes for call in calls]))
+            self._answer(calls, outcomes)
             if self._calls:  # A batch of duplicates has awaited nothing.
                 await asyncio.sleep(0)
+
+    def _answer(self, calls: list[_Call], outcomes: Outcomes) -> None:
+        """The calls that the outcomes do not reach go first in the next batch."""
+        left = deque(calls)
+        for own in outcomes.split([len(call.writes) for call in calls]):
+            if not (decided := left.popleft().decided).cancelled():
+                decided.set_result(own)
+        for call in reversed(left):
+            self._calls.appendleft(call)
+            self._queued_cost += call.cost
+            self._wake.set()
 
     def _take_calls(self, enough: float = math.inf) -> list[_Call]:
         """The oldest calls, until they cost enough."""
@@ -113,46 +116,44 @@ class Writer:
             self._wake.clear()
         return [call for call in calls if not call.decided.cancelled()]
 
-    async def _commit_first(self, calls: list[_Writes]) -> list[Outcomes]:
+    async def _commit_first(self, writes: WriteBatch) -> Outcomes:
         """Commits as many of the writes as fit in one entry, and gives their outcomes."""
-        while (answers := await self._commit(calls)) is None:
-            writes = list(calls[0])
-            if len(calls) > 1:
-                calls = calls[: len(calls) // 2]
-            elif len(writes) > 1:
-                calls = [writes[: len(writes) // 2]]
-            elif writes[0].source:
-                calls = [[refusal(writes[0], _TOO_LARGE.reason)]]
+        while (outcomes := await self._commit(writes)) is None:
+            if len(writes) > 1:
+                writes = writes.some(range(len(writes) // 2))
+            elif (write := next(iter(writes))).source:
+                writes = WriteBatch.of([refusal(write, _TOO_LARGE.reason)])
             else:
-                return [[_TOO_LARGE]]
-        return answers
+                return Outcomes.of([_TOO_LARGE])
+        return outcomes
 
-    async def _commit(self, calls: list[_Writes]) -> list[Outcomes] | None:
+    async def _commit(self, writes: WriteBatch) -> Outcomes | None:
         """None, with nothing done, if they do not fit in an entry."""
-        answers, entry, groups = decide(calls, self._slots, self._context.view)
+        outcomes, entry, group = decide(writes, self._slots, self._context.view)
         entry.time_us, entry.confirmed = self._context.clock.now_us(), self._courier.confirmed_position
-        data, size = formats.encode(entry), sum(map(len, calls))
-        if len(data) > (_WRITE_BYTES_MAX if size == 1 else ENTRY_BYTES_MAX):
+        data = formats.encode(entry)
+        if len(data) > (_WRITE_BYTES_MAX if len(writes) == 1 else ENTRY_BYTES_MAX):
             return None
         clock, meters = self._context.clock, self._context.meters
-        if counts := bool(entry.runs or entry.changes or entry.passes):
+        if counts := bool(entry.changes or entry.passes):
             began_s = clock.elapsed_s()
             await persist(lambda: self._append(data), "append to the journal")
             meters.append_s.observe(clock.elapsed_s() - began_s)
             meters.journal_bytes += len(data)
-        meters.batch_writes.observe(size)
+        meters.batch_writes.observe(len(outcomes))
         # If the lease held after the append, any later home of these slots will find the entry.
         await self._lease.held()
         if counts:
-            self._apply(entry, len(data), groups)
-        return answers
+            self._apply(entry, len(data), group)
+        return outcomes
 
     async def commit_apart(self, changes: Sequence[Change] = (), erasures: Sequence[Erasure] = ()) -> None:
         """Commits what was decided elsewhere, as an entry of its own. Hold `between_batches` from deciding on.
 
         Only a task that ends with the life may call it: cancelled half way, it would leave a position undecided.
         """
-        entry = Entry(self._context.clock.now_us(), self._courier.confirmed_position, [*changes], [], [*erasures])
+        now_us, confirmed = self._context.clock.now_us(), self._courier.confirmed_position
+        entry = Entry(now_us, confirmed, Changes.of(changes), [], [*erasures])
         data = formats.encode(entry)
         if len(data) > _WRITE_BYTES_MAX:
             raise Failure(_TOO_LARGE.reason, "player: has too many records for one change")
@@ -160,10 +161,10 @@ class Writer:
         await self._lease.held()
         self._apply(entry, len(data))
 
-    def _apply(self, entry: Entry, size: int, groups: Sequence[Group] = ()) -> None:
+    def _apply(self, entry: Entry, size: int, group: Group | None = None) -> None:
         self.position = self._courier.queued_position = self.position + 1
-        apply(entry, pointer(self._journal, self.position), self._slots, groups)
-        note_keys(entry.runs, entry.changes, self._context.view.layout, self._courier.queue)
+        apply(entry, pointer(self._journal, self.position), self._slots, group)
+        note_keys(entry.changes, self._context.view.layout, self._courier.queue)
         self._courier.send()
         self._on_append(size)
 

@@ -1,247 +1,200 @@
-"""Decides a batch of writes. It reads the slots and the map and changes neither, so it can be run again."""
+"""Decides a batch of writes. It reads the slots and the map and changes neither, so it can be run again.
 
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+1. Each of `_REFUSALS` reads columns, and gives the writes that it refuses.
+2. The operator is applied to the ladder entries of all scores, from the records in the slots.
+3. The writes that depend on an earlier one, or on more than those records, are settled in order.
+"""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping
 from functools import partial
-from itertools import chain, takewhile
-from zlib import crc32
+from itertools import chain, compress, count
+from operator import not_
+from typing import Any
 
 from rankband_core import limits
-from rankband_core.boards import Board
-from rankband_core.calls import ID_REUSED, NO_BOARD, Declined, Duplicate, Outcome, Outcomes, Ruling
+from rankband_core.calls import ID_REUSED, NO_BOARD, Declined, Outcome, Outcomes
 from rankband_core.costs import STEP_COST
-from rankband_core.errors import Reason
-from rankband_core.formats import Action, Change, Effect, Entry, Run, Write
-from rankband_core.names import DISPLAY_NAMES, HEADS, held_table, membership_table, period_of
-from rankband_core.shardmap.view import ShardMap
-from rankband_node.rules.memberships import exclusive_segments, followed, place
-from rankband_node.rules.operators import combine, edit
-from rankband_node.rules.referee import Decision, Referee, repeated
-from rankband_node.rules.runs import decide_run
-from rankband_node.rules.sources import TOO_MANY_IDS, Sources
-from rankband_node.state import erasures
-from rankband_node.state.event_ids import digest_of, id_hash, is_reuse
-from rankband_node.state.groups import MANY, Group, group_of
-from rankband_node.state.slot import Slot
-
-_DELETE, _RENAME, _ANNOTATE = Action.DELETE, Action.RENAME, Action.ANNOTATE
-_BOARDLESS = (Action.RENAME, Action.HIDE, Action.UNHIDE)
-# Looking at this many tables or values takes about as long as deciding one ladder entry.
-_LOOKS_AN_ENTRY = 16
-_PLACING_COST = 4  # of a ladder entry that depends on a membership
-_NOT_RANKED = Declined(Reason.PLAYER_NOT_RANKED, "player: has no score in this ladder")
-_OVERFLOW = Declined(Reason.SCORE_OVERFLOW, "score: the sum does not fit in a signed 64-bit integer")
-_CLOSED = Declined(Reason.PERIOD_CLOSED, "time_us: every period that it falls in has closed")
-_IN_NO_SEGMENT = Declined(
-    Reason.INVALID_FIELD, "segments: the board has no global ranking and the player is in no segment yet, so name one"
+from rankband_core.formats import (
+    ID_HASH_BYTES,
+    Action,
+    Change,
+    Changes,
+    Effect,
+    Effects,
+    Entry,
+    Write,
+    WriteBatch,
+    picker,
 )
-_JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it again, for the next")
+from rankband_core.names import HEADS, HIDDEN
+from rankband_core.shardmap.view import ShardMap
+from rankband_node.rules.operators import combine
+from rankband_node.rules.overlay import Overlay
+from rankband_node.rules.referee import has_only_limits, is_within_limits
+from rankband_node.rules.sources import TOO_MANY_IDS, Sources, out_of_line
+from rankband_node.state import erasures
+from rankband_node.state.event_ids import is_reuse, marks_of
+from rankband_node.state.groups import Group, group_in, group_of, served
+from rankband_node.state.slot import Slot, Slots
+
+_BOARDLESS = (Action.RENAME, Action.HIDE, Action.UNHIDE)
+_Refused = Iterator[tuple[int, Declined]]
 
 
-def decide(
-    calls: Sequence[list[Write] | Run], slots: Sequence[Slot | None], view: ShardMap
-) -> tuple[list[Outcomes], Entry, list[Group]]:
-    """The outcomes of each call; an entry to journal, which lacks its time and what is confirmed; its runs' players.
+def decide(writes: WriteBatch, slots: Slots, view: ShardMap) -> tuple[Outcomes, Entry, Group | None]:
+    """The outcomes; an entry to journal, which lacks its time and what is confirmed; and its players, if known.
 
     What a write costs can depend on its slot. Once that comes to a step's work, the rest get no outcome.
     """
-    batch = _Batch(view, view.periods)
-    sources = Sources(batch.decide, batch.duplicate)
-    # Calls that wait together have no order, so runs may go first.
-    runs = [
-        decide_run(call, slots, view, batch.values, batch.digests, sources) if isinstance(call, Run) else None
-        for call in calls
-    ]
-
-    batch.read_ahead([write for call, run in zip(calls, runs, strict=True) if not run for write in call], slots)
-
-    def one_by_one(writes: Iterable[Write]) -> list[Outcome]:
-        return [
-            (sources if write.source else batch).decide(slot, write)
-            if (slot := slots[crc32(write.player) & 255])
-            else None
-            for write in takewhile(lambda _: batch.extra_cost < STEP_COST, writes)
-        ]
-
-    outcomes = [run[0].records if run else one_by_one(call) for call, run in zip(calls, runs, strict=True)]
-    whole = list(filter(None, runs))
-    entry = Entry(0, 0, batch.changes, sources.passes, runs=[changes for changes, _ in whole])
-    return outcomes, entry, [group for _, group in whole]
+    if group := group_of(writes.players, slots):
+        outcomes, entry = _Batch(writes, group, view, Overlay(view, view.periods)).decide()
+        return outcomes, entry, group if len(entry.changes) == len(writes) else None
+    if not (here := served(writes.players, slots)):
+        return Outcomes.of([None] * len(writes)), Entry(0, 0), None
+    found, entry, group = decide(writes.some(here), slots, view)
+    absent = sorted(set(range([*here, len(writes)][len(found)])).difference(here))
+    return Outcomes.merged([(here[: len(found)], found), (absent, Outcomes.of([None] * len(absent)))]), entry, group
 
 
 def decide_with(
     slot: Slot, write: Write, view: ShardMap, shut: Container[str], values: Mapping[str, bytes]
 ) -> tuple[Outcome, Change | None]:
     """Decides one write as if only these periods were shut, and its player had these values by table too."""
-    batch = _Batch(view, shut)
-    for table, value in values.items():
-        batch.values[table][write.player] = value
-        batch.written[write.player][table] = None
-    return batch.decide(slot, write), next(iter(batch.changes), None)
+    overlay = Overlay(view, shut)
+    overlay.values[write.player].update(values)
+    [outcome], entry = _Batch(WriteBatch.of([write]), group_in(slot, [write.player]), view, overlay).decide()
+    return outcome, next(iter(entry.changes), None)
 
 
-def effects_of(slot: Slot, board: Board, write: Write, view: ShardMap, shut: Container[str]) -> list[Effect] | Declined:
-    """What a write that has counted does to this slot, as if only these periods were shut."""
-    return _Batch(view, shut)._effects(slot, board, write)
+def _boards_gone(writes: WriteBatch, group: Group, view: ShardMap) -> _Refused:
+    gone = [kind.board not in view.boards_by_id and kind.action not in _BOARDLESS for kind in writes.kinds]
+    return ((n, NO_BOARD) for n, index in enumerate(writes.which if any(gone) else ()) if gone[index])
+
+
+def _no_room_for_ids(writes: WriteBatch, group: Group, view: ShardMap) -> _Refused:
+    full = {slot for slot in group.slots if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX}
+    return (
+        (n, TOO_MANY_IDS) for n, slot in enumerate(group.homes if full else ()) if slot in full and writes.event_ids[n]
+    )
+
+
+def _erased(writes: WriteBatch, group: Group, view: ShardMap) -> _Refused:
+    if (horizon := max([slot.erased_until for slot in group.slots], default=b"")) and min(writes.times) <= horizon:
+        for n, write, slot in zip(count(), writes, group.homes):
+            if write.time <= slot.erased_until and (refusal := erasures.refusal(write, slot.erased, slot.tables)):
+                yield n, refusal
+
+
+# Where several refuse a write, the last stands. A retry of one that has counted is never refused.
+_REFUSALS = (_erased, _no_room_for_ids, _boards_gone)
+
+
+def _repeated(players: list[bytes]) -> set[bytes]:
+    if len(set(players)) == len(players):
+        return set()
+    return {player for player, times in Counter(players).items() if times > 1}
 
 
 class _Batch:
-    """The slots as the writes decided so far would leave them."""
+    def __init__(self, writes: WriteBatch, group: Group, view: ShardMap, overlay: Overlay) -> None:
+        self._writes = writes
+        self._group = group
+        self._overlay = overlay
+        self._boards = [view.boards_by_id.get(kind.board) for kind in writes.kinds]
+        self._refusals = dict(chain.from_iterable(rule(writes, group, view) for rule in _REFUSALS))
+        self._marks = marks_of(writes, [board.seed if board else None for board in self._boards], group.homes)
+        self._digests = group.remembered(self._marks)  # by the hash of an event id
+        self._scored = self._score()
+        self._repeated = _repeated(writes.players)
+        # What settling has found, by index.
+        self._effects: dict[int, list[Effect]] = {}  # where they are not those that were scored
+        self._accepted: dict[int, Write] = {}  # as they are journaled
 
-    def __init__(self, view: ShardMap, shut: Container[str]) -> None:
-        self.changes: list[Change] = []
-        self.extra_cost = 0  # beyond the ladders that the writes name
-        self.written: defaultdict[bytes, dict[str, None]] = defaultdict(dict)  # tables by player: see `_tables_of`
-        self._indexed = 0  # changes
-        self._view = view
-        self._hiding = False  # whether the batch has hidden or restored anyone
-        self._boards = view.boards_by_id
-        self._shut = shut
-        self.values: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
-        self._still_open: dict[tuple[str, ...], tuple[str, ...]] = {}
-        self.digests: dict[bytes, bytes] = {}  # by the hash of an event id
-        self._heads: dict[bytes, bytes] = {}
+    def decide(self) -> tuple[Outcomes, Entry]:
+        writes, overlay, unsettled = self._writes, self._overlay, self._unsettled()
+        rows, scored = (list(writes.some(unsettled)), self._scored.some(unsettled)) if unsettled else ((), ())
+        sources, others, stop = Sources(overlay.duplicate), dict[int, Outcome](), len(writes)
+        for n, write, effects in zip(unsettled, rows, scored, strict=True):
+            slot = self._group.homes[n]
+            if write.source:
+                outcome = sources.decide(slot, write, partial(self._settle, n, effects, slot))
+            else:
+                outcome = self._settle(n, effects, slot, write)
+            if n not in self._accepted or outcome is not self._effects.get(n, effects):
+                others[n] = outcome
+            if overlay.extra_cost >= STEP_COST:
+                stop = n + 1
+                break
+        all_effects = self._scored.replaced(self._effects)
+        if any(self._accepted.get(n, write) is not write for n, write in zip(unsettled, rows, strict=True)):
+            writes = WriteBatch.of([self._accepted.get(n, write) for n, write in enumerate(writes)])
+        changes = Changes(writes, all_effects, self._group.values(HEADS), self._marks)
+        left_out = others.keys() - self._accepted.keys()
+        accepted = [n for n in range(stop) if n not in left_out] if left_out else range(stop)
+        return Outcomes(all_effects.some(range(stop)), others), Entry(0, 0, changes.some(accepted), sources.passes)
 
-    def read_ahead(self, writes: list[Write], slots: Sequence[Slot | None]) -> None:
-        """Only for speed: fetches together what many of the writes would each ask their slots for."""
-        if len(writes) < MANY or not (group := group_of([write.player for write in writes], slots)):
-            return
-        self._heads = dict(zip(group.players, group.values(HEADS), strict=True))
-        for ladder, count in Counter(chain.from_iterable([write.ladders for write in writes])).items():
-            if 4 * count >= len(writes):
-                self.values[ladder] = dict(zip(group.players, group.values(ladder), strict=True)) | self.values[ladder]
-
-    def decide(self, slot: Slot, write: Write) -> Outcome:
-        """`decide_run` must leave alone any run that a rule here could stop or change."""
-        player = write.player
-        board = self._boards.get(write.board)
-        if board is None and write.action not in _BOARDLESS:
-            return NO_BOARD
-
-        hashed = digest = b""
-        if event_id := write.event_id:
-            hashed, digest = id_hash(player, event_id, board.seed if board else slot.seed), digest_of(write)
-            if first := self.digests.get(hashed) or slot.event_ids.digest(hashed):
-                return ID_REUSED if is_reuse(first, digest) else self.duplicate(slot, write)
-            if slot.event_ids.count >= limits.SLOT_EVENT_IDS_MAX:
-                return TOO_MANY_IDS
-        if write.time <= slot.erased_until and (refusal := erasures.refusal(write, slot.erased, slot.tables)):
-            return refusal
-
-        outcome: Outcome
-        if write.evidence or ((self._hiding or slot.hides(player)) and board):
-            if isinstance(decision := self._refereed(slot, board, write), Declined):
-                return decision
-            write, effects, outcome = decision
-        else:
-            outcome = self._effects(slot, board, write) if board else self._renaming(slot, write)
-            if not isinstance(outcome, list):
-                return outcome
-            effects = outcome
-        for table, _, after in effects:
-            self.values[table][player] = after
-        if hashed:
-            self.digests[hashed] = digest
-        head = self._heads.get(player)
-        self.changes.append(
-            Change(write, effects, slot.heads.get(player, b"") if head is None else head, hashed + digest)
-        )
-        return outcome
-
-    def _refereed(self, slot: Slot, board: Board | None, write: Write) -> Decision | Declined:
-        self._hiding |= board is None
-        value = partial(self._value, slot, player=write.player)
-        referee = Referee(self._view, slot, value, partial(self._tables_of, slot, write.player))
-        decision = referee.decide(board, write, self._effects, partial(effects_of, view=self._view, shut=self._shut))
-        if board is None or slot.hides(write.player):
-            self.extra_cost += len(slot.tables) // 2
-        if board and (isinstance(decision, Declined) or isinstance(decision.outcome, Ruling)):
-            # The player's quarantine is read whole, and the slot's is measured.
-            if quarantine := slot.tables.get(table := held_table(board.id)):
-                self.extra_cost += len(quarantine) // _LOOKS_AN_ENTRY
-            self.extra_cost += len(value(table)) // limits.METADATA_BYTES_AN_ENTRY
-        return decision
-
-    def _effects(self, slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
-        ladders = self._open(write.ladders) if self._shut else write.ladders
-        if write.action is _DELETE:
-            return self._removals(slot, board, write, ladders)
-        if ladders != write.ladders and write.stamped and not write.source:
-            # Stamped again, it falls in the next period. A source's later positions would overtake it.
-            return _JUST_CLOSED
-        if not ladders:
-            return _CLOSED
-        if write.action >= _ANNOTATE:
-            before = self._value(slot, ladders[0], write.player)
-            return [(ladders[0], before, edit(board.columns, before, write))] if before else _NOT_RANKED
-        try:
-            if exclusive_segments(write.ladders, board.segments.exclusive):
-                return self._effects_with_moves(slot, board, write, ladders)
-            effects = []
-            for ladder in ladders:
-                before = self._value(slot, ladder, write.player)
-                effects.append((ladder, before, combine(board.columns, before, write)))
-        except OverflowError:
-            return _OVERFLOW
+    def _score(self) -> Effects:
+        """With none for a write whose ladders depend on its player, or that is no score."""
+        writes, overlay = self._writes, self._overlay
+        named = [
+            kind.ladders if board and overlay.feeds_as_named(board, kind) else ()
+            for kind, board in zip(writes.kinds, self._boards, strict=True)
+        ]
+        ladders = list(map(named.__getitem__, writes.which))
+        effects = Effects(list(map(len, ladders)), list(chain.from_iterable(ladders)))
+        owners = effects.owners()
+        effects.befores = self._group.values_in(effects.tables, owners)
+        each = picker(owners)
+        which, columns = each(writes.which), (each(writes.scores), each(writes.times), each(writes.metadata))
+        layouts: list[Any] = [board and board.columns for board in self._boards]
+        by_kind = map(layouts.__getitem__, which), map(writes.kinds.__getitem__, which)
+        effects.afters = list(map(combine, *by_kind, effects.befores, *columns))
         return effects
 
-    def _renaming(self, slot: Slot, write: Write) -> list[Effect]:
-        return [(DISPLAY_NAMES, self._value(slot, DISPLAY_NAMES, write.player), write.metadata)]
+    def _unsettled(self) -> list[int]:
+        """The writes that what `_score` made of them does not decide."""
+        writes, group, scored, rows = self._writes, self._group, self._scored, set(self._refusals)
+        if not all(scored.counts):
+            rows.update(compress(count(), map(not_, scored.counts)))
+        if not all(scored.afters):  # A sum does not fit.
+            rows.update(compress(scored.owners(), map(not_, scored.afters)))
+        if self._digests:
+            rows.update(n for n, mark in enumerate(self._marks) if mark[:ID_HASH_BYTES] in self._digests)
+        if any(HIDDEN in slot.tables for slot in group.slots):
+            rows.update(compress(count(), map(Slot.hides, group.homes, writes.players)))
+        if players := self._repeated | self._overlay.values.keys():
+            rows.update(compress(count(), map(players.__contains__, writes.players)))
+        if writes.evidence:
+            rows.update(self._for_the_referee(rows))
+        if writes.positions:
+            rows.update(out_of_line(writes, group.homes, rows))
+        return sorted(rows)
 
-    def _effects_with_moves(
-        self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]
-    ) -> list[Effect] | Declined:
-        def value(table: str) -> bytes:
-            return self._value(slot, table, write.player)
-
-        placing = place(write, ladders, board, value, partial(self._ladders_with, slot, write.player))
-        if not placing.ladders:
-            return _IN_NO_SEGMENT
-        self.extra_cost += _PLACING_COST * (len(placing.ladders) + len(placing.moves))
-        carried = {new: value(old) for old, new in placing.moves.items()}
-        fed = [
-            (ladder, value(ladder), combine(board.columns, carried.pop(ladder, b"") or value(ladder), write))
-            for ladder in placing.ladders
+    def _for_the_referee(self, unsettled: Container[int]) -> list[int]:
+        limited = {board for board in set(self._boards) if board and has_only_limits(board)}
+        boards = map(self._boards.__getitem__, self._writes.which)
+        return [
+            n
+            for n, board, slot, write, effects in zip(count(), boards, self._group.homes, self._writes, self._scored)
+            if write.evidence
+            and n not in unsettled
+            and not (board and board in limited and is_within_limits(board, slot, write, effects))
         ]
-        arrivals = [(ladder, value(ladder), record) for ladder, record in carried.items()]
-        return [*fed, *placing.memberships, *arrivals, *((ladder, value(ladder), b"") for ladder in placing.moves)]
 
-    def _removals(self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]) -> list[Effect] | Declined:
-        if not write.ladders:
-            memberships = [membership_table(board.id, name) for name in board.definition.exclusive_dimensions]
-            ladders = [*self._ladders_with(slot, write.player, board.id + "/"), *memberships]
-        elif not ladders:
-            return _CLOSED
-        return [(table, before, b"") for table in ladders if (before := self._value(slot, table, write.player))]
-
-    def _open(self, ladders: tuple[str, ...]) -> tuple[str, ...]:
-        if (found := self._still_open.get(ladders)) is None:
-            found = tuple([ladder for ladder in ladders if period_of(ladder) not in self._shut])
-            self._still_open[ladders] = found
-        return found
-
-    def _value(self, slot: Slot, table: str, player: bytes) -> bytes:
-        value = self.values[table].get(player)
-        return slot.value(table, player) if value is None else value
-
-    def _ladders_with(self, slot: Slot, player: bytes, prefix: str, suffix: str = "") -> list[str]:
-        """The open ladders whose names start and end so, and in which the player has a record."""
-        tables = [name for name in self._tables_of(slot, player) if name.endswith(suffix) and name.startswith(prefix)]
-        self.extra_cost += len(tables) // 2
-        return [table for table in tables if self._value(slot, table, player) and period_of(table) not in self._shut]
-
-    def _tables_of(self, slot: Slot, player: bytes) -> list[str]:
-        """Those in which the player may have a value."""
-        for change in self.changes[self._indexed :]:
-            self.written[change.write.player].update({table: None for table, _, _ in change.effects})
-        self._indexed, tables = len(self.changes), slot.tables
-        self.extra_cost += len(tables) // _LOOKS_AN_ENTRY
-        return [*tables, *[table for table in self.written[player] if table not in tables]]
-
-    def duplicate(self, slot: Slot, write: Write) -> Duplicate:
-        value = partial(self._value, slot, player=write.player)
-        ladders = [followed(ladder, value) for ladder in write.ladders]
-        if ruling := repeated(write, ladders, value):
-            return Duplicate([], ruling)
-        records = [(ladder, value(ladder)) for ladder in ladders]
-        return Duplicate([(ladder, record, record) for ladder, record in records if record])
+    def _settle(self, n: int, scored: list[Effect], slot: Slot, write: Write) -> Outcome:
+        hashed, digest = self._marks[n][:ID_HASH_BYTES], self._marks[n][ID_HASH_BYTES:]
+        if first := self._digests.get(hashed):
+            return ID_REUSED if is_reuse(first, digest) else self._overlay.duplicate(slot, write)
+        decision = self._refusals.get(n) or self._overlay.decide(
+            slot, self._boards[self._writes.which[n]], write, scored
+        )
+        if isinstance(decision, Declined):
+            return decision
+        self._accepted[n] = decision.write
+        if decision.effects is not scored:
+            self._effects[n] = decision.effects
+        if write.player in self._repeated:
+            self._overlay.record(write.player, decision.effects)
+            self._digests[hashed] = digest
+        return decision.outcome

@@ -5,8 +5,8 @@ Like `decide`, it changes nothing. A held score has one effect, on the player's 
 
 from collections.abc import Callable
 from itertools import takewhile
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
@@ -17,6 +17,7 @@ from rankband_core.errors import Reason
 from rankband_core.formats import Action, Effect, Evidence, Held, Write
 from rankband_core.keys import unpack_time
 from rankband_core.names import HIDDEN, hidden_table, is_ladder, ladder_parts, period_of, shown_ladder
+from rankband_core.score_rules import NO_RULES
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules import hiding, suspicion
 from rankband_node.rules.hiding import Tables
@@ -28,6 +29,7 @@ from rankband_node.state.slot import Slot
 
 Scoring = Callable[[Slot, Board, Write], list[Effect] | Declined]
 
+_REVIEWS = (Action.APPROVE, Action.REJECT)
 _NOT_HELD = Declined(Reason.SCORE_NOT_HELD, "id: no such score is held; it may have been approved or rejected")
 _TOO_LATE = Declined(
     Reason.PERIOD_CLOSED, "id: every period that the score falls in is gone, or has disqualified the player"
@@ -35,7 +37,7 @@ _TOO_LATE = Declined(
 _TOO_MANY_LADDERS = Declined(Reason.LIMIT_REACHED, "segments: the player has too many that nobody else is in")
 
 
-class Decision(NamedTuple):
+class Decision(Struct, gc=False):
     write: Write  # as it is journaled
     effects: list[Effect]
     outcome: list[Effect] | Ruling
@@ -49,7 +51,7 @@ class Referee:
         self._slot = slot
         self._value = value
         self._tables = tables
-        self._hidden = bool(value(HIDDEN))
+        self.hidden = bool(value(HIDDEN))
 
     def decide(self, board: Board | None, write: Write, scoring: Scoring, unseen: Scoring) -> Decision | Declined:
         """`scoring` gives a write's usual effects. `unseen` does too, but reads nothing except the slot it is given."""
@@ -57,12 +59,12 @@ class Referee:
             move = hiding.hide if write.action is Action.HIDE else hiding.unhide
             moves = move(write, self._value, self._tables, self._view)
             return Decision(write, moves, moves)
-        slot = hiding.AsIfShown(self._value, self._tables) if self._hidden else self._slot
+        slot = hiding.AsIfShown(self._value, self._tables) if self.hidden else self._slot
 
         def score(write: Write) -> list[Effect] | Declined:
-            return (unseen if self._hidden else scoring)(slot, board, write)
+            return (unseen if self.hidden else scoring)(slot, board, write)
 
-        if write.action in (Action.APPROVE, Action.REJECT):
+        if write.action in _REVIEWS:
             return self._review(board, write, score)
         if write.evidence and (held := held_as(write, self._value)):
             # A retry that has outlasted the memory of its event id.
@@ -75,8 +77,8 @@ class Referee:
         notes: list[Effect] = []
         if write.evidence and (breach := self._judge(board, write, write.evidence, effects, notes)):
             return self._hold(board, write, write.evidence, breach, notes)
-        if not self._hidden:
-            return Decision(write, effects + notes, effects)
+        if not self.hidden:
+            return Decision(write, effects + notes if notes else effects, effects)
         if self._too_many_ladders(effects):
             return _TOO_MANY_LADDERS
         outcome = Ruling(_fed(effects), hidden=True) if write.action in SCORING_ACTIONS else effects
@@ -95,7 +97,7 @@ class Referee:
             notes.append((table, latest, max(latest, write.time)))
         if evidence.suspect:
             return "suspect", evidence.suspect
-        gain = suspicion.gain_of(board, write, [effect for effect in effects if is_ladder(effect[0])])
+        gain = suspicion.gain_of(board, write, effects)
         breach = breach or suspicion.score_breach(board, write, effects[0], gain)
         if breach or not board.rules.hourly or evidence.sent_us is None:
             return breach
@@ -158,10 +160,10 @@ class Referee:
             return _TOO_LATE if effects.reason is Reason.PERIOD_CLOSED else effects
         reached = {ladder_parts(ladder)[1] for ladder, _, _ in _fed(effects)}
         missed = [period for period in periods if period not in reached]
-        return Decision(event, [*self._as_stored(effects), release], Ruling(_fed(effects), self._hidden, missed=missed))
+        return Decision(event, [*self._as_stored(effects), release], Ruling(_fed(effects), self.hidden, missed=missed))
 
     def _as_stored(self, effects: list[Effect]) -> list[Effect]:
-        return [(hiding.out_of_sight(table), *values) for table, *values in effects] if self._hidden else effects  # type: ignore[misc]
+        return [(hiding.out_of_sight(table), *values) for table, *values in effects] if self.hidden else effects  # type: ignore[misc]
 
     def _too_many_ladders(self, effects: list[Effect]) -> bool:
         """A ladder with none but hidden players is not in the map, so the caps on segments do not see it."""
@@ -171,6 +173,22 @@ class Referee:
         unlisted = [ladder for ladder in map(shown_ladder, self._tables()) if ladder and ladder not in live]
         own = [one for one in unlisted if period_of(one) not in self._view.periods and self._value(hidden_table(one))]
         return len(own) >= limits.HIDDEN_LADDERS_MAX
+
+
+def has_only_limits(board: Board) -> bool:
+    """Whether each of its rules is a limit on one score, and so needs no memory of others."""
+    return board.rules._replace(min_score=None, max_score=None, max_gain=None, gain_from=None) == NO_RULES
+
+
+def is_within_limits(board: Board, slot: Slot, write: Write, effects: list[Effect]) -> bool:
+    """On a board that has only limits: whether a referee would have nothing to say of a score with these effects."""
+    if (
+        not effects
+        or (write.evidence and write.evidence.suspect)
+        or slot.value(names.held_table(board.id), write.player)
+    ):
+        return False
+    return not suspicion.score_breach(board, write, effects[0], suspicion.gain_of(board, write, effects))
 
 
 def held_as(write: Write, value: Value) -> Held | None:

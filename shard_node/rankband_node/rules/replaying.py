@@ -12,8 +12,8 @@ from rankband_core.formats import Action, Change, Snapshot
 from rankband_core.names import is_ladder, membership_table, shown_ladder
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.closed_records import periods_in
-from rankband_node.rules.decide import effects_of
 from rankband_node.rules.operators import SCORING_ACTIONS
+from rankband_node.rules.overlay import effects_of
 from rankband_node.state.slot import Memory, Slot
 
 _REPLAYED = (*SCORING_ACTIONS, Action.DELETE, Action.ANNOTATE, Action.CORRECT)

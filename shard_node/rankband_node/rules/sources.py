@@ -4,16 +4,16 @@ Refusals are remembered, or a refused position would pass for a duplicate once a
 decided afresh when it is offered again. A topic's record stays refused, and can count only as a dead letter.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress, count, repeat
 
 from msgspec.structs import replace
 
 from rankband_core import limits
 from rankband_core.calls import Declined, Duplicate, Outcome
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, Pass, Run, Write
+from rankband_core.formats import Action, Pass, Write, WriteBatch
 from rankband_core.names import is_partition
-from rankband_node.state.groups import Group
 from rankband_node.state.refusals import reason_for
 from rankband_node.state.slot import Slot
 
@@ -28,17 +28,31 @@ _UNKNOWN_ORIGIN = Declined(
 _REFUSE = Action.REFUSE
 
 
+def out_of_line(writes: WriteBatch, homes: Sequence[Slot], unsettled: Iterable[int]) -> list[int]:
+    """The sources' writes in each slot where one is unsettled, or does more than follow a position that is known."""
+    slots, last = {homes[n] for n in (*unsettled, *compress(count(), writes.origins))}, dict[tuple[Slot, str], int]()
+    for position, slot, kind, after in zip(
+        writes.positions, homes, writes.each_kind(), writes.afters or repeat(0), strict=False
+    ):
+        if position:
+            decided = last.get(key := (slot, kind.source)) or slot.sources.get(kind.source, 0)
+            last[key] = position
+            if not (decided and after <= decided < position):
+                slots.add(slot)
+    return [n for n in compress(count(), map(slots.__contains__, homes)) if writes.positions[n]]
+
+
 class Sources:
     """The slots' sources as the writes of a batch decided so far would leave them."""
 
-    def __init__(self, decide: Callable[[Slot, Write], Outcome], duplicate: Callable[[Slot, Write], Duplicate]) -> None:
+    def __init__(self, duplicate: Callable[[Slot, Write], Duplicate]) -> None:
         self.passes: list[Pass] = []
-        self._decide = decide
         self._duplicate = duplicate
         self._positions: dict[tuple[int, str], int] = {}
         self._refusals: dict[tuple[int, str, int], Reason | None] = {}
 
-    def decide(self, slot: Slot, write: Write) -> Outcome:
+    def decide(self, slot: Slot, write: Write, settle: Callable[[Write], Outcome]) -> Outcome:
+        """`settle` decides a write whose position allows it."""
         source, position, origin = write.source, write.position, write.origin
         decided = self._decided(slot, source)
         if position <= decided:
@@ -56,7 +70,7 @@ class Sources:
         elif write.action is _REFUSE:
             outcome = Declined(Reason(write.metadata.decode()), "")
         else:
-            outcome = self._decide(slot, write)
+            outcome = settle(write)
 
         if isinstance(outcome, Declined):
             if outcome is TOO_MANY_IDS or outcome.reason is Reason.NOT_READY or origin == (source, position):
@@ -74,19 +88,6 @@ class Sources:
                 self._refusals[slot.number, *origin] = None
         self._positions[slot.number, source] = max(position, decided)
         return outcome
-
-    def admits(self, run: Run, group: Group) -> bool:
-        """Whether all of a run's positions are new, and every slot has room for its source."""
-        source = run.like.source
-        return not source or all(
-            self._decided(slot, source) < run.positions[0] and len(slot.sources) < limits.SLOT_SOURCES_MAX
-            for slot in group.slots
-        )
-
-    def advance(self, run: Run, group: Group) -> None:
-        if source := run.like.source:
-            last = dict(zip(group.homes, run.positions, strict=True))
-            self._positions |= {(slot.number, source): position for slot, position in last.items()}
 
     def _decided(self, slot: Slot, source: str) -> int:
         return self._positions.get((slot.number, source)) or slot.sources.get(source, 0)

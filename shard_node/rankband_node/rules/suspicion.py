@@ -12,9 +12,11 @@ from rankband.scores import format_of, format_score
 from rankband_core import limits
 from rankband_core.boards import Board
 from rankband_core.formats import Action, Effect, Evidence, Write
+from rankband_core.names import is_ladder
 
 _STEP_US = 300 * 10**6
 _STEPS = 12
+_ADD = Action.ADD
 
 # The rule that a score breaks, and how.
 Breach = tuple[str, str]
@@ -34,8 +36,9 @@ def gain_of(board: Board, write: Write, effects: Sequence[Effect]) -> int:
     """How much a write improves on the best that the player has in the ladders that it touches. Never negative."""
     layout = board.columns
     better = 1 if layout.descending[0] else -1
-    if write.action is Action.ADD:
+    if write.action is _ADD:
         return max(better * layout.score(write.score), 0)
+    effects = [effect for effect in effects if is_ladder(effect[0])]
     if befores := [before for _, before, _ in effects if before]:
         old = layout.score(min(befores))
     elif board.rules.gain_from is not None:
@@ -52,7 +55,7 @@ def score_breach(board: Board, write: Write, first: Effect, gain: int) -> Breach
     rules, what = board.rules, "score"
     score = board.columns.score(write.score)
     falls = rises = True
-    if write.action is Action.ADD:
+    if write.action is _ADD:
         # A total that is out of range already, by approval or a new rule, may move back toward it.
         falls, rises = score < 0 or not first[1], score > 0 or not first[1]
         score, what = board.columns.score(first[2]), "total"

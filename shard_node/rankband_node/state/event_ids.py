@@ -10,15 +10,19 @@ player's spread over all the buckets, so a hot player costs no more than a crowd
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 from zlib import crc32
 
 import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_128_digest, xxh32_digest
 
-from rankband_core.formats import ID_HASH_BYTES, MARK_BYTES, Action, Generation, Write
+from rankband_core.formats import ID_HASH_BYTES, MARK_BYTES, Action, Generation, Write, WriteBatch
 from rankband_core.segments import named_segments
 from rankband_node.state.buckets import Indexes, Pool, Table, read_tag, tags_of
+
+if TYPE_CHECKING:
+    from rankband_node.state.slot import Slot
 
 _UNKNOWN, _NO_SEGMENTS = bytes(MARK_BYTES - ID_HASH_BYTES), b"\0"
 _TEXTS = (Action.RENAME, Action.ANNOTATE)
@@ -29,14 +33,24 @@ def id_hash(player: bytes, event_id: bytes, seed: int) -> bytes:
     return xxh3_128_digest(player + event_id, seed + len(player))[:ID_HASH_BYTES]
 
 
-def digests(like: Write, contents: Iterable[bytes]) -> list[bytes]:
-    """For writes like this one, each with its score or text."""
-    segments = _segments_digest(like.ladders)
-    return [xxh32_digest(content)[:3] + segments for content in contents]
-
-
 def digest_of(write: Write) -> bytes:
-    return digests(write, [write.metadata if write.action in _TEXTS else write.score])[0]
+    return xxh32_digest(write.metadata if write.action in _TEXTS else write.score)[:3] + _segments_digest(write.ladders)
+
+
+def marks_of(writes: WriteBatch, seeds: Sequence[int | None], slots: Iterable["Slot"]) -> list[bytes]:
+    """`id_hash` and `digest_of`, or b"" with no event id. A kind that has no seed takes each write's slot's."""
+    kinds = [
+        (kind.action in _TEXTS, _segments_digest(kind.ladders), seed)
+        for kind, seed in zip(writes.kinds, seeds, strict=True)
+    ]
+    columns = map(kinds.__getitem__, writes.which), writes.players, writes.event_ids, writes.scores, writes.metadata
+    return [
+        event_id
+        and id_hash(player, event_id, slot.seed if seed is None else seed)
+        + xxh32_digest(text if is_text else score)[:3]
+        + segments
+        for (is_text, segments, seed), player, event_id, score, text, slot in zip(*columns, slots, strict=True)
+    ]
 
 
 def is_reuse(first: bytes, again: bytes) -> bool:
@@ -104,14 +118,16 @@ class EventIds:
             self.count -= self.generations.pop().count
 
 
-def any_known(memories: Sequence[EventIds], which: Indexes, marks: Sequence[bytes]) -> bool:
-    """Whether any mark's id is in the memory that `which` picks for it. They share a pool."""
+def remembered(memories: Sequence[EventIds], which: Indexes, marks: Sequence[bytes]) -> dict[bytes, bytes]:
+    """By hash, the digest of each mark whose id is in the memory that `which` picks for it. They share a pool."""
+    found = {}
     pool = memories[0].pool
     tags = tags_of(np.frombuffer(b"".join(marks), pool.entry))
     for generations in zip_longest(*[memory.generations for memory in memories]):
         # A slot with fewer generations looks in another's, in vain.
         other = next(filter(None, generations))
         suspects, _ = pool.matches([(own or other).marks for own in generations], which, tags)
-        if any(memories[which[n]].digest(marks[n][:ID_HASH_BYTES]) for n in suspects.tolist()):
-            return True
-    return False
+        for n in suspects.tolist():
+            if digest := memories[which[n]].digest(hashed := marks[n][:ID_HASH_BYTES]):
+                found[hashed] = digest
+    return found

@@ -1,5 +1,6 @@
 """Reads and writes the slots of a batch's players: one at a time if they are few, and a column at a time if not."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from typing import cast
@@ -8,7 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from rankband_core.formats import ID_HASH_BYTES
-from rankband_node.state.event_ids import any_known
+from rankband_node.state.event_ids import remembered
 from rankband_node.state.slot import Slot, Slots
 
 # With fewer, NumPy costs more than it saves.
@@ -56,8 +57,10 @@ class Group:
         for slot in self.slots:
             slot.traffic += 1
 
-    def knows_any(self, marks: Sequence[bytes]) -> bool:
-        return any(slot.event_ids.digest(mark[:ID_HASH_BYTES]) for slot, mark in zip(self.homes, marks, strict=True))
+    def remembered(self, marks: Sequence[bytes]) -> dict[bytes, bytes]:
+        """By hash, the digest of each mark whose id its slot remembers."""
+        hashes = [(slot, mark[:ID_HASH_BYTES]) for slot, mark in zip(self.homes, marks, strict=True) if mark]
+        return {hashed: digest for slot, hashed in hashes if (digest := slot.event_ids.digest(hashed))}
 
     def remember(self, marks: Sequence[bytes], now_us: int) -> None:
         for slot, mark in zip(self.homes, marks, strict=True):
@@ -72,12 +75,38 @@ class Group:
         for slot, player, value in zip(self.homes, self.players, values, strict=True):
             slot.put(name, player, value)
 
-    def packed(self) -> Container[str]:
-        """The tables that `put` is quicker for than each slot's own."""
+    def values_in(self, tables: Sequence[str], owners: Sequence[int]) -> list[bytes]:
+        """For each table, the value of the player whose index is beside it. Those rise, and no pair comes twice."""
+        packed, values, by_table = self._packed(), [b""] * len(tables), defaultdict[str, list[int]](list)
+        for at, table in enumerate(tables):
+            if table in packed:
+                by_table[table].append(at)
+            else:
+                values[at] = self.homes[owners[at]].value(table, self.players[owners[at]])
+        for table, places in by_table.items():
+            if len(places) == len(tables):
+                return self._some(owners).values(table)
+            for at, value in zip(places, self._some([owners[at] for at in places]).values(table), strict=True):
+                values[at] = value
+        return values
+
+    def put_in(self, tables: Sequence[str], owners: Sequence[int], values: Sequence[bytes]) -> None:
+        """In order."""
+        packed, by_table = self._packed(), defaultdict[str, dict[int, bytes]](dict)
+        for table, n, value in zip(tables, owners, values, strict=True):
+            if table in packed:
+                by_table[table][n] = value
+            else:
+                self.homes[n].put(table, self.players[n], value)
+        for table, own in by_table.items():
+            self._some(list(own)).put(table, list(own.values()))
+
+    def _packed(self) -> Container[str]:
+        """The tables that are quicker to read or write for many players together."""
         return ()
 
-    def some(self, indexes: list[int]) -> "Group":
-        """To `put` in. The indexes rise."""
+    def _some(self, indexes: Sequence[int]) -> "Group":
+        """The indexes rise."""
         return Group([self.players[n] for n in indexes], [self.homes[n] for n in indexes])
 
 
@@ -105,8 +134,10 @@ class _Many(Group):
         for slot, count in zip(self.slots, self._counts, strict=True):
             slot.traffic += count
 
-    def knows_any(self, marks: Sequence[bytes]) -> bool:
-        return any_known([slot.event_ids for slot in self.slots], self._which, marks)
+    def remembered(self, marks: Sequence[bytes]) -> dict[bytes, bytes]:
+        if not all(marks):
+            return super().remembered(marks)
+        return remembered([slot.event_ids for slot in self.slots], self._which, marks)
 
     def remember(self, marks: Sequence[bytes], now_us: int) -> None:
         if all(marks):
@@ -139,14 +170,14 @@ class _Many(Group):
             rows, cells = np.delete(rows, unpacked), np.delete(cells, unpacked)
         column.cells.put(rows, cells)
 
-    def packed(self) -> Container[str]:
+    def _packed(self) -> Container[str]:
         return set(self._roster.columns)
 
-    def some(self, indexes: list[int]) -> Group:
+    def _some(self, indexes: Sequence[int]) -> Group:
         if len(indexes) == len(self.players):
             return self
         if len(indexes) < MANY:
-            return super().some(indexes)
+            return super()._some(indexes)
         part = _Many([self.players[n] for n in indexes], self.slots, self._which.take(indexes))
         part._rows = self._rows.take(indexes)
         return part

@@ -203,16 +203,19 @@ class Members:
         lengths = np.strings.str_len(ids)
         if self.size and lengths.min() == lengths.max() > 0:
             return ids.astype(f"S{lengths[0]}").tobytes(), rows
-        rows = rows.compress((lengths > 0) | np.isin(rows, list(self.long.values())))
-        return self._joined(rows), rows
+        # The rows with no id in their cells are few: those of long ids, and of players who were removed.
+        blank, listed, long = (lengths == 0).nonzero()[0], ids.tolist(), self._long_by_row()
+        for n, row in zip(blank.tolist(), rows.take(blank).tolist(), strict=True):
+            listed[n] = long.get(row, b"")
+            lengths[n] = len(listed[n])
+        return b"".join(listed), rows.compress(lengths > 0)
 
     def players(self, rows: Indexes) -> list[bytes]:
-        return self._joined(rows).split(_END)[:-1]
+        ids, long = self.roster.ids.texts.take(rows).tolist(), self._long_by_row()
+        return b"".join(map(long.get, rows.tolist(), ids) if long else ids).split(_END)[:-1]
 
-    def _joined(self, rows: Indexes) -> bytes:
-        ids = self.roster.ids.texts.take(rows).tolist()
-        long = {row: player + _END for player, row in self.long.items()}
-        return b"".join(map(long.get, rows.tolist(), ids) if long else ids)
+    def _long_by_row(self) -> dict[int, bytes]:
+        return {row: player + _END for player, row in self.long.items()}
 
 
 def _width_for(player: bytes) -> int:

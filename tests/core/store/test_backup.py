@@ -18,6 +18,7 @@ from rankband_core.formats import (
     Action,
     BoardVersion,
     Change,
+    Changes,
     Entry,
     Erased,
     Erasure,
@@ -42,7 +43,7 @@ def ignore(_):
 
 def entry(position, player=None, effects=()):
     changes = [Change(Write(Action.ADD, player, "", (), b"", b"", True), list(effects), b"", b"")] if player else []
-    return formats.encode(Entry(position, position - 1, changes))
+    return formats.encode(Entry(position, position - 1, Changes.of(changes)))
 
 
 def snapshot(**fields):
@@ -312,7 +313,7 @@ class Season:
         [block] = await store.read_snapshot(0, header)
         values = {table: held[b"ann"] for table, held in formats.decode(block, Snapshot).tables.items()}
         async for _, data in store.read_journal("a", header.position + 1):
-            values |= {table: after for table, _, after in formats.decode(data, Entry).changes[0].effects}
+            values |= {table: after for table, _, after in next(iter(formats.decode(data, Entry).changes)).effects}
         period = (await catalog.stored_periods(store, boards)).get(self.PERIOD)
         if period is None:
             assert values.get(self.LADDER) == values.get(self.ALL_TIME)
@@ -386,7 +387,7 @@ async def test_a_copy_ends_though_a_season_is_revised_and_a_player_erased_after_
         await store.shelve(FLOORS_SHELF, {"0": b"%d" % number})
         await store.shelve(source.FINALS[0], {"rows": b"%d" % number})
         source.position += 1
-        await store.append("a", source.position, formats.encode(Entry(0, 0, [], [], [Erasure(0, b"k", b"d", b"")])))
+        await store.append("a", source.position, formats.encode(Entry(0, 0, erasures=[Erasure(0, b"k", b"d", b"")])))
 
 
 async def test_an_erasure_that_is_under_way_leaves_no_entry_that_a_restored_home_could_not_find(opened, tmp_path):

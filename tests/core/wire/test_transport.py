@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from rankband_core import calls
 from rankband_core.errors import Failure, Reason, Refused, Unreachable, as_failure
-from rankband_core.formats import Action, Records, Run, Write
+from rankband_core.formats import Action, Effects, Write, WriteBatch
 from rankband_core.peers import DirectTransport
 from rankband_core.serving import Listener
 from rankband_core.wire import frames, transport
@@ -112,8 +112,10 @@ async def test_calls_and_replies_keep_their_types(send, peer):
     part = calls.Part("ladder", b"", [b"in"], [b"out"])
     declined = calls.Declined(Reason.SCORE_OVERFLOW, "too much")
     for call, peer.reply in [
-        (calls.Submit(Run(write, *[[b"a", b"b"]] * 5)), Records(("ladder",), [[b"", b"c"]], [[b"d", b"e"]])),
-        (calls.Submit([write] * 4), [effects, calls.Duplicate(effects), declined, None]),
+        (
+            calls.Submit(WriteBatch.of([write] * 4)),
+            calls.Outcomes(Effects.of([effects, [], [], []]), {1: calls.Duplicate(effects), 2: declined, 3: None}),
+        ),
         (calls.Lookup([("table", b"ann")]), calls.Found([b"record", b"", None], True)),
         (calls.Deliver("home", 3, 9, [part]), calls.Receipt([part], False)),
         (calls.Copy("ladder", 1, [b"key"]), None),

@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from msgspec import Raw, Struct
+from msgspec.structs import astuple
 
 from rankband_core import formats, journals
 from rankband_core.catalog import ERA_SHIFT
@@ -19,7 +20,6 @@ from rankband_core.formats import (
     LADDERS_SHELF,
     PERIODS_SHELF,
     BoardVersion,
-    Entry,
 )
 from rankband_core.journals import RETENTION_SHELF, Kept
 from rankband_core.keys import SLOTS, slot_of
@@ -90,17 +90,16 @@ class Inspection:
         journal, what = self._journals.setdefault(name, _Journal(position)), journals.entry_name(name, position)
         journal.last = position
         try:
-            entry = formats.decode(data, Entry, what)
+            entry = journals.read_entry(data, what)
         except (Damaged, Misconfigured) as error:
             journal.fault = position, error if data else Damaged(what, "it is missing")
             return
         journal.confirmed = max(journal.confirmed, entry.confirmed)
-        tables = {table for change in entry.changes for table, before, after in change.effects if after and not before}
-        for table in filter(is_ladder, tables.union(*(run.records.ladders for run in entry.runs))):
+        effects = zip(*astuple(entry.changes.effects)[1:], strict=True)
+        for table in filter(is_ladder, {table for table, before, after in effects if after and not before}):
             journal.ladders.setdefault(table, position)
         if len(self._written) < SLOTS:
-            self._written.update(slot_of(change.write.player) for change in entry.changes)
-            self._written.update(slot_of(player) for run in entry.runs for player in run.run.players)
+            self._written.update(map(slot_of, entry.changes.writes.players))
 
     def _add_item(self, shelf: str, name: str, item: bytes) -> None:
         if shelf == BOARDS_SHELF:

@@ -12,7 +12,7 @@ from msgspec import Raw, Struct, field, msgpack
 
 from rankband_core import formats, journals
 from rankband_core.errors import Damaged, Misconfigured
-from rankband_core.formats import Entry, Erased, Erasure
+from rankband_core.formats import Erased, Erasure
 from rankband_core.keys import player_digest, slot_of
 from rankband_core.names import ERASING
 from rankband_core.store import Header, Store
@@ -94,7 +94,7 @@ async def cut_players(store: Store, cuts: Sequence[PlayerCut]) -> None:
 
 def _players(data: bytes) -> set[bytes]:
     try:
-        entry = formats.decode(data, Entry)
+        entry = journals.read_entry(data)
     except (Damaged, Misconfigured):
         return set()
-    return {change.write.player for change in entry.changes}.union(*(run.run.players for run in entry.runs))
+    return set(entry.changes.writes.players)
