@@ -15,6 +15,8 @@ from google.protobuf.message_factory import GetMessages
 
 # Below this, reading item by item is quicker.
 _ITEMS_MIN = 8
+# More than any valid item repeats a field. Reading millions of values would hold up the loop.
+_REPEATS_MAX = 64
 
 
 class Columns:
@@ -41,7 +43,7 @@ class Columns:
             return {}
         columns = self._merged(request)
         whole = columns.keys() <= set(self._plain) and all(len(column) == count for column in columns.values())
-        return columns if whole else {}
+        return {name: column[:] for name, column in columns.items()} if whole else {}
 
     def every(self, request: Message) -> dict[str, list[Any]]:
         """A value from every item, for each field that any sets. None stands for an optional one that is not set.
@@ -55,18 +57,20 @@ class Columns:
             if field.is_repeated or len(column) < count:
                 items = items or getattr(request, self._items)[:]
                 columns[name] = _read_each(items, field)
+            else:
+                columns[name] = column[:]
         return columns
 
-    def _merged(self, request: Message) -> dict[str, list[Any]]:
+    def _merged(self, request: Message) -> dict[str, Any]:
         # Written anew, no item has a singular field twice, so a column of the right length has one value from each.
         request.DiscardUnknownFields()
-        return {field.name: column[:] for field, column in self._parse(request.SerializeToString()).merged.ListFields()}
+        return {field.name: column for field, column in self._parse(request.SerializeToString()).merged.ListFields()}
 
 
 def _read_each(items: list[Message], field: Any) -> list[Any]:
     values = map(attrgetter(field.name), items)
     if field.is_repeated:
-        return [tuple(value[:]) for value in values]
+        return [tuple(value[:_REPEATS_MAX]) for value in values]
     if field.has_presence:
         return [value if item.HasField(field.name) else None for item, value in zip(items, values, strict=True)]
     return list(map(str.encode, values) if field.type == field.TYPE_STRING else values)

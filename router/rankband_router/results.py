@@ -42,10 +42,14 @@ class Results:
     async def rows(self, outcomes: Outcomes, places: Places) -> list[bytes]:
         """Each is a `SubmitScoreResponse`, and joined they are a `SubmitScoresResponse`."""
         effects, told = await self._ladder_effects(outcomes)
-        owners, starts = effects.owners(), effects.starts()
+        owners, starts, large = effects.owners(), effects.starts(), len(told) > 10 * STEP_COST
+        if large:
+            await give_way()
         results = self._scores(effects, owners, starts, told)
         for n, note in self._notes.items():
             results[n] = results[n] + note if effects.counts[n] else note
+        if large:
+            await give_way()
         if self._with_rank:
             repeats = {n for n, outcome in outcomes.others.items() if isinstance(outcome, Duplicate)}
             standings = await self._standings(effects, owners, told, repeats, places)

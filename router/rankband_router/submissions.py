@@ -100,6 +100,7 @@ class Packer:
             raise
 
     async def _pack(self, callers: Sequence[str], cost_max: float) -> Packed:
+        await self._pause_if_large()
         names = self._column("board", b"")
         boards = self._boards(names)
         times_us, stamped = self._times()
@@ -109,6 +110,7 @@ class Packer:
         scores = self._scores(names, boards)
         metadata = self._texts("metadata", limits.METADATA_BYTES_MAX)
         evidence = self._evidence(names, boards)
+        await self._pause_if_large()
         partitions = self._backlog.partitions if self._backlog else [""] * self._count
         keys = names, self._column("segments", ()), stamped, callers, partitions
         kinds, which, missed = await self._choose_kinds(zip(*keys, strict=True), times_us, cost_max)
@@ -123,6 +125,10 @@ class Packer:
         # A source's home is told of a refusal, so that the item can count when it is sent again after later ones.
         unsent = self._unordered if self._request.source else set(self._failures)
         return Packed(writes, missed, self._failures, unsent, self._kinds.held)
+
+    async def _pause_if_large(self) -> None:
+        if self._count > STEP_COST:
+            await give_way()
 
     def _column(self, name: str, default: object) -> list[Any]:
         return self._columns.get(name) or [default] * self._count

@@ -123,6 +123,13 @@ def test_a_batch_is_packed_as_its_items_would_be_although_a_day_ends_within_it(i
     assert packed.held.keys() == {ladder for write in right if write for ladder in write.ladders}
 
 
+def test_a_field_that_is_repeated_without_end_is_refused_unread():
+    items = [{"board": "b", "player": "ann", "segments": ["eu"] * 10_000}, {"board": "b", "player": "bob"}]
+    columns = Columns(api.SubmitScoresRequest, "submissions").every(api.SubmitScoresRequest(submissions=items))
+    assert len(columns["segments"][0]) < 100
+    assert list(pack(items, 0).failures) == [0]
+
+
 def test_a_source_tells_homes_only_of_the_refusals_that_have_a_place_in_it():
     fields = [{}, {"metadata": "m" * 1025}, {"position": 2}, {"player": ""}, {"position": 4}, {}]
     packed = pack([{"board": "b", "player": "ann", "position": n} | own for n, own in enumerate(fields, 1)], 0, "file")

@@ -78,14 +78,14 @@ class Group:
     def values_in(self, tables: Sequence[str], owners: Sequence[int]) -> list[bytes]:
         """For each table, the value of the player whose index is beside it. Those rise, and no pair comes twice."""
         packed, values, by_table = self._packed(), [b""] * len(tables), defaultdict[str, list[int]](list)
+        if tables and tables[0] in packed and tables.count(tables[0]) == len(tables):
+            return self._some(owners).values(tables[0])
         for at, table in enumerate(tables):
             if table in packed:
                 by_table[table].append(at)
             else:
                 values[at] = self.homes[owners[at]].value(table, self.players[owners[at]])
         for table, places in by_table.items():
-            if len(places) == len(tables):
-                return self._some(owners).values(table)
             for at, value in zip(places, self._some([owners[at] for at in places]).values(table), strict=True):
                 values[at] = value
         return values
