@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rankband import Client
-from rankband_core.auth.caller import Scope
-from rankband_core.auth.settings import Security
-from rankband_core.auth.tokens import create_token
+from rankband_core.server.auth.caller import Scope
+from rankband_core.server.auth.settings import Security
+from rankband_core.server.auth.tokens import create_token
 from tests.harness.server_process import make_certificate
 from tests.harness.up import Up
 

@@ -10,7 +10,7 @@ from benchmarks.figures import Figure, Options, interleaved
 from benchmarks.replay import Request
 from benchmarks.systems import System
 from benchmarks.work import Work
-from rankband_core.auth.caller import Scope
+from rankband_core.server.auth.caller import Scope
 
 _IN_FLIGHT = 128
 

@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from rankband_cli.arguments import RootGroup
 from rankband_cli.commands import (
     audit,
     backup,
@@ -28,7 +27,8 @@ from rankband_cli.commands import (
     up,
 )
 from rankband_cli.failures import explain
-from rankband_cli.output import print_line, print_note
+from rankband_cli.options.arguments import RootGroup
+from rankband_cli.output.text import print_line, print_note
 
 # Plain help, because Rich's takes longer to import than all the rest.
 app = typer.Typer(cls=RootGroup, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False)

@@ -7,16 +7,16 @@ import asyncio
 import logging
 from functools import partial
 
-from rankband_coordinator.founding import found
+from rankband_coordinator.bootstrap import found
 from rankband_coordinator.leader import Leader
-from rankband_core import timekeeping
-from rankband_core.actions import Recorder
-from rankband_core.calls import AskHistograms, AskTime, Envelope, Forward
-from rankband_core.context import Context, persist, why_it_ended
+from rankband_core.cluster import timekeeping
+from rankband_core.cluster.audit_log import Recorder
+from rankband_core.cluster.context import Context, persist, why_it_ended
+from rankband_core.cluster.forwarding import coordinator_service
+from rankband_core.cluster.histograms import Histograms
 from rankband_core.errors import Refused, Unreachable
-from rankband_core.forwarding import coordinator_service
-from rankband_core.histograms import Histograms
-from rankband_core.peers import admit
+from rankband_core.peers.client import admit
+from rankband_core.peers.messages import AskHistograms, AskTime, Envelope, Forward
 from rankband_core.shardmap.entries import LEADER, Life
 from rankband_core.shardmap.lease import Lease, LifeEnded, leased
 

@@ -3,9 +3,9 @@
 import logging
 
 from rankband_coordinator import assignment
-from rankband_core.calls import AskReport, Report
-from rankband_core.context import Context
-from rankband_core.reports import ask_all
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.reports import ask_all
+from rankband_core.peers.messages import AskReport, Report
 from rankband_core.shardmap.entries import LADDERS, LIVES, NODES, SLOTS_KEY, Life, NodeEntry
 
 log = logging.getLogger(__name__)

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from rankband_core import catalog
-from rankband_core.context import Context
-from rankband_core.names import BOARD_ID_LENGTH
+from rankband_core.cluster import catalog
+from rankband_core.cluster.context import Context
+from rankband_core.model.names import BOARD_ID_LENGTH
 from rankband_core.shardmap.entries import LADDERS, PERIODS
 
 _TURN_S = 1

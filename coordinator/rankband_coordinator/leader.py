@@ -13,17 +13,17 @@ from rankband_coordinator.balancing.sampler import Sampler
 from rankband_coordinator.failover import Failover
 from rankband_coordinator.janitor import Janitor
 from rankband_coordinator.periods.closing import Closing
-from rankband_coordinator.periods.foresight import Foresight
+from rankband_coordinator.periods.precreation import Foresight
 from rankband_coordinator.retention import Retention
 from rankband_coordinator.service.band_calls import BandCalls
 from rankband_coordinator.service.node_calls import NodeCalls
 from rankband_coordinator.service.verifier import Verifier
-from rankband_core.calls import Forward
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.forwarding import COORDINATOR_SERVICE
+from rankband_core.cluster.histograms import Histograms
 from rankband_core.errors import Unreachable
-from rankband_core.forwarding import COORDINATOR_SERVICE
-from rankband_core.histograms import Histograms
-from rankband_core.services import service
+from rankband_core.peers.messages import Forward
+from rankband_core.server.services import service
 
 log = logging.getLogger(__name__)
 _AFTER_FAULT_S = 5

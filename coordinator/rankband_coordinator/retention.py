@@ -3,15 +3,14 @@
 import asyncio
 from contextlib import suppress
 
-from rankband_core import journals
-from rankband_core.calls import EndBucket, Resnapshot
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
 from rankband_core.errors import Damaged
-from rankband_core.journals import DAY_US, Kept
-from rankband_core.keys import SLOTS
-from rankband_core.soundings import in_groups
-from rankband_core.store import BUCKET_ENTRIES, Header
+from rankband_core.model.keys import SLOTS
+from rankband_core.peers.band_queries import in_groups
+from rankband_core.peers.messages import EndBucket, Resnapshot
+from rankband_core.store import BUCKET_ENTRIES, Header, journals
 from rankband_core.store.buckets import bucket_of, first_position
+from rankband_core.store.journals import DAY_US, Kept
 
 _TURN_MAX_S = 60
 _SNAPSHOTS_TIMEOUT_S = 120

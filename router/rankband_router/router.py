@@ -4,32 +4,32 @@ import asyncio
 from contextlib import ExitStack
 
 from rankband.v1 import admin_pb2, audit_pb2, backup_pb2, leaderboard_pb2, moderation_pb2
-from rankband_core.actions import Recorder
-from rankband_core.catalog import join
-from rankband_core.context import Context, persist
-from rankband_core.forwarding import coordinator_service
-from rankband_core.histograms import Histograms
-from rankband_core.services import service
+from rankband_core.cluster.audit_log import Recorder
+from rankband_core.cluster.catalog import join
+from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.forwarding import coordinator_service
+from rankband_core.cluster.histograms import Histograms
+from rankband_core.cluster.targets import Targets
+from rankband_core.server.services import service
 from rankband_core.shardmap.entries import BOARDS, ERASURE
-from rankband_core.targets import Targets
-from rankband_router.admin import Admin
-from rankband_router.audit.actions import ActionLog
-from rankband_router.audit.history import History
-from rankband_router.audit.remedies import Remedies
-from rankband_router.backup import Backups
-from rankband_router.bands import Bands
-from rankband_router.finals import Finals
-from rankband_router.friends import Friends
-from rankband_router.homes import Homes
-from rankband_router.labels import Labels
-from rankband_router.moderation import Moderation
-from rankband_router.pages import Pages
-from rankband_router.periods import Periods
-from rankband_router.places import Places
-from rankband_router.ranks import Ranks
-from rankband_router.scans import Scans
-from rankband_router.watches import Watches
-from rankband_router.writes import Writes
+from rankband_router.admin.audit.actions import ActionLog
+from rankband_router.admin.audit.history import History
+from rankband_router.admin.audit.remedies import Remedies
+from rankband_router.admin.backup import Backups
+from rankband_router.admin.boards import Admin
+from rankband_router.admin.moderation import Moderation
+from rankband_router.backends.bands import Bands
+from rankband_router.backends.closed import Finals
+from rankband_router.backends.homes import Homes
+from rankband_router.backends.rank_resolver import Places
+from rankband_router.read.friends import Friends
+from rankband_router.read.pages import Pages
+from rankband_router.read.periods import Periods
+from rankband_router.read.ranks import Ranks
+from rankband_router.read.scans import Scans
+from rankband_router.read.watches import Watches
+from rankband_router.write.handlers import Writes
+from rankband_router.write.labels import Labels
 
 
 class Router:

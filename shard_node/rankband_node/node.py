@@ -9,17 +9,17 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from rankband_core import timekeeping
-from rankband_core.calls import AskTime, Envelope
-from rankband_core.catalog import join
-from rankband_core.context import Context, persist, why_it_ended
+from rankband_core.cluster import timekeeping
+from rankband_core.cluster.catalog import join
+from rankband_core.cluster.context import Context, persist, why_it_ended
 from rankband_core.cutoff import Cutoff
 from rankband_core.errors import Refused, Unreachable
-from rankband_core.peers import admit
+from rankband_core.peers.client import admit
+from rankband_core.peers.messages import AskTime, Envelope
 from rankband_core.shardmap.entries import LIVES, Life
 from rankband_core.shardmap.lease import Lease, LifeEnded, leased
 from rankband_node.bands.sorted_sets import SortedSets
-from rankband_node.life import RunningLife
+from rankband_node.incarnation import RunningLife
 from rankband_node.redis_link import Link
 
 log = logging.getLogger(__name__)

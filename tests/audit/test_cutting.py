@@ -3,15 +3,15 @@
 import pytest
 
 from rankband_cli.running.contexts import following
-from rankband_core import formats, journals
-from rankband_core.context import Settings
-from rankband_core.formats import FLOORS_SHELF, Action, Change, Changes, Entry, Pass, Write
-from rankband_core.names import pointer
-from rankband_core.peers import DirectTransport
+from rankband_core.cluster.backup import stream as backup
+from rankband_core.cluster.context import Settings
+from rankband_core.model import formats
+from rankband_core.model.formats import FLOORS_SHELF, Action, Change, Changes, Entry, Pass, Write
+from rankband_core.model.names import pointer
+from rankband_core.peers.client import DirectTransport
 from rankband_core.shardmap.embedded import EmbeddedRegistry
-from rankband_core.store import Header
-from rankband_core.store.backup import stream as backup
-from rankband_core.store.sqlite import SqliteStore
+from rankband_core.store import Header, journals
+from rankband_core.store.sqlite.store import SqliteStore
 from rankband_node.admin.journal_cutter import JournalCutter
 
 A, B, C, D = (letter * 16 for letter in "abcd")

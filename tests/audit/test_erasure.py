@@ -15,7 +15,7 @@ from rankband import Client, submission
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1.audit_pb2 import ErasePlayerRequest
 from rankband.v1.audit_pb2_grpc import AuditServiceStub
-from rankband_core.keys import slot_of
+from rankband_core.model.keys import slot_of
 from tests.audit import dying
 from tests.audit.looking import close, files_with, final, ranks, reason_of
 from tests.harness import up as harness

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rankband import Client, submission
 from rankband.v1 import audit_pb2 as api
 from rankband.v1 import coordinator_pb2 as cluster
-from rankband_router.tokens import encode_token
+from rankband_router.codec.page_tokens import encode_token
 from tests.audit.looking import close, files_with, reason_of
 from tests.harness.up import Up, run_cli, wait_for
 

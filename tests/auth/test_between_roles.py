@@ -7,14 +7,14 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from rankband import Client
 from rankband.v1.coordinator_pb2 import ListBandsRequest, ListBandsResponse
-from rankband_core.auth.gate import Gate
-from rankband_core.auth.settings import Security
-from rankband_core.calls import AskReport, Envelope
-from rankband_core.client_tls import client_context
 from rankband_core.errors import Misconfigured, Refused, Unreachable
-from rankband_core.serving import Listener
-from rankband_core.wire.receiving import peer_service
-from rankband_core.wire.transport import GrpcTransport
+from rankband_core.peers.messages import AskReport, Envelope
+from rankband_core.peers.wire.receiving import peer_service
+from rankband_core.peers.wire.transport import GrpcTransport
+from rankband_core.server.auth.gate import Gate
+from rankband_core.server.auth.settings import Security
+from rankband_core.server.serving import Listener
+from rankband_core.tls import client_context
 from rankband_node.redis_link import connect
 from tests.harness.cluster import Cluster, Redis
 from tests.harness.ports import free_ports

@@ -4,9 +4,9 @@ import pytest
 
 from rankband import Client
 from rankband_cli.main import run
-from rankband_core.auth.peers import PeerTrust
-from rankband_core.auth.settings import Security
 from rankband_core.errors import Misconfigured, Refused
+from rankband_core.server.auth.peers import PeerTrust
+from rankband_core.server.auth.settings import Security
 from tests.harness.tokens import SECRET, token
 from tests.harness.up import clean_environment
 
@@ -69,7 +69,7 @@ def test_a_role_leaves_loopback_only_with_auth_and_tls(role):
 
 
 async def test_each_kind_of_listener_checks_its_door():
-    from rankband_core.serving import Listener
+    from rankband_core.server.serving import Listener
     from rankband_router.http.server import HttpListener
 
     for listener in (Listener, HttpListener):

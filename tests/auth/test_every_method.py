@@ -8,8 +8,8 @@ import pytest
 from google.protobuf.message_factory import GetMessageClass
 
 import rankband.v1
-from rankband_core.auth.rules import RULES
-from rankband_core.wire.v1 import peer_pb2
+from rankband_core.peers.wire.v1 import peer_pb2
+from rankband_core.server.auth.rules import RULES
 from rankband_router.http.routes import ROUTES
 from tests.harness.tokens import token
 
@@ -149,7 +149,7 @@ def _expected(allowed, let_in, unknown, denied):
 def test_a_method_lets_in_only_those_it_is_for(channels, method):
     assert method.name in EXPECTED, (
         f"Say who may call {method.full_name}. If admins alone, add its name to ADMIN_ONLY in {__file__}. Otherwise "
-        "give it a rule in core/rankband_core/auth/rules.py, and requests in EXPECTED. List it in docs/security.md."
+        "give it a rule in server/auth/rules.py, and requests in EXPECTED. List it in docs/security.md."
     )
     for role in _ROLES.get(method.containing_service.name, ["router", "plain"]):
         for allowed, fields in EXPECTED[method.name]:

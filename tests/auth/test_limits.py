@@ -11,13 +11,13 @@ from rankband.v1 import admin_pb2
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1.types_pb2 import Board
 from rankband_core import limits
-from rankband_core.auth import rates, rules
-from rankband_core.auth.caller import current_caller
-from rankband_core.auth.gate import Gate
-from rankband_core.auth.settings import Security
 from rankband_core.errors import Failure
-from rankband_core.services import Service
-from rankband_core.serving import Listener
+from rankband_core.server.auth import rates, rules
+from rankband_core.server.auth.caller import current_caller
+from rankband_core.server.auth.gate import Gate
+from rankband_core.server.auth.settings import Security
+from rankband_core.server.services import Service
+from rankband_core.server.serving import Listener
 from tests.harness.tokens import SECRET, token
 
 LEADERBOARD = api.DESCRIPTOR.services_by_name["LeaderboardService"]

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankband_cli.running.process import background
-from rankband_core.auth import jwks, tokens
-from rankband_core.auth.caller import Scope
-from rankband_core.auth.settings import Security
-from rankband_core.auth.tokens import Verifier
 from rankband_core.errors import Failure
+from rankband_core.server.auth import jwks, tokens
+from rankband_core.server.auth.caller import Scope
+from rankband_core.server.auth.settings import Security
+from rankband_core.server.auth.tokens import Verifier
 from tests.harness.tokens import SECRET, Provider, token
 
 

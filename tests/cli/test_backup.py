@@ -10,7 +10,7 @@ import pytest
 
 from rankband import Client, RankbandError, submission
 from rankband.v1.backup_pb2 import ReadBackupRequest, ReadBackupResponse
-from rankband_core.store.backup import stream as backup
+from rankband_core.cluster.backup import stream as backup
 from rankband_core.store.opening import open_store
 from tests.harness.servers import uses_cassandra
 from tests.harness.up import Up, run_cli, wait_for

@@ -8,7 +8,7 @@ import pytest
 
 from rankband import Board, Page
 from rankband_cli.main import run
-from rankband_cli.places import place_text, print_page
+from rankband_cli.output.places import place_text, print_page
 from tests.harness.up import RANKBAND
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from rankband import RankbandError, ladder, sorting, submission
 from rankband.v1 import leaderboard_pb2 as api
-from rankband_core.keys import slot_of
+from rankband_core.model.keys import slot_of
 
 
 @pytest.mark.parametrize("ties", ["first", "shared", "random"])

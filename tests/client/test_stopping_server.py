@@ -6,7 +6,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from rankband.errors import from_rpc
-from rankband_core.serving import Listener
+from rankband_core.server.serving import Listener
 
 
 async def test_every_call_that_a_stop_cuts_off_is_retryable():

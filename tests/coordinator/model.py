@@ -6,9 +6,9 @@ from collections import Counter
 from rankband_coordinator.balancing.cutting import CUTTABLE_KEYS
 from rankband_coordinator.balancing.planner import plan_balance, plan_duties
 from rankband_coordinator.balancing.plans import Picture, Piece, Shape, Weight
-from rankband_core.calls import Samples
-from rankband_core.histograms import Histogram, sample_offsets
-from rankband_core.keys import SLOTS, Layout
+from rankband_core.cluster.histograms import Histogram, sample_offsets
+from rankband_core.model.keys import SLOTS, Layout
+from rankband_core.peers.messages import Samples
 from rankband_core.shardmap.entries import Band, Ladder
 
 LAYOUT = Layout([False])

@@ -10,9 +10,9 @@ import pytest
 
 from rankband import Client, submission
 from rankband.v1 import coordinator_pb2 as pb
-from rankband_core import formats
-from rankband_core.keys import Layout
-from rankband_core.store.sqlite import SqliteStore
+from rankband_core.model import formats
+from rankband_core.model.keys import Layout
+from rankband_core.store.sqlite.store import SqliteStore
 from tests.coordinator.boards import call, finish, redis_of, writing
 from tests.harness.bands import split, wait_ready
 from tests.harness.up import Up, run_cli

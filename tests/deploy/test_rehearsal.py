@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from rankband_core.socket_folders import socket_folder
+from rankband_cli.local.socket_folders import socket_folder
 from tests.docs.examples import ROOT, blocks
 from tests.harness.ports import free_ports
 from tests.harness.up import clean_environment

@@ -17,7 +17,7 @@ from rankband import Client
 from rankband_cli.local.programs import find_redis
 from rankband_cli.local.readiness import is_whole
 from rankband_cli.running.contexts import clustered
-from rankband_core.context import Settings
+from rankband_core.cluster.context import Settings
 from rankband_core.store.opening import open_store
 from tests.harness.etcd import Etcd
 from tests.harness.server_process import ServerProcess

@@ -9,14 +9,16 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from rankband.v1 import types_pb2 as pb
-from rankband_core import formats, journals, limits
-from rankband_core.boards import Board, completed
-from rankband_core.calls import Declined, Duplicate, Ruling
+from rankband_core import limits
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, BoardVersion, Entry, Erasure, Evidence, Snapshot, Write, WriteBatch
-from rankband_core.keys import SLOTS, pack_time, player_digest, slot_of
-from rankband_core.names import is_ladder
+from rankband_core.model import formats
+from rankband_core.model.boards import Board, completed
+from rankband_core.model.formats import Action, BoardVersion, Entry, Erasure, Evidence, Snapshot, Write, WriteBatch
+from rankband_core.model.keys import SLOTS, pack_time, player_digest, slot_of
+from rankband_core.model.names import is_ladder
+from rankband_core.peers.messages import Declined, Duplicate, Ruling
 from rankband_core.shardmap.view import ShardMap
+from rankband_core.store import journals
 from rankband_node.rules.decide import _Batch, decide
 from rankband_node.state import erasures, groups
 from rankband_node.state.entries import apply, note_keys

@@ -6,11 +6,11 @@ from collections import defaultdict
 
 import pytest
 
-from rankband_core import formats
-from rankband_core.formats import Action, Change, Changes, Entry, Snapshot, Write
-from rankband_core.keys import SLOTS, slot_of
-from rankband_core.names import HEADS
-from rankband_node.state import buckets, groups, roster, slot
+from rankband_core.model import formats
+from rankband_core.model.formats import Action, Change, Changes, Entry, Snapshot, Write
+from rankband_core.model.keys import SLOTS, slot_of
+from rankband_core.model.names import HEADS
+from rankband_node.state import buckets, groups, player_index, slot
 from rankband_node.state.buckets import Pool, Table
 from rankband_node.state.entries import apply
 from rankband_node.state.event_ids import id_hash
@@ -28,7 +28,7 @@ PLAYERS = [one for one in [b"p%04d" % n for n in range(6_000)] + ODD if slot_of(
 def small(monkeypatch):
     monkeypatch.setattr(buckets, "_BUCKET_CELLS", 4)
     monkeypatch.setattr(groups, "MANY", 4)
-    monkeypatch.setattr(roster, "_CHUNK_ROWS", 3)
+    monkeypatch.setattr(player_index, "_CHUNK_ROWS", 3)
     monkeypatch.setattr(slot, "_PACKED_MIN", 3)
 
 
@@ -48,7 +48,7 @@ def reloaded(one, memory):
 @pytest.mark.parametrize("seed", range(25))
 def test_slots_hold_what_dictionaries_would(seed, monkeypatch):
     if seed % 5 == 0:  # Ids of one length share a tag in pairs.
-        monkeypatch.setattr(roster, "hash", lambda one: hash((len(one), one[:-1], one[-1] // 2)), raising=False)
+        monkeypatch.setattr(player_index, "hash", lambda one: hash((len(one), one[:-1], one[-1] // 2)), raising=False)
     chance, (memory, slots), model, packed = random.Random(seed), new_slots(), defaultdict(dict), False
     known = PLAYERS[: 40 if seed % 2 else None]
 

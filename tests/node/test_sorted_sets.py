@@ -10,8 +10,8 @@ import pytest
 from redis import Redis
 
 from rankband_cli.local.programs import find_redis
-from rankband_core.calls import Part, Probe, Sounding
-from rankband_core.keys import END
+from rankband_core.model.keys import END
+from rankband_core.peers.messages import Part, Probe, Sounding
 from rankband_core.shardmap.lease import LifeEnded
 from rankband_node.bands.sorted_sets import SortedSets
 from rankband_node.redis_link import connect

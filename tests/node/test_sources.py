@@ -5,12 +5,13 @@ import random
 import pytest
 
 from rankband.v1 import types_pb2 as pb
-from rankband_core import formats, limits
-from rankband_core.boards import Board, completed
-from rankband_core.calls import Declined, Duplicate
+from rankband_core import limits
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, BoardVersion, Entry, Snapshot, Write, WriteBatch, refusal
-from rankband_core.keys import SLOTS, pack_time, slot_of
+from rankband_core.model import formats
+from rankband_core.model.boards import Board, completed
+from rankband_core.model.formats import Action, BoardVersion, Entry, Snapshot, Write, WriteBatch, refusal
+from rankband_core.model.keys import SLOTS, pack_time, slot_of
+from rankband_core.peers.messages import Declined, Duplicate
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
 from rankband_node.state.entries import apply

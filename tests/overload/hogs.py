@@ -18,7 +18,7 @@ from rankband import Client, RankbandError, ladder, submission
 from rankband.errors import from_rpc
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
-from rankband_core.sockets import open_files_max
+from rankband_core.server.sockets import open_files_max
 from tests.harness.http2 import LEADERBOARD, Closed, Http2Caller, framed
 from tests.harness.memory import resident_mb
 from tests.harness.up import Up

@@ -12,8 +12,8 @@ from rankband import Client, submission
 from rankband.v1 import admin_pb2
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
-from rankband_core.services import Service
-from rankband_core.serving import Listener
+from rankband_core.server.services import Service
+from rankband_core.server.serving import Listener
 from tests.harness.up import Up, wait_for
 from tests.overload import hogs
 

@@ -8,22 +8,25 @@ import pytest
 from rankband import Board, Submission
 from rankband.v1.leaderboard_pb2 import SubmitScoresRequest
 from rankband.v1.types_pb2 import WINDOW_DAILY
-from rankband_coordinator.periods.foresight import Foresight
-from rankband_core import catalog, finals, formats, limits
-from rankband_core.boards import completed
-from rankband_core.context import Context, Settings
-from rankband_core.formats import BoardVersion
-from rankband_core.keys import END, pack_time
+from rankband_coordinator.periods.precreation import Foresight
+from rankband_core import limits
+from rankband_core.cluster import catalog
+from rankband_core.cluster.context import Context, Settings
+from rankband_core.cluster.final_standings import finals
+from rankband_core.cluster.targets import Targets
+from rankband_core.model import formats
+from rankband_core.model.boards import completed
+from rankband_core.model.formats import BoardVersion
+from rankband_core.model.keys import END, pack_time
+from rankband_core.peers.positions import Ask
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.entries import Band, BoardEntry, Edition, Ladder, Life, PeriodEntry
 from rankband_core.shardmap.memory import MemoryRegistry
 from rankband_core.shardmap.view import ShardMap
-from rankband_core.spots import Ask
-from rankband_core.store.sqlite import SqliteStore
-from rankband_core.targets import Targets
-from rankband_router.feeds import Room
-from rankband_router.finals import Finals
-from rankband_router.submissions import Packer
+from rankband_core.store.sqlite.store import SqliteStore
+from rankband_router.backends.closed import Finals
+from rankband_router.write.fan_out import Room
+from rankband_router.write.validate import Packer
 
 ID = "0" * 12
 DAY_US = 86_400 * 10**6

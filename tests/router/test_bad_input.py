@@ -9,7 +9,7 @@ from rankband import RankbandError
 from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.errors import Failure
-from rankband_router.tokens import decode_token, encode_token
+from rankband_router.codec.page_tokens import decode_token, encode_token
 
 
 def ask(client, request):

@@ -9,8 +9,8 @@ from rankband.v1 import audit_pb2 as audit
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.errors import Failure, Reason
-from rankband_core.keys import unpack_time
-from rankband_core.names import ladder_name
+from rankband_core.model.keys import unpack_time
+from rankband_core.model.names import ladder_name
 from tests.simulation.cluster import ROUTERS, Cluster
 from tests.simulation.model import ALL_TIME, Attempt, Erasure, History, Ladder, Placed, Reading, Rules, Sighting
 

@@ -5,12 +5,12 @@ from functools import partial
 
 from rankband_coordinator.coordinator import Coordinator
 from rankband_core.clock import Clock
-from rankband_core.context import Context, Settings
+from rankband_core.cluster.context import Context, Settings
+from rankband_core.cluster.timekeeping import Timekeeper
 from rankband_core.errors import Failure, Reason, Refused, Unreachable, as_failure
-from rankband_core.peers import Peers
+from rankband_core.peers.client import Peers
 from rankband_core.shardmap.memory import MemoryRegistry
 from rankband_core.shardmap.view import ShardMap
-from rankband_core.timekeeping import Timekeeper
 from rankband_node.node import Node
 from rankband_router.router import Router
 from tests.simulation.loop import Process

@@ -36,7 +36,7 @@ _BANDS, _HOME, _WRITER = (
     "rankband_node.home.home:Home.",
     "rankband_node.home.writer:Writer.",
 )
-_BATCH, _CHORES = "rankband_node.rules.decide:_Batch.", "rankband_node.home.chores:Chores."
+_BATCH, _CHORES = "rankband_node.rules.decide:_Batch.", "rankband_node.home.reconciler:Chores."
 _ERASE = "rankband_node.admin.eraser:Eraser.erase"
 _HELD, _STALE = "await self._lease.held()", "not self._lease.holds()"
 
@@ -61,7 +61,7 @@ FENCES = {
         _BANDS + "deliver", " <= call.revision", "", stories.delivery_after_a_move, "exact_ranks"
     ),
     "revision of a call": Fence(
-        "rankband_core.peers:admit",
+        "rankband_core.peers.client:admit",
         "await view.catch_up(envelope.revision)",
         "pass",
         stories.refill_of_a_laggard,
@@ -75,7 +75,7 @@ FENCES = {
         "exact_ranks",
     ),
     "cluster of a call": Fence(
-        "rankband_core.peers:admit",
+        "rankband_core.peers.client:admit",
         "envelope.cluster != view.cluster_id",
         "False",
         long_stories.order_from_another_cluster,
@@ -208,7 +208,11 @@ FENCES = {
         "exact_ranks",
     ),
     "players seen": Fence(
-        "rankband_router.walk:Walk.take", "seen.add(player)", "pass", stories.between_two_bands, "clean_pages"
+        "rankband_router.read.page_reader:Walk.take",
+        "seen.add(player)",
+        "pass",
+        stories.between_two_bands,
+        "clean_pages",
     ),
     "move between segments": Fence(
         "rankband_node.rules.overlay:Overlay._effects_with_moves",

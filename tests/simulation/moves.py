@@ -3,7 +3,7 @@
 from msgspec import json
 from msgspec.structs import replace
 
-from rankband_core.keys import END
+from rankband_core.model.keys import END
 from rankband_core.shardmap.entries import LADDERS, SLOTS_KEY, Band, Ladder, Move
 from tests.simulation.workload import SCORES
 

@@ -2,9 +2,9 @@
 
 from msgspec import Raw
 
-from rankband_core.calls import Submit
 from rankband_core.errors import Failure, Refused, Unreachable
-from rankband_core.wire import frames
+from rankband_core.peers.messages import Submit
+from rankband_core.peers.wire import frames
 from tests.simulation.world import LATE_MAX_S, settle
 
 

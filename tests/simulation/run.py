@@ -13,8 +13,8 @@ from typing import NamedTuple
 from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
+from rankband_core.cluster.final_standings.finals import FINALS_SHELF
 from rankband_core.errors import Reason
-from rankband_core.finals import FINALS_SHELF
 from tests.simulation.callers import Callers
 from tests.simulation.checkers import check
 from tests.simulation.cluster import EVERYONE

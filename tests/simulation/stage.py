@@ -4,7 +4,7 @@ import asyncio
 from functools import partial, wraps
 from itertools import count
 
-from rankband_core.keys import END, slot_of
+from rankband_core.model.keys import END, slot_of
 from tests.simulation.cluster import LEASE_S, NODES, ROUTERS
 from tests.simulation.model import Attempt
 from tests.simulation.moves import finish_move, move_slots

@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 
-from rankband_core.calls import Copy, Deliver
-from rankband_core.keys import END, slot_of
+from rankband_core.model.keys import END, slot_of
+from rankband_core.peers.messages import Copy, Deliver
 from tests.simulation.model import SEGMENTS, Attempt
 from tests.simulation.moves import move_band, move_slots
 from tests.simulation.stage import CURRENT, LAGGING, TAKEOVER_S, story

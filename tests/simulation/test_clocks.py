@@ -9,7 +9,7 @@ from rankband.v1 import audit_pb2 as audit
 from rankband.v1 import coordinator_pb2 as coordinator
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
-from rankband_core import timekeeping
+from rankband_core.cluster import timekeeping
 from tests.simulation.cluster import COORDINATORS, EVERYONE
 from tests.simulation.run import simulate
 from tests.simulation.stage import TAKEOVER_S, story

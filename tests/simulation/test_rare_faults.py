@@ -7,8 +7,8 @@ from functools import partial
 from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import coordinator_pb2 as coordinator
 from rankband_coordinator.retention import Retention
-from rankband_core.context import Settings
-from rankband_core.formats import BOARDS_SHELF, LADDERS_SHELF, PERIODS_SHELF
+from rankband_core.cluster.context import Settings
+from rankband_core.model.formats import BOARDS_SHELF, LADDERS_SHELF, PERIODS_SHELF
 from rankband_core.shardmap.entries import LEADER
 from tests.simulation.cluster import ROUTERS
 from tests.simulation.run import simulate

@@ -9,8 +9,8 @@ from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import moderation_pb2 as moderation
 from rankband.v1 import types_pb2 as pb
+from rankband_core.cluster.final_standings.revisions import DRAFT_PATIENCE_S
 from rankband_core.errors import Failure
-from rankband_core.revisions import DRAFT_PATIENCE_S
 from tests.simulation.run import simulate
 from tests.simulation.stage import TAKEOVER_S, story
 

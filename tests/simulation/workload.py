@@ -6,8 +6,8 @@ from functools import partial
 from itertools import count, islice
 
 from rankband.v1 import types_pb2 as pb
-from rankband_core.keys import slot_of
 from rankband_core.limits import SCORE_MAX, SCORE_MIN
+from rankband_core.model.keys import slot_of
 from tests.simulation.model import SEGMENTS, Attempt
 from tests.simulation.sizes import SLOTS
 from tests.simulation.world import GRACE_S, SKEW_MAX_US, START_US

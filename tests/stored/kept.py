@@ -8,9 +8,9 @@ from pathlib import Path
 
 from cassandra.concurrent import execute_concurrent
 
-from rankband_core import formats
-from rankband_core.store.cassandra_session import make_cluster
-from rankband_core.store.cassandra_settings import parse_url
+from rankband_core.model import formats
+from rankband_core.store.cassandra.session import make_cluster
+from rankband_core.store.cassandra.settings import parse_url
 from tests.harness.up import run_cli
 
 CURRENT = Path(__file__).parent / f"format-{formats.VERSION}"

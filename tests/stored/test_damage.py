@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from rankband import Client, RankbandError, submission
-from rankband_core import formats
 from rankband_core.clock import SystemClock
-from rankband_core.context import Settings
+from rankband_core.cluster.backup import folder as backup_folder
+from rankband_core.cluster.context import Settings
 from rankband_core.errors import Damaged, Misconfigured
-from rankband_core.keys import SLOTS, slot_of
+from rankband_core.model import formats
+from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.shardmap.entries import Ingest
-from rankband_core.store.backup import folder as backup_folder
 from rankband_core.store.opening import open_store
 from rankband_node.home.recovery import recover
 from rankband_node.state.slot import Memory

@@ -9,7 +9,7 @@ from rankband import AsyncClient, RankbandError
 from rankband_cli.bench.load import Load, Plan
 from rankband_cli.bench.results import Results
 from rankband_cli.failures import CommandError
-from rankband_cli.output import counted, print_note
+from rankband_cli.output.text import counted, print_note
 from rankband_cli.transfer.progress import progress
 
 _DESCRIPTION = "A scratch board of `rankband bench`. Delete it if none is running."

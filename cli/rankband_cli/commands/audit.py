@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import (
+from rankband_cli.options.common import (
     DEFAULT_ADDRESS,
     Address,
     BoardName,
@@ -21,7 +21,7 @@ from rankband_cli.options import (
     connect,
     typed_scores,
 )
-from rankband_cli.output import counted, print_json, print_line, print_note, print_table
+from rankband_cli.output.text import counted, print_json, print_line, print_note, print_table
 
 app = typer.Typer()
 player_app = typer.Typer(help="What is held on a player.")
@@ -44,7 +44,7 @@ def history(
 ) -> None:
     """Show a player's submissions and what admins did to them, the latest first."""
     from rankband.v1 import audit_pb2 as api
-    from rankband_cli.audit_fields import change_fields, effect_cells, value_text
+    from rankband_cli.output.audit_fields import change_fields, effect_cells, value_text
 
     changes: list[dict[str, Any]] = []
     with connect(address) as client:
@@ -80,7 +80,7 @@ def actions(
     board: _OnlyBoard = None, count: _Count = 50, address: Address = DEFAULT_ADDRESS, as_json: Json = False
 ) -> None:
     """Show board edits, season closes, disqualifications, erasures, backups and cluster commands, the latest first."""
-    from rankband_cli.audit_fields import action_fields
+    from rankband_cli.output.audit_fields import action_fields
 
     with connect(address) as client:
         found = list(map(action_fields, islice(client.actions(board=board, page_size=_PAGE_SIZE_MAX), count)))
@@ -119,7 +119,7 @@ def correct(
     """Replace a player's score in one ladder. A closed period gets a new revision."""
     from rankband.messages import ladder, new_event_id
     from rankband.v1.audit_pb2 import CorrectScoreRequest, CorrectScoreResponse
-    from rankband_cli.audit_fields import effect_cells, effect_fields, revised_text, revision_fields
+    from rankband_cli.output.audit_fields import effect_cells, effect_fields, revised_text, revision_fields
 
     request = CorrectScoreRequest(
         ladder=ladder(board, window=window, period=period, segment=segment),
@@ -154,7 +154,7 @@ def void(
     as_json: Json = False,
 ) -> None:
     """Recompute a player's ladders as if an event had never come. A closed period gets a new revision."""
-    from rankband_cli.audit_fields import effect_cells, effect_fields, revised_text, revision_fields
+    from rankband_cli.output.audit_fields import effect_cells, effect_fields, revised_text, revision_fields
 
     with connect(address) as client:
         client.get_board(board)  # Do not ask about a board that is not there.
@@ -224,7 +224,7 @@ def erase(player: Player, yes: Yes = False, address: Address = DEFAULT_ADDRESS, 
 @player_app.command()
 def export(player: Player, address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     """Print all that is held on a player, as one JSON object."""
-    from rankband_cli.audit_fields import change_fields, holding_fields
+    from rankband_cli.output.audit_fields import change_fields, holding_fields
 
     with connect(address) as client:
         held = list(map(holding_fields, client.holdings(player)))

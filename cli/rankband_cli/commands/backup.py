@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, Json, connect
-from rankband_cli.output import print_json, print_line
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, connect
+from rankband_cli.output.text import print_json, print_line
 from rankband_cli.transfer.progress import progress
 
 if TYPE_CHECKING:
-    from rankband_core.store.backup.folder import Manifest
+    from rankband_core.cluster.backup.folder import Manifest
 
 app = typer.Typer()
 
@@ -36,7 +36,7 @@ def backup(
     With --data or --store it reads the store itself, so the service may be stopped.
     It fails on damage that would keep a restored store from starting.
     """
-    from rankband_core.store.backup import folder as backup_folder
+    from rankband_core.cluster.backup import folder as backup_folder
 
     content = _read_store(_store_url(data, store)) if data or store else _read_service(address)
     with progress("Backing up", None, not json) as advance:
@@ -71,7 +71,7 @@ async def _read_service(address: str) -> AsyncGenerator[bytes, None]:
 
 
 async def _read_store(url: str) -> AsyncGenerator[bytes, None]:
-    from rankband_core.store.backup.folder import chunks
+    from rankband_core.cluster.backup.folder import chunks
     from rankband_core.store.opening import open_store
 
     store = await open_store(url, create=False)
@@ -85,7 +85,7 @@ async def _read_store(url: str) -> AsyncGenerator[bytes, None]:
 
 async def _restore(folder: Path, url: str, data: Path | None, quiet: bool) -> "Manifest":
     from rankband_cli.local.folder import locked
-    from rankband_core.store.backup import folder as backup_folder
+    from rankband_core.cluster.backup import folder as backup_folder
     from rankband_core.store.opening import open_store
 
     manifest = backup_folder.verify(folder)

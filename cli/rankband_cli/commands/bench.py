@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, Json
-from rankband_cli.output import print_json, print_line, print_table
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json
+from rankband_cli.output.text import print_json, print_line, print_table
 from rankband_core.limits import SUBMISSIONS_MAX
 
 if TYPE_CHECKING:

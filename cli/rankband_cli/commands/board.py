@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from rankband_cli import board_periods, board_rules
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Yes, confirm, connect
-from rankband_cli.output import print_json, print_line, print_table
-from rankband_cli.times import format_duration, parse_duration
+from rankband_cli.options import board_periods, board_rules
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, BoardName, Json, Yes, confirm, connect
+from rankband_cli.options.times import format_duration, parse_duration
+from rankband_cli.output.text import print_json, print_line, print_table
 
 if TYPE_CHECKING:
     from rankband import Board

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from rankband_cli.commands.verify import verify
-from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Period, Segment, Window, connect
-from rankband_cli.output import counted, print_json, print_line, print_table
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, BoardName, Json, Period, Segment, Window, connect
+from rankband_cli.output.text import counted, print_json, print_line, print_table
 from rankband_cli.transfer.progress import progress
 
 if TYPE_CHECKING:

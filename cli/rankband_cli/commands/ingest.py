@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, Json, Yes, confirm, connect
-from rankband_cli.output import counted, print_json, print_line, print_table
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, Yes, confirm, connect
+from rankband_cli.output.text import counted, print_json, print_line, print_table
 from rankband_cli.running.kafka import KafkaBrokers, KafkaConfig, KafkaGroup, KafkaTopics, kafka_settings
 
 app = typer.Typer(help="Send Kafka's dead letters again, or forget a topic.")

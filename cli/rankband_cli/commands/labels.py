@@ -5,9 +5,19 @@ from typing import Annotated
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Period, Player, Segment, Window, connect
-from rankband_cli.output import print_json, print_line
-from rankband_cli.places import ladder_title
+from rankband_cli.options.common import (
+    DEFAULT_ADDRESS,
+    Address,
+    BoardName,
+    Json,
+    Period,
+    Player,
+    Segment,
+    Window,
+    connect,
+)
+from rankband_cli.output.places import ladder_title
+from rankband_cli.output.text import print_json, print_line
 
 app = typer.Typer()
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, Json, Player, Yes, confirm, connect
-from rankband_cli.output import counted, print_json, print_line, print_table
-from rankband_cli.places import Fields, score_fields, score_text
-from rankband_cli.times import format_time
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, Player, Yes, confirm, connect
+from rankband_cli.options.times import format_time
+from rankband_cli.output.places import Fields, score_fields, score_text
+from rankband_cli.output.text import counted, print_json, print_line, print_table
 
 if TYPE_CHECKING:
     from rankband import Board, Client, HeldScore
@@ -65,7 +65,7 @@ def approve(
     Give their ids, or --board or --player for all of theirs.
     """
     from rankband.v1.moderation_pb2 import ApproveScoreRequest, ApproveScoreResponse
-    from rankband_cli.audit_fields import revision_fields
+    from rankband_cli.output.audit_fields import revision_fields
 
     with connect(address) as client:
 
@@ -116,7 +116,7 @@ def hide(player: Player, reason: Why = "", address: Address = DEFAULT_ADDRESS, a
 @app.command()
 def unhide(player: Player, reason: Why = "", address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     """Bring a hidden player back, with their scores."""
-    from rankband_cli.audit_fields import revised_text, revision_fields
+    from rankband_cli.output.audit_fields import revised_text, revision_fields
 
     with connect(address) as client:
         reply = client.unhide(player, reason=reason)
@@ -200,7 +200,7 @@ def _chosen(
 
 def _review(held: list[Fields], verdict: Callable[[Fields], Fields], done: str, as_json: bool) -> None:
     from rankband import RankbandError
-    from rankband_cli.audit_fields import revised_text
+    from rankband_cli.output.audit_fields import revised_text
 
     reviewed, failed = [], []
     for one in held:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Segment, WindowName, connect
-from rankband_cli.output import counted, print_json, print_line, print_note, print_table
-from rankband_cli.places import Fields, ladder_fields, ladder_title, score_text
-from rankband_cli.tiers import parse_tiers, tier_of
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, BoardName, Json, Segment, WindowName, connect
+from rankband_cli.options.tiers import parse_tiers, tier_of
+from rankband_cli.output.places import Fields, ladder_fields, ladder_title, score_text
+from rankband_cli.output.text import counted, print_json, print_line, print_note, print_table
 
 if TYPE_CHECKING:
     from rankband import Board, Client, Period

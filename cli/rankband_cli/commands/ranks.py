@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, BoardName, Json, Period, Player, Segment, Window, connect
-from rankband_cli.output import print_json, print_line
-from rankband_cli.places import NOT_EXACT, ladder_title, place_text, print_page, score_text
-from rankband_cli.watching import show_pages
+from rankband_cli.options.common import (
+    DEFAULT_ADDRESS,
+    Address,
+    BoardName,
+    Json,
+    Period,
+    Player,
+    Segment,
+    Window,
+    connect,
+)
+from rankband_cli.output.places import NOT_EXACT, ladder_title, place_text, print_page, score_text
+from rankband_cli.output.text import print_json, print_line
+from rankband_cli.output.watching import show_pages
 
 if TYPE_CHECKING:
     from rankband import Client

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankband_cli import board_rules
 from rankband_cli.failures import CommandError, explain
-from rankband_cli.options import (
+from rankband_cli.options import board_rules
+from rankband_cli.options.common import (
     DEFAULT_ADDRESS,
     Address,
     BoardName,
@@ -21,8 +21,8 @@ from rankband_cli.options import (
     connect,
     typed_scores,
 )
-from rankband_cli.output import counted, print_json, print_line
-from rankband_cli.places import (
+from rankband_cli.options.times import format_time, parse_time
+from rankband_cli.output.places import (
     NOT_EXACT,
     Fields,
     entry_fields,
@@ -32,7 +32,7 @@ from rankband_cli.places import (
     score_fields,
     score_text,
 )
-from rankband_cli.times import format_time, parse_time
+from rankband_cli.output.text import counted, print_json, print_line
 
 if TYPE_CHECKING:
     from rankband import Board, Client, Standing, SubmitResult

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rankband_cli.failures import CommandError
+from rankband_cli.options.times import parse_duration
 from rankband_cli.running import addresses
 from rankband_cli.running.kafka import KafkaBrokers, KafkaConfig, KafkaGroup, KafkaTopics, kafka_settings
 from rankband_cli.running.options import (
@@ -31,10 +32,9 @@ from rankband_cli.running.options import (
     settings,
 )
 from rankband_cli.running.security import read_secret, secured
-from rankband_cli.times import parse_duration
 
 if TYPE_CHECKING:
-    from rankband_core.auth.settings import Security
+    from rankband_core.server.auth.settings import Security
 
 app = typer.Typer()
 
@@ -108,7 +108,7 @@ def serve(
     log_format: LogFormat = "text",
 ) -> None:
     """Run one role of a cluster: router, node, coordinator or ingest."""
-    from rankband_core.names import NAME, NAME_RULE
+    from rankband_core.model.names import NAME, NAME_RULE
 
     if role == "node" and not (name and redis):
         raise CommandError("a node needs --name and --redis, such as --name node-1 --redis redis://127.0.0.1:6379.")

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, Json, connect
-from rankband_cli.output import counted, print_json, print_line, print_table
-from rankband_cli.times import format_duration
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, connect
+from rankband_cli.options.times import format_duration
+from rankband_cli.output.text import counted, print_json, print_line, print_table
 
 if TYPE_CHECKING:
     from google.protobuf.message import Message

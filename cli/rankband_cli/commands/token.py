@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import Json
-from rankband_cli.output import print_json, print_line
+from rankband_cli.options.common import Json
+from rankband_cli.options.times import parse_duration
+from rankband_cli.output.text import print_json, print_line
 from rankband_cli.running.security import Audience, AuthSecretFile, Issuer, read_secret
-from rankband_cli.times import parse_duration
 
 app = typer.Typer(help="Make tokens.", no_args_is_help=True)
 
@@ -30,10 +30,10 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Sign a token with the service's secret, and print it. The service need not be running."""
-    from rankband_core.auth.caller import Scope
-    from rankband_core.auth.settings import Security
-    from rankband_core.auth.tokens import create_token
-    from rankband_core.names import NAME, NAME_RULE
+    from rankband_core.model.names import NAME, NAME_RULE
+    from rankband_core.server.auth.caller import Scope
+    from rankband_core.server.auth.settings import Security
+    from rankband_core.server.auth.tokens import create_token
 
     secret = read_secret(auth_secret_file, "RANKBAND_AUTH_SECRET")
     if secret is None:

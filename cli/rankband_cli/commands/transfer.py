@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from rankband_cli import options
 from rankband_cli.failures import CommandError
+from rankband_cli.options import common as options
 from rankband_core import gil
 
 app = typer.Typer()

@@ -26,7 +26,7 @@ from rankband_cli.running.options import (
 from rankband_cli.running.security import secured
 
 if TYPE_CHECKING:
-    from rankband_core.auth.settings import Security
+    from rankband_core.server.auth.settings import Security
 
 app = typer.Typer()
 

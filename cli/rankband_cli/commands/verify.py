@@ -6,9 +6,9 @@ from uuid import uuid4
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import DEFAULT_ADDRESS, Address, Json, connect
-from rankband_cli.output import counted, print_json, print_line, print_table
-from rankband_cli.places import ladder_fields, ladder_title
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, connect
+from rankband_cli.output.places import ladder_fields, ladder_title
+from rankband_cli.output.text import counted, print_json, print_line, print_table
 from rankband_cli.transfer.progress import progress
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def verify(
 ) -> None:
     """Compare the store, the records and the bands, while serving."""
     from rankband.v1 import coordinator_pb2 as api
-    from rankband_core.keys import SLOTS
+    from rankband_core.model.keys import SLOTS
 
     request, shown = api.VerifyRequest(request_id=uuid4().hex, repair=repair), 0
     with connect(address) as client, progress("Verifying", 2 * SLOTS) as advance:

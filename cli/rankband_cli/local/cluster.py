@@ -14,14 +14,14 @@ from rankband_cli.local.etcd import private_etcd_command
 from rankband_cli.local.folder import DataFolder, store_url
 from rankband_cli.local.plan import HOST, Plan
 from rankband_cli.local.readiness import is_healthy, is_whole
+from rankband_cli.local.socket_folders import socket_folder
 from rankband_cli.running.contexts import clustered
 from rankband_cli.running.security import variables
-from rankband_core import catalog
-from rankband_core.context import Context
+from rankband_core.cluster import catalog
+from rankband_core.cluster.context import Context
 from rankband_core.errors import Unreachable
+from rankband_core.server.sockets import free_port
 from rankband_core.shardmap.etcd import EtcdRegistry, EtcdSettings
-from rankband_core.socket_folders import socket_folder
-from rankband_core.sockets import free_port
 from rankband_core.store import Store
 
 # Settings of `rankband serve` that would be meant for some other cluster.

@@ -13,9 +13,9 @@ from rankband import AsyncClient, Board, RankbandError, Submission, ladder, subm
 from rankband.v1 import coordinator_pb2 as api
 from rankband.v1.types_pb2 import Entry
 from rankband_cli.failures import CommandError, explain
-from rankband_cli.options import DEFAULT_ADDRESS
-from rankband_cli.output import print_line, print_note, print_table
-from rankband_cli.places import print_page
+from rankband_cli.options.common import DEFAULT_ADDRESS
+from rankband_cli.output.places import print_page
+from rankband_cli.output.text import print_line, print_note, print_table
 from rankband_cli.transfer.progress import progress
 
 BOARD = "demo"

@@ -15,10 +15,10 @@ from rankband_cli.metrics.roles import of_nodes, of_router
 from rankband_cli.running.contexts import following
 from rankband_cli.running.process import background, until
 from rankband_coordinator.coordinator import Coordinator
-from rankband_core.auth.gate import Gate
-from rankband_core.context import Context
-from rankband_core.peers import DirectTransport
-from rankband_core.serving import Listener
+from rankband_core.cluster.context import Context
+from rankband_core.peers.client import DirectTransport
+from rankband_core.server.auth.gate import Gate
+from rankband_core.server.serving import Listener
 from rankband_core.shardmap.embedded import EmbeddedRegistry
 from rankband_core.store import Store
 from rankband_node.node import Node

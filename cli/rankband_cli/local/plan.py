@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rankband_core.auth.settings import Security
-from rankband_core.context import Settings
+from rankband_core.cluster.context import Settings
+from rankband_core.server.auth.settings import Security
 
 HOST = "127.0.0.1"
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from rankband_cli.local.children import Child, supervised
 from rankband_cli.local.folder import DataFolder
-from rankband_core.socket_folders import socket_folder
+from rankband_cli.local.socket_folders import socket_folder
 
 
 @asynccontextmanager

@@ -12,14 +12,14 @@ from rankband_cli.local.folder import DataFolder, locked, store_url
 from rankband_cli.local.plan import Plan
 from rankband_cli.local.programs import find_etcd, find_redis
 from rankband_cli.local.redis import redis_servers
-from rankband_cli.output import counted, print_line
+from rankband_cli.output.text import counted, print_line
 from rankband_cli.running.process import forever
-from rankband_core import catalog
-from rankband_core.context import Context, persist
+from rankband_core.cluster import catalog
+from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.forwarding import coordinator_service
 from rankband_core.errors import Unreachable
-from rankband_core.forwarding import coordinator_service
+from rankband_core.server.sockets import free_port
 from rankband_core.shardmap.entries import NODES, NodeEntry
-from rankband_core.sockets import free_port
 from rankband_core.store import Store
 from rankband_core.store.opening import open_store
 

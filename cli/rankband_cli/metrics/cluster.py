@@ -8,9 +8,9 @@ from prometheus_client.core import Metric
 
 from rankband.v1 import coordinator_pb2 as api
 from rankband_cli.metrics.families import gauge
-from rankband_core.context import Context
-from rankband_core.keys import SLOTS
-from rankband_core.status import cluster_status
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.status import cluster_status
+from rankband_core.model.keys import SLOTS
 
 if TYPE_CHECKING:
     from rankband_coordinator.coordinator import Coordinator

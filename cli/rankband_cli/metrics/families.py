@@ -6,7 +6,7 @@ from itertools import accumulate
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from rankband_core.meters import Distribution
+from rankband_core.metrics import Distribution
 
 Source = Callable[[], Awaitable[Iterable[Metric]]]
 # One number, or one for each value of the label, or for each tuple of the labels' values.

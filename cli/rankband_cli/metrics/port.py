@@ -17,9 +17,9 @@ from rankband.security import is_loopback
 from rankband_cli.metrics.families import counter, gauge, histogram
 from rankband_cli.metrics.report import Report
 from rankband_cli.running.process import background, until
-from rankband_core.auth.settings import HEALTH_DOOR
 from rankband_core.clock import PROCESS_CLOCK
-from rankband_core.web import WebListener, for_http
+from rankband_core.server.auth.settings import HEALTH_DOOR
+from rankband_core.server.web import WebListener, for_http
 
 log = logging.getLogger(__name__)
 _CONNECTIONS_MAX = 5_000

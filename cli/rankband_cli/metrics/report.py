@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rankband_cli.metrics.families import Source
-from rankband_core.health import IsServing
-from rankband_core.meters import Meters
+from rankband_core.metrics import Meters
+from rankband_core.server.health import IsServing
 
 
 class Report:

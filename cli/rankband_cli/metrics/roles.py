@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from prometheus_client.core import Metric
 
 from rankband_cli.metrics.families import counter, gauge, histogram
-from rankband_core.calls import AskReport, AskUsage, Envelope, Report, Usage
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.histograms import Histograms
 from rankband_core.errors import Refused, Unreachable
-from rankband_core.histograms import Histograms
+from rankband_core.peers.messages import AskReport, AskUsage, Envelope, Report, Usage
 
 if TYPE_CHECKING:
     from rankband_node.node import Node

@@ -5,17 +5,17 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from rankband_cli.running.process import background
 from rankband_cli.running.waiting import wait_for
-from rankband_core.auth.settings import NO_SECURITY, Security
 from rankband_core.clock import PROCESS_CLOCK
-from rankband_core.context import Context, Settings
-from rankband_core.peers import Peers, Transport
+from rankband_core.cluster.context import Context, Settings
+from rankband_core.cluster.timekeeping import Timekeeper
+from rankband_core.peers.client import Peers, Transport
+from rankband_core.peers.wire.transport import GrpcTransport
+from rankband_core.server.auth.settings import NO_SECURITY, Security
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.etcd import EtcdRegistry, EtcdSettings
 from rankband_core.shardmap.registry import Registry
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.store import Store
-from rankband_core.timekeeping import Timekeeper
-from rankband_core.wire.transport import GrpcTransport
 
 
 @asynccontextmanager

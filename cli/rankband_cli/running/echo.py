@@ -7,11 +7,11 @@ role joins only once it has heard itself.
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from rankband_core.calls import AskReport, Envelope
-from rankband_core.context import Context, persist
+from rankband_core.cluster.context import Context, persist
 from rankband_core.cutoff import Cutoff
 from rankband_core.errors import Refused, Unreachable
-from rankband_core.peers import CALL_TIMEOUT_S, Receiver
+from rankband_core.peers.client import CALL_TIMEOUT_S, Receiver
+from rankband_core.peers.messages import AskReport, Envelope
 
 
 class Echo:

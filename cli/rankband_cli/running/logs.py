@@ -4,7 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from rankband_cli.output import printable
+from rankband_cli.output.text import printable
 
 _PACKAGES = ("rankband_core", "rankband_router", "rankband_node", "rankband_coordinator", "rankband_cli")
 

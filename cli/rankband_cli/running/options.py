@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from rankband_cli.failures import CommandError
+from rankband_cli.options.times import parse_duration
 from rankband_cli.running import addresses
-from rankband_cli.times import parse_duration
 
 if TYPE_CHECKING:
-    from rankband_core.context import Settings
+    from rankband_core.cluster.context import Settings
 
 DEFAULT_PORT = 7420
 DEFAULT_HTTP_PORT = 7421
@@ -56,7 +56,7 @@ MetricsListen = Annotated[
 
 
 def settings(lease_s: int, retry_window: str, journal_retention: str) -> "Settings":
-    from rankband_core.context import Settings
+    from rankband_core.cluster.context import Settings
 
     return Settings(
         lease_s, _seconds(retry_window, "--retry-window"), _seconds(journal_retention, "--journal-retention")

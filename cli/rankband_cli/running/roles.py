@@ -15,25 +15,25 @@ from rankband_cli.metrics.cluster import of_coordinator
 from rankband_cli.metrics.port import serving_metrics
 from rankband_cli.metrics.report import Report
 from rankband_cli.metrics.roles import of_ingester, of_nodes, of_router
-from rankband_cli.output import print_line
+from rankband_cli.output.text import print_line
 from rankband_cli.running import addresses
 from rankband_cli.running.contexts import clustered
 from rankband_cli.running.echo import Echo
 from rankband_cli.running.process import background, forever, until
 from rankband_cli.running.waiting import wait_for
-from rankband_core.auth.gate import Gate
-from rankband_core.auth.settings import HEALTH_DOOR, Security
-from rankband_core.client_tls import client_context
-from rankband_core.context import Context, Settings, persist
+from rankband_core.cluster.context import Context, Settings, persist
 from rankband_core.cutoff import Cutoff
-from rankband_core.health import IsServing
-from rankband_core.services import Service
-from rankband_core.serving import GRACE_S, Listener
+from rankband_core.peers.wire.frames import MESSAGE_BYTES_MAX
+from rankband_core.peers.wire.receiving import peer_service
+from rankband_core.server.auth.gate import Gate
+from rankband_core.server.auth.settings import HEALTH_DOOR, Security
+from rankband_core.server.health import IsServing
+from rankband_core.server.services import Service
+from rankband_core.server.serving import GRACE_S, Listener
 from rankband_core.shardmap.etcd import EtcdSettings
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.store.opening import open_store
-from rankband_core.wire.frames import MESSAGE_BYTES_MAX
-from rankband_core.wire.receiving import peer_service
+from rankband_core.tls import client_context
 
 if TYPE_CHECKING:
     from rankband_router.ingest.settings import KafkaSettings

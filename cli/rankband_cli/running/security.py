@@ -13,7 +13,7 @@ from rankband_cli.running.options import setting
 from rankband_core import limits
 
 if TYPE_CHECKING:
-    from rankband_core.auth.settings import Security
+    from rankband_core.server.auth.settings import Security
 
 AuthSecretFile = Annotated[
     Path | None, setting("auth-secret-file", "FILE", "The key of HS256 tokens. Or set RANKBAND_AUTH_SECRET.")
@@ -91,7 +91,7 @@ def secured(peers: bool) -> Callable[[Callable[..., None]], Callable[..., None]]
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def run(**given: Any) -> None:
-            from rankband_core.auth.settings import Security
+            from rankband_core.server.auth.settings import Security
 
             chosen = {option.name: given.pop(option.name) for option in added}
             for name in ("auth_secret", "cluster_secret"):

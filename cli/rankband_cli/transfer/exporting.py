@@ -8,7 +8,7 @@ from itertools import islice, repeat
 import numpy as np
 
 from rankband import Board, Entry, format_score
-from rankband_cli.output import printable
+from rankband_cli.output.text import printable
 from rankband_cli.transfer.columns import export_header
 from rankband_cli.transfer.escaping import csv_cells
 from rankband_cli.transfer.progress import progress

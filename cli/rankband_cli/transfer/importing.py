@@ -27,7 +27,7 @@ from rankband.v1.admin_pb2 import (
 from rankband.v1.leaderboard_pb2 import ListEntriesRequest, ListEntriesResponse
 from rankband.v1.types_pb2 import OPERATOR_ADD, OPERATOR_SET
 from rankband_cli.failures import CommandError, explain
-from rankband_cli.output import counted, print_json, print_line
+from rankband_cli.output.text import counted, print_json, print_line
 from rankband_cli.transfer.checking import Rules
 from rankband_cli.transfer.files import FileReader
 from rankband_cli.transfer.lines import BLOCK_BYTES

@@ -13,7 +13,7 @@ from rankband_coordinator.balancing.planner import plan_balance, plan_duties
 from rankband_coordinator.balancing.plans import Picture, Plan, Skip
 from rankband_coordinator.balancing.runner import Runner, Stopped, Stuck
 from rankband_coordinator.balancing.sampler import Sampler
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
 from rankband_core.errors import Failure, Reason
 from rankband_core.shardmap import entries
 

@@ -10,16 +10,16 @@ from msgspec import Struct
 
 from rankband_coordinator.balancing.cutting import CUTTABLE_KEYS
 from rankband_coordinator.balancing.plans import Picture, Piece, Shape, Weight
-from rankband_core.calls import AskUsage, Probe, Sounding, Usage
-from rankband_core.context import Context
-from rankband_core.histograms import Histograms
-from rankband_core.keys import SLOTS
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.histograms import Histograms
+from rankband_core.cluster.reports import ask_all
+from rankband_core.cluster.status import REDIS_FILL_MAX
 from rankband_core.limits import EXACT_TOP
-from rankband_core.names import board_of
-from rankband_core.reports import ask_all
+from rankband_core.model.keys import SLOTS
+from rankband_core.model.names import board_of
+from rankband_core.peers.band_queries import sound
+from rankband_core.peers.messages import AskUsage, Probe, Sounding, Usage
 from rankband_core.shardmap.entries import Ladder
-from rankband_core.soundings import sound
-from rankband_core.status import REDIS_FILL_MAX
 
 T = TypeVar("T")
 _SLICE = 1_000

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rankband_coordinator.balancing.plans import MoveKeys, Shape, Why
-from rankband_coordinator.balancing.scales import GOAL, Loads, emptiest, water_level
-from rankband_core.keys import END
+from rankband_coordinator.balancing.weights import GOAL, Loads, emptiest, water_level
 from rankband_core.limits import EXACT_TOP
+from rankband_core.model.keys import END
 
 # The top band is cut with some to spare, so that a few deletions do not call for a move.
 TOP_KEYS = EXACT_TOP + 200

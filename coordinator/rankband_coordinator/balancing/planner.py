@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from math import inf
 
-from rankband_coordinator.balancing import scales
+from rankband_coordinator.balancing import weights as scales
 from rankband_coordinator.balancing.cutting import CUTTABLE_KEYS, Ruler, pinned_bands, untidy
 from rankband_coordinator.balancing.plans import MoveKeys, MoveSlots, Picture, Piece, Plan, Shape, Skip, Why, pin_over
-from rankband_coordinator.balancing.scales import GOAL, TRIGGER, Loads, Shift, Tolerance
-from rankband_core.keys import END
+from rankband_coordinator.balancing.weights import GOAL, TRIGGER, Loads, Shift, Tolerance
 from rankband_core.limits import EXACT_TOP
+from rankband_core.model.keys import END
 
 # A longer plan would hold up the loop while it is made, and be out of date before it is done.
 WHOLES_MAX = 1_000

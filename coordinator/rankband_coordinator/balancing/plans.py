@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from rankband_core.names import board_of, ladder_parts
+from rankband_core.model.names import board_of, ladder_parts
 from rankband_core.shardmap.entries import Band, Ladder, Pin
 from rankband_core.shardmap.view import ShardMap
 

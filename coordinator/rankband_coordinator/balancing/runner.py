@@ -8,10 +8,10 @@ from itertools import islice
 from msgspec.structs import replace
 
 from rankband_coordinator.balancing.plans import MoveKeys, MoveSlots, Plan, elsewhere, title
-from rankband_core.calls import AskReport, Probe, Sounding
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
+from rankband_core.peers.band_queries import sound
+from rankband_core.peers.messages import AskReport, Probe, Sounding
 from rankband_core.shardmap.entries import LADDERS, SLOTS_KEY, Ladder, Move
-from rankband_core.soundings import sound
 
 _LADDERS_AT_ONCE = 64
 # A slot's players wait while it moves, and two slots hold under 1% of them.

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Hashable
 
 from rankband_coordinator.balancing.census import Census
-from rankband_core.calls import Samples
-from rankband_core.context import Context
-from rankband_core.histograms import Histograms, sample_offsets
-from rankband_core.soundings import Gap, count_bands, keys_at
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.histograms import Histograms, sample_offsets
+from rankband_core.peers.band_queries import Gap, count_bands, keys_at
+from rankband_core.peers.messages import Samples
 
 _EVERY_S = 5.0
 # Reads queue behind a request, so each is kept to a few milliseconds.

@@ -17,13 +17,13 @@ from msgspec.structs import replace
 
 from rankband_coordinator import assignment
 from rankband_coordinator.periods.copying import Copier
-from rankband_core import catalog, ingests
-from rankband_core.calls import AskReport
-from rankband_core.context import Context, persist
-from rankband_core.finals import FINALS_SHELF, shelf_owner
-from rankband_core.formats import LADDERS_SHELF
-from rankband_core.names import period_parts
-from rankband_core.reports import ask_all
+from rankband_core.cluster import catalog, topics
+from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.final_standings.finals import FINALS_SHELF, shelf_owner
+from rankband_core.cluster.reports import ask_all
+from rankband_core.model.formats import LADDERS_SHELF
+from rankband_core.model.names import period_parts
+from rankband_core.peers.messages import AskReport
 from rankband_core.shardmap.entries import BOARDS, CLUSTER, PERIODS, PeriodEntry
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX
 from rankband_core.shardmap.view import ShardMap
@@ -40,7 +40,7 @@ _PERIODS_AT_ONCE = 1_000
 
 def due_periods(view: ShardMap, now_us: int) -> Iterator[str]:
     """Those with ladders whose grace has ended. One that never had any is left alone, so history can come later."""
-    for name, _ in ingests.overdue_periods(view, ingests.read_through_us(view, now_us)):
+    for name, _ in topics.overdue_periods(view, topics.read_through_us(view, now_us)):
         if not view.board_entries[view.boards_by_id[period_parts(name)[0]].name].pending:
             yield name
 

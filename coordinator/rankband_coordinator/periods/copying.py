@@ -11,15 +11,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from rankband_core.calls import Lookup, Probe, Sounding
-from rankband_core.catalog import shelve_all
-from rankband_core.context import Context
+from rankband_core.cluster.catalog import shelve_all
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.final_standings.finals import SHELF_ROWS, FinalsWriter, Item
 from rankband_core.errors import Unreachable
-from rankband_core.finals import SHELF_ROWS, FinalsWriter, Item
-from rankband_core.keys import END, slot_of
-from rankband_core.names import board_of, period_of
+from rankband_core.model.keys import END, slot_of
+from rankband_core.model.names import board_of, period_of
+from rankband_core.peers.band_queries import sound, together
+from rankband_core.peers.messages import Lookup, Probe, Sounding
 from rankband_core.shardmap.entries import Edition, Ladder
-from rankband_core.soundings import sound, together
 
 log = logging.getLogger(__name__)
 # Each round holds up whatever shares this process for a few tens of milliseconds.

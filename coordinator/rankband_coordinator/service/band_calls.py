@@ -7,13 +7,14 @@ from rankband_coordinator.balancing.plans import Plan, elsewhere, pin_over
 from rankband_coordinator.balancing.runner import keys_left
 from rankband_coordinator.service import pins
 from rankband_coordinator.service.node_calls import follow, known_node
-from rankband_core import catalog, limits
-from rankband_core.calls import Probe, Sounding
-from rankband_core.context import Context
+from rankband_core import limits
+from rankband_core.cluster import catalog
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.targets import Target, Targets
 from rankband_core.errors import Failure, Reason
+from rankband_core.peers.band_queries import Gap, sound
+from rankband_core.peers.messages import Probe, Sounding
 from rankband_core.shardmap.entries import LADDERS, Pin
-from rankband_core.soundings import Gap, sound
-from rankband_core.targets import Target, Targets
 
 _ATTEMPTS_MAX = 20
 _RETRY_S = 0.05

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from rankband.v1 import coordinator_pb2 as api
 from rankband_coordinator.balancing.balancer import Balancer
 from rankband_coordinator.service import pins
-from rankband_core import ingests
-from rankband_core.context import Context
+from rankband_core.cluster import topics
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.status import cluster_status
 from rankband_core.errors import Failure, Reason, invalid
-from rankband_core.keys import SLOTS
-from rankband_core.names import NAME, NAME_RULE
+from rankband_core.model.keys import SLOTS
+from rankband_core.model.names import NAME, NAME_RULE
 from rankband_core.shardmap.entries import CLUSTER, LIVES, NODES, NodeEntry
 from rankband_core.shardmap.view import ShardMap
-from rankband_core.status import cluster_status
 
 _FOLLOW_S = 1.0
 _POLL_S = 0.2
@@ -79,7 +79,7 @@ class NodeCalls:
         return api.ForgetNodeResponse()
 
     async def forget_topic(self, request: api.ForgetTopicRequest) -> api.ForgetTopicResponse:
-        await ingests.forget(self._context, request.topic)
+        await topics.forget(self._context, request.topic)
         return api.ForgetTopicResponse()
 
     async def pause(self, request: api.PauseRequest) -> api.PauseResponse:

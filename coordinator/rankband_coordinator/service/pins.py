@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from rankband_core import catalog
-from rankband_core.context import Context
+from rankband_core.cluster import catalog
+from rankband_core.cluster.context import Context
 from rankband_core.shardmap.entries import LADDERS, Pin
 
 

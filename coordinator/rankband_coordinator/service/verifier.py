@@ -14,15 +14,15 @@ from msgspec.structs import replace
 
 from rankband.v1 import coordinator_pb2 as api
 from rankband_coordinator.service.node_calls import follow
-from rankband_core.calls import AskReport, Audit, AuditKeys, AuditSlots, Fault, Probe, Sounding
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.reports import ask_all
+from rankband_core.cluster.targets import target_named
 from rankband_core.errors import Failure, Reason, invalid
-from rankband_core.keys import END, SLOTS, slot_of
-from rankband_core.names import board_of, is_ladder
-from rankband_core.reports import ask_all
+from rankband_core.model.keys import END, SLOTS, slot_of
+from rankband_core.model.names import board_of, is_ladder
+from rankband_core.peers.band_queries import sound
+from rankband_core.peers.messages import AskReport, Audit, AuditKeys, AuditSlots, Fault, Probe, Sounding
 from rankband_core.shardmap.entries import LADDERS
-from rankband_core.soundings import sound
-from rankband_core.targets import target_named
 
 log = logging.getLogger(__name__)
 _FINDINGS_MAX = 1_000

@@ -11,7 +11,7 @@ from typing import Self
 from rankband_core.errors import Misconfigured
 from rankband_core.shardmap.memory import MemoryRegistry
 from rankband_core.shardmap.registry import Item
-from rankband_core.sqlite_file import Schema, SqliteFile
+from rankband_core.store.sqlite.file import Schema, SqliteFile
 
 SCHEMA = Schema(
     "shard map",

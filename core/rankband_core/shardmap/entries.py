@@ -8,8 +8,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rankband_core.formats import VERSION, BoardVersion
-from rankband_core.keys import END
+from rankband_core.model.formats import VERSION, BoardVersion
+from rankband_core.model.keys import END
 
 CLUSTER = "cluster"  # Cluster
 ERASURE = "erasure"  # means nothing: written when a player has been cut out of the store, so that caches let go

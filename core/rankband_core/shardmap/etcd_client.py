@@ -9,8 +9,8 @@ import grpc
 import msgspec
 from aetcd import rpc
 
-from rankband_core.client_tls import client_context
 from rankband_core.errors import Misconfigured, Unreachable
+from rankband_core.tls import client_context
 
 # Short, so that a lease can still be renewed through another member when one hangs.
 ATTEMPT_TIMEOUT_S = 2.0

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from msgspec import json
 
-from rankband_core.boards import Board
 from rankband_core.errors import Failure, Reason, Unreachable
-from rankband_core.formats import check_version
-from rankband_core.keys import Layout
-from rankband_core.names import board_of, is_ladder, ladder_parts, period_of
+from rankband_core.model.boards import Board
+from rankband_core.model.formats import check_version
+from rankband_core.model.keys import Layout
+from rankband_core.model.names import board_of, is_ladder, ladder_parts, period_of
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.entries import BoardEntry, Cluster, Ingest, Ladder, Life, NodeEntry, PeriodEntry, Tenure
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX, Item, Registry, Update

@@ -1,4 +1,4 @@
-"""The store: the only source of truth. It holds opaque bytes; `rankband_core.formats` says what they mean.
+"""The store: the only source of truth. It holds opaque bytes; `rankband_core.model.formats` says what they mean.
 
 Every verb returns only once its effect is durable, and reads at the same strength. Every verb may raise
 `Unreachable`, after which a write may or may not be visible, now or later. All writes can be repeated unchanged.

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from rankband_core.errors import Misconfigured
 from rankband_core.store import Store
-from rankband_core.store.cassandra_settings import parse_url
+from rankband_core.store.cassandra.settings import parse_url
 from rankband_core.store.restoring import require_whole
-from rankband_core.store.sqlite import SqliteStore
+from rankband_core.store.sqlite.store import SqliteStore
 
 
 async def open_store(
@@ -37,7 +37,7 @@ async def _open(url: str, environment: Mapping[str, str], create: bool) -> Store
         return await SqliteStore.open(path)
     if url.startswith("cassandra://"):
         settings = parse_url(url, environment)
-        from rankband_core.store.cassandra import CassandraStore  # the driver is slow to import
+        from rankband_core.store.cassandra.store import CassandraStore  # the driver is slow to import
 
         return await CassandraStore.open(settings, create)
     raise Misconfigured("give the store as sqlite:///ABSOLUTE/PATH or cassandra://HOST[:PORT],.../KEYSPACE")

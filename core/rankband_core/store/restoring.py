@@ -1,7 +1,7 @@
 """Marks a store that is being restored, so that nothing starts on half of a backup."""
 
 from rankband_core.errors import Misconfigured
-from rankband_core.formats import CLAIM_SHELF
+from rankband_core.model.formats import CLAIM_SHELF
 from rankband_core.store import Store
 
 # On the claim shelf while a restore is unfinished. It holds the backup's id.

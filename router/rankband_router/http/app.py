@@ -17,11 +17,11 @@ from starlette.routing import Route as Path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rankband.security import is_loopback
-from rankband_core.auth.caller import CALLER
-from rankband_core.auth.gate import Gate
 from rankband_core.errors import STATUS, Reason, as_failure
-from rankband_core.meters import Meters
-from rankband_core.services import Service
+from rankband_core.metrics import Meters
+from rankband_core.server.auth.caller import CALLER
+from rankband_core.server.auth.gate import Gate
+from rankband_core.server.services import Service
 from rankband_router.http import headers, openapi, queries
 from rankband_router.http.console import files
 from rankband_router.http.console.routes import ROUTES as CONSOLE_ROUTES

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
 from rankband_core import limits
-from rankband_core.auth.gate import Gate
-from rankband_core.auth.settings import OPEN_DOOR, Door
-from rankband_core.meters import Meters
-from rankband_core.services import Service
-from rankband_core.serving import GRACE_S
-from rankband_core.web import WebListener, for_http
+from rankband_core.metrics import Meters
+from rankband_core.server.auth.gate import Gate
+from rankband_core.server.auth.settings import OPEN_DOOR, Door
+from rankband_core.server.services import Service
+from rankband_core.server.serving import GRACE_S
+from rankband_core.server.web import WebListener, for_http
 from rankband_router.http.app import application
 
 

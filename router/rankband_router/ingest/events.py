@@ -10,17 +10,17 @@ from zlib import crc32
 from confluent_kafka import Message
 
 from rankband.v1.leaderboard_pb2 import Submission, SubmitScoresRequest
+from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Reason
-from rankband_core.formats import WriteBatch
-from rankband_core.keys import SLOTS
-from rankband_core.names import partition_source
+from rankband_core.model.formats import WriteBatch
+from rankband_core.model.keys import SLOTS
+from rankband_core.model.names import partition_source
 from rankband_core.shardmap.view import ShardMap
-from rankband_core.targets import Targets
-from rankband_router.feeds import Room
 from rankband_router.ingest.broker import Partition, Topic
 from rankband_router.ingest.letters import headers_of, origin_of
 from rankband_router.ingest.parsing import parse
-from rankband_router.submissions import Backlog, Packed, Packer
+from rankband_router.write.fan_out import Room
+from rankband_router.write.validate import Backlog, Packed, Packer
 
 _MOMENTS_MAX = 10_000
 _MOMENTS_NOTED = 32

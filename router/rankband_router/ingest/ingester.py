@@ -16,27 +16,27 @@ from functools import partial
 from confluent_kafka import Message
 
 from rankband.v1.leaderboard_pb2 import Submission
-from rankband_core.calls import Declined, Duplicate, Outcome, Ruling
-from rankband_core.catalog import join
-from rankband_core.context import Context, persist, why_it_ended
-from rankband_core.costs import STEP_COST, costs_of
+from rankband_core.cluster.catalog import join
+from rankband_core.cluster.context import Context, persist, why_it_ended
+from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Misconfigured, Reason, Unreachable
-from rankband_core.formats import WriteBatch
-from rankband_core.names import NAME
+from rankband_core.model.costs import STEP_COST, costs_of
+from rankband_core.model.formats import WriteBatch
+from rankband_core.model.names import NAME
+from rankband_core.peers.messages import Declined, Duplicate, Outcome, Ruling
 from rankband_core.shardmap.entries import BOARDS
-from rankband_core.targets import Targets
-from rankband_router.evidence import Signatures
-from rankband_router.feeds import Room
-from rankband_router.finals import Finals
-from rankband_router.homes import Homes
+from rankband_router.backends.closed import Finals
+from rankband_router.backends.homes import Homes
 from rankband_router.ingest import letters
 from rankband_router.ingest.broker import TIMEOUT_S, Broker, Commits, Partition, Topic
 from rankband_router.ingest.events import Event, Events, chain, pack
 from rankband_router.ingest.progress import Progress
 from rankband_router.ingest.reader import Reader, reading
 from rankband_router.ingest.settings import KafkaSettings, dead_letter_topic
-from rankband_router.patience import home_not_ready
-from rankband_router.submissions import Packed
+from rankband_router.scheduler.retry_budget import home_not_ready
+from rankband_router.write.anti_cheat import Signatures
+from rankband_router.write.fan_out import Room
+from rankband_router.write.validate import Packed
 
 log = logging.getLogger(__name__)
 _BATCHES_WAITING_MAX = 2

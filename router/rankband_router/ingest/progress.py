@@ -8,8 +8,8 @@ import asyncio
 import logging
 from collections.abc import Mapping
 
-from rankband_core import ingests
-from rankband_core.context import Context
+from rankband_core.cluster import topics as ingests
+from rankband_core.cluster.context import Context
 from rankband_core.errors import Unreachable
 from rankband_core.shardmap.entries import INGESTS, Ingest
 from rankband_router.ingest.broker import Broker, Commits, Partition, Topic

@@ -5,19 +5,19 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from itertools import islice
 
-from rankband_core import revisions
-from rankband_core.calls import Amended, Declined
-from rankband_core.closed_period import ClosedPeriod
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.final_standings import revisions
+from rankband_core.cluster.final_standings.cache import Cache
+from rankband_core.cluster.final_standings.period import ClosedPeriod
 from rankband_core.errors import Failure, Reason
-from rankband_core.final_cache import Cache
-from rankband_core.formats import Action, Write
-from rankband_core.names import board_of, held_table, period_of, period_parts
+from rankband_core.model.formats import Action, Write
+from rankband_core.model.names import board_of, held_table, period_of, period_parts
+from rankband_core.peers.messages import Amended, Declined
 from rankband_node.home.home import Home
 from rankband_node.rules import closed_records
 from rankband_node.rules.closed_records import Closed
 from rankband_node.rules.decide import decide_with
-from rankband_node.rules.referee import held_list
+from rankband_node.rules.moderation import held_list
 from rankband_node.rules.replaying import scored_table
 from rankband_node.state.slot import Slot
 

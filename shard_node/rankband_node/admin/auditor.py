@@ -11,16 +11,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Literal
 
-from rankband_core.calls import Audit, Fault, Probe, Sounding
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
 from rankband_core.errors import Damaged, Misconfigured, Refused
-from rankband_core.names import ERASING, HEADS, pointer
+from rankband_core.model.names import ERASING, HEADS, pointer
+from rankband_core.peers.band_queries import sound
+from rankband_core.peers.messages import Audit, Fault, Probe, Sounding
 from rankband_core.shardmap.entries import Band
 from rankband_core.shardmap.lease import LifeEnded
-from rankband_core.soundings import sound
 from rankband_node.home.home import Home
 from rankband_node.home.recovery import recover
-from rankband_node.rules.referee import lapsed
+from rankband_node.rules.moderation import lapsed
 from rankband_node.state.slot import Memory, Slot
 
 log = logging.getLogger(__name__)

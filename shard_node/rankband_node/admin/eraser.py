@@ -8,11 +8,11 @@
 
 from functools import partial
 
-from rankband_core import formats
-from rankband_core.context import Context, persist
-from rankband_core.formats import FLOORS_SHELF, Action, Change, Erasure, Write
-from rankband_core.keys import pack_time, player_digest
-from rankband_core.names import ERASING, is_ladder, period_of
+from rankband_core.cluster.context import Context, persist
+from rankband_core.model import formats
+from rankband_core.model.formats import FLOORS_SHELF, Action, Change, Erasure, Write
+from rankband_core.model.keys import pack_time, player_digest
+from rankband_core.model.names import ERASING, is_ladder, period_of
 from rankband_core.shardmap.entries import ERASURE
 from rankband_core.shardmap.lease import Lease
 from rankband_node.admin.journal_cutter import JournalCutter

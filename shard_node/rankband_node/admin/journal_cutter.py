@@ -9,11 +9,12 @@ from functools import partial
 
 from xxhash import xxh3_64_hexdigest
 
-from rankband_core import formats, journals
-from rankband_core.context import Context
-from rankband_core.formats import Entry
-from rankband_core.names import pointer, pointer_parts
-from rankband_core.soundings import in_groups
+from rankband_core.cluster.context import Context
+from rankband_core.model import formats
+from rankband_core.model.formats import Entry
+from rankband_core.model.names import pointer, pointer_parts
+from rankband_core.peers.band_queries import in_groups
+from rankband_core.store import journals
 from rankband_node.admin.rewriting import rewrite
 
 # The pointers that are yet to be cut. A chain with a cut entry in it no longer leads to the earlier ones.

@@ -7,9 +7,9 @@ import asyncio
 
 import numpy as np
 
-from rankband_core import journals
-from rankband_core.context import Context
-from rankband_core.names import POINTER_BYTES, pointer
+from rankband_core.cluster.context import Context
+from rankband_core.model.names import POINTER_BYTES, pointer
+from rankband_core.store import journals
 from rankband_node.home.home import Home
 from rankband_node.state.slot import Slot
 

@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 
-from rankband_core import revisions
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.final_standings import revisions
+from rankband_core.cluster.final_standings.revisions import Wanted
 from rankband_core.errors import Failure, Reason, Unreachable
-from rankband_core.formats import Action, Change, Write
-from rankband_core.keys import pack_time, slot_of
-from rankband_core.names import UNPUBLISHED, board_of, period_of
-from rankband_core.revisions import Wanted
+from rankband_core.model.formats import Action, Change, Write
+from rankband_core.model.keys import pack_time, slot_of
+from rankband_core.model.names import UNPUBLISHED, board_of, period_of
 from rankband_core.shardmap.lease import Lease
 from rankband_node.home.home import Home
 from rankband_node.rules.closed_records import set_unpublished, unpublished

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from heapq import nsmallest
 from itertools import compress
 
-from rankband_core.calls import CountHeld, Dump, Dumped, Scan, Scanned
 from rankband_core.errors import Refused
-from rankband_core.names import DISPLAY_NAMES, board_of, held_table, shown_ladder
-from rankband_node.rules.referee import held_list
+from rankband_core.model.names import DISPLAY_NAMES, board_of, held_table, shown_ladder
+from rankband_core.peers.messages import CountHeld, Dump, Dumped, Scan, Scanned
+from rankband_node.rules.moderation import held_list
 from rankband_node.state.groups import group_in
 from rankband_node.state.slot import Slot
 

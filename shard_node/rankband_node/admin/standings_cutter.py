@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rankband_core import amendments, finals, formats, revisions
-from rankband_core.boards import Board
-from rankband_core.context import Context
-from rankband_core.finals import BLOCK_ROWS, FINALS_SHELF, PAGE_FENCES, Manifest, Row
-from rankband_core.keys import END
-from rankband_core.names import board_of
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.final_standings import amendments, finals, revisions
+from rankband_core.cluster.final_standings.finals import BLOCK_ROWS, FINALS_SHELF, PAGE_FENCES, Manifest, Row
+from rankband_core.model import formats
+from rankband_core.model.boards import Board
+from rankband_core.model.keys import END
+from rankband_core.model.names import board_of
+from rankband_core.peers.band_queries import in_groups
 from rankband_core.shardmap.entries import Edition
-from rankband_core.soundings import in_groups
 from rankband_node.admin.rewriting import rewrite
 
 

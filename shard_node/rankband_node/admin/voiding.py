@@ -4,12 +4,13 @@ The chain is read while writes go on, and then what they added. Only the last fe
 so a player who keeps submitting can neither change under the void nor starve it.
 """
 
-from rankband_core import journals, limits
-from rankband_core.calls import Voided
-from rankband_core.context import Context
+from rankband_core import limits
+from rankband_core.cluster.context import Context
 from rankband_core.errors import Failure, Reason
-from rankband_core.formats import Change, Write
-from rankband_core.names import HIDDEN, UNPUBLISHED, is_ladder, period_of, period_parts
+from rankband_core.model.formats import Change, Write
+from rankband_core.model.names import HIDDEN, UNPUBLISHED, is_ladder, period_of, period_parts
+from rankband_core.peers.messages import Voided
+from rankband_core.store import journals
 from rankband_node.admin.amending import Amender
 from rankband_node.home.home import Home
 from rankband_node.rules import closed_records, hiding

@@ -6,9 +6,9 @@ Every method checks and queues its commands with no `await` between, so Redis se
 from collections import defaultdict
 from dataclasses import dataclass
 
-from rankband_core.calls import Copy, Deliver, Part, Probe, Receipt, Soundings
 from rankband_core.errors import Refused
-from rankband_core.keys import END
+from rankband_core.model.keys import END
+from rankband_core.peers.messages import Copy, Deliver, Part, Probe, Receipt, Soundings
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.lease import Lease
 from rankband_core.shardmap.view import ShardMap

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rankband_core.calls import Copy, Probe
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
 from rankband_core.errors import Refused, Unreachable
+from rankband_core.peers.messages import Copy, Probe
 from rankband_core.shardmap.entries import LADDERS, Ladder, Move
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX
 from rankband_node.bands.bands import Bands, Freeze

@@ -11,9 +11,9 @@ from typing import Any
 
 from hiredis import ReplyError
 
-from rankband_core.calls import Part, Probe, Sounding
 from rankband_core.errors import Misconfigured
-from rankband_core.keys import END
+from rankband_core.model.keys import END
+from rankband_core.peers.messages import Part, Probe, Sounding
 from rankband_core.shardmap.lease import LifeEnded
 from rankband_node.redis_link import Command, ForEach, Link, WithAll
 

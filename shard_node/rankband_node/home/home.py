@@ -6,18 +6,18 @@ from functools import cache, partial
 from itertools import groupby, islice
 from operator import itemgetter
 
-from rankband_core.calls import Found, Profile
-from rankband_core.context import Context, persist
+from rankband_core.cluster.context import Context, persist
 from rankband_core.errors import Damaged, Misconfigured, Refused
-from rankband_core.keys import SLOTS, slot_of
-from rankband_core.names import DISPLAY_NAMES, is_ladder
+from rankband_core.model.keys import SLOTS, slot_of
+from rankband_core.model.names import DISPLAY_NAMES, is_ladder
+from rankband_core.peers.messages import Found, Profile
 from rankband_core.shardmap.entries import SLOTS_KEY, Life, Tenure
 from rankband_core.shardmap.lease import Lease
-from rankband_node.home.courier import Courier
+from rankband_node.home.key_delivery import Courier
 from rankband_node.home.recovery import Recovered, recover
 from rankband_node.home.snapshots import Snapshots
 from rankband_node.home.writer import Writer
-from rankband_node.rules.referee import lapsed
+from rankband_node.rules.moderation import lapsed
 from rankband_node.state.groups import group_of, served
 from rankband_node.state.slot import Memory, Slot
 

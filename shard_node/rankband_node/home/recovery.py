@@ -6,16 +6,15 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from rankband_core import journals
-from rankband_core.context import Context
+from rankband_core.cluster.context import Context
 from rankband_core.errors import Damaged
-from rankband_core.formats import Entry, Snapshot
-from rankband_core.keys import SLOTS, slot_of
-from rankband_core.migration import format_1
-from rankband_core.names import pointer
+from rankband_core.model.formats import Entry, Snapshot
+from rankband_core.model.keys import SLOTS, slot_of
+from rankband_core.model.names import pointer
 from rankband_core.shardmap.lease import LifeEnded
-from rankband_core.store import Header, Store
+from rankband_core.store import Header, Store, journals
 from rankband_core.store.buckets import bucket_of
+from rankband_core.store.migration import format_1
 from rankband_node.state.entries import KeyStates, apply, note_keys
 from rankband_node.state.slot import Memory, Slot
 

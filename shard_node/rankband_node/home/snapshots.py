@@ -7,12 +7,12 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
-from rankband_core import formats
-from rankband_core.context import Context, persist
-from rankband_core.keys import SLOTS
+from rankband_core.cluster.context import Context, persist
+from rankband_core.model import formats
+from rankband_core.model.keys import SLOTS
 from rankband_core.shardmap.lease import LifeEnded
 from rankband_core.store import BLOCK_BYTES_MAX, Header
-from rankband_node.home.courier import Courier
+from rankband_node.home.key_delivery import Courier
 from rankband_node.state.slot import Slot
 
 # What the smallest snapshot counts as, or a nearly empty slot would be written again for every few scores.

@@ -6,15 +6,15 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rankband_core import formats
-from rankband_core.calls import Declined, Outcomes
-from rankband_core.context import Context, persist
-from rankband_core.costs import costs_of
+from rankband_core.cluster.context import Context, persist
 from rankband_core.errors import Failure, Reason, Unreachable
-from rankband_core.formats import Change, Changes, Entry, Erasure, WriteBatch, refusal
-from rankband_core.names import pointer
+from rankband_core.model import formats
+from rankband_core.model.costs import costs_of
+from rankband_core.model.formats import Change, Changes, Entry, Erasure, WriteBatch, refusal
+from rankband_core.model.names import pointer
+from rankband_core.peers.messages import Declined, Outcomes
 from rankband_core.shardmap.lease import Lease
-from rankband_node.home.courier import Courier
+from rankband_node.home.key_delivery import Courier
 from rankband_node.rules.decide import decide
 from rankband_node.state.entries import apply, note_keys
 from rankband_node.state.groups import Group

@@ -13,9 +13,8 @@ from operator import not_
 from typing import Any
 
 from rankband_core import limits
-from rankband_core.calls import ID_REUSED, NO_BOARD, Declined, Outcome, Outcomes
-from rankband_core.costs import STEP_COST
-from rankband_core.formats import (
+from rankband_core.model.costs import STEP_COST
+from rankband_core.model.formats import (
     ID_HASH_BYTES,
     Action,
     Change,
@@ -27,11 +26,12 @@ from rankband_core.formats import (
     WriteBatch,
     picker,
 )
-from rankband_core.names import HEADS, HIDDEN
+from rankband_core.model.names import HEADS, HIDDEN
+from rankband_core.peers.messages import ID_REUSED, NO_BOARD, Declined, Outcome, Outcomes
 from rankband_core.shardmap.view import ShardMap
+from rankband_node.rules.moderation import has_only_limits, is_within_limits
 from rankband_node.rules.operators import combine
 from rankband_node.rules.overlay import Overlay
-from rankband_node.rules.referee import has_only_limits, is_within_limits
 from rankband_node.rules.sources import TOO_MANY_IDS, Sources, out_of_line
 from rankband_node.state import erasures
 from rankband_node.state.event_ids import is_reuse, marks_of

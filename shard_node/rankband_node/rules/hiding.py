@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from rankband_core import formats
-from rankband_core.formats import Effect, Hiding, Write
-from rankband_core.keys import unpack_time
-from rankband_core.names import HIDDEN, board_of, hidden_table, is_ladder, ladder_parts, period_of, shown_ladder
+from rankband_core.model import formats
+from rankband_core.model.formats import Effect, Hiding, Write
+from rankband_core.model.keys import unpack_time
+from rankband_core.model.names import HIDDEN, board_of, hidden_table, is_ladder, ladder_parts, period_of, shown_ladder
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.memberships import Value
 from rankband_node.state.slot import Slot

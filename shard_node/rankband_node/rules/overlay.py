@@ -6,16 +6,16 @@ from functools import partial
 from operator import itemgetter
 
 from rankband_core import limits
-from rankband_core.boards import Board
-from rankband_core.calls import Declined, Duplicate, Ruling
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, Effect, Write, WriteKind
-from rankband_core.names import DISPLAY_NAMES, HIDDEN, held_table, membership_table, period_of
-from rankband_core.segments import is_omitted
+from rankband_core.model.boards import Board
+from rankband_core.model.formats import Action, Effect, Write, WriteKind
+from rankband_core.model.names import DISPLAY_NAMES, HIDDEN, held_table, membership_table, period_of
+from rankband_core.model.segments import is_omitted
+from rankband_core.peers.messages import Declined, Duplicate, Ruling
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.memberships import exclusive_segments, followed, place
+from rankband_node.rules.moderation import Decision, Referee, repeated
 from rankband_node.rules.operators import SCORING_ACTIONS, combine, edit
-from rankband_node.rules.referee import Decision, Referee, repeated
 from rankband_node.state.slot import Slot
 
 _AFTER = itemgetter(2)

@@ -6,10 +6,10 @@ that one, because the records before the first event still held it.
 
 from collections.abc import Collection, Iterable, Mapping
 
-from rankband_core.boards import Board
-from rankband_core.calls import Declined
-from rankband_core.formats import Action, Change, Snapshot
-from rankband_core.names import is_ladder, membership_table, shown_ladder
+from rankband_core.model.boards import Board
+from rankband_core.model.formats import Action, Change, Snapshot
+from rankband_core.model.names import is_ladder, membership_table, shown_ladder
+from rankband_core.peers.messages import Declined
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.closed_records import periods_in
 from rankband_node.rules.operators import SCORING_ACTIONS

@@ -10,10 +10,10 @@ from itertools import compress, count, repeat
 from msgspec.structs import replace
 
 from rankband_core import limits
-from rankband_core.calls import Declined, Duplicate, Outcome
 from rankband_core.errors import Reason
-from rankband_core.formats import Action, Pass, Write, WriteBatch
-from rankband_core.names import is_partition
+from rankband_core.model.formats import Action, Pass, Write, WriteBatch
+from rankband_core.model.names import is_partition
+from rankband_core.peers.messages import Declined, Duplicate, Outcome
 from rankband_node.state.refusals import reason_for
 from rankband_node.state.slot import Slot
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import repeat
 
-from rankband_core.formats import Changes, Entry, Refusals, WriteBatch, picker
-from rankband_core.keys import Layout
-from rankband_core.names import HEADS
+from rankband_core.model.formats import Changes, Entry, Refusals, WriteBatch, picker
+from rankband_core.model.keys import Layout
+from rankband_core.model.names import HEADS
 from rankband_node.state import erasures, refusals
 from rankband_node.state.groups import Group, group_of, served
 from rankband_node.state.slot import Slots

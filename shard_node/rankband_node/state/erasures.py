@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from rankband_core.calls import Declined
 from rankband_core.errors import Failure, Reason
-from rankband_core.formats import Erased, Erasure, Write
-from rankband_core.keys import END, player_digest
-from rankband_core.names import ERASING, is_partition
+from rankband_core.model.formats import Erased, Erasure, Write
+from rankband_core.model.keys import END, player_digest
+from rankband_core.model.names import ERASING, is_partition
+from rankband_core.peers.messages import Declined
 
 Tables = Mapping[str, Mapping[bytes, bytes]]
 _UNDER_WAY = Declined(Reason.NOT_READY, "player: is being erased; try again")

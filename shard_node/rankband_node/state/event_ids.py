@@ -17,8 +17,8 @@ import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_128_digest, xxh32_digest
 
-from rankband_core.formats import ID_HASH_BYTES, MARK_BYTES, Action, Generation, Write, WriteBatch
-from rankband_core.segments import named_segments
+from rankband_core.model.formats import ID_HASH_BYTES, MARK_BYTES, Action, Generation, Write, WriteBatch
+from rankband_core.model.segments import named_segments
 from rankband_node.state.buckets import Indexes, Pool, Table, read_tag, tags_of
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from zlib import crc32
 
 import numpy as np
 
-from rankband_core.formats import ID_HASH_BYTES
+from rankband_core.model.formats import ID_HASH_BYTES
 from rankband_node.state.event_ids import remembered
 from rankband_node.state.slot import Slot, Slots
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rankband_node.state.buckets import Indexes
-from rankband_node.state.roster import Column, Members
+from rankband_node.state.player_index import Column, Members
 
 
 class Packed(MutableMapping[bytes, bytes]):

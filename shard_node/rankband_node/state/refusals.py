@@ -8,7 +8,7 @@ from bisect import bisect_left
 
 from rankband_core import limits
 from rankband_core.errors import Reason
-from rankband_core.formats import Refusals
+from rankband_core.model.formats import Refusals
 
 _POSITION_BYTES = 8
 _ITEM_BYTES = _POSITION_BYTES + 1

@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from rankband_core.formats import MARK_BYTES, Snapshot
-from rankband_core.names import HEADS, HIDDEN, POINTER_BYTES, is_ladder
+from rankband_core.model.formats import MARK_BYTES, Snapshot
+from rankband_core.model.names import HEADS, HIDDEN, POINTER_BYTES, is_ladder
 from rankband_node.state import erasures
 from rankband_node.state.buckets import Pool
 from rankband_node.state.event_ids import EventIds
 from rankband_node.state.packed import Packed
-from rankband_node.state.roster import LOOSE_BYTES, Members, Roster
+from rankband_node.state.player_index import LOOSE_BYTES, Members, Roster
 
 Values = dict[bytes, bytes] | Packed
 _NO_VALUES: Values = {}

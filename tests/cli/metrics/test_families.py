@@ -1,6 +1,6 @@
 from rankband_cli.metrics.families import histogram
 from rankband_cli.running.options import choose_metrics
-from rankband_core.meters import Distribution
+from rankband_core.metrics import Distribution
 
 
 def test_a_bucket_holds_all_up_to_and_including_its_bound():

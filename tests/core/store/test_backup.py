@@ -6,10 +6,16 @@ from collections import defaultdict
 
 import pytest
 
-from rankband_core import catalog, formats
+from rankband_core.cluster import catalog
+from rankband_core.cluster.backup import checks as backup_checks
+from rankband_core.cluster.backup import folder as backup_folder
+from rankband_core.cluster.backup import moment as backup_moment
+from rankband_core.cluster.backup import stream as backup
+from rankband_core.cluster.backup.checks import Inspection
+from rankband_core.cluster.final_standings.finals import FINALS_SHELF
 from rankband_core.errors import Misconfigured, Unreachable
-from rankband_core.finals import FINALS_SHELF
-from rankband_core.formats import (
+from rankband_core.model import formats
+from rankband_core.model.formats import (
     BOARDS_SHELF,
     CLAIM_SHELF,
     FLOORS_SHELF,
@@ -25,15 +31,10 @@ from rankband_core.formats import (
     Snapshot,
     Write,
 )
-from rankband_core.keys import SLOTS, slot_of
-from rankband_core.names import BOARD_ID_LENGTH, ERASING
+from rankband_core.model.keys import SLOTS, slot_of
+from rankband_core.model.names import BOARD_ID_LENGTH, ERASING
 from rankband_core.shardmap.entries import Edition, Ladder, PeriodEntry
 from rankband_core.store import BLOCK_BYTES_MAX, Header
-from rankband_core.store.backup import checks as backup_checks
-from rankband_core.store.backup import folder as backup_folder
-from rankband_core.store.backup import moment as backup_moment
-from rankband_core.store.backup import stream as backup
-from rankband_core.store.backup.checks import Inspection
 from tests.harness.servers import uses_cassandra
 
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from rankband_core.errors import Misconfigured, Unreachable
-from rankband_core.store import cassandra as cassandra_store
-from rankband_core.store import cassandra_schema, cassandra_session
+from rankband_core.store.cassandra import schema, session
+from rankband_core.store.cassandra import store as cassandra_store
 from rankband_core.store.opening import open_store
 from tests.harness.cassandra import USER
 from tests.harness.ports import free_ports
@@ -66,7 +66,7 @@ async def test_a_wrong_setting_is_named(cassandra, opened, monkeypatch):
     with pytest.raises(Misconfigured, match="only datacenter1"):
         await opened(cassandra.url("shared", datacenter="west"))
     await opened(cassandra.url("shared"))
-    monkeypatch.setattr(cassandra_schema, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(schema, "FORMAT_VERSION", 2)
     with pytest.raises(Misconfigured, match="has format version 1"):
         await opened(cassandra.url("shared"))
 
@@ -76,7 +76,7 @@ async def test_a_silent_server_is_unreachable_until_it_is_back(cassandra, opened
     cassandra.freeze()
     try:
         with monkeypatch.context() as patch, pytest.raises(Unreachable):
-            patch.setattr(cassandra_session, "REQUEST_TIMEOUT_S", 0.1)
+            patch.setattr(session, "REQUEST_TIMEOUT_S", 0.1)
             await store.append("silent", 1, b"x")
     finally:
         cassandra.thaw()

@@ -1,7 +1,7 @@
 import pytest
 
 from rankband_core.errors import Misconfigured
-from rankband_core.store.cassandra_settings import parse_url
+from rankband_core.store.cassandra.settings import parse_url
 from rankband_core.store.opening import open_store
 
 

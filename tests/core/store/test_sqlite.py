@@ -8,15 +8,15 @@ import sys
 
 import pytest
 
-from rankband_core import sqlite_file
 from rankband_core.errors import Misconfigured, Unreachable
 from rankband_core.shardmap.embedded import EmbeddedRegistry
-from rankband_core.store.sqlite import SqliteStore
+from rankband_core.store.sqlite import file as sqlite_file
+from rankband_core.store.sqlite.store import SqliteStore
 
 WRITER = """
 import asyncio, os, resource, sys
 from rankband_core.errors import Unreachable
-from rankband_core.store.sqlite import SqliteStore
+from rankband_core.store.sqlite.store import SqliteStore
 
 async def main(path, journal, bytes_max):
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(bytes_max),) * 2)

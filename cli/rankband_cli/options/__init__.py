@@ -1,0 +1,1 @@
+"""What commands take, and how it is parsed."""

@@ -1,0 +1,1 @@
+"""What any role does with the store, the shard map and its peers together."""

@@ -1,0 +1,1 @@
+"""What boards, keys, periods and stored values are. Nothing here does I/O."""

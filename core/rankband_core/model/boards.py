@@ -1,0 +1,124 @@
+"""A board's definition: checked once, then held in the form that the hot paths use."""
+
+from functools import cache
+from zoneinfo import available_timezones
+
+from xxhash import xxh3_64_intdigest
+
+from rankband.v1 import types_pb2 as pb
+from rankband_core import limits
+from rankband_core.errors import invalid
+from rankband_core.model.formats import Action, BoardVersion
+from rankband_core.model.keys import Layout, RandomLayout
+from rankband_core.model.names import NAME, NAME_RULE
+from rankband_core.model.periods import WINDOW_NAMES, Calendar
+from rankband_core.model.score_rules import ScoreRules, check_rules, rules_of
+from rankband_core.model.seasons import complete_seasons
+from rankband_core.model.segments import SegmentRules, complete_segments
+
+FORMAT_PATH = "columns.format"
+CHANGEABLE = (
+    FORMAT_PATH,
+    "description",
+    "grace_s",
+    "windows",
+    "seasons",
+    "season_days",
+    "retention_s",
+    "segments",
+    "segments_max",
+    "exclusive_dimensions",
+    "public",
+    "cache_s",
+    *ScoreRules._fields,
+)
+_GRACE_DEFAULT_S = 300
+_CACHE_DEFAULT_S = 10
+_ACTIONS = {pb.OPERATOR_BEST: Action.BEST, pb.OPERATOR_SET: Action.SET, pb.OPERATOR_ADD: Action.ADD}
+
+
+class Board:
+    def __init__(self, version: BoardVersion) -> None:
+        self.id = version.id
+        self.seed = version.seed
+        self.definition = pb.Board.FromString(version.definition)
+        self.name = self.definition.name
+        self.action = _ACTIONS[self.definition.operator]
+        self.shared_ties = self.definition.ties == pb.TIES_SHARED
+        self.random_ties = self.definition.ties == pb.TIES_RANDOM
+        self.windows = tuple(self.definition.windows)
+        self.calendar = Calendar(self.definition)
+        self.segments = SegmentRules(self.definition)
+        self.rules = rules_of(self.definition)
+        # Good for scores and records. Keys need the ladder's own layout.
+        self.columns = Layout([column.order == pb.ORDER_DESC for column in self.definition.columns])
+
+    def layout(self, ladder: str) -> Layout:
+        if self.random_ties:
+            # Seeded for each ladder, or the same players would win every day's ties.
+            return RandomLayout(self.columns.descending, xxh3_64_intdigest(ladder.encode(), self.seed))
+        return self.columns
+
+
+def completed(given: pb.Board, now_us: int) -> pb.Board:
+    """A checked copy of a definition, with its defaults filled in."""
+    board = pb.Board()
+    board.CopyFrom(given)
+    board.DiscardUnknownFields()
+    if not NAME.fullmatch(board.name):
+        raise invalid("board.name", NAME_RULE)
+    if len(board.description.encode()) > limits.DESCRIPTION_BYTES_MAX:
+        raise invalid("board.description", f"is longer than {limits.DESCRIPTION_BYTES_MAX} bytes")
+    if board.operator not in pb.Operator.values():
+        raise invalid("board.operator", "is not a known operator")
+    if board.ties not in pb.Ties.values():
+        raise invalid("board.ties", "is not a known tie rule")
+    if board.cache_s > limits.CACHE_MAX_S:
+        raise invalid("board.cache_s", f"must be 1 to {limits.CACHE_MAX_S:,} seconds")
+    board.cache_s = board.cache_s or _CACHE_DEFAULT_S
+    board.operator = board.operator or pb.OPERATOR_BEST
+    board.ties = board.ties or pb.TIES_FIRST
+    _complete_columns(board)
+    _complete_windows(board)
+    complete_seasons(board, now_us)
+    complete_segments(board)
+    check_rules(board)
+    return board
+
+
+def _complete_columns(board: pb.Board) -> None:
+    if not board.columns:
+        board.columns.add()
+    if len(board.columns) > limits.COLUMNS_MAX:
+        raise invalid("board.columns", f"a board has at most {limits.COLUMNS_MAX}")
+    for column in board.columns:
+        if column.order not in pb.Order.values():
+            raise invalid("board.columns.order", "is not a known order")
+        if column.decimals > limits.DECIMALS_MAX:
+            raise invalid("board.columns.decimals", f"must be 0 to {limits.DECIMALS_MAX}")
+        if column.format not in pb.Format.values():
+            raise invalid("board.columns.format", "is not a known format")
+        column.order = column.order or pb.ORDER_DESC
+    if any(column.format == pb.FORMAT_TIME for column in board.columns[1:]):
+        raise invalid("board.columns.format", "only the first column can be a time")
+
+
+def _complete_windows(board: pb.Board) -> None:
+    usual = pb.WINDOW_SEASON if board.seasons or board.season_days else pb.WINDOW_ALL
+    board.windows[:] = list(dict.fromkeys(board.windows)) or [usual]
+    if not WINDOW_NAMES.keys() >= set(board.windows):
+        raise invalid("board.windows", "has one that is not a known window")
+    given = board.timezone.lower() or "utc"
+    if not (zone := "UTC" if given == "utc" else _zones().get(given)):
+        raise invalid("board.timezone", "is not an IANA zone, such as Europe/Paris or UTC")
+    board.timezone = zone
+    if not board.HasField("grace_s"):
+        board.grace_s = _GRACE_DEFAULT_S
+    if max(board.grace_s, board.retention_s) > limits.DURATION_MAX_S:
+        raise invalid("board", "neither the grace nor the retention can be longer than 10,000 years")
+
+
+@cache
+def _zones() -> dict[str, str]:
+    # "localtime" would mean another zone on each host.
+    return {zone.lower(): zone for zone in available_timezones() - {"localtime"}}

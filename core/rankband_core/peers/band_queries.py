@@ -1,0 +1,79 @@
+"""Asking a set of bands their questions, with one call to each node."""
+
+import asyncio
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from enum import Enum, auto
+from itertools import accumulate, islice
+from typing import TypeVar
+
+from rankband_core.peers.client import Peers
+from rankband_core.peers.messages import Probe, Sounding, Survey
+from rankband_core.shardmap.entries import Band, Ladder
+
+T = TypeVar("T")
+R = TypeVar("R")
+_AT_ONCE = 16
+
+
+class Gap(Enum):
+    """Why a band gave no answer."""
+
+    MOVED = auto()  # ask again by a newer map, in a moment
+    DOWN = auto()  # it is loading, or its node is out of reach
+
+
+async def together(calls: Iterable[Awaitable[T]]) -> Sequence[T]:
+    """`gather`, without the cost of a task when there is one call."""
+    calls = list(calls)
+    return [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
+
+
+async def in_groups(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> AsyncIterator[R]:
+    """The results in order, a few at a time."""
+    left = iter(items)
+    while group := list(islice(left, _AT_ONCE)):
+        for result in await asyncio.gather(*map(work, group), return_exceptions=True):
+            if isinstance(result, BaseException):
+                raise result
+            yield result
+
+
+async def sound(peers: Peers, asks: Sequence[tuple[Band, Probe]]) -> tuple[list[Sounding | Gap], bool]:
+    """Each band's answer, and whether any may be stale."""
+    by_life: defaultdict[str, list[int]] = defaultdict(list)
+    for index, (band, _) in enumerate(asks):
+        if not band.loading:
+            by_life[band.life].append(index)
+    replies = await together(
+        peers.attempt(life, Survey([asks[index][1] for index in indexes])) for life, indexes in by_life.items()
+    )
+    answers: list[Sounding | Gap] = [Gap.DOWN] * len(asks)
+    for indexes, reply in zip(by_life.values(), replies, strict=True):
+        for index, answer in zip(indexes, reply.answers if reply else (), strict=False):
+            answers[index] = answer or Gap.MOVED
+    return answers, any(reply and reply.stale for reply in replies)
+
+
+async def count_bands(peers: Peers, name: str, ladder: Ladder) -> list[int] | Gap:
+    answers, _ = await sound(peers, [(band, Probe(name, band.start, end)) for band, end in ladder.spans()])
+    counts = [answer.count for answer in answers if isinstance(answer, Sounding)]
+    return counts if len(counts) == len(answers) else Gap.DOWN if Gap.DOWN in answers else Gap.MOVED
+
+
+async def keys_at(peers: Peers, name: str, ladder: Ladder, counts: list[int], offsets: list[int]) -> list[bytes] | Gap:
+    """The keys at rising offsets from the top, given the bands' counts. Past the end of its band, that band's end."""
+    above = [0, *accumulate(counts)][:-1]
+    edges = [*(bisect_left(offsets, count) for count in above), len(offsets)]
+    asks = [
+        (band, Probe(name, band.start, end, offsets=[offset - above[n] for offset in offsets[edges[n] : edges[n + 1]]]))
+        for n, (band, end) in enumerate(ladder.spans())
+        if edges[n] < edges[n + 1]
+    ]
+    keys = []
+    for (_, probe), answer in zip(asks, (await sound(peers, asks))[0], strict=True):
+        if isinstance(answer, Gap):
+            return answer
+        keys += [key or probe.end for key in answer.offsets]
+    return keys

@@ -1,0 +1,1 @@
+"""Serves gRPC and HTTP on a port, with its TLS, tokens and limits."""

@@ -1,0 +1,64 @@
+"""Bounds the items that calls have in flight, since one call can be the work of ten thousand.
+
+Each method has a share of its own, so that writes which wait for a failover leave room for reads.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor
+
+from rankband_core import limits
+from rankband_core.errors import Failure, Reason
+from rankband_core.server.auth.caller import Scope, current_caller
+from rankband_core.server.services import Handler
+
+_ITEM_TYPES = (FieldDescriptor.TYPE_MESSAGE, FieldDescriptor.TYPE_STRING)
+_PAGE_FIELDS = ("page_size", "above", "below")
+
+
+class Workload:
+    def __init__(self) -> None:
+        self._items: Counter[str] = Counter()  # by method
+
+    def bounded(self, method: MethodDescriptor, handler: Handler) -> Handler:
+        """Refuses before the handler spends anything on a call, or refusals alone could fill the process."""
+        lists = [field.name for field in method.input_type.fields if field.is_repeated and field.type in _ITEM_TYPES]
+        sizes = [field.name for field in method.input_type.fields if field.name in _PAGE_FIELDS]
+        if method.server_streaming or not (lists or sizes):
+            return handler
+        return _Share(method.name, self._items, lists, sizes, handler).answer
+
+
+@dataclass
+class _Share:
+    method: str
+    in_flight: Counter[str]
+    lists: list[str]
+    sizes: list[str]
+    handler: Handler
+
+    def take(self, request: Any) -> int:
+        """The items that a call counts as, until they are given back."""
+        entries = 0
+        for size in self.sizes:
+            entries += getattr(request, size)
+        # A larger page is refused as invalid, and a few of those must not shut others out of a burst.
+        items = entries if limits.PAGE_SIZE_SMALL < entries <= limits.PAGE_SIZE_MAX else 0
+        for listed in self.lists:
+            items += len(getattr(request, listed))
+        if items:
+            weight = 1 if current_caller().scope >= Scope.SERVICE else 2
+            if weight * self.in_flight[self.method] >= limits.ITEMS_IN_FLIGHT_MAX:
+                raise Failure(Reason.OVERLOADED, f"this server has too much of {self.method} in flight; try again")
+            # A call that claims more will be refused as invalid, and must not shut others out meanwhile.
+            self.in_flight[self.method] += (items := min(items, limits.SUBMISSIONS_MAX))
+        return items
+
+    async def answer(self, request: Any) -> Any:
+        items = self.take(request)
+        try:
+            return await self.handler(request)
+        finally:
+            self.in_flight[self.method] -= items

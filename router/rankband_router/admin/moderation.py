@@ -1,0 +1,163 @@
+"""ModerationService: the quarantine, and hidden players."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from rankband.v1 import moderation_pb2 as api
+from rankband_core import limits
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.targets import Targets
+from rankband_core.errors import invalid
+from rankband_core.model import formats
+from rankband_core.model.boards import Board
+from rankband_core.model.formats import Action, Effect, Evidence, Held, Hiding, Write
+from rankband_core.model.keys import SLOTS, slot_of
+from rankband_core.model.names import HIDDEN, held_table, is_ladder
+from rankband_core.peers.band_queries import together
+from rankband_core.peers.messages import Amend, Duplicate, Ruling, Scan, Scanned
+from rankband_router.backends.edits import edit, revisions_of
+from rankband_router.backends.homes import Homes, ask_home, slots_by_home
+from rankband_router.codec.fields import at_most, player_id, short_text
+from rankband_router.codec.page_tokens import decode_token, encode_token
+from rankband_router.scheduler.retry_budget import Patience, home_not_ready
+from rankband_router.write.rulings import held_score, write_ruling
+
+_PAGE_DEFAULT = 100
+# With one more score, still under the 4 MiB that gRPC clients accept by default.
+_PAGE_BYTES = 3 << 20
+_HELD_ID = re.compile(r"[0-9a-f]{14}")
+
+
+class Moderation:
+    def __init__(self, context: Context, targets: Targets, homes: Homes) -> None:
+        self._context = context
+        self._view = context.view
+        self._targets = targets
+        self._homes = homes
+
+    async def list_held_scores(self, request: api.ListHeldScoresRequest) -> api.ListHeldScoresResponse:
+        size, held_id = _page_size(request.page_size), request.id and _held_id(request.id)
+        # The last score that was listed: its board, its player, and when it was held.
+        after = ("", b"", 0)
+        if request.page_token:
+            after = decode_token(request.page_token, tuple[str, bytes, int])
+        self._view.require_founded()
+        chosen = [await self._targets.board(request.board)] if request.board else self._view.boards.values()
+        boards = sorted((board for board in chosen if board.name >= after[0]), key=lambda board: board.name)
+        player = player_id(request.player) if request.player else b""
+        slots = [slot_of(player)] if player else [int(held_id[:2], 16)] if held_id else range(SLOTS)
+        start = after[1] if boards and boards[0].name == after[0] else b""
+        tables = [held_table(board.id) for board in boards]
+        # One more, as the first player's scores may all have been listed.
+        found = await self._scan(slots, tables, start, size + 1, player, held_id.encode())
+
+        reply, reply_bytes = api.ListHeldScoresResponse(), 0
+        for index, player, value in found.rows:
+            board = boards[index]
+            for held in formats.decode(value, list[Held]):
+                place = (board.name, player, held.held_us)
+                if place > after and held_id in ("", held.id):
+                    if len(reply.scores) == size or reply_bytes > _PAGE_BYTES:
+                        reply.next_page_token = encode_token(after)
+                        return reply
+                    reply.scores.append(held_score(board, held))
+                    reply_bytes += reply.scores[-1].ByteSize()
+                after = max(after, place)
+        if found.more:
+            reply.next_page_token = encode_token(after)
+        return reply
+
+    async def list_hidden_players(self, request: api.ListHiddenPlayersRequest) -> api.ListHiddenPlayersResponse:
+        [start] = decode_token(request.page_token, tuple[bytes]) if request.page_token else [b""]
+        self._view.require_founded()
+        player = player_id(request.player) if request.player else b""
+        slots = [slot_of(player)] if player else range(SLOTS)
+        found = await self._scan(slots, [HIDDEN], start, _page_size(request.page_size), player)
+        reply = api.ListHiddenPlayersResponse()
+        for _, player, value in found.rows:
+            hiding = formats.decode(value, Hiding)
+            reply.players.add(
+                player=player.decode(), reason=hiding.reason, hidden_us=hiding.time_us, caller=hiding.caller
+            )
+        if found.more:
+            reply.next_page_token = encode_token((found.rows[-1][1] + b"\0",))
+        return reply
+
+    async def approve_score(self, request: api.ApproveScoreRequest) -> api.ApproveScoreResponse:
+        board = await self._targets.board(request.board)
+        write = self._verdict(Action.APPROVE, board, request)
+        amended = await ask_home(self._context, write.player, Amend(write))
+        reply, outcome = api.ApproveScoreResponse(revisions=await revisions_of(self._view, amended)), amended.outcome
+        write_ruling(reply.result, board, outcome if isinstance(outcome, Ruling) else Ruling(duplicate=True))
+        return reply
+
+    async def reject_score(self, request: api.RejectScoreRequest) -> api.RejectScoreResponse:
+        outcome = await self._homes.edit(
+            self._verdict(Action.REJECT, await self._targets.board(request.board), request)
+        )
+        return api.RejectScoreResponse(duplicate=not isinstance(outcome, Ruling) or outcome.duplicate)
+
+    async def hide_player(self, request: api.HidePlayerRequest) -> api.HidePlayerResponse:
+        return api.HidePlayerResponse(**_moved(await self._homes.edit(self._move(Action.HIDE, request))))
+
+    async def unhide_player(self, request: api.UnhidePlayerRequest) -> api.UnhidePlayerResponse:
+        write = self._move(Action.UNHIDE, request)
+        amended = await ask_home(self._context, write.player, Amend(write))
+        return api.UnhidePlayerResponse(**_moved(amended.outcome), revisions=await revisions_of(self._view, amended))
+
+    def _verdict(
+        self, action: Action, board: Board, request: api.ApproveScoreRequest | api.RejectScoreRequest
+    ) -> Write:
+        # With the held id as its event id, whoever repeats a verdict is told that it is a duplicate.
+        held_id = _held_id(request.id)
+        return self._write(action, request.player, board.id, held_id, held_id=held_id)
+
+    def _move(self, action: Action, request: api.HidePlayerRequest | api.UnhidePlayerRequest) -> Write:
+        reason = short_text(request.reason, "reason", limits.REASON_BYTES_MAX)
+        return self._write(action, request.player, "", request.event_id, reason)
+
+    def _write(
+        self, action: Action, player: str, board_id: str, event_id: str, reason: bytes = b"", held_id: str = ""
+    ) -> Write:
+        now_us = self._context.clock.now_us()
+        write = edit(action, player_id(player), now_us, board_id, (), event_id, reason)
+        write.evidence = Evidence(now_us, held_id=held_id)
+        return write
+
+    async def _scan(
+        self, slots: Sequence[int], tables: list[str], start: bytes, count: int, player: bytes = b"", text: bytes = b""
+    ) -> Scanned:
+        """The first rows over all of these slots, or an error: a list with a node missing would pass for whole."""
+        patience = Patience(self._context)
+        while True:
+            revision, by_home = self._view.revision, slots_by_home(self._view, slots)
+            replies = await together(
+                self._context.peers.attempt(life, Scan(own, tables, start, count, player, text))
+                for life, own in by_home.items()
+            )
+            if len(parts := list(filter(None, replies))) == len(replies):
+                break
+            if not await patience.again(revision):
+                raise home_not_ready()
+        rows = sorted(row for part in parts for row in part.rows)
+        # Past the end of a part that was cut short, rows may be missing.
+        ends = [part.rows[-1] for part in parts if part.more]
+        whole = rows[: rows.index(min(ends)) + 1] if ends else rows
+        return Scanned(whole[:count], more=bool(ends) or len(whole) > count)
+
+
+def _moved(outcome: list[Effect] | Duplicate | Ruling) -> dict[str, Any]:
+    if not isinstance(outcome, list):
+        return {"duplicate": True}
+    return {"changed": bool(outcome), "ladders": sum(is_ladder(table) for table, _, _ in outcome)}
+
+
+def _page_size(given: int) -> int:
+    return at_most(given, "page_size", limits.MODERATION_PAGE_MAX) or _PAGE_DEFAULT
+
+
+def _held_id(text: str) -> str:
+    if not _HELD_ID.fullmatch(held_id := text.strip().lower()):
+        raise invalid("id", "must be the 14 hexadecimal digits of a held score")
+    return held_id

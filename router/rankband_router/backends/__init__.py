@@ -1,0 +1,1 @@
+"""What a router asks of homes, bands and the store."""

@@ -1,0 +1,63 @@
+"""Answers from the store, for closed ladders, what homes and bands answer for open ones."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.final_standings.cache import Cache, gone
+from rankband_core.cluster.final_standings.ladder import FinalLadder
+from rankband_core.cluster.final_standings.period import ClosedPeriod
+from rankband_core.errors import Failure
+from rankband_core.model.names import board_of, is_ladder, period_of
+from rankband_router.scheduler.batcher import Answers, Asker
+
+A = TypeVar("A", bound=tuple[Any, ...])
+R = TypeVar("R")
+
+
+class Finals:
+    def __init__(self, context: Context) -> None:
+        self._view = context.view
+        self._cache = Cache(context.store, context.view)
+        self.forget = self._cache.clear
+
+    def has(self, table: str) -> bool:
+        """Whether a table is a ladder that has left its homes and bands."""
+        return is_ladder(table) and period_of(table) in self._view.periods and self._view.dropped(table)
+
+    async def period(self, name: str, revision: int = 0) -> ClosedPeriod:
+        """Revision 0 is the latest."""
+        if (board := self._view.boards_by_id.get(board_of(name))) is None:
+            raise gone()
+        return await ClosedPeriod.open(self._cache, board, name, self._view.periods.get(name), revision)
+
+    async def open(self, name: str) -> FinalLadder:
+        return await (await self.period(period_of(name))).ladder(name)
+
+    def beside(
+        self,
+        live: Asker[A, R],
+        final: Callable[[FinalLadder, list[A]], Awaitable[Sequence[R]]],
+        failed: Callable[[A], R],
+    ) -> Asker[A, R]:
+        """Sends each ask, which starts with its table, where that is now. Open ladders never wait for the store."""
+
+        async def split(asks: list[A], closed: list[str]) -> Answers[R]:
+            groups: dict[str, list[A]] = {name: [] for name in closed}
+            rest: list[A] = []
+            for ask in asks:
+                groups.get(ask[0], rest).append(ask)
+            found, stale = await live(rest) if rest else ([], False)
+            answers = {"": iter(found)}
+            for name, group in groups.items():
+                try:
+                    answers[name] = iter(await final(await self.open(name), group))
+                except Failure:
+                    answers[name] = map(failed, group)
+            return [next(answers[ask[0] if ask[0] in groups else ""]) for ask in asks], stale
+
+        def route(asks: list[A]) -> Awaitable[Answers[R]]:
+            closed = self._view.periods and sorted(filter(self.has, {ask[0] for ask in asks}))
+            return split(asks, closed) if closed else live(asks)
+
+        return route

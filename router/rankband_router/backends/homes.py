@@ -1,0 +1,196 @@
+"""The router's calls to players' homes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat, starmap
+from operator import itemgetter
+from typing import Any, TypeVar
+from zlib import crc32
+
+from rankband_core import limits
+from rankband_core.cluster.context import Context
+from rankband_core.cluster.final_standings.ladder import FinalLadder
+from rankband_core.errors import Failure, Reason, Refused, Unreachable
+from rankband_core.model.costs import costs_of, steps
+from rankband_core.model.formats import Effect, Write, WriteBatch
+from rankband_core.model.keys import SLOTS, slot_of
+from rankband_core.model.names import DISPLAY_NAMES
+from rankband_core.peers.band_queries import together
+from rankband_core.peers.messages import (
+    Call,
+    Declined,
+    Duplicate,
+    Lookup,
+    LookupProfile,
+    Outcomes,
+    Profile,
+    Ruling,
+    Submit,
+)
+from rankband_core.shardmap.entries import Tenure
+from rankband_core.shardmap.view import ShardMap
+from rankband_router.backends.closed import Finals
+from rankband_router.backends.edits import accepted
+from rankband_router.scheduler.batcher import Answers, Asker, Batcher
+from rankband_router.scheduler.gatherer import too_many_waiting
+from rankband_router.scheduler.retry_budget import WAIT_S, Patience, home_not_ready
+
+T = TypeVar("T")
+R = TypeVar("R")
+_CALL_TIMEOUT_S = 30
+_NO_TENURES = (Tenure(0),) * SLOTS
+
+
+async def ask_home(context: Context, player: bytes, call: Call[R], timeout_s: float = _CALL_TIMEOUT_S) -> R:
+    """Follows the player's slot if it moves."""
+    view, patience = context.view, Patience(context)
+    while True:
+        view.require_founded()
+        revision = view.revision
+        try:
+            return await context.peers.call(view.slots[slot_of(player)].life, call, timeout_s)
+        except Refused:
+            if not await patience.again(revision):
+                raise home_not_ready() from None
+
+
+def slots_by_home(view: ShardMap, slots: Sequence[int]) -> dict[str, list[int]]:
+    tenures = view.slots or _NO_TENURES
+    return _grouped([tenures[slot].life for slot in slots], slots)
+
+
+class Homes:
+    def __init__(self, context: Context, finals: Finals) -> None:
+        self._context = context
+        self._writes_in_flight = 0
+        self._lookups: Batcher[tuple[str, bytes], bytes | None] = Batcher(self._lookup_batch)
+        self._look_anywhere = finals.beside(self._lookups, FinalLadder.records, lambda _: None)
+
+    def close(self) -> None:
+        self._lookups.close()
+
+    def require_room(self) -> None:
+        """Ask before packing. A write whose caller gave up is still on its way, and no other limit counts it."""
+        if self._writes_in_flight >= 2 * limits.ITEMS_IN_FLIGHT_MAX:
+            raise too_many_waiting()
+
+    async def write(self, writes: WriteBatch, wait_s: float = WAIT_S) -> Outcomes:
+        """None where a write found no home in time, and nothing was done. Only such writes are ever sent again."""
+        groups = _grouped(self._homes_of(writes.players), range(len(writes)))
+        parts = await together(self._submit(life, writes.some(own), own) for life, own in groups.items())
+        outcomes = Outcomes.merged(list(chain.from_iterable(parts)))
+        return await self.write_rest(writes, outcomes) if wait_s and outcomes.others else outcomes
+
+    async def write_rest(self, writes: WriteBatch, outcomes: Outcomes) -> Outcomes:
+        """Goes on from a `write` that did not wait."""
+        view, patience = self._context.view, Patience(self._context)
+        while (left := outcomes.undone()) and await patience.again(view.revision):
+            outcomes.others.update(zip(left, await self.write(writes.some(left), 0), strict=True))
+        return outcomes
+
+    async def edit(self, write: Write) -> list[Effect] | Duplicate | Ruling:
+        """One write, which raises unless it is accepted."""
+        [outcome] = await self.write(WriteBatch.of([write]))
+        return accepted(outcome)
+
+    async def lookup(self, asks: list[tuple[str, bytes]], wait_s: float = WAIT_S) -> Answers[bytes | None]:
+        """Each player's value in a table: b"" if there is none, and None if the home did not answer in time."""
+        return await self._until_answered(self._look_anywhere, asks, wait_s)
+
+    async def lookup_named(
+        self, asks: list[tuple[str, bytes]], details: bool, wait_s: float = WAIT_S
+    ) -> tuple[list[bytes | None], dict[bytes, bytes], bool]:
+        """`lookup`, and with details the players' display names in the same round. Half an answer counts as stale."""
+        if not details:
+            values, stale = await self.lookup(asks, wait_s)
+            return values, {}, stale
+        players = [player for _, player in asks]
+        values, stale = await self.lookup([*asks, *zip(repeat(DISPLAY_NAMES), players)], wait_s)
+        values, found = values[: len(asks)], values[len(asks) :]
+        names = {player: name for player, name in zip(players, found, strict=True) if name}
+        if None in found:
+            stale |= any(name is None and value is not None for value, name in zip(values, found, strict=True))
+        return values, names, stale
+
+    async def names(self, players: list[bytes]) -> list[str]:
+        """Display names alone, with "" for none."""
+        found, stale = await self.lookup([(DISPLAY_NAMES, player) for player in players]) if players else ([], False)
+        if stale or None in found:
+            raise home_not_ready()
+        return [name.decode() if name else "" for name in found]
+
+    async def profile(self, player: bytes) -> Profile:
+        view, patience = self._context.view, Patience(self._context)
+        while True:
+            revision = view.revision
+            [life] = self._homes_of([player])
+            if profile := await self._context.peers.attempt(life, LookupProfile(player)):
+                return profile
+            if not await patience.again(revision):
+                raise home_not_ready()
+
+    async def _until_answered(self, batcher: Asker[T, R | None], items: list[T], wait_s: float) -> Answers[R | None]:
+        revision = self._context.view.revision
+        results, stale = await batcher(items)
+        if not wait_s or None not in results:
+            return results, stale
+        patience = Patience(self._context, wait_s)
+        while (left := [n for n, result in enumerate(results) if result is None]) and await patience.again(revision):
+            revision = self._context.view.revision
+            more, more_stale = await batcher([items[n] for n in left])
+            stale |= more_stale
+            for n, result in zip(left, more, strict=True):
+                results[n] = result
+        return results, stale
+
+    def _homes_of(self, players: Iterable[bytes]) -> list[str]:
+        tenures = self._context.view.slots or _NO_TENURES
+        return [tenures[checksum % SLOTS].life for checksum in map(crc32, players)]
+
+    async def _lookup_batch(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
+        """A home that gives no answers leaves None for all of its own."""
+        homes = self._homes_of(map(itemgetter(1), asks))
+        groups = _grouped(homes, asks)
+        replies = await together(starmap(self._look_up, groups.items()))
+        return _in_order(homes, groups, [given for given, _ in replies]), any(stale for _, stale in replies)
+
+    async def _submit(self, life: str, writes: WriteBatch, indexes: list[int]) -> list[tuple[list[int], Outcomes]]:
+        """A step at a time. No write passes one that may be sent again, which would put a source out of order."""
+        # A home may have to wait for another node's lease to run out before its keys can be confirmed.
+        timeout_s = 2 * self._context.settings.lease_s + WAIT_S
+        parts: list[tuple[list[int], Outcomes]] = []
+        done, rest = 0, None
+        self._writes_in_flight += len(writes)
+        try:
+            for step in steps(costs_of(writes)):
+                while done < step.stop and not (parts and parts[-1][1].undone()):
+                    reply = await self._context.peers.call(life, Submit(writes.some(range(done, step.stop))), timeout_s)
+                    parts.append((indexes[done : (done := done + len(reply))], reply))
+        except Refused:
+            pass
+        except Failure as failure:
+            rest = Declined(failure.reason, str(failure))
+        except Unreachable as error:
+            rest = Declined(Reason.OUTCOME_UNKNOWN, f"{error}; it may have counted, so retry with its event id")
+        finally:
+            self._writes_in_flight -= len(writes)
+        if left := indexes[done:]:
+            parts.append((left, Outcomes.of([rest] * len(left))))
+        return parts
+
+    async def _look_up(self, life: str, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
+        found = await self._context.peers.attempt(life, Lookup(asks))
+        return (found.values, found.stale) if found else ([], False)
+
+
+def _grouped(homes: list[str], items: Iterable[T]) -> dict[str, list[T]]:
+    groups: defaultdict[str, list[T]] = defaultdict(list)
+    for life, item in zip(homes, items, strict=True):
+        groups[life].append(item)
+    return groups
+
+
+def _in_order(homes: list[str], lives: Iterable[str], parts: Iterable[Iterable[Any]]) -> list[Any]:
+    """Undoes `_grouped`. An empty part leaves None for each of its items."""
+    answers = {life: iter(part or repeat(None)) for life, part in zip(lives, parts, strict=True)}
+    return list(map(next, map(answers.__getitem__, homes)))

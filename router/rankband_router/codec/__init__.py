@@ -1,0 +1,1 @@
+"""Reads requests' fields and writes replies' fields."""

@@ -1,0 +1,70 @@
+"""A page whose keys have been read, and how it is written."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from rankband.v1 import leaderboard_pb2 as api
+from rankband_core.cluster.targets import Target
+from rankband_core.peers.positions import Ask
+from rankband_router.backends.rank_resolver import Ranking
+from rankband_router.codec.fields import add_entries, ranks_of, write_details
+from rankband_router.codec.page_tokens import encode_token
+
+
+class Token(NamedTuple):
+    ladder: str
+    key: bytes
+    backward: bool
+
+
+class Draft(Struct, gc=False):
+    page: api.Page
+    target: Target
+    keys: list[bytes]  # neighbours, best first
+    before: int
+    total: int
+    exact: bool
+    start: bytes = b""  # with no keys, the tokens lead on from here
+
+    def ask(self, final: bool) -> Ask | None:
+        """The ranks that cannot be counted on from the page's position."""
+        target, keys = self.target, self.keys
+        if keys and final:
+            # Final standings have a gap wherever a player was erased.
+            return Ask(target.name, [keys[0], keys[-1], *target.places(keys)])
+        # The first entry's tie may begin on an earlier page, in any band.
+        return Ask(target.name, [target.place(keys[0])]) if target.place_end and keys and self.before > 0 else None
+
+    def write(self, asked: Ranking | None, total_guess: int) -> None:
+        page, target, keys, before = self.page, self.target, self.keys, max(self.before, 0)
+        ranks: Sequence[int]
+        if asked and len(asked.ranks) > 1:
+            first, through, *ranks = asked.ranks
+            before = first - 1
+        else:
+            through = before + len(keys)
+            ranks = ranks_of(target, keys, before + 1, min(asked.ranks[0], before + 1) if asked else before + 1)
+        add_entries(page, target.layout, keys, ranks)
+        page.exact = exact = self.exact and (not asked or (asked.exact and not asked.estimates[0]))
+        page.total = max(self.total if exact else total_guess, through)
+        page.ladder.CopyFrom(target.message)
+        if target.period_end_us is not None:
+            page.period_end_us = target.period_end_us
+        if before:
+            page.previous_page_token = encode_token((target.name, keys[0] if keys else self.start, True))
+        if through < self.total or not exact:
+            page.next_page_token = encode_token((target.name, keys[-1] + b"\0" if keys else self.start, False))
+
+    def write_details(self, records: Sequence[bytes | None], names: Mapping[bytes, bytes]) -> None:
+        layout = self.target.layout
+        for entry, key, record in zip(self.page.entries, self.keys, records, strict=True):
+            player = layout.player(key)
+            if name := names.get(player):
+                entry.display_name = name.decode()
+            if record and layout.key(record, player) == key:
+                write_details(entry, layout, record)
+            elif not self.target.board.random_ties:
+                # The score has just changed, and the new one's metadata is not this one's.
+                entry.time_us = layout.reached_us(key)

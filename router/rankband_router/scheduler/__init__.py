@@ -1,0 +1,1 @@
+"""Joins the calls that arrive together, and decides how long they wait."""

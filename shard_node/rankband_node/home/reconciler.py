@@ -1,0 +1,92 @@
+"""What the map asks of every slot: refill the loading bands, refuse the closing periods, drop what is gone.
+
+The coordinator lets a band go live, or copies a period out, only when every slot has reported this done.
+"""
+
+import asyncio
+from functools import cache
+
+from rankband_core.cluster.context import Context
+from rankband_core.shardmap import entries
+from rankband_node.home.home import Home
+from rankband_node.ranges import within
+from rankband_node.state.groups import group_in
+from rankband_node.state.slot import Slot
+
+# Writes share rounds with a refill, so this bounds how long it delays them.
+_CHUNK_KEYS = 10_000
+
+
+class Chores:
+    def __init__(self, context: Context, home: Home) -> None:
+        self._view = context.view
+        self._home = home
+        self._done: dict[int, int] = {}
+        self._done_revision = 0
+        self._filled: dict[tuple[int, int], dict[str, int]] = {}  # by slot and epoch: each ladder's generation
+        self._may_drop = False
+        self._scanned = 0
+
+    @property
+    def settled(self) -> tuple[dict[int, int], int]:
+        """Slots with their epochs, and the revision up to which their chores are done."""
+        return self._done, self._done_revision
+
+    async def run(self) -> None:
+        with self._view.listening(self._notice):
+            while True:
+                self._home.slots_changed.clear()
+                await self._do_all()
+                await self._home.slots_changed.wait()
+
+    def _notice(self, keys: list[str]) -> None:
+        self._may_drop |= any(key.startswith((entries.BOARDS, entries.PERIODS)) for key in keys)
+        self._home.slots_changed.set()
+
+    async def _do_all(self) -> None:
+        view, home = self._view, self._home
+        revision, slots = view.revision, home.serving
+        generations = {ladder: view.ladder_revision(ladder) for ladder in view.loading}
+        has_chores = bool(generations or view.closing)
+        filled = {(slot.number, slot.epoch): generations for slot in slots}
+        for slot in slots:
+            earlier = self._filled.get((slot.number, slot.epoch), {})
+            for ladder in [ladder for ladder in slot.tables if ladder in generations] if generations else ():
+                if earlier.get(ladder) != generations[ladder]:
+                    await self._refill(slot, ladder, generations[ladder])
+        if has_chores:
+            # A batch that was decided by an earlier map may still be on its way to the journal.
+            async with home.writer.between_batches:
+                pass
+            await home.courier.confirmed()
+        self._filled = filled
+        self._done = {slot.number: slot.epoch for slot in slots if home.serves(slot)}
+        self._done_revision = revision
+        if self._may_drop:
+            self._may_drop = False
+            dropped = cache(view.dropped)
+            for slot in home.serving:
+                slot.drop(dropped)
+                await asyncio.sleep(0)
+
+    async def _refill(self, slot: Slot, name: str, generation: int) -> None:
+        view, courier = self._view, self._home.courier
+        players = list(slot.tables.get(name, ()))
+        for at in range(0, len(players), _CHUNK_KEYS):
+            if self._scanned >= _CHUNK_KEYS:
+                self._scanned = 0
+                await asyncio.sleep(0)
+                await courier.room(_CHUNK_KEYS)
+            layout = view.layout(name)
+            if not layout or view.ladder_revision(name) != generation or not self._home.serves(slot):
+                return
+            # Read and queued with no await between, so no key is queued after the write that removed it.
+            chunk = players[at : at + _CHUNK_KEYS]
+            keys = layout.keys(group_in(slot, chunk).values(name), chunk)
+            self._scanned += len(keys)
+            ladder = view.ladders[name]
+            if not all(band.loading for band in ladder.bands):
+                keys.sort()
+                keys = [key for band, end in ladder.spans() if band.loading for key in within(keys, band.start, end)]
+            courier.queue[name].update(dict.fromkeys(keys, True))
+            courier.send()

@@ -1,0 +1,115 @@
+"""One run of a node: one lease, one journal, one connection to Redis. To lose any of them ends it."""
+
+import asyncio
+from typing import Any
+
+import psutil
+
+from rankband_core.cluster import timekeeping
+from rankband_core.cluster.context import Context, persist
+from rankband_core.errors import Refused
+from rankband_core.peers import messages
+from rankband_core.shardmap.entries import Life
+from rankband_core.shardmap.lease import Lease, LifeEnded
+from rankband_node.admin.auditor import Auditor
+from rankband_node.admin.pruning import Pruner
+from rankband_node.admin.scanning import count_held, dump, scan
+from rankband_node.admin.tasks import Errands
+from rankband_node.bands.bands import Bands
+from rankband_node.bands.mover import Mover
+from rankband_node.bands.sorted_sets import SortedSets
+from rankband_node.home.home import Home
+from rankband_node.home.reconciler import Chores
+
+_TABLES_AT_ONCE = 20_000
+
+
+class RunningLife:
+    def __init__(self, context: Context, life: Life, lease: Lease, sets: SortedSets) -> None:
+        self.life = life
+        self.lease = lease
+        self._context = context
+        self._view = context.view
+        self._sets = sets
+        self._home = Home(context, life, lease)
+        self._chores = Chores(context, self._home)
+        self._errands = Errands(context, self._home, lease)
+        self._bands = Bands(context.view, life.id, lease, sets)
+        self._mover = Mover(context, life.id, self._bands, sets)
+
+    async def run(self) -> None:
+        with self._view.listening(self._bands.notice):
+            async with asyncio.TaskGroup() as tasks:
+                for part in (self._home, self._chores, self._errands, self._mover):
+                    tasks.create_task(part.run())
+                tasks.create_task(persist(Pruner(self._context, self._home).run, "let go of past players"))
+                await self._view.until(lambda: self.life.id not in self._view.lives)
+                raise LifeEnded("its lease ran out")
+
+    async def answer(self, call: messages.Call[Any]) -> object:
+        match call:
+            case messages.Survey():
+                return await self._bands.survey(call.probes)
+            case messages.Lookup():
+                return self._home.lookup(call.asks)
+            case messages.Deliver():
+                return await self._bands.deliver(call)
+            case messages.Submit():
+                return await self._home.writer.submit(call.writes)
+            case messages.Copy():
+                await self._bands.copy(call)
+                return None
+            case messages.LookupProfile():
+                return self._home.profile(call.player)
+            case messages.Scan() if self.lease.holds():
+                return scan(call, self._home.slots)
+            case messages.CountHeld() if self.lease.holds():
+                return await count_held(call, self._home.slots)
+            case messages.Dump() if self.lease.holds() and not self._view.dropped(call.ladder):
+                return dump(call, self._home.slots)
+            case _ if isinstance(call, messages.Errand):
+                return await self._errands.answer(call)
+            case messages.AskReport():
+                return self._report()
+            case messages.AskUsage():
+                return await self._usage(call.brief)
+            case messages.AuditSlots():
+                return await Auditor(self._context, self.life.id, self._home).slots(call.slots)
+            case messages.AuditKeys():
+                return await Auditor(self._context, self.life.id, self._home).keys(call.keys)
+        raise Refused(f"a node takes no {type(call).__name__}")
+
+    def _report(self) -> messages.Report:
+        home = self._home
+        settled, settled_revision = self._chores.settled
+        return messages.Report(
+            serving={slot.number: slot.epoch for slot in home.serving},
+            settled=settled,
+            settled_revision=settled_revision,
+            revision=self._view.revision,
+            keys=sum(self._sets.sizes.values()),
+            unconfirmed_keys=home.courier.unconfirmed,
+            delivery_lag_s=home.courier.lag_s,
+            snapshot_lag_bytes=home.snapshots.owed_bytes,
+            trouble=home.writer.trouble
+            or home.damage
+            or ("" if self.lease.holds() else "it cannot renew its lease in the shard map"),
+            clocks=timekeeping.readings(self._context.clock),
+        )
+
+    async def _usage(self, brief: bool) -> messages.Usage:
+        memory, sizes, loading = await self._sets.memory(), self._sets.sizes, self._view.loading
+        usage = messages.Usage({}, [], {}, {}, psutil.Process().memory_info().rss, *memory, 0, 0)
+        usage.loading_keys = sum(sizes.get(name, 0) for name in loading)
+        tables_seen = 0
+        for slot in self._home.serving if loading or not brief else ():
+            usage.loading_records += sum(len(slot.tables[name]) for name in slot.tables.keys() & loading.keys())
+            if not brief:
+                usage.slot_values[slot.number] = sum(map(len, slot.tables.values()))
+                usage.slot_traffic[slot.number] = slot.traffic
+            if (tables_seen := tables_seen + len(slot.tables)) > _TABLES_AT_ONCE:
+                tables_seen = 0
+                await asyncio.sleep(0)
+        if not brief:
+            usage.ladder_keys, usage.band_traffic = dict(sizes), self._bands.traffic()
+        return usage
