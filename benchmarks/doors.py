@@ -17,7 +17,7 @@ from rankband import AsyncClient, Client
 from rankband.transport import BlockingTransport, Method
 from tests.harness.up import Up, run_cli
 
-Door = Callable[[Any], float]
+PortSettings = Callable[[Any], float]
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -59,7 +59,7 @@ class _Wire(BlockingTransport):
 
 
 @contextmanager
-def open_doors(up: Up) -> Iterator[dict[str, Door]]:
+def open_doors(up: Up) -> Iterator[dict[str, PortSettings]]:
     """gRPC and the clients take a function of a client, HTTP a path, and the CLI its words."""
     with ExitStack() as held:
         blocking, wired = (held.enter_context(Client(up.address)) for _ in range(2))

@@ -19,7 +19,7 @@ from uuid import uuid4
 
 from benchmarks.calls import rebalance
 from benchmarks.crowd import Crowd
-from benchmarks.doors import Door, open_doors
+from benchmarks.doors import PortSettings, open_doors
 from benchmarks.figures import Figure, Options, listed
 from benchmarks.usage import cpu_s, own_cpu_s, process_ids
 from rankband import AsyncClient, AsyncSubmitter, Client, Submitter, season, submission
@@ -190,11 +190,14 @@ def run(options: Options) -> Iterator[Figure]:
         small, large = Board(client, "small", _SMALL), Board(client, "large", options.players)
         rebalance(up.address)
         with open_doors(up) as doors:
-            for feature, door in _chosen(options):
-                few, many = (_costs_ms(options, up, feature, door, doors[door], board) for board in (small, large))
+            for feature, port_settings in _chosen(options):
+                few, many = (
+                    _costs_ms(options, up, feature, port_settings, doors[port_settings], board)
+                    for board in (small, large)
+                )
                 took_ms, note = many.pop("clock"), "CPU ms: " + listed(many)
                 figures.append(
-                    Figure(f"{feature.name}: {door}", took_ms, "ms", "a small board", few["clock"], note=note)
+                    Figure(f"{feature.name}: {port_settings}", took_ms, "ms", "a small board", few["clock"], note=note)
                 )
             # These are not about one board.
             commands = {"Help": ["--help"], "Backup": ["backup", f"{name}/backup"], "Verify": ["coordinator", "verify"]}
@@ -208,27 +211,29 @@ def run(options: Options) -> Iterator[Figure]:
 def _chosen(options: Options) -> list[tuple[Feature, str]]:
     def wanted(features: list[Feature]) -> list[tuple[Feature, str]]:
         return [
-            (feature, door)
+            (feature, port_settings)
             for feature in features
-            for door in (*feature.doors, *["HTTP"] * bool(feature.path), *["CLI"] * bool(feature.command))
-            if options.wants(f"{feature.name}: {door}")
+            for port_settings in (*feature.doors, *["HTTP"] * bool(feature.path), *["CLI"] * bool(feature.command))
+            if options.wants(f"{feature.name}: {port_settings}")
         ]
 
     closed = wanted(_CLOSED)
     return wanted(_OPEN) + ([(_CLOSING, "Client")] if closed else wanted([_CLOSING])) + closed
 
 
-def _costs_ms(options: Options, up: Up, feature: Feature, name: str, door: Door, board: Board) -> dict[str, float]:
+def _costs_ms(
+    options: Options, up: Up, feature: Feature, name: str, port_settings: PortSettings, board: Board
+) -> dict[str, float]:
     """The median time on the clock, and the mean CPU time here and in the service, which includes any preparing."""
 
     def once() -> float:
         given = feature.given(board)
         if name == "CLI":
-            return door(feature.command.format(board.name, given).split())
+            return port_settings(feature.command.format(board.name, given).split())
         if name == "HTTP":
             path = feature.path(given)
-            return door(path if path.startswith("/v1") else f"/v1/boards/{board.name}{path}")
-        return door(lambda client: feature.use(client, board.name, given))
+            return port_settings(path if path.startswith("/v1") else f"/v1/boards/{board.name}{path}")
+        return port_settings(lambda client: feature.use(client, board.name, given))
 
     serving = process_ids(up)
     own_s, service_s, until = own_cpu_s(), cpu_s(*serving), time.monotonic() + options.seconds * _SHARE

@@ -20,16 +20,16 @@ from rankband_core.shardmap.entries import (
     LADDERS,
     PERIODS,
     SLOTS_KEY,
+    Assignment,
     BoardEntry,
     Cluster,
     Ladder,
-    Tenure,
 )
 
 log = logging.getLogger(__name__)
 
 
-async def found(context: Context, recover_after_s: float | None) -> None:
+async def bootstrap(context: Context, recover_after_s: float | None) -> None:
     """Returns once the map is founded. Any coordinator can finish what another began.
 
     A store that a cluster has claimed is taken over only if `recover_after_s` is given, and after that wait.
@@ -63,14 +63,14 @@ async def found(context: Context, recover_after_s: float | None) -> None:
 async def _fill(context: Context, cluster: Cluster) -> None:
     view = context.view
     boards, ladders = await catalog.stored_boards(context.store), await catalog.stored_ladders(context.store)
-    wanted: dict[str, object] = {SLOTS_KEY: [Tenure(cluster.era << catalog.ERA_SHIFT)] * SLOTS}
+    wanted: dict[str, object] = {SLOTS_KEY: [Assignment(cluster.era << catalog.ERA_SHIFT)] * SLOTS}
     wanted |= {BOARDS + Board(version).name: BoardEntry(catalog.of_era(version, cluster.era)) for version in boards}
     periods = await catalog.stored_periods(context.store, boards)
     wanted |= {PERIODS + name: entry for name, entry in periods.items()}
     wanted |= {INGESTS + name: ingest for name, ingest in (await topics.stored(context.store)).items()}
-    # No life is named, so failover gives each band a node and has it filled.
+    # No incarnation is named, so failover gives each band a node and has it filled.
     wanted |= {
-        LADDERS + name: Ladder(tuple(replace(band, life="") for band in ladder.bands), pins=ladder.pins)
+        LADDERS + name: Ladder(tuple(replace(band, incarnation="") for band in ladder.bands), pins=ladder.pins)
         for name, ladder in ladders.items()
         if period_of(name) not in periods
     }

@@ -7,18 +7,18 @@ import asyncio
 import logging
 from functools import partial
 
-from rankband_coordinator.bootstrap import found
+from rankband_coordinator.bootstrap import bootstrap
 from rankband_coordinator.leader import Leader
 from rankband_core.cluster import timekeeping
 from rankband_core.cluster.audit_log import Recorder
-from rankband_core.cluster.context import Context, persist, why_it_ended
+from rankband_core.cluster.context import Context, retry_forever, why_it_ended
 from rankband_core.cluster.forwarding import coordinator_service
 from rankband_core.cluster.histograms import Histograms
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.peers.client import admit
 from rankband_core.peers.messages import AskHistograms, AskTime, Envelope, Forward
-from rankband_core.shardmap.entries import LEADER, Life
-from rankband_core.shardmap.lease import Lease, LifeEnded, leased
+from rankband_core.shardmap.entries import LEADER, Incarnation
+from rankband_core.shardmap.lease import IncarnationEnded, Lease, leased
 
 log = logging.getLogger(__name__)
 _BETWEEN_TERMS_S = 0.2
@@ -28,7 +28,7 @@ class Coordinator:
     def __init__(
         self, context: Context, name: str, address: str, expected_nodes: int = 0, recover_after_s: float | None = None
     ) -> None:
-        """`expected_nodes` spares a cold start the wait for stragglers. For `recover_after_s`, see `found`."""
+        """`expected_nodes` spares a cold start the wait for stragglers. For `recover_after_s`, see `bootstrap`."""
         self.services = [Recorder(context).recording(coordinator_service(context))]
         self._histograms = Histograms(context)
         self._leader: Leader | None = None
@@ -52,7 +52,9 @@ class Coordinator:
                 copying = tasks.create_task(self._histograms.follow())
                 await view.until(lambda: view.loaded and view.leader is None)
                 copying.cancel()
-            log.info("%s stands by, because %s", self._name, await why_it_ended(self._stand, LifeEnded, Unreachable))
+            log.info(
+                "%s stands by, because %s", self._name, await why_it_ended(self._stand, IncarnationEnded, Unreachable)
+            )
             await asyncio.sleep(_BETWEEN_TERMS_S)
 
     async def receive(self, envelope: Envelope) -> object:
@@ -76,21 +78,21 @@ class Coordinator:
             self._leader = None
 
     async def _term(self, lease: Lease) -> None:
-        view, me = self._view, Life(self._context.new_id(), self._name, self._address)
+        view, me = self._view, Incarnation(self._context.new_id(), self._name, self._address)
         if view.leader or not await view.swap({LEADER: me}, lease=lease.id):
-            raise LifeEnded("another coordinator leads")
+            raise IncarnationEnded("another coordinator leads")
         log.info("%s leads", self._name)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(lease.keep())
             tasks.create_task(self._lead(tasks))
             await view.until(lambda: view.leader != me)
-            raise LifeEnded("its lease ran out")
+            raise IncarnationEnded("its lease ran out")
 
     async def _lead(self, tasks: asyncio.TaskGroup) -> None:
         context = self._context
-        await persist(partial(found, context, self._recover_after_s), "found the cluster")
+        await retry_forever(partial(bootstrap, context, self._recover_after_s), "found the cluster")
         # Taking over a store is for start-up only: a map that is wiped later needs an operator's word again.
         self._recover_after_s = None
         self._leader = Leader(context, self._histograms, self._expected_nodes)
         for what, duty in self._leader.duties.items():
-            tasks.create_task(persist(duty, what))
+            tasks.create_task(retry_forever(duty, what))

@@ -6,7 +6,7 @@ from rankband_coordinator import assignment
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.reports import ask_all
 from rankband_core.peers.messages import AskReport, Report
-from rankband_core.shardmap.entries import LADDERS, LIVES, NODES, SLOTS_KEY, Life, NodeEntry
+from rankband_core.shardmap.entries import INCARNATIONS, LADDERS, NODES, SLOTS_KEY, Incarnation, NodeEntry
 
 log = logging.getLogger(__name__)
 _POLL_S = 0.05
@@ -19,8 +19,10 @@ class Failover:
         self._context = context
         self._view = context.view
         self._expected_nodes = expected_nodes
-        self._lives_changed_s = context.clock.elapsed_s()
-        self._suspects: dict[str, None] = dict.fromkeys(context.view.ladders)  # ladders that may name an ended life
+        self._incarnations_changed_s = context.clock.elapsed_s()
+        self._suspects: dict[str, None] = dict.fromkeys(
+            context.view.ladders
+        )  # ladders that may name an ended incarnation
 
     async def run(self) -> None:
         view = self._view
@@ -31,20 +33,22 @@ class Failover:
                 await view.changed(revision, _POLL_S if self._suspects or view.loading or self._orphans() else None)
 
     def _notice(self, keys: list[str]) -> None:
-        if any(key.startswith(LIVES) for key in keys):
-            self._lives_changed_s = self._context.clock.elapsed_s()
+        if any(key.startswith(INCARNATIONS) for key in keys):
+            self._incarnations_changed_s = self._context.clock.elapsed_s()
             self._suspects = dict.fromkeys(self._view.ladders)
         else:
             self._suspects |= {key.removeprefix(LADDERS): None for key in keys if key.startswith(LADDERS)}
 
     def _orphans(self) -> int:
-        return sum(tenure.life not in self._view.lives for tenure in self._view.slots)
+        return sum(slot.incarnation not in self._view.incarnations for slot in self._view.slots)
 
     async def _turn(self) -> None:
         view = self._view
-        await view.swap_each({NODES + node: NodeEntry() for node in view.life_of if node not in view.nodes})
+        await view.swap_each({NODES + node: NodeEntry() for node in view.incarnation_of if node not in view.nodes})
         self._suspects = {
-            name: None for name in self._suspects if name in view.ladders and view.ladders[name].outlives(view.lives)
+            name: None
+            for name in self._suspects
+            if name in view.ladders and view.ladders[name].outlives(view.incarnations)
         }
         if not (self._suspects or view.loading or self._orphans()):
             return
@@ -57,28 +61,31 @@ class Failover:
             for name, ladder in view.loading.items()
             if assignment.filled(ladder, view.ladder_revision(name), settled, reports)
         }
-        # A slot may have moved since. The keys that it sent stay sent, and its heir mends any that were unconfirmed.
+        # A slot may have moved since. The keys that it sent stay sent, and its next home mends any that were
+        # unconfirmed.
         if full and await view.swap_each(full):
             log.info("ladders that are loaded, as every slot has sent its keys: %d", len(full))
 
-    def _takers(self, reports: dict[str, Report]) -> list[Life]:
-        """Emptiest first. A life that does not answer may be dead with some lease left."""
+    def _takers(self, reports: dict[str, Report]) -> list[Incarnation]:
+        """Emptiest first. An incarnation that does not answer may be dead with some lease left."""
         view = self._view
-        takers = [life for life in view.willing_lives() if life.id in reports]
+        takers = [incarnation for incarnation in view.willing_incarnations() if incarnation.id in reports]
         if self._orphans() == len(view.slots):
-            known = {tenure.node for tenure in view.slots}
-            gathered = len(reports) >= self._expected_nodes if self._expected_nodes else known <= view.life_of.keys()
-            if not gathered and self._context.clock.elapsed_s() - self._lives_changed_s < _GATHER_S:
+            known = {slot.node for slot in view.slots}
+            gathered = (
+                len(reports) >= self._expected_nodes if self._expected_nodes else known <= view.incarnation_of.keys()
+            )
+            if not gathered and self._context.clock.elapsed_s() - self._incarnations_changed_s < _GATHER_S:
                 return []
-        return sorted(takers, key=lambda life: reports[life.id].keys)
+        return sorted(takers, key=lambda incarnation: reports[incarnation.id].keys)
 
-    async def _adopt(self, takers: list[Life]) -> None:
+    async def _adopt(self, takers: list[Incarnation]) -> None:
         view = self._view
         if (orphans := self._orphans()) and await view.swap(
-            {SLOTS_KEY: assignment.adopt_slots(view.slots, view.lives, takers)}
+            {SLOTS_KEY: assignment.adopt_slots(view.slots, view.incarnations, takers)}
         ):
             log.info("gave out %d slots, as they had no living home", orphans)
         suspects = {name: view.ladders[name] for name in self._suspects if name in view.ladders}
-        ladders = assignment.adopt_bands(suspects, view.lives, takers)
+        ladders = assignment.adopt_bands(suspects, view.incarnations, takers)
         if ladders and await view.swap_each({LADDERS + name: ladder for name, ladder in ladders.items()}):
             log.info("ladders whose bands had no living node, and were given out: %d", len(ladders))

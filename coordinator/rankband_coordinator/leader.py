@@ -13,7 +13,7 @@ from rankband_coordinator.balancing.sampler import Sampler
 from rankband_coordinator.failover import Failover
 from rankband_coordinator.janitor import Janitor
 from rankband_coordinator.periods.closing import Closing
-from rankband_coordinator.periods.precreation import Foresight
+from rankband_coordinator.periods.precreation import PeriodPrecreation
 from rankband_coordinator.retention import Retention
 from rankband_coordinator.service.band_calls import BandCalls
 from rankband_coordinator.service.node_calls import NodeCalls
@@ -37,7 +37,7 @@ class Leader:
         self.duties: dict[str, Callable[[], Awaitable[None]]] = {
             "fail over": lambda: Failover(context, expected_nodes).run(),
             "close periods": Closing(context).run,
-            "prepare the next periods": Foresight(context).run,
+            "prepare the next periods": PeriodPrecreation(context).run,
             "tidy up": Janitor(context).run,
             "drop old journal entries": partial(_contained, Retention(context).run),
             "sample histograms": partial(_contained, sampler.run),

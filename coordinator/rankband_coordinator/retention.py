@@ -41,20 +41,20 @@ class Retention:
     async def _drop_entries(self, cutoff_us: int) -> None:
         view, store = self._view, self._store
         firsts = await store.journals()
-        for journal in [journal for journal in firsts if journal in view.lives]:
+        for journal in [journal for journal in firsts if journal in view.incarnations]:
             await self._end_old_bucket(journal, cutoff_us)
         aged = {journal: await self._aged(journal, first, cutoff_us) for journal, first in firsts.items()}
         aged = {journal: end for journal, end in aged.items() if bucket_of(end) > bucket_of(firsts[journal])}
         if not aged:
             return
         # A slot that nobody writes to is never snapshotted in turn, and its tail would be needed for ever.
-        for journal in [journal for journal in aged if journal in view.lives]:
+        for journal in [journal for journal in aged if journal in view.incarnations]:
             await self._context.peers.attempt(journal, Resnapshot(aged[journal] - 1), _SNAPSHOTS_TIMEOUT_S)
         await view.sync()
-        tenures = view.slots
+        assignments = view.slots
         headers = [header async for header in in_groups(store.latest_header, range(SLOTS))]
         settled: dict[int, Header] = {
-            slot: header for slot, header in enumerate(headers) if header and header.epoch >= tenures[slot].epoch
+            slot: header for slot, header in enumerate(headers) if header and header.epoch >= assignments[slot].epoch
         }
         # A slot on its way to a home will have a snapshot that cannot be seen yet, and that needs a tail.
         if len(settled) < SLOTS:
@@ -92,7 +92,7 @@ class Retention:
             return first
         last = await self._store.last_position(journal)
         # An ended journal's last bucket will never fill.
-        if journal not in self._view.lives and await is_old(last):
+        if journal not in self._view.incarnations and await is_old(last):
             return last + BUCKET_ENTRIES
         low, high = bucket_of(first), bucket_of(last + 1)
         while low < high:

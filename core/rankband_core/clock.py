@@ -61,7 +61,7 @@ class Clock:
         self.random_bits = source.random_bits
         self.steps = 0  # of the wall clock, as far as `reading` has seen
         self.on_jump: list[Callable[[int], None]] = []
-        # By life: its last answer, and how far ahead of this process it was.
+        # By incarnation: its last answer, and how far ahead of this process it was.
         self.answers: dict[str, tuple[Reading, int]] = {}
         # By process: what it last said when it asked, and when.
         self.heard: dict[int, tuple[Reading, float]] = {}
@@ -106,7 +106,9 @@ class Clock:
         self._wall_ahead_us -= by_us
         for listener in self.on_jump:
             listener(by_us)
-        self.answers = {life: (reading, ahead_us - by_us) for life, (reading, ahead_us) in self.answers.items()}
+        self.answers = {
+            incarnation: (reading, ahead_us - by_us) for incarnation, (reading, ahead_us) in self.answers.items()
+        }
 
     def _elapsed_us(self) -> int:
         return int(self.elapsed_s() * 10**6)

@@ -37,4 +37,4 @@ class Meters:
         self.moved_keys = 0
         self.move_steps = 0
         self.move_steps_failed = 0
-        self.lives_ended = 0
+        self.incarnations_ended = 0

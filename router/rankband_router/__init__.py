@@ -1,1 +1,1 @@
-"""A router: the stateless front door. Writes go to homes, and reads to bands."""
+"""A router: the stateless entry point. Writes go to homes, and reads to bands."""

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from rankband.v1 import admin_pb2, audit_pb2, backup_pb2, leaderboard_pb2, moderation_pb2
 from rankband_core.cluster.audit_log import Recorder
 from rankband_core.cluster.catalog import join
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.cluster.forwarding import coordinator_service
 from rankband_core.cluster.histograms import Histograms
 from rankband_core.cluster.targets import Targets
@@ -21,7 +21,7 @@ from rankband_router.admin.moderation import Moderation
 from rankband_router.backends.bands import Bands
 from rankband_router.backends.closed import Finals
 from rankband_router.backends.homes import Homes
-from rankband_router.backends.rank_resolver import Places
+from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.read.friends import Friends
 from rankband_router.read.pages import Pages
 from rankband_router.read.periods import Periods
@@ -39,7 +39,7 @@ class Router:
         finals = Finals(context)
         targets, homes, bands = Targets(context), Homes(context, finals), Bands(context, finals)
         self.histograms = Histograms(context)
-        places = Places(context, bands, self.histograms)
+        places = RankResolver(context, bands, self.histograms)
         pages = Pages(context, targets, homes, bands, places)
         ranks = Ranks(context, targets, homes, places)
         watches = Watches(targets, pages, ranks)
@@ -76,7 +76,7 @@ class Router:
             for part in self._to_close:
                 stack.callback(part.close)
             while True:
-                await persist(lambda: join(self._context), "read the store")
+                await retry_forever(lambda: join(self._context), "read the store")
                 self.ready, cluster_id = True, view.cluster_id
                 async with asyncio.TaskGroup() as tasks:
                     copying = tasks.create_task(self.histograms.follow())

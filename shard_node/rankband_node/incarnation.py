@@ -6,50 +6,50 @@ from typing import Any
 import psutil
 
 from rankband_core.cluster import timekeeping
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Refused
 from rankband_core.peers import messages
-from rankband_core.shardmap.entries import Life
-from rankband_core.shardmap.lease import Lease, LifeEnded
+from rankband_core.shardmap.entries import Incarnation
+from rankband_core.shardmap.lease import IncarnationEnded, Lease
 from rankband_node.admin.auditor import Auditor
 from rankband_node.admin.pruning import Pruner
 from rankband_node.admin.scanning import count_held, dump, scan
-from rankband_node.admin.tasks import Errands
+from rankband_node.admin.tasks import AdminTasks
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.mover import Mover
 from rankband_node.bands.sorted_sets import SortedSets
 from rankband_node.home.home import Home
-from rankband_node.home.reconciler import Chores
+from rankband_node.home.reconciler import Reconciler
 
 _TABLES_AT_ONCE = 20_000
 
 
-class RunningLife:
-    def __init__(self, context: Context, life: Life, lease: Lease, sets: SortedSets) -> None:
-        self.life = life
+class RunningIncarnation:
+    def __init__(self, context: Context, incarnation: Incarnation, lease: Lease, sets: SortedSets) -> None:
+        self.incarnation = incarnation
         self.lease = lease
         self._context = context
         self._view = context.view
         self._sets = sets
-        self._home = Home(context, life, lease)
-        self._chores = Chores(context, self._home)
-        self._errands = Errands(context, self._home, lease)
-        self._bands = Bands(context.view, life.id, lease, sets)
-        self._mover = Mover(context, life.id, self._bands, sets)
+        self._home = Home(context, incarnation, lease)
+        self._reconciler = Reconciler(context, self._home)
+        self._admin_tasks = AdminTasks(context, self._home, lease)
+        self._bands = Bands(context.view, incarnation.id, lease, sets)
+        self._mover = Mover(context, incarnation.id, self._bands, sets)
 
     async def run(self) -> None:
         with self._view.listening(self._bands.notice):
             async with asyncio.TaskGroup() as tasks:
-                for part in (self._home, self._chores, self._errands, self._mover):
+                for part in (self._home, self._reconciler, self._admin_tasks, self._mover):
                     tasks.create_task(part.run())
-                tasks.create_task(persist(Pruner(self._context, self._home).run, "let go of past players"))
-                await self._view.until(lambda: self.life.id not in self._view.lives)
-                raise LifeEnded("its lease ran out")
+                tasks.create_task(retry_forever(Pruner(self._context, self._home).run, "let go of past players"))
+                await self._view.until(lambda: self.incarnation.id not in self._view.incarnations)
+                raise IncarnationEnded("its lease ran out")
 
     async def answer(self, call: messages.Call[Any]) -> object:
         match call:
-            case messages.Survey():
-                return await self._bands.survey(call.probes)
+            case messages.QueryBands():
+                return await self._bands.query(call.band_queries)
             case messages.Lookup():
                 return self._home.lookup(call.asks)
             case messages.Deliver():
@@ -67,29 +67,29 @@ class RunningLife:
                 return await count_held(call, self._home.slots)
             case messages.Dump() if self.lease.holds() and not self._view.dropped(call.ladder):
                 return dump(call, self._home.slots)
-            case _ if isinstance(call, messages.Errand):
-                return await self._errands.answer(call)
+            case _ if isinstance(call, messages.AdminTask):
+                return await self._admin_tasks.answer(call)
             case messages.AskReport():
                 return self._report()
             case messages.AskUsage():
                 return await self._usage(call.brief)
             case messages.AuditSlots():
-                return await Auditor(self._context, self.life.id, self._home).slots(call.slots)
+                return await Auditor(self._context, self.incarnation.id, self._home).slots(call.slots)
             case messages.AuditKeys():
-                return await Auditor(self._context, self.life.id, self._home).keys(call.keys)
+                return await Auditor(self._context, self.incarnation.id, self._home).keys(call.keys)
         raise Refused(f"a node takes no {type(call).__name__}")
 
     def _report(self) -> messages.Report:
         home = self._home
-        settled, settled_revision = self._chores.settled
+        settled, settled_revision = self._reconciler.settled
         return messages.Report(
             serving={slot.number: slot.epoch for slot in home.serving},
             settled=settled,
             settled_revision=settled_revision,
             revision=self._view.revision,
             keys=sum(self._sets.sizes.values()),
-            unconfirmed_keys=home.courier.unconfirmed,
-            delivery_lag_s=home.courier.lag_s,
+            unconfirmed_keys=home.key_delivery.unconfirmed,
+            delivery_lag_s=home.key_delivery.lag_s,
             snapshot_lag_bytes=home.snapshots.owed_bytes,
             trouble=home.writer.trouble
             or home.damage

@@ -1,4 +1,4 @@
-"""A shard node: one life after another, for as long as its process runs."""
+"""A shard node: one incarnation after another, for as long as its process runs."""
 
 import asyncio
 import logging
@@ -11,19 +11,19 @@ from msgspec.structs import replace
 
 from rankband_core.cluster import timekeeping
 from rankband_core.cluster.catalog import join
-from rankband_core.cluster.context import Context, persist, why_it_ended
+from rankband_core.cluster.context import Context, retry_forever, why_it_ended
 from rankband_core.cutoff import Cutoff
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.peers.client import admit
 from rankband_core.peers.messages import AskTime, Envelope
-from rankband_core.shardmap.entries import LIVES, Life
-from rankband_core.shardmap.lease import Lease, LifeEnded, leased
+from rankband_core.shardmap.entries import INCARNATIONS, Incarnation
+from rankband_core.shardmap.lease import IncarnationEnded, Lease, leased
 from rankband_node.bands.sorted_sets import SortedSets
-from rankband_node.incarnation import RunningLife
+from rankband_node.incarnation import RunningIncarnation
 from rankband_node.redis_link import Link
 
 log = logging.getLogger(__name__)
-_BETWEEN_LIVES_S = 0.2
+_BETWEEN_INCARNATIONS_S = 0.2
 
 
 class Node:
@@ -33,7 +33,7 @@ class Node:
         self._view = context.view
         self._address = address
         self._connect = connect
-        self._running: RunningLife | None = None
+        self._running: RunningIncarnation | None = None
         self._answering = Cutoff()
 
     @property
@@ -43,17 +43,17 @@ class Node:
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured`, in an exception group, if it cannot run as it is set up."""
         while True:
-            cause = await why_it_ended(self._live, LifeEnded, Unreachable)
-            self._context.meters.lives_ended += 1
-            log.warning("%s starts a new life, because %s", self.name, cause)
-            await asyncio.sleep(_BETWEEN_LIVES_S)
+            cause = await why_it_ended(self._run_incarnation, IncarnationEnded, Unreachable)
+            self._context.meters.incarnations_ended += 1
+            log.warning("%s starts a new incarnation, because %s", self.name, cause)
+            await asyncio.sleep(_BETWEEN_INCARNATIONS_S)
 
     async def receive(self, envelope: Envelope) -> object:
         await admit(self._view, envelope)
         if isinstance(envelope.call, AskTime):
             return timekeeping.answer(self._context.clock, envelope.call)
         running = self._running
-        if running is None or running.life.id != envelope.life:
+        if running is None or running.incarnation.id != envelope.incarnation:
             raise Refused("its node is starting")
         return await self._answering.wait(running.answer(envelope.call), math.inf, "its node failed")
 
@@ -62,25 +62,29 @@ class Node:
         view, running = self._view, self._running
         if running is None:
             return
-        life = replace(running.life, leaving=True)
-        while view.lives.get(life.id, life) != life:
-            await view.swap({LIVES + self.name: life}, lease=running.lease.id)
+        incarnation = replace(running.incarnation, leaving=True)
+        while view.incarnations.get(incarnation.id, incarnation) != incarnation:
+            await view.swap({INCARNATIONS + self.name: incarnation}, lease=running.lease.id)
 
         def needed() -> bool:
             bands = (band for ladder in view.ladders.values() for band in ladder.bands)
-            return any(tenure.life == life.id for tenure in view.slots) or any(band.life == life.id for band in bands)
+            return any(assignment.incarnation == incarnation.id for assignment in view.slots) or any(
+                band.incarnation == incarnation.id for band in bands
+            )
 
-        while life.id in view.lives and life not in view.willing_lives() and needed():
-            await asyncio.sleep(_BETWEEN_LIVES_S)
+        while incarnation.id in view.incarnations and incarnation not in view.willing_incarnations() and needed():
+            await asyncio.sleep(_BETWEEN_INCARNATIONS_S)
 
-    async def _live(self) -> None:
+    async def _run_incarnation(self) -> None:
         context = self._context
-        await persist(lambda: join(context), "read the store")
-        if self.name in self._view.life_of:
-            log.info("%s waits for the lease of its last life, or of another process with its name, to end", self.name)
-            await self._view.until(lambda: self.name not in self._view.life_of)
-        with closing(await persist(self._connect, f"connect {self.name} to its Redis")) as link:
-            # The lease is given up only after every task of the life has stopped.
+        await retry_forever(lambda: join(context), "read the store")
+        if self.name in self._view.incarnation_of:
+            log.info(
+                "%s waits for the lease of its last incarnation, or of another process with its name, to end", self.name
+            )
+            await self._view.until(lambda: self.name not in self._view.incarnation_of)
+        with closing(await retry_forever(self._connect, f"connect {self.name} to its Redis")) as link:
+            # The lease is given up only after every task of the incarnation has stopped.
             async with (
                 leased(self._view.registry, context.clock, context.settings.lease_s) as lease,
                 asyncio.TaskGroup() as tasks,
@@ -90,15 +94,17 @@ class Node:
                 await self._serve(lease, link, tasks)
 
     async def _serve(self, lease: Lease, link: Link, tasks: asyncio.TaskGroup) -> None:
-        life = Life(self._context.new_id(), self.name, self._address)
-        sets = SortedSets(link, self.name, life.id)
+        incarnation = Incarnation(self._context.new_id(), self.name, self._address)
+        sets = SortedSets(link, self.name, incarnation.id)
         await sets.refuse_eviction()
-        if self.name in self._view.life_of or not await self._view.swap({LIVES + self.name: life}, lease=lease.id):
-            raise LifeEnded("another process has its name")
-        await sets.remove_earlier_lives()
+        if self.name in self._view.incarnation_of or not await self._view.swap(
+            {INCARNATIONS + self.name: incarnation}, lease=lease.id
+        ):
+            raise IncarnationEnded("another process has its name")
+        await sets.remove_earlier_incarnations()
         tasks.create_task(_remove_stragglers(sets, lease))
-        self._running = RunningLife(self._context, life, lease, sets)
-        log.info("%s is up, as life %s", self.name, life.id)
+        self._running = RunningIncarnation(self._context, incarnation, lease, sets)
+        log.info("%s is up, as incarnation %s", self.name, incarnation.id)
         try:
             await self._running.run()
         finally:
@@ -107,8 +113,8 @@ class Node:
 
 
 async def _remove_stragglers(sets: SortedSets, lease: Lease) -> None:
-    """Redis may run an earlier life's last commands late. Nothing else would remove those keys, not even an erasure."""
+    """Redis may run an earlier incarnation's last commands late. Not even an erasure would remove those keys."""
     for doublings in count():
         await asyncio.sleep(2**doublings)
         await lease.held()
-        await sets.remove_earlier_lives()
+        await sets.remove_earlier_incarnations()

@@ -1,4 +1,4 @@
-"""A life's one connection to its Redis. It is never reopened and repeats nothing, so commands run once, in order.
+"""An incarnation's one connection to its Redis. It is never reopened, so commands run once and in order.
 
 redis-py's clients reconnect and re-send unasked, and read each reply in Python. This keeps only hiredis, which
 parses in C.
@@ -16,7 +16,7 @@ import hiredis
 from msgspec import Struct
 
 from rankband_core.errors import Denied, Misconfigured, Unreachable, cause_of
-from rankband_core.shardmap.lease import LifeEnded
+from rankband_core.shardmap.lease import IncarnationEnded
 
 T = TypeVar("T")
 _CONNECT_TIMEOUT_S = 3
@@ -48,11 +48,11 @@ class Link(Protocol):
     def send(self, commands: Sequence[Command], read: Callable[[list[Any]], T]) -> asyncio.Future[T]:
         """Queues commands at once. `read` gets their replies, in the order of sending, even if nobody waits.
 
-        An error reply is a `hiredis.ReplyError` value. If `read` raises `LifeEnded`, the link breaks.
+        An error reply is a `hiredis.ReplyError` value. If `read` raises `IncarnationEnded`, the link breaks.
         """
 
     async def keep(self) -> None:
-        """Raises `LifeEnded` when the link breaks or times out. Futures that are still waiting never finish."""
+        """Raises `IncarnationEnded` when the link breaks or times out. Futures that are still waiting never finish."""
 
     def close(self) -> None: ...
 
@@ -77,7 +77,7 @@ class RedisLink(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._break(LifeEnded("the connection to its Redis broke"))
+        self._break(IncarnationEnded("the connection to its Redis broke"))
 
     def data_received(self, data: bytes) -> None:
         self._silent_seconds = 0
@@ -114,13 +114,13 @@ class RedisLink(asyncio.Protocol):
         while not (await asyncio.wait([self._broken], timeout=1))[0]:
             self._silent_seconds += 1
             if self._silent_seconds > _SILENT_SECONDS_MAX:
-                self._break(LifeEnded("its Redis stopped answering"))
+                self._break(IncarnationEnded("its Redis stopped answering"))
             elif not self._waiters:
                 self.send([(b"PING",)], len)
         raise self._broken.result()
 
     def close(self) -> None:
-        self._break(LifeEnded("it was stopped"))
+        self._break(IncarnationEnded("it was stopped"))
 
     def _break(self, cause: Exception) -> None:
         if not self._broken.done():

@@ -88,7 +88,7 @@ async def test_redis_refusals_name_their_cause_and_no_password(certificate, redi
 async def test_a_peer_with_other_settings_reaches_no_role(certificate, changes, why):
     (cert, key), received = certificate, []
     settings = {"cluster_secret": SECRET, "tls_cert_file": cert, "tls_key_file": key, "peer_ca_file": cert}
-    listener = Listener("127.0.0.1", 0, door=Security(**settings).door_of("node"))
+    listener = Listener("127.0.0.1", 0, port_settings=Security(**settings).port_settings_of("node"))
     transport = GrpcTransport(Security(**settings | changes))
     async with listener.serving([peer_service(received.append)], None, 0, Gate(Security(**settings))):
         try:

@@ -57,15 +57,15 @@ def test_an_unsafe_setting_is_refused_in_one_line(refusal, command, variables, w
 def test_a_role_leaves_loopback_only_with_auth_and_tls(role):
     secrets = {"auth_secret": SECRET, "cluster_secret": SECRET}
     for host in ("127.0.0.1", "127.8.8.8", "[::1]", "localhost"):
-        Security().door_of(role).check(host)
+        Security().port_settings_of(role).check(host)
     for host in ("0.0.0.0", "[::]", "10.0.0.1", "ranks.invalid", "127.0.0.1.invalid"):
-        Security(**secrets, tls_proxy=True).door_of(role).check(host)
+        Security(**secrets, tls_proxy=True).port_settings_of(role).check(host)
         with pytest.raises(Misconfigured, match="without auth"):
-            Security(tls_proxy=True).door_of(role).check(host)
+            Security(tls_proxy=True).port_settings_of(role).check(host)
         with pytest.raises(Misconfigured, match="without TLS"):
-            Security(**secrets).door_of(role).check(host)
+            Security(**secrets).port_settings_of(role).check(host)
     with pytest.raises(Misconfigured, match="CLUSTER_SECRET"):
-        Security(auth_secret=SECRET).door_of(role)
+        Security(auth_secret=SECRET).port_settings_of(role)
 
 
 async def test_each_kind_of_listener_checks_its_door():

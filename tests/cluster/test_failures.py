@@ -72,7 +72,7 @@ def test_a_killed_node_fails_over_and_meanwhile_no_answer_is_a_silent_guess(clus
         # The traffic's own readers are soon all waiting for it. These give up, and ask again.
         wait_for(lambda: traffic.read(timeout_s=0.2) and traffic.read("exact", timeout_s=0.2).kind == "exact read")
         traffic.goes_on()
-        assert "node-2" not in {tenure.node for tenure in cluster.view().slots}
+        assert "node-2" not in {assignment.node for assignment in cluster.view().slots}
 
 
 @pytest.mark.parametrize("end", ["source", "target"])
@@ -105,7 +105,7 @@ def test_a_killed_redis_is_refilled(cluster, traffic):
     with traffic.running():
         node.redis.kill()
         traffic.goes_on()
-        assert node.name not in cluster.view().life_of
+        assert node.name not in cluster.view().incarnation_of
         node.redis.start()
         cluster.wait_whole()
 

@@ -27,4 +27,4 @@ def test_it_grows_to_four_nodes_and_shrinks_again_with_no_failed_request(tmp_pat
         leaver.signal(signal.SIGTERM)
         assert leaver.wait(120) == 0
         assert "not emptied" not in leaver.output()
-        assert {tenure.node for tenure in cluster.view().slots} == {"node-3", "node-4"}
+        assert {assignment.node for assignment in cluster.view().slots} == {"node-3", "node-4"}

@@ -5,7 +5,7 @@ from collections import Counter
 
 from rankband_coordinator.balancing.cutting import CUTTABLE_KEYS
 from rankband_coordinator.balancing.planner import plan_balance, plan_duties
-from rankband_coordinator.balancing.plans import Picture, Piece, Shape, Weight
+from rankband_coordinator.balancing.plans import ClusterSnapshot, LadderLayout, Piece, Weight
 from rankband_core.cluster.histograms import Histogram, sample_offsets
 from rankband_core.model.keys import SLOTS, Layout
 from rankband_core.peers.messages import Samples
@@ -70,8 +70,8 @@ class Model:
         sizes = self.sizes()
         return max(sizes.values()) / (sizes.total() / (len(self.nodes) - len(self.leavers))) - 1
 
-    def picture(self):
-        picture = Picture(
+    def cluster_snapshot(self):
+        cluster_snapshot = ClusterSnapshot(
             [node for node in self.nodes if node not in self.leavers],
             self.leavers,
             {node: {} for node in self.nodes},
@@ -82,10 +82,10 @@ class Model:
         for name, ladder in self.ladders.items():
             bands = self.bands(name)
             if len(bands) > 1 or bands[0].keys >= CUTTABLE_KEYS:
-                picture.shapes.append(Shape(name, bands, ladder.pins, self.keys[name].cuts))
+                cluster_snapshot.shapes.append(LadderLayout(name, bands, ladder.pins, self.keys[name].cuts))
             else:
-                picture.wholes[bands[0].node][name] = Weight(bands[0].keys, bands[0].ops_per_s)
-        return picture
+                cluster_snapshot.wholes[bands[0].node][name] = Weight(bands[0].keys, bands[0].ops_per_s)
+        return cluster_snapshot
 
     def apply(self, plan):
         for step in plan.keys:
@@ -102,8 +102,8 @@ class Model:
     def settle(self, asked=True, rounds=6):
         """Plans and applies until there is nothing to do. Returns the reasons that the last plans gave."""
         for _ in range(rounds):
-            duties = plan_duties(self.picture())
-            plan = duties if duties.steps else plan_balance(self.picture(), asked)
+            duties = plan_duties(self.cluster_snapshot())
+            plan = duties if duties.steps else plan_balance(self.cluster_snapshot(), asked)
             if not plan.steps:
                 return {skip.reason for skip in duties.skips + plan.skips}
             self.apply(plan)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from rankband_coordinator.balancing.damping import Damping
 from rankband_coordinator.balancing.planner import WHOLES_MAX, plan_balance, plan_duties
-from rankband_coordinator.balancing.plans import MoveKeys, Picture, Plan, Weight, Why
+from rankband_coordinator.balancing.plans import ClusterSnapshot, MoveKeys, Plan, Weight, Why
 from rankband_core.shardmap.entries import Pin
 from tests.coordinator.model import LAYOUT, Model
 
@@ -34,7 +34,7 @@ def test_any_cluster_is_evened_out_as_it_grows_and_shrinks(seed):
         assert model.settle() == {"BALANCED"}
         assert model.excess() <= 0.1
         check_tidy(model)
-        assert not plan_balance(model.picture(), asked=False).steps
+        assert not plan_balance(model.cluster_snapshot(), asked=False).steps
         slots = Counter(model.slots)
         assert max(slots.values()) <= 1.1 * 256 / (len(model.nodes) - len(model.leavers))
         assert not any(slots[node] or model.sizes()[node] for node in model.leavers)
@@ -124,7 +124,7 @@ def test_a_small_ladder_is_made_whole_once_unpinned():
 def test_busy_ladders_are_parted_though_sizes_are_even():
     model = Model(3)
     names = [model.add(5_000, f"n{number // 10}") for number in range(30)]
-    assert not plan_balance(model.picture(), asked=False).steps
+    assert not plan_balance(model.cluster_snapshot(), asked=False).steps
     model.busy = dict.fromkeys(names[:9], (range(5_000), 2_000))
     model.settle(asked=False)
     assert sum(model.bands(name)[0].node == "n0" for name in names[:9]) <= 6
@@ -148,14 +148,14 @@ def test_no_node_is_given_more_than_its_redis_holds():
     assert model.sizes()["n1"] <= 105_000
     assert model.sizes()["n0"] == pytest.approx(400_000, rel=0.05)
     model.leavers = ["n0"]
-    plan = plan_duties(model.picture())
+    plan = plan_duties(model.cluster_snapshot())
     assert not plan.steps
     assert [skip.reason for skip in plan.skips] == ["NO_ROOM"]
 
 
 def test_a_plan_for_50000_ladders_comes_in_parts():
     wholes = {"n0": {f"l{number}": Weight(100, 0) for number in range(50_000)}, "n1": {}}
-    plan = plan_balance(Picture(["n0", "n1"], [], wholes, [], {"n0": {}, "n1": {}}), asked=False)
+    plan = plan_balance(ClusterSnapshot(["n0", "n1"], [], wholes, [], {"n0": {}, "n1": {}}), asked=False)
     assert (len(plan.keys), plan.partial) == (WHOLES_MAX, True)
 
 
@@ -198,4 +198,4 @@ def test_a_ladder_that_the_plan_has_just_moved_can_be_the_obstacle(holder, sizes
     model = Model(3)
     for size in sizes:
         model.add(size, model.nodes[holder])
-    assert [skip.reason for skip in plan_balance(model.picture(), asked=True).skips] == ["SMALL"]
+    assert [skip.reason for skip in plan_balance(model.cluster_snapshot(), asked=True).skips] == ["SMALL"]

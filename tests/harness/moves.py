@@ -37,7 +37,7 @@ class Moves:
     def _see(self, old, new):
         if not (move := old.move):
             return
-        if new.serves(move.life, move.start, move.end):
+        if new.serves(move.incarnation, move.start, move.end):
             self.completed += 1
         elif not new.move:
             self.cancelled += 1

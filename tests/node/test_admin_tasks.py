@@ -5,16 +5,16 @@ import pytest
 
 from rankband_core.errors import Refused
 from rankband_core.peers.messages import Resnapshot
-from rankband_node.admin.tasks import Errands
+from rankband_node.admin.tasks import AdminTasks
 
 
 @pytest.mark.parametrize("turns", [1, 5])
 async def test_an_errand_that_arrives_as_the_life_ends_is_refused(turns):
-    errands = Errands(SimpleNamespace(view=None), SimpleNamespace(serving=[]), None)
-    running = asyncio.create_task(errands.run())
-    await errands.answer(Resnapshot(0))
+    admin_tasks = AdminTasks(SimpleNamespace(view=None), SimpleNamespace(serving=[]), None)
+    running = asyncio.create_task(admin_tasks.run())
+    await admin_tasks.answer(Resnapshot(0))
     running.cancel()
     for _ in range(turns):
         await asyncio.sleep(0)
     with pytest.raises(Refused, match="stopping"):
-        await errands.answer(Resnapshot(0))
+        await admin_tasks.answer(Resnapshot(0))

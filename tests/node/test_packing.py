@@ -96,7 +96,7 @@ def test_a_forgotten_player_is_in_no_snapshot_and_no_array():
     memory, slots = new_slots()
     group_of(PLAYERS, slots).put(HEADS, [b"h" * 13] * len(PLAYERS))
     (one := slots[slot_of(PLAYERS[0])]).forget(PLAYERS[0])
-    assert PLAYERS[0] not in formats.encode(one.snapshot({})) + memory.roster.ids.data
+    assert PLAYERS[0] not in formats.encode(one.snapshot({})) + memory.player_index.ids.data
 
 
 def test_a_slot_that_has_left_can_be_read_and_its_room_is_used_again():
@@ -108,7 +108,7 @@ def test_a_slot_that_has_left_can_be_read_and_its_room_is_used_again():
     for _ in range(6):
         slots[0] = reloaded(slots[0], memory)
         gc.collect()
-        sizes.append((len(memory.roster.ids.data), len(memory.roster.index.data), len(memory.marks.data)))
+        sizes.append((len(memory.player_index.ids.data), len(memory.player_index.index.data), len(memory.marks.data)))
     assert left.heads.copy() == held == slots[0].heads.copy()
     assert sizes[2] == sizes[-1]
 
@@ -142,10 +142,10 @@ def test_a_few_long_ids_cost_other_players_nothing_and_many_get_cells():
     many = [one for n in range(20_000) if slot_of(one := b"%030d" % n) in NUMBERS]
     for players, width in ((short, 8), (short + few, 8), (short + few + many, 32)):
         group_of(players, slots).put(HEADS, [b"h" * 13] * len(players))
-        assert (memory.roster.ids.width, set(group_of(players, slots).values(HEADS))) == (width, {b"h" * 13})
+        assert (memory.player_index.ids.width, set(group_of(players, slots).values(HEADS))) == (width, {b"h" * 13})
         for number in [*NUMBERS] * 20:
             slots[number] = reloaded(slots[number], memory)
-        assert memory.roster.ids.width == width
+        assert memory.player_index.ids.width == width
 
 
 def test_a_packed_ladder_does_not_grow_with_other_boards_players():
@@ -155,4 +155,4 @@ def test_a_packed_ladder_does_not_grow_with_other_boards_players():
         for player in some:
             write = Write(Action.SET, player, "", (ladder,), b"", b"", True)
             apply(Entry(0, 0, Changes.of([Change(write, [(ladder, b"", b"r" * 24)], b"", b"")])), b"h" * 13, slots)
-        assert set(memory.roster.columns) == {HEADS, ladder}
+        assert set(memory.player_index.columns) == {HEADS, ladder}

@@ -11,8 +11,8 @@ from redis import Redis
 
 from rankband_cli.local.programs import find_redis
 from rankband_core.model.keys import END
-from rankband_core.peers.messages import Part, Probe, Sounding
-from rankband_core.shardmap.lease import LifeEnded
+from rankband_core.peers.messages import BandQuery, BandResult, Part
+from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_node.bands.sorted_sets import SortedSets
 from rankband_node.redis_link import connect
 from tests.harness.server_process import ServerProcess
@@ -74,8 +74,8 @@ async def sets(link):
 
 
 async def keys_of(sets, ladder):
-    [sounding] = await sets.sound([Probe(ladder, b"", END, scans=[(b"", 100)])])
-    return sounding.scans[0]
+    [band_result] = await sets.query_bands([BandQuery(ladder, b"", END, scans=[(b"", 100)])])
+    return band_result.scans[0]
 
 
 async def test_it_answers_as_a_sorted_list_does(sets):
@@ -94,8 +94,8 @@ async def test_it_answers_as_a_sorted_list_does(sets):
             held = {kept for kept in held if any(low <= kept < high for low, high in ranges)}
         inside = sorted(kept for kept in held if start <= kept < end)
         before = [kept for kept in inside if kept < key]
-        assert await sets.sound([Probe("a", start, end, [key], [(key, 3), (key, -3)], [0, 2, 50])]) == [
-            Sounding(
+        assert await sets.query_bands([BandQuery("a", start, end, [key], [(key, 3), (key, -3)], [0, 2, 50])]) == [
+            BandResult(
                 len(inside),
                 [len(before)],
                 [inside[len(before) :][:3], before[::-1][:3]],
@@ -111,13 +111,13 @@ async def test_a_full_redis_refuses_new_keys_and_does_the_rest(redis, sets):
     assert await sets.change([growing, Part("a", b"", [], KEYS[1:2])]) == [growing]
     sets.keep_only("a", [(b"", KEYS[-1])])
     assert await keys_of(sets, "a") == KEYS[2:-1]
-    assert (await sets.sound([Probe("a", b"", END, offsets=[1])]))[0].offsets == [KEYS[3]]
+    assert (await sets.query_bands([BandQuery("a", b"", END, offsets=[1])]))[0].offsets == [KEYS[3]]
 
 
 @pytest.mark.parametrize(
     "use",
     [
-        lambda sets: sets.sound([Probe("a", b"", END)]),
+        lambda sets: sets.query_bands([BandQuery("a", b"", END)]),
         lambda sets: sets.change([Part("a", b"", [b"new"], [])]),
         lambda sets: sets.keep_only("a", [(b"", b"b")]),
     ],
@@ -125,14 +125,14 @@ async def test_a_full_redis_refuses_new_keys_and_does_the_rest(redis, sets):
 async def test_any_use_after_a_flush_ends_the_life_with_no_answer(redis, link, sets, use):
     redis.flush()
     answer = use(sets)
-    with pytest.raises(LifeEnded, match="should have"):
+    with pytest.raises(IncarnationEnded, match="should have"):
         await link.keep()
     assert answer is None or not answer.done()
 
 
 async def test_a_count_alone_needs_no_redis_while_the_range_is_known_to_hold_the_whole_set(link, sets, monkeypatch):
     async def count():
-        return (await sets.sound([Probe("a", b"", b"\xfe\xff", checked=False)]))[0].count
+        return (await sets.query_bands([BandQuery("a", b"", b"\xfe\xff", checked=False)]))[0].count
 
     assert await count() == len(KEYS)
     await sets.change([Part("a", b"", [b"new", b"newer"], KEYS[:1])])
@@ -148,15 +148,17 @@ async def test_a_count_alone_needs_no_redis_while_the_range_is_known_to_hold_the
 
 async def test_a_broken_connection_ends_the_life(redis, link):
     redis.hang_up()
-    with pytest.raises(LifeEnded, match="broke"):
+    with pytest.raises(IncarnationEnded, match="broke"):
         await link.keep()
 
 
 async def test_a_new_life_removes_the_keys_of_its_own_node_alone(link, sets):
     neighbour = SortedSets(link, "node-2", "life")
     await neighbour.change([Part("a", b"", KEYS, [])])
-    await neighbour.remove_earlier_lives()  # A life sweeps again as it runs, and must spare its own keys.
-    await SortedSets(link, "node", "next").remove_earlier_lives()
+    await (
+        neighbour.remove_earlier_incarnations()
+    )  # An incarnation sweeps again as it runs, and must spare its own keys.
+    await SortedSets(link, "node", "next").remove_earlier_incarnations()
     assert await keys_of(SortedSets(link, "node", "life"), "a") == []
     assert await keys_of(neighbour, "a") == KEYS
     used, allowed = await neighbour.memory()

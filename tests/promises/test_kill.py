@@ -44,10 +44,10 @@ def test_acknowledged_writes_survive_and_retries_count_once(tmp_path):
         client.create_board("b", operator="add")
         split(client, "b", 1 << 58)
         split(client, "b", 1 << 40)
-        for life in range(3):
+        for incarnation in range(3):
             stop, goal = Event(), len(acknowledged) + 15_000
             with ThreadPoolExecutor(WRITERS) as pool:
-                writers = [pool.submit(write, client, stop, f"{life}.{n}") for n in range(WRITERS)]
+                writers = [pool.submit(write, client, stop, f"{incarnation}.{n}") for n in range(WRITERS)]
                 try:
                     wait_for(lambda goal=goal: len(acknowledged) >= goal)
                     for process in [psutil.Process(up.pid), *up.descendants()]:

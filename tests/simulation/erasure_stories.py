@@ -51,17 +51,17 @@ async def erase_during_a_close(stage):
 
 
 @story
-async def keys_arrive_after_their_life(stage):
+async def keys_arrive_after_their_incarnation(stage):
     redis = stage.cluster.redis[stage.holder]
     redis.stalled_until = stage.world.loop.now + stage.world.late(4)
     stage.try_write(LEAVER)
-    await stage.view.until(lambda: stage.holder not in stage.view.life_of)
-    redis.stalled_until = 0  # for the next life's connection
+    await stage.view.until(lambda: stage.holder not in stage.view.incarnation_of)
+    redis.stalled_until = 0  # for the next incarnation's connection
     await asyncio.sleep(4)
     await stage.callers.erase(LEAVER)
 
 
-def append_on_one_replica(seen_by_the_heir, seen_by_the_eraser):
+def append_on_one_replica(seen_by_the_next_home, seen_by_the_eraser):
     @story
     async def tell(stage):
         replicas, home = stage.cluster.replicas, stage.home_of(LEAVER)
@@ -69,7 +69,7 @@ def append_on_one_replica(seen_by_the_heir, seen_by_the_eraser):
         replicas.fate = lambda name, table: "partial" if (name, table[0]) == (home, "journal") else None
         stage.try_write(LEAVER)
         await asyncio.sleep(0.3)
-        replicas.unsure_share = int(seen_by_the_heir)
+        replicas.unsure_share = int(seen_by_the_next_home)
         await stage.replace(home)
         replicas.fate = lambda name, table: None
         await asyncio.sleep(0.5)
@@ -79,11 +79,11 @@ def append_on_one_replica(seen_by_the_heir, seen_by_the_eraser):
     return tell
 
 
-def append_arrives_after_the_erasure(first_of_its_life):
+def append_arrives_after_the_erasure(first_of_its_incarnation):
     @story
     async def tell(stage):
         home = stage.home_of(LEAVER)
-        if first_of_its_life:
+        if first_of_its_incarnation:
             await stage.cluster.restore()
             await asyncio.sleep(2 * TAKEOVER_S)
             home = stage.home_of(LEAVER)

@@ -61,11 +61,11 @@ class Faults:
         """One node, and another while it takes over."""
         first, second = self._random.sample(NODES, 2)
         self._restart(first)
-        self._world.loop.nobody.spawn(self._crash_heir(second))
+        self._world.loop.nobody.spawn(self._crash_next_home(second))
 
-    async def _crash_heir(self, name):
-        view, tenures = self._cluster.view, self._cluster.view.slots
-        await view.until(lambda: view.slots is not tenures)
+    async def _crash_next_home(self, name):
+        view, assignments = self._cluster.view, self._cluster.view.slots
+        await view.until(lambda: view.slots is not assignments)
         if self._running:
             self._soon(name, lambda: self._restart(name))
 

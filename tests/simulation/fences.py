@@ -36,7 +36,7 @@ _BANDS, _HOME, _WRITER = (
     "rankband_node.home.home:Home.",
     "rankband_node.home.writer:Writer.",
 )
-_BATCH, _CHORES = "rankband_node.rules.decide:_Batch.", "rankband_node.home.reconciler:Chores."
+_BATCH, _CHORES = "rankband_node.rules.decide:_Batch.", "rankband_node.home.reconciler:Reconciler."
 _ERASE = "rankband_node.admin.eraser:Eraser.erase"
 _HELD, _STALE = "await self._lease.held()", "not self._lease.holds()"
 
@@ -45,10 +45,14 @@ FENCES = {
     "lease check of a record": Fence(
         _HOME + "lookup", _STALE, "False", stories.read_the_replaced_home, "no_silent_guess"
     ),
-    "lease check of a band": Fence(_BANDS + "survey", _STALE, "False", stories.read_the_replaced_band, "exact_ranks"),
-    "lease check of a recovery": Fence(_HOME + "_take", _HELD, "pass", stories.heirs_disagree, "exact_ranks"),
-    "ended life": Fence(
-        _BANDS + "deliver", "call.home not in self._view.lives", "False", stories.delivery_from_the_dead, "exact_ranks"
+    "lease check of a band": Fence(_BANDS + "query", _STALE, "False", stories.read_the_replaced_band, "exact_ranks"),
+    "lease check of a recovery": Fence(_HOME + "_take", _HELD, "pass", stories.next_homes_disagree, "exact_ranks"),
+    "ended incarnation": Fence(
+        _BANDS + "deliver",
+        "call.home not in self._view.incarnations",
+        "False",
+        stories.delivery_from_the_dead,
+        "exact_ranks",
     ),
     "delivery number": Fence(
         _BANDS + "deliver",
@@ -67,9 +71,9 @@ FENCES = {
         stories.refill_of_a_laggard,
         "exact_ranks",
     ),
-    "life of a call": Fence(
+    "incarnation of a call": Fence(
         "rankband_node.node:Node.receive",
-        " or running.life.id != envelope.life",
+        " or running.incarnation.id != envelope.incarnation",
         "",
         long_stories.delivery_to_another_node,
         "exact_ranks",
@@ -97,7 +101,7 @@ FENCES = {
     ),
     "revision of a report": Fence(
         "rankband_coordinator.assignment:filled",
-        " and reports[band.life].revision >= generation",
+        " and reports[band.incarnation].revision >= generation",
         "",
         long_stories.refill_that_its_node_never_hears_of,
         "exact_ranks",
@@ -120,13 +124,13 @@ FENCES = {
     ),
     "confirmation before a snapshot": Fence(
         "rankband_node.home.snapshots:Snapshots.write",
-        "await self._courier.confirmed()",
+        "await self._key_delivery.confirmed()",
         "pass",
         stories.undelivered_and_let_go,
         "exact_ranks",
     ),
     "confirmation before a reply": Fence(
-        _WRITER + "submit", "await self._courier.confirmed()", "pass", stories.delivery_overtaken, "exact_ranks"
+        _WRITER + "submit", "await self._key_delivery.confirmed()", "pass", stories.delivery_overtaken, "exact_ranks"
     ),
     "freeze": Fence(
         _BANDS + "deliver", "self.frozen.get(part.ladder)", "None", stories.writes_during_a_copy, "exact_ranks"
@@ -165,13 +169,17 @@ FENCES = {
     ),
     "epoch of a report": Fence(
         "rankband_coordinator.assignment:settled_revision",
-        " and report.settled.get(slot) == tenure.epoch",
+        " and report.settled.get(slot) == assignment.epoch",
         "",
-        stories.heir_slow_to_recover,
+        stories.next_home_slow_to_recover,
         "exact_ranks",
     ),
     "confirmation before a close": Fence(
-        _CHORES + "_do_all", "await home.courier.confirmed()", "pass", stories.undelivered_at_the_close, "exact_scores"
+        _CHORES + "_do_all",
+        "await home.key_delivery.confirmed()",
+        "pass",
+        stories.undelivered_at_the_close,
+        "exact_scores",
     ),
     "last batch before a close": Fence(
         _CHORES + "_do_all",
@@ -239,21 +247,21 @@ FENCES = {
         "rankband_node.admin.journal_cutter:JournalCutter._seal",
         "await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED)))",
         "break",
-        erasure_stories.append_arrives_after_the_erasure(first_of_its_life=False),
+        erasure_stories.append_arrives_after_the_erasure(first_of_its_incarnation=False),
         "erased",
     ),
     "first entry": Fence(
         _HOME + "_take",
         "await self.writer.commit_apart()",
         "pass",
-        erasure_stories.append_arrives_after_the_erasure(first_of_its_life=True),
+        erasure_stories.append_arrives_after_the_erasure(first_of_its_incarnation=True),
         "erased",
     ),
     "sweep of Redis": Fence(
         "rankband_node.node:_remove_stragglers",
-        "await sets.remove_earlier_lives()",
+        "await sets.remove_earlier_incarnations()",
         "pass",
-        erasure_stories.keys_arrive_after_their_life,
+        erasure_stories.keys_arrive_after_their_incarnation,
         "erased",
     ),
     "cut of the standings": Fence(

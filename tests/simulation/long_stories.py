@@ -52,7 +52,7 @@ async def map_from_a_backup(stage):
 
 @story
 async def tail_dropped_during_a_recovery(stage):
-    """A dead home's last header is on one replica. The heir misses it; retention sees it, and drops what it covers."""
+    """A dead home's last header is on one replica. The next home misses it, and retention drops what it covers."""
     cluster, replicas, leader = stage.cluster, stage.cluster.replicas, stage.view.leader.node
     await stage.leave_one_slot()
     replicas.unsure_share = 1
@@ -64,7 +64,7 @@ async def tail_dropped_during_a_recovery(stage):
         await asyncio.sleep(0.5)
     cluster.crash(stage.home)
     affirming, affirm = stage.hold_up(leader, "affirm_header")
-    replays = [stage.hold_up(heir, "read_snapshot")[1] for heir in (stage.holder, stage.third)]
+    replays = [stage.hold_up(next_home, "read_snapshot")[1] for next_home in (stage.holder, stage.third)]
     context = replace(cluster.contexts[leader], settings=Settings(journal_retention_s=1))
     retention = cluster.processes[leader].spawn(Retention(context).run())
     await affirming.wait()

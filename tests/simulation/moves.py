@@ -14,20 +14,27 @@ async def record(cluster, key, value):
 
 
 async def move_band(cluster, name, start, end, node):
-    life = cluster.view.life_of[node]
-    await record(cluster, LADDERS + name, replace(cluster.view.ladders[name], move=Move(start, end, life.id, node)))
+    incarnation = cluster.view.incarnation_of[node]
+    await record(
+        cluster, LADDERS + name, replace(cluster.view.ladders[name], move=Move(start, end, incarnation.id, node))
+    )
 
 
 async def move_slots(cluster, numbers, node):
-    heir, tenures = cluster.view.life_of[node].id, enumerate(cluster.view.slots)
+    next_home, assignments = cluster.view.incarnation_of[node].id, enumerate(cluster.view.slots)
     await record(
-        cluster, SLOTS_KEY, [replace(it, heir=heir) if n in numbers and it.life != heir else it for n, it in tenures]
+        cluster,
+        SLOTS_KEY,
+        [
+            replace(it, next_home=next_home) if n in numbers and it.incarnation != next_home else it
+            for n, it in assignments
+        ],
     )
 
 
 async def refill(cluster, name, node):
     """Has a whole ladder loaded again on a node, as failover does."""
-    band = Band(b"", cluster.view.life_of[node].id, node, loading=True)
+    band = Band(b"", cluster.view.incarnation_of[node].id, node, loading=True)
     await record(cluster, LADDERS + name, Ladder((band,)))
 
 
@@ -41,7 +48,7 @@ async def spread(cluster):
     """Gives each node a band of the first ladder."""
     name, ladder = next(iter(cluster.view.ladders.items()))
     low, high = sorted(map(cluster.view.layout(name).cut_before_score, (2, 7)))
-    others = [node for node in cluster.view.life_of if node != ladder.bands[0].node]
+    others = [node for node in cluster.view.incarnation_of if node != ladder.bands[0].node]
     for node, span in zip(others, [(b"", low), (high, END)], strict=True):
         await finish_move(cluster, name, *span, node)
 
@@ -60,11 +67,11 @@ async def move_any_band(cluster):
     band, end = random.choice(list(ladder.spans()))
     cut = view.layout(name).cut_before_score(random.choice(SCORES))
     spans = [(band.start, cut), (cut, end)] if band.start < cut < min(end, END) else [(band.start, end)]
-    if nodes := [node for node, life in view.life_of.items() if life.id != band.life]:
+    if nodes := [node for node, incarnation in view.incarnation_of.items() if incarnation.id != band.incarnation]:
         await move_band(cluster, name, *random.choice(spans), random.choice(nodes))
 
 
 async def move_any_slots(cluster):
     view, random = cluster.view, cluster.world.random
-    if view.founded and view.life_of:
-        await move_slots(cluster, random.sample(range(len(view.slots)), 2), random.choice(list(view.life_of)))
+    if view.founded and view.incarnation_of:
+        await move_slots(cluster, random.sample(range(len(view.slots)), 2), random.choice(list(view.incarnation_of)))

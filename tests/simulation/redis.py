@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from hiredis import ReplyError
 
 from rankband_core.errors import Unreachable
-from rankband_core.shardmap.lease import LifeEnded
+from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_node.bands.sorted_sets import KEY_AT_OFFSET
 from rankband_node.redis_link import ForEach, WithAll
 from tests.simulation.world import settle
@@ -31,7 +31,7 @@ class SimulatedRedis:
 
     def hang_up(self):
         for link in self._links:
-            link.fail(LifeEnded("the connection to its Redis broke"))
+            link.fail(IncarnationEnded("the connection to its Redis broke"))
         self._links.clear()
 
     def holds(self, text):
@@ -116,7 +116,7 @@ class SimulatedLink:
             self._sent.append((commands, read, future))
             stall_s = max(self._redis.stalled_until - self._loop.time(), 0)
             if stall_s > TIMEOUT_S:
-                self._loop.call_later(TIMEOUT_S, self.fail, LifeEnded("its Redis stopped answering"))
+                self._loop.call_later(TIMEOUT_S, self.fail, IncarnationEnded("its Redis stopped answering"))
             self._redis.world.loop.outside(stall_s + self._redis.world.delay("redis"), self._run_next)
         return future
 
@@ -130,14 +130,14 @@ class SimulatedLink:
         if not self._broken.done():
             try:
                 settle(future, read(replies))
-            except LifeEnded as ended:
+            except IncarnationEnded as ended:
                 self.fail(ended)
 
     async def keep(self):
         raise await asyncio.shield(self._broken)
 
     def close(self):
-        self.fail(LifeEnded("it was stopped"))
+        self.fail(IncarnationEnded("it was stopped"))
 
     def fail(self, cause):
         settle(self._broken, cause)

@@ -69,7 +69,7 @@ class Run:
                 await self._finish()
             except TimeoutError:
                 view = self.cluster.view
-                self.findings["convergence"] = f"not serving in time: {view.life_of} {view.slots} {view.ladders}"
+                self.findings["convergence"] = f"not serving in time: {view.incarnation_of} {view.slots} {view.ladders}"
                 for task in self._started:
                     task.cancel()
 
@@ -93,7 +93,8 @@ class Run:
             erased = self.callers.history.erasures
             return [(player, place) for player in erased for place in self.cluster.places_with(player.encode())]
 
-        # Standings that a deposed coordinator wrote, and keys that an ended life sent, are left to the next sweep.
+        # Standings that a deposed coordinator wrote, and keys that an ended incarnation sent, are left to the next
+        # sweep.
         deadline_s = self.world.loop.now + _SWEEP_S
         while self.world.loop.now < deadline_s and any(FINALS_SHELF in at or "Redis" in at for _, at in remains()):
             self.cluster.replicas.unsure_share = 1  # as after a repair
@@ -104,7 +105,9 @@ class Run:
         view = self.cluster.view
         closing = view.closing or any(DAYS[0] in name for name in view.ladders)
         editing = any(entry.pending for entry in view.board_entries.values())
-        return not (closing or editing or view.moving or view.loading or any(tenure.heir for tenure in view.slots))
+        return not (
+            closing or editing or view.moving or view.loading or any(assignment.next_home for assignment in view.slots)
+        )
 
     async def _read_all(self):
         callers = self.callers

@@ -100,7 +100,7 @@ class Stage:
         await asyncio.sleep(0.5)
 
     async def replace(self, node):
-        """Crashes a node, and returns when it has a new life and the others have its slots."""
+        """Crashes a node, and returns when it has a new incarnation and the others have its slots."""
         self.cluster.crash(node)
         await self.view.until(lambda: not self.players_of(node))
         self.cluster.start(node)

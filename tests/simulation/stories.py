@@ -45,8 +45,8 @@ async def read_the_replaced_band(stage):
 
 
 @story
-async def heirs_disagree(stage):
-    """An append reached one replica. The first heir sees it, but loses its lease; the second does not see it."""
+async def next_homes_disagree(stage):
+    """An append reached one replica. The first next home sees it, but loses its lease; the second does not see it."""
     replicas = stage.cluster.replicas
     await stage.leave_one_slot()
     replicas.unsure_share, replicas.fate = 1, lambda name, table: {stage.home: "partial", stage.third: "lost"}.get(name)
@@ -93,9 +93,9 @@ async def refill_of_a_laggard(stage):
     await stage.split(stage.third)
     await stage.take_slots_from(stage.holder)
     stage.cluster.crash(stage.third)
-    await stage.view.until(lambda: stage.third not in stage.view.life_of)
+    await stage.view.until(lambda: stage.third not in stage.view.incarnation_of)
     stage.world.cut("network", stage.home, 0.1)  # so that the holder is the one to answer, and gets the band
-    await stage.view.until(lambda: any(tenure.node != stage.third for tenure in stage.view.slots))
+    await stage.view.until(lambda: any(assignment.node != stage.third for assignment in stage.view.slots))
     stage.world.cut("watch", stage.holder, 2 * TAKEOVER_S)
     stage.cluster.start(stage.third)
 
@@ -116,7 +116,7 @@ async def undelivered(stage):
 
 @story
 async def undelivered_twice(stage):
-    """The heir settles the slot, and crashes too before it has delivered."""
+    """The next home settles the slot, and crashes too before it has delivered."""
     stage.world.cut("network", stage.holder, 3 * TAKEOVER_S)
     stage.try_write()
     await asyncio.sleep(0.3)
@@ -275,7 +275,7 @@ async def between_two_bands(stage):
 
 
 @story
-async def heir_slow_to_recover(stage):
+async def next_home_slow_to_recover(stage):
     stage.cluster.crash(stage.holder)
     stage.world.cut("store", stage.third, TAKEOVER_S)
     await stage.view.until(lambda: stage.view.loading)

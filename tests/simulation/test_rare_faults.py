@@ -167,7 +167,7 @@ async def test_a_retry_counts_once_when_the_stores_reply_is_lost_with_the_home(s
 
 @holds
 async def test_a_damaged_entry_ages_out_like_any_other(stage):
-    leader, journal = stage.view.leader.node, stage.view.life_of[stage.home].id
+    leader, journal = stage.view.leader.node, stage.view.incarnation_of[stage.home].id
     context = replace(stage.cluster.contexts[leader], settings=Settings(journal_retention_s=1))
     await stage.write()
     entry = await context.store.read_entry(journal, 1)

@@ -267,10 +267,10 @@ def test_a_node_that_inherits_a_damaged_slot_serves_on_and_takes_it_once_it_is_m
             client.submit("wins", "cy", 1)
         file = held.enter_context(contextlib.closing(sqlite3.connect(tmp_path / "store.db", 60, isolation_level=None)))
         rows, slots = Rows(lambda *statement: file.execute(*statement).fetchall(), cluster.store), cluster.view().slots
-        heir, home = sorted(cluster.nodes, key=lambda node: node.name == slots[SLOT].node)
+        next_home, home = sorted(cluster.nodes, key=lambda node: node.name == slots[SLOT].node)
         with rows.harmed(rows.block, HARMS["flipped"]):
             home.kill()
             wait_for(lambda: f"slot {SLOT} is damaged" in " ".join(status(client).problems))
-            own = next(player for player in players if slots[slot_of(player.encode())].node == heir.name)
+            own = next(player for player in players if slots[slot_of(player.encode())].node == next_home.name)
             assert client.submit("wins", own, 1).score == 2
         assert client.submit("wins", "cy", 1).score == 4

@@ -74,7 +74,7 @@ def up(
         raise CommandError("--store needs --cluster. Without it, the store is in the data folder.")
     if addresses.split(host, "--host", 0)[0] != host:
         raise CommandError("--host takes no port. Give that as --port.")
-    security.api_door.check(host)
+    security.api_port_settings.check(host)
     plan = Plan(
         data=data,
         host=host,

@@ -44,10 +44,10 @@ async def cluster(
 
         nodes = [partial(start, "node", name, 0, f"--redis={url}") for name, url in redis_urls.items()]
         coordinator = partial(start, "coordinator", "coordinator", 0, f"--expect-nodes={plan.shards}", *recover)
-        lives_before = set(context.view.lives)
+        incarnations_before = set(context.view.incarnations)
 
         async def whole() -> bool:
-            return lives_before.isdisjoint(context.view.lives) and await is_whole(context, plan.nodes)
+            return incarnations_before.isdisjoint(context.view.incarnations) and await is_whole(context, plan.nodes)
 
         *_, leader = await stack.enter_async_context(supervised([*nodes, coordinator], whole))
         if plan.store:

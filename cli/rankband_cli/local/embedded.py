@@ -35,9 +35,9 @@ async def embedded(
 ) -> AsyncIterator[tuple[Context, str, str]]:
     """Gives the context, the address and the HTTP port's URL, once it is serving."""
     async with AsyncExitStack() as stack:
-        door = plan.security.api_door
-        listener = Listener(plan.host, plan.port, door=door)
-        http = HttpListener(plan.host, plan.http_port, door)
+        port_settings = plan.security.api_port_settings
+        listener = Listener(plan.host, plan.port, port_settings=port_settings)
+        http = HttpListener(plan.host, plan.http_port, port_settings)
         registry = await EmbeddedRegistry.open(folder.embedded_map)
         stack.push_async_callback(registry.close)
         transport = DirectTransport()

@@ -16,16 +16,24 @@ _OPTIONS = (("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)
 
 async def is_whole(context: Context, nodes: Sequence[str]) -> bool:
     view = context.view
-    lives = list(view.lives)
-    if not view.founded or view.leader is None or view.loading or any(node not in view.life_of for node in nodes):
+    incarnations = list(view.incarnations)
+    if (
+        not view.founded
+        or view.leader is None
+        or view.loading
+        or any(node not in view.incarnation_of for node in nodes)
+    ):
         return False
-    answers = await asyncio.gather(*(context.peers.attempt(life, AskReport()) for life in lives))
-    serving = {life: report.serving for life, report in zip(lives, answers, strict=True) if report}
+    answers = await asyncio.gather(*(context.peers.attempt(incarnation, AskReport()) for incarnation in incarnations))
+    serving = {incarnation: report.serving for incarnation, report in zip(incarnations, answers, strict=True) if report}
     return (
-        len(serving) == len(lives)
-        and all(serving.get(tenure.life, {}).get(slot) == tenure.epoch for slot, tenure in enumerate(view.slots))
+        len(serving) == len(incarnations)
+        and all(
+            serving.get(assignment.incarnation, {}).get(slot) == assignment.epoch
+            for slot, assignment in enumerate(view.slots)
+        )
         and not view.loading
-        and not any(ladder.outlives(view.lives) for ladder in view.ladders.values())
+        and not any(ladder.outlives(view.incarnations) for ladder in view.ladders.values())
     )
 
 

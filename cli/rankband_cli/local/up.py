@@ -15,7 +15,7 @@ from rankband_cli.local.redis import redis_servers
 from rankband_cli.output.text import counted, print_line
 from rankband_cli.running.process import forever
 from rankband_core.cluster import catalog
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.cluster.forwarding import coordinator_service
 from rankband_core.errors import Unreachable
 from rankband_core.server.sockets import free_port
@@ -80,11 +80,11 @@ async def _forget_other_nodes(plan: Plan, context: Context) -> None:
     pinned = {pin.node for ladder in view.ladders.values() for pin in ladder.pins}
     # Not through the port, which may need a token.
     forget = coordinator_service(context).handlers["ForgetNode"]
-    for node in sorted((pinned | view.nodes.keys()) - {*plan.nodes, *view.life_of}):
+    for node in sorted((pinned | view.nodes.keys()) - {*plan.nodes, *view.incarnation_of}):
         # Only a node that the map knows can be forgotten, and a rebuilt map has no more than its pins.
         if node not in view.nodes:
             await view.swap({NODES + node: NodeEntry()})
-        await persist(partial(forget, ForgetNodeRequest(node=node)), f"forget {node}")
+        await retry_forever(partial(forget, ForgetNodeRequest(node=node)), f"forget {node}")
 
 
 async def _keep_cuts(context: Context) -> None:

@@ -18,7 +18,7 @@ from rankband_cli.metrics.families import counter, gauge, histogram
 from rankband_cli.metrics.report import Report
 from rankband_cli.running.process import background, until
 from rankband_core.clock import PROCESS_CLOCK
-from rankband_core.server.auth.settings import HEALTH_DOOR
+from rankband_core.server.auth.settings import HEALTH_PORT_SETTINGS
 from rankband_core.server.web import WebListener, for_http
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ _REUSE_S = 0.5
 
 @asynccontextmanager
 async def serving_metrics(address: tuple[str, int], role: str, report: Report) -> AsyncIterator[None]:
-    listener = WebListener(*address, HEALTH_DOOR, "--metrics-listen")
+    listener = WebListener(*address, HEALTH_PORT_SETTINGS, "--metrics-listen")
 
     async def announce() -> None:
         # Not sooner, so that a process which cannot start says one line.

@@ -58,9 +58,12 @@ async def of_nodes(context: Context, nodes: Sequence["Node"]) -> list[Metric]:
         counter("journal_bytes", "Bytes appended to the journal.", meters.journal_bytes),
         counter("moved_keys", "Keys copied to other nodes.", meters.moved_keys),
         counter("move_steps", "Steps of moves away from here.", steps, "outcome"),
-        counter("lives_ended", "Times that a node lost its lease or its Redis.", meters.lives_ended),
+        counter("lives_ended", "Times that a node lost its lease or its Redis.", meters.incarnations_ended),
         gauge(
-            "node_alive", "1 while it has a life that answers.", {one.name: one.name in seen for one in nodes}, "shard"
+            "node_alive",
+            "1 while it has an incarnation that answers.",
+            {one.name: one.name in seen for one in nodes},
+            "shard",
         ),
         gauge("node_bands", "Bands that the map gives it.", {name: bands[name] for name in seen}, "shard"),
         *(
@@ -72,11 +75,11 @@ async def of_nodes(context: Context, nodes: Sequence["Node"]) -> list[Metric]:
 
 async def _look(context: Context, node: "Node") -> tuple[Report, Usage] | None:
     view = context.view
-    if not (life := view.life_of.get(node.name)):
+    if not (incarnation := view.incarnation_of.get(node.name)):
         return None
 
     async def ask(call: AskReport | AskUsage) -> Any:
-        return await node.receive(Envelope(view.cluster_id, view.revision, life.id, call))
+        return await node.receive(Envelope(view.cluster_id, view.revision, incarnation.id, call))
 
     try:
         async with asyncio.timeout(_LOOK_TIMEOUT_S):

@@ -48,8 +48,10 @@ async def clustered(
         view = context.view
 
         def drop_departed(keys: list[str]) -> None:
-            if any(key.startswith((entries.LIVES, entries.LEADER)) for key in keys):
-                transport.keep_only({life.address for life in (view.leader, *view.lives.values()) if life})
+            if any(key.startswith((entries.INCARNATIONS, entries.LEADER)) for key in keys):
+                transport.keep_only(
+                    {incarnation.address for incarnation in (view.leader, *view.incarnations.values()) if incarnation}
+                )
 
         with view.listening(drop_departed):
             yield context

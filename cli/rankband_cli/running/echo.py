@@ -7,7 +7,7 @@ role joins only once it has heard itself.
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.cutoff import Cutoff
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.peers.client import CALL_TIMEOUT_S, Receiver
@@ -32,7 +32,7 @@ class Echo:
     async def then(self, run: Callable[[], Awaitable[None]]) -> None:
         """Waits rather than exits, as a new machine's name may take a while to resolve."""
         if address := self._address:
-            await persist(lambda: self._try(address), "join the cluster")
+            await retry_forever(lambda: self._try(address), "join the cluster")
         await run()
 
     async def _try(self, address: str) -> None:

@@ -21,12 +21,12 @@ from rankband_cli.running.contexts import clustered
 from rankband_cli.running.echo import Echo
 from rankband_cli.running.process import background, forever, until
 from rankband_cli.running.waiting import wait_for
-from rankband_core.cluster.context import Context, Settings, persist
+from rankband_core.cluster.context import Context, Settings, retry_forever
 from rankband_core.cutoff import Cutoff
 from rankband_core.peers.wire.frames import MESSAGE_BYTES_MAX
 from rankband_core.peers.wire.receiving import peer_service
 from rankband_core.server.auth.gate import Gate
-from rankband_core.server.auth.settings import HEALTH_DOOR, Security
+from rankband_core.server.auth.settings import HEALTH_PORT_SETTINGS, Security
 from rankband_core.server.health import IsServing
 from rankband_core.server.services import Service
 from rankband_core.server.serving import GRACE_S, Listener
@@ -71,15 +71,15 @@ async def router(setup: Setup, signals: list[int]) -> None:
     from rankband_router.http.server import HttpListener
     from rankband_router.router import Router
 
-    door = setup.security.door_of("router")
-    listener = Listener(setup.host, setup.port, door=door, age_s=setup.connection_age_s)
-    http = HttpListener(setup.http_host, setup.http_port, door)
+    port_settings = setup.security.port_settings_of("router")
+    listener = Listener(setup.host, setup.port, port_settings=port_settings, age_s=setup.connection_age_s)
+    http = HttpListener(setup.http_host, setup.http_port, port_settings)
     async with _reporting(setup, "router", listener) as report, _context(setup) as context:
         role = Router(context)
 
         # Not each node's health too: one that died would take every router out of its load balancer.
         async def is_serving() -> bool:
-            return role.ready and bool(context.view.lives)
+            return role.ready and bool(context.view.incarnations)
 
         async with (
             background(role.run()),
@@ -147,7 +147,7 @@ async def ingest(setup: Setup, signals: list[int]) -> None:
     from rankband_router.ingest.ingester import Ingester
 
     assert setup.kafka
-    listener = Listener(setup.host, setup.port, door=HEALTH_DOOR)
+    listener = Listener(setup.host, setup.port, port_settings=HEALTH_PORT_SETTINGS)
     async with _reporting(setup, "ingest", listener) as report, _context(setup) as context:
         role = Ingester(context, setup.kafka)
 
@@ -164,7 +164,7 @@ ROLES = {"router": router, "node": node, "coordinator": coordinator, "ingest": i
 
 
 def _peer_listener(setup: Setup, role: str) -> tuple[Listener, str]:
-    listener = Listener(setup.host, setup.port, MESSAGE_BYTES_MAX, setup.security.door_of(role))
+    listener = Listener(setup.host, setup.port, MESSAGE_BYTES_MAX, setup.security.port_settings_of(role))
     return listener, addresses.advertised(setup.advertise, setup.host, listener.port)
 
 
@@ -175,7 +175,9 @@ async def _reporting(setup: Setup, role: str, listener: Listener) -> AsyncIterat
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(serving_metrics(setup.metrics, role, report))
         if setup.health:
-            await stack.enter_async_context(Listener(*setup.health, door=HEALTH_DOOR).serving([], report.is_serving, 0))
+            await stack.enter_async_context(
+                Listener(*setup.health, port_settings=HEALTH_PORT_SETTINGS).serving([], report.is_serving, 0)
+            )
         await stack.enter_async_context(listener.starting())
         yield report
 
@@ -229,6 +231,6 @@ async def _drain(leave: Callable[[], Awaitable[None]], view: ShardMap, name: str
     log.info("%s hands its share to the other nodes; a second signal stops it at once", name)
     try:
         async with asyncio.timeout(timeout_s), background(tell_if_stuck()):
-            await persist(leave, "ask to be emptied")
+            await retry_forever(leave, "ask to be emptied")
     except TimeoutError:
         log.warning("%s was not emptied in %g s, so the rest of its share will fail over", name, timeout_s)

@@ -60,7 +60,7 @@ class _Survey:
 
 def find_list(texts: Iterable[str]) -> str | None:
     """The path of the document's one list of objects, or None if its lists have none. Checks all of the document."""
-    survey, events, unmoved = _Survey(), ijson.sendable_list(), 0
+    query, events, unmoved = _Survey(), ijson.sendable_list(), 0
     parser = ijson.parse_coro(events)
     recent = " "
     try:
@@ -70,30 +70,30 @@ def find_list(texts: Iterable[str]) -> str | None:
             # In pieces, since the parser makes a path for each level before the depth can be checked.
             for start in range(0, len(text), 4096):
                 parser.send(text[start : start + 4096].encode())
-                unmoved = 0 if survey.follow(events) else unmoved + 4096
+                unmoved = 0 if query.follow(events) else unmoved + 4096
                 events.clear()
             if unmoved > LINE_CHARACTERS_MAX:
                 raise ValueError(f"one value is over {LINE_CHARACTERS_MAX:,} characters long")
-            if len(survey.found) > 1:
+            if len(query.found) > 1:
                 break
         else:
             parser.close()
-            survey.follow(events)
+            query.follow(events)
     except _UNREADABLE as error:
-        survey.follow(events if isinstance(error, ijson.JSONError) else ())
+        query.follow(events if isinstance(error, ijson.JSONError) else ())
         cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-        where = f" at or after item {survey.items:,}" if survey.items else ""
+        where = f" at or after item {query.items:,}" if query.items else ""
         raise CommandError(
             f"the JSON cannot be read{where}: {' '.join(cause.split()[:40]).split(' (right here)')[0]}"
         ) from None
-    if len(survey.found) > 1:
-        first, second = map(shown, survey.found[:2])
+    if len(query.found) > 1:
+        first, second = map(shown, query.found[:2])
         raise CommandError(
             f"the JSON has several lists of objects, such as {first} and {second}: keep one, as `jq` can"
         )
-    if not survey.found and (survey.items or not survey.has_list):
+    if not query.found and (query.items or not query.has_list):
         raise CommandError('the JSON has no list of objects: write it like [{"player": "ann", "score": 9}]')
-    return survey.found[0] if survey.found else None
+    return query.found[0] if query.found else None
 
 
 def list_items(texts: Iterable[str], path: str, problems: Problems) -> Iterator[tuple[list[int], list[Record]]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from rankband_coordinator.balancing.census import Census
 from rankband_coordinator.balancing.damping import Damping
 from rankband_coordinator.balancing.planner import plan_balance, plan_duties
-from rankband_coordinator.balancing.plans import Picture, Plan, Skip
+from rankband_coordinator.balancing.plans import ClusterSnapshot, Plan, Skip
 from rankband_coordinator.balancing.runner import Runner, Stopped, Stuck
 from rankband_coordinator.balancing.sampler import Sampler
 from rankband_core.cluster.context import Context
@@ -86,15 +86,15 @@ class Balancer:
 
     async def preview(self, board_id: str) -> Plan:
         await self._census.take()
-        duties = plan_duties(await self._census.picture())
+        duties = plan_duties(await self._census.cluster_snapshot())
         if duties.steps:
             duties.skips.append(Skip("DUTIES_FIRST", "the rest is planned once pins and drains are carried out"))
             return duties
         await self._sampler.refresh()
-        picture = await self._census.picture(board_id)
-        plan = plan_balance(picture, asked=True)
-        if picture.unsettled:
-            plan.skips.append(Skip("UNSETTLED", f"this plan may change, as {picture.unsettled}"))
+        cluster_snapshot = await self._census.cluster_snapshot(board_id)
+        plan = plan_balance(cluster_snapshot, asked=True)
+        if cluster_snapshot.unsettled:
+            plan.skips.append(Skip("UNSETTLED", f"this plan may change, as {cluster_snapshot.unsettled}"))
         return plan
 
     async def run(self) -> None:
@@ -117,15 +117,15 @@ class Balancer:
                         await self._wake.wait()
 
     def _notice(self, keys: list[str]) -> None:
-        if any(key.startswith((entries.LIVES, entries.NODES, entries.CLUSTER)) for key in keys):
+        if any(key.startswith((entries.INCARNATIONS, entries.NODES, entries.CLUSTER)) for key in keys):
             self._damping = Damping()
             self.think_again()
 
     async def _turn(self) -> float:
         """Returns how long to wait before the next."""
-        picture = await self._census.picture()
-        duties = plan_duties(picture)
-        self._unsettled = "" if duties.steps else picture.unsettled
+        cluster_snapshot = await self._census.cluster_snapshot()
+        duties = plan_duties(cluster_snapshot)
+        self._unsettled = "" if duties.steps else cluster_snapshot.unsettled
         if duties.steps:
             try:
                 await self._carry_out(duties)
@@ -136,21 +136,21 @@ class Balancer:
             self.stuck = ""
             return _AT_ONCE_S
         self.stuck, self.no_room = "", next((skip.message for skip in duties.skips if skip.reason == "NO_ROOM"), "")
-        if picture.unsettled:
-            self._say(f"waits, as {picture.unsettled} (UNSETTLED)")
+        if cluster_snapshot.unsettled:
+            self._say(f"waits, as {cluster_snapshot.unsettled} (UNSETTLED)")
             return _RETRY_S if self._asked else self._turn_s / 5
         if self._asked:
             await self._as_asked(next(iter(self._asked.values())))
             return _AT_ONCE_S
-        await self._by_itself(picture, duties.skips)
+        await self._by_itself(cluster_snapshot, duties.skips)
         return self._turn_s
 
     async def _as_asked(self, asked: Rebalance) -> None:
         await self._sampler.refresh()
-        picture = await self._census.picture(asked.board_id)
-        if picture.unsettled:
+        cluster_snapshot = await self._census.cluster_snapshot(asked.board_id)
+        if cluster_snapshot.unsettled:
             raise Stopped
-        plan = asked.plan = plan_balance(picture, asked=True)
+        plan = asked.plan = plan_balance(cluster_snapshot, asked=True)
         if plan.steps and asked.rounds < _ROUNDS_MAX:
             asked.steps += [step.describe(self._view) for step in plan.steps[: STEPS_LISTED_MAX - len(asked.steps)]]
             try:
@@ -169,7 +169,7 @@ class Balancer:
             asked.failure = failure
             asked.done.set()
 
-    async def _by_itself(self, picture: Picture, skips: list[Skip]) -> None:
+    async def _by_itself(self, cluster_snapshot: ClusterSnapshot, skips: list[Skip]) -> None:
         view, damping, now_s = self._view, self._damping, self._context.clock.elapsed_s()
         if view.cluster and view.cluster.paused:
             skips.append(Skip("PAUSED", "an operator has paused it"))
@@ -179,7 +179,7 @@ class Balancer:
             skips.append(skip)
         else:
             await self._sampler.refresh(only_missing=True)
-            plan = plan_balance(picture, asked=False)
+            plan = plan_balance(cluster_snapshot, asked=False)
             if skip := damping.holds_back(plan, self._census.keys, now_s):
                 skips.append(skip)
             elif plan.steps:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from rankband_coordinator.balancing.cutting import CUTTABLE_KEYS
-from rankband_coordinator.balancing.plans import Picture, Piece, Shape, Weight
+from rankband_coordinator.balancing.plans import ClusterSnapshot, LadderLayout, Piece, Weight
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.histograms import Histograms
 from rankband_core.cluster.reports import ask_all
@@ -17,8 +17,8 @@ from rankband_core.cluster.status import REDIS_FILL_MAX
 from rankband_core.limits import EXACT_TOP
 from rankband_core.model.keys import SLOTS
 from rankband_core.model.names import board_of
-from rankband_core.peers.band_queries import sound
-from rankband_core.peers.messages import AskUsage, Probe, Sounding, Usage
+from rankband_core.peers.band_queries import query_bands
+from rankband_core.peers.messages import AskUsage, BandQuery, BandResult, Usage
 from rankband_core.shardmap.entries import Ladder
 
 T = TypeVar("T")
@@ -64,7 +64,7 @@ class Census:
         self._context = context
         self._view = context.view
         self._histograms = histograms
-        self._usages: dict[str, Usage] = {}  # by life
+        self._usages: dict[str, Usage] = {}  # by incarnation
         self._bands: dict[tuple[str, bytes], tuple[Meter, Meter]] = {}  # reads and writes
         self._traffic: set[tuple[str, bytes, int, int]] = set()
         self._slots = [Meter() for _ in range(SLOTS)]
@@ -88,7 +88,10 @@ class Census:
             moved, gone = sorted(traffic - self._traffic), self._traffic - traffic
             # What a node counted before it was last heard from is no rate.
             unheard = {
-                row[0] for life, usage in usages.items() if life not in self._usages for row in usage.band_traffic
+                row[0]
+                for incarnation, usage in usages.items()
+                if incarnation not in self._usages
+                for row in usage.band_traffic
             }
             async for part in _sliced(moved, _SLICE):
                 for name, start, *counts in part:
@@ -118,29 +121,38 @@ class Census:
         if ladder.loading or ladder.outlives(self._usages):
             return None
         meters = [self._bands.get((name, start)) for start in ladder.starts]
-        sizes = tuple(self._usages[band.life].ladder_keys.get(name) for band in ladder.bands)
+        sizes = tuple(self._usages[band.incarnation].ladder_keys.get(name) for band in ladder.bands)
         return self._view.ladder_revision(name), sizes, tuple(pair[1].count if pair else 0 for pair in meters)
 
-    async def picture(self, board_id: str = "") -> Picture:
+    async def cluster_snapshot(self, board_id: str = "") -> ClusterSnapshot:
         """Of the whole cluster, or of one board's ladders."""
         view = self._view
-        lives = [life for _, life in sorted(view.life_of.items()) if life.id in self._usages]
-        usages, willing = {life.id: self._usages[life.id] for life in lives}, view.willing_lives()
-        picture = Picture(
-            takers=[life.node for life in lives if life in willing],
-            leavers=[life.node for life in lives if life not in willing],
-            wholes={life.node: {} for life in lives},
-            shapes=[],
-            slots={life.node: {} for life in lives},
-            room_keys={life.node: _room_keys(usages[life.id]) for life in lives if usages[life.id].redis_bytes_max},
-            unsettled="" if len(lives) == len(view.lives) else "a node does not answer",
+        incarnations = [
+            incarnation for _, incarnation in sorted(view.incarnation_of.items()) if incarnation.id in self._usages
+        ]
+        usages, willing = (
+            {incarnation.id: self._usages[incarnation.id] for incarnation in incarnations},
+            view.willing_incarnations(),
         )
-        for slot, tenure in enumerate(view.slots):
-            usage = usages.get(tenure.life)
-            if usage is None or tenure.heir or slot not in usage.slot_values:
-                picture.unsettled = "slots are on their way to a node"
+        cluster_snapshot = ClusterSnapshot(
+            takers=[incarnation.node for incarnation in incarnations if incarnation in willing],
+            leavers=[incarnation.node for incarnation in incarnations if incarnation not in willing],
+            wholes={incarnation.node: {} for incarnation in incarnations},
+            shapes=[],
+            slots={incarnation.node: {} for incarnation in incarnations},
+            room_keys={
+                incarnation.node: _room_keys(usages[incarnation.id])
+                for incarnation in incarnations
+                if usages[incarnation.id].redis_bytes_max
+            },
+            unsettled="" if len(incarnations) == len(view.incarnations) else "a node does not answer",
+        )
+        for slot, assignment in enumerate(view.slots):
+            usage = usages.get(assignment.incarnation)
+            if usage is None or assignment.next_home or slot not in usage.slot_values:
+                cluster_snapshot.unsettled = "slots are on their way to a node"
             elif not board_id:
-                picture.slots[tenure.node][slot] = Weight(
+                cluster_snapshot.slots[assignment.node][slot] = Weight(
                     usage.slot_values[slot], self._slots[slot].per_s(self.taken_s)
                 )
         cut: list[tuple[str, Ladder]] = []
@@ -150,31 +162,31 @@ class Census:
                 if ladder is None or (board_id and board_of(name) != board_id) or view.dropped(name):
                     continue
                 if name in view.loading or ladder.outlives(usages):
-                    picture.unsettled = "bands are loading or out of reach"
+                    cluster_snapshot.unsettled = "bands are loading or out of reach"
                     continue
                 band = ladder.bands[0]
-                keys = usages[band.life].ladder_keys.get(name, 0)
+                keys = usages[band.incarnation].ladder_keys.get(name, 0)
                 if len(ladder.bands) > 1 or keys >= CUTTABLE_KEYS:
                     cut.append((name, ladder))
                 else:
-                    picture.wholes[band.node][name] = Weight(keys, sum(self.rates(name, b"")))
+                    cluster_snapshot.wholes[band.node][name] = Weight(keys, sum(self.rates(name, b"")))
         async for part in _sliced(cut, _SHAPES_AT_ONCE):
-            await self._add_shapes(picture, part)
-        return picture
+            await self._add_shapes(cluster_snapshot, part)
+        return cluster_snapshot
 
-    async def _add_shapes(self, picture: Picture, ladders: Sequence[tuple[str, Ladder]]) -> None:
-        asks = [(band, Probe(name, band.start, end)) for name, ladder in ladders for band, end in ladder.spans()]
-        answers = iter((await sound(self._context.peers, asks))[0])
+    async def _add_shapes(self, cluster_snapshot: ClusterSnapshot, ladders: Sequence[tuple[str, Ladder]]) -> None:
+        asks = [(band, BandQuery(name, band.start, end)) for name, ladder in ladders for band, end in ladder.spans()]
+        answers = iter((await query_bands(self._context.peers, asks))[0])
         for name, ladder in ladders:
             bands = [
                 Piece(band.start, end, band.node, answer.count, sum(self.rates(name, band.start)))
                 for band, end in ladder.spans()
-                if isinstance(answer := next(answers), Sounding)
+                if isinstance(answer := next(answers), BandResult)
             ]
             if len(bands) == len(ladder.bands):
-                picture.shapes.append(Shape(name, bands, ladder.pins, partial(self._cuts, name)))
+                cluster_snapshot.shapes.append(LadderLayout(name, bands, ladder.pins, partial(self._cuts, name)))
             else:
-                picture.unsettled = "bands are moving or out of reach"
+                cluster_snapshot.unsettled = "bands are moving or out of reach"
 
     def _cuts(self, name: str, start: bytes, end: bytes, shares: Sequence[float]) -> list[tuple[bytes, float]]:
         histogram, layout = self._histograms.by_ladder.get(name), self._view.layout(name)

@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from rankband_coordinator.balancing.plans import MoveKeys, Shape, Why
+from rankband_coordinator.balancing.plans import LadderLayout, MoveKeys, Why
 from rankband_coordinator.balancing.weights import GOAL, Loads, emptiest, water_level
 from rankband_core.limits import EXACT_TOP
 from rankband_core.model.keys import END
@@ -34,7 +34,7 @@ class Span(NamedTuple):
 class Ruler:
     """A ladder's marks, which are its cuts and the places where it could be cut, and the weight before each."""
 
-    def __init__(self, shape: Shape, nodes: int, keys_per_op: float) -> None:
+    def __init__(self, shape: LadderLayout, nodes: int, keys_per_op: float) -> None:
         self._name = shape.name
         self._cuts: list[bytes] = []
         self._keys: list[float] = []
@@ -137,7 +137,7 @@ class Ruler:
                     yield old.node, Span(max(old.first, new.first), min(old.stop, new.stop), new.node)
 
 
-def untidy(shape: Shape, nodes: int) -> Why | None:
+def untidy(shape: LadderLayout, nodes: int) -> Why | None:
     """What is wrong with the bands below a ladder's pins, if anything is."""
     pinned = pinned_bands(shape)
     free = shape.bands[pinned:]
@@ -146,6 +146,6 @@ def untidy(shape: Shape, nodes: int) -> Why | None:
     return Why.MERGE if len(free) > nodes + 1 else None
 
 
-def pinned_bands(shape: Shape) -> int:
+def pinned_bands(shape: LadderLayout) -> int:
     """How many of the first bands belong to pins."""
     return sum(band.start < shape.pins[-1].cut for band in shape.bands) if shape.pins else 0

@@ -20,7 +20,7 @@ class Piece(NamedTuple):
     ops_per_s: float
 
 
-class Shape(NamedTuple):
+class LadderLayout(NamedTuple):
     """A ladder that is cut, or is large enough to be."""
 
     name: str
@@ -36,13 +36,13 @@ class Weight(NamedTuple):
 
 
 @dataclass
-class Picture:
+class ClusterSnapshot:
     """The cluster at one moment. What is loading, or on a node that does not answer, is left out."""
 
     takers: list[str]  # nodes that may be given work
     leavers: list[str]  # nodes to empty
     wholes: dict[str, dict[str, Weight]]  # by node: its small ladders that have one band and no pin
-    shapes: list[Shape]  # the other ladders
+    shapes: list[LadderLayout]  # the other ladders
     slots: dict[str, dict[int, Weight]]  # by node
     room_keys: dict[str, float] = field(default_factory=dict)  # for nodes whose Redis has a limit
     unsettled: str = ""  # what was left out, if anything was

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from rankband_coordinator.balancing.plans import MoveKeys, MoveSlots, Plan, elsewhere, title
 from rankband_core.cluster.context import Context
-from rankband_core.peers.band_queries import sound
-from rankband_core.peers.messages import AskReport, Probe, Sounding
+from rankband_core.peers.band_queries import query_bands
+from rankband_core.peers.messages import AskReport, BandQuery, BandResult
 from rankband_core.shardmap.entries import LADDERS, SLOTS_KEY, Ladder, Move
 
 _LADDERS_AT_ONCE = 64
@@ -85,11 +85,11 @@ class Runner:
             steps.popleft()
         if ladder is None or not steps:
             return None
-        life = view.life_of.get(steps[0].node)
-        if self._outdated() or life is None or ladder.loading or ladder.outlives(view.lives):
+        incarnation = view.incarnation_of.get(steps[0].node)
+        if self._outdated() or incarnation is None or ladder.loading or ladder.outlives(view.incarnations):
             raise Stopped
         _, start, end = next(steps[0].left(ladder))
-        move = Move(start, end, life.id, life.node)
+        move = Move(start, end, incarnation.id, incarnation.node)
         return None if ladder.move == move else replace(ladder, move=move)
 
     async def _cancel(self, names: Iterable[str]) -> None:
@@ -101,19 +101,23 @@ class Runner:
         view, clock = self._view, self._context.clock
         deadline_s = clock.elapsed_s() + _SLOT_WAIT_S
         while True:
-            heir, tenures = view.life_of.get(step.node), list(view.slots)
-            if heir is None or self._outdated():
+            next_home, assignments = view.incarnation_of.get(step.node), list(view.slots)
+            if next_home is None or self._outdated():
                 raise Stopped
             if clock.elapsed_s() > deadline_s:
                 raise Stuck(f"slots of {step.source} have not reached {step.node} in {_SLOT_WAIT_S} s")
-            if staying := [slot for slot in slots if tenures[slot].node == step.source and not tenures[slot].heir]:
+            if staying := [
+                slot for slot in slots if assignments[slot].node == step.source and not assignments[slot].next_home
+            ]:
                 for slot in staying:
-                    tenures[slot] = replace(tenures[slot], heir=heir.id)
-                await view.swap({SLOTS_KEY: tenures})
+                    assignments[slot] = replace(assignments[slot], next_home=next_home.id)
+                await view.swap({SLOTS_KEY: assignments})
                 continue
-            if not any(tenures[slot].heir for slot in slots):
-                report = await self._context.peers.attempt(heir.id, AskReport())
-                if report and all(slot in report.serving for slot in slots if tenures[slot].life == heir.id):
+            if not any(assignments[slot].next_home for slot in slots):
+                report = await self._context.peers.attempt(next_home.id, AskReport())
+                if report and all(
+                    slot in report.serving for slot in slots if assignments[slot].incarnation == next_home.id
+                ):
                     return
             await asyncio.sleep(_SLOT_POLL_S)
 
@@ -124,13 +128,13 @@ async def keys_left(context: Context, ranges: Iterable[tuple[str, bytes, bytes, 
     for _ in range(_ATTEMPTS_MAX):
         revision = view.revision
         asks = [
-            (band, Probe(name, first, stop))
+            (band, BandQuery(name, first, stop))
             for name, start, end, node in ranges
             if (ladder := view.ladders.get(name))
             for band, first, stop in elsewhere(ladder, start, end, node)
         ]
-        answers, _ = await sound(context.peers, asks)
-        counts = [answer.count for answer in answers if isinstance(answer, Sounding)]
+        answers, _ = await query_bands(context.peers, asks)
+        counts = [answer.count for answer in answers if isinstance(answer, BandResult)]
         if len(counts) == len(answers):
             break
         await view.changed(revision, _POLL_S)

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from rankband_coordinator import assignment
 from rankband_coordinator.periods.copying import Copier
 from rankband_core.cluster import catalog, topics
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.cluster.final_standings.finals import FINALS_SHELF, shelf_owner
 from rankband_core.cluster.reports import ask_all
 from rankband_core.model.formats import LADDERS_SHELF
@@ -62,9 +62,9 @@ class Closing:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             # Apart, so that a long copy keeps no other period open.
-            tasks.create_task(persist(self._mark, "mark periods as closing"))
-            tasks.create_task(persist(self._close, "store final standings"))
-            tasks.create_task(persist(self._expire, "drop old standings"))
+            tasks.create_task(retry_forever(self._mark, "mark periods as closing"))
+            tasks.create_task(retry_forever(self._close, "store final standings"))
+            tasks.create_task(retry_forever(self._expire, "drop old standings"))
 
     async def _mark(self) -> None:
         while True:

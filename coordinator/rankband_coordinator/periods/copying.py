@@ -17,9 +17,9 @@ from rankband_core.cluster.final_standings.finals import SHELF_ROWS, FinalsWrite
 from rankband_core.errors import Unreachable
 from rankband_core.model.keys import END, slot_of
 from rankband_core.model.names import board_of, period_of
-from rankband_core.peers.band_queries import sound, together
-from rankband_core.peers.messages import Lookup, Probe, Sounding
-from rankband_core.shardmap.entries import Edition, Ladder
+from rankband_core.peers.band_queries import query_bands, together
+from rankband_core.peers.messages import BandQuery, BandResult, Lookup
+from rankband_core.shardmap.entries import Ladder, StandingsVersion
 
 log = logging.getLogger(__name__)
 # Each round holds up whatever shares this process for a few tens of milliseconds.
@@ -43,7 +43,7 @@ class Copier:
         self._view = context.view
         self._spoilt: set[str] = set()
 
-    async def copy(self, periods: Sequence[str]) -> dict[str, Edition]:
+    async def copy(self, periods: Sequence[str]) -> dict[str, StandingsVersion]:
         """Writes a new edition of each period that is sound. Nothing reads one until the map names it."""
         view = self._view
         counts = await self._count([name for period in periods for name in view.ladders_of.get(period, ())])
@@ -51,7 +51,7 @@ class Copier:
         for name, count in counts.items():
             sizes[period_of(name)].append(count)
         editions = {
-            period: Edition(self._context.new_id(), 1 + sum(rows) // SHELF_ROWS, len(rows))
+            period: StandingsVersion(self._context.new_id(), 1 + sum(rows) // SHELF_ROWS, len(rows))
             for period, rows in sizes.items()
         }
         waiting, jobs = deque(counts), list[_Job]()
@@ -79,11 +79,15 @@ class Copier:
         while waiting:
             some = {name: self._ladder(name) for name in [waiting.popleft() for _ in range(min(len(waiting), 512))]}
             asks = [
-                (band, Probe(name, band.start, end)) for name, ladder in some.items() for band, end in ladder.spans()
+                (band, BandQuery(name, band.start, end))
+                for name, ladder in some.items()
+                for band, end in ladder.spans()
             ]
-            answers = iter((await sound(self._context.peers, asks))[0])
+            answers = iter((await query_bands(self._context.peers, asks))[0])
             for name, ladder in some.items():
-                found = [answer.count for answer in islice(answers, len(ladder.bands)) if isinstance(answer, Sounding)]
+                found = [
+                    answer.count for answer in islice(answers, len(ladder.bands)) if isinstance(answer, BandResult)
+                ]
                 if len(found) == len(ladder.bands):
                     counts[name] = sum(found)
                 else:
@@ -98,14 +102,14 @@ class Copier:
             ladder = self._ladder(job.name)
             band, end = ladder.bands[index := ladder.index(job.cursor)], ladder.ends[index]
             asks.append(
-                (band, Probe(job.name, band.start, end, scans=[(job.cursor, min(job.writer.left, _ROUND_ROWS))]))
+                (band, BandQuery(job.name, band.start, end, scans=[(job.cursor, min(job.writer.left, _ROUND_ROWS))]))
             )
-        answers, _ = await sound(self._context.peers, asks)
+        answers, _ = await query_bands(self._context.peers, asks)
         read = []
-        for job, (_, probe), answer in zip(jobs, asks, answers, strict=True):
-            if isinstance(answer, Sounding):
-                [keys], [(_, wanted)] = answer.scans, probe.scans
-                job.cursor = keys[-1] + b"\0" if len(keys) == wanted else probe.end
+        for job, (_, band_query), answer in zip(jobs, asks, answers, strict=True):
+            if isinstance(answer, BandResult):
+                [keys], [(_, wanted)] = answer.scans, band_query.scans
+                job.cursor = keys[-1] + b"\0" if len(keys) == wanted else band_query.end
                 read.append((job, keys))
         if len(read) < len(jobs):
             await asyncio.sleep(_RETRY_S)
@@ -129,8 +133,10 @@ class Copier:
         while left:
             by_home: defaultdict[str, list[tuple[str, bytes]]] = defaultdict(list)
             for ask in left:
-                by_home[self._view.slots[slot_of(ask[1])].life].append(ask)
-            replies = await together(self._context.peers.attempt(life, Lookup(some)) for life, some in by_home.items())
+                by_home[self._view.slots[slot_of(ask[1])].incarnation].append(ask)
+            replies = await together(
+                self._context.peers.attempt(incarnation, Lookup(some)) for incarnation, some in by_home.items()
+            )
             for some, reply in zip(by_home.values(), replies, strict=True):
                 found = zip(some, reply.values if reply else (), strict=False)
                 records.update((ask, record) for ask, record in found if record is not None)

@@ -28,7 +28,7 @@ class _Cuts(Struct):
     ladder: Ladder
 
 
-class Foresight:
+class PeriodPrecreation:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._view = context.view
@@ -47,7 +47,7 @@ class Foresight:
                 if period.end_us - now_us <= _LEAD_US and successor not in view.ladders:
                     coming[successor] = ladder
         self._early = early
-        if coming and view.lives and len(view.ladders) + len(coming) <= limits.LADDERS_MAX:
+        if coming and view.incarnations and len(view.ladders) + len(coming) <= limits.LADDERS_MAX:
             await catalog.add_ladders(self._context, {name: self._placed(ladder) for name, ladder in coming.items()})
 
     def _cut_ladders(self, now_us: int) -> Iterator[tuple[str, Period, str]]:
@@ -76,8 +76,11 @@ class Foresight:
         return ladder
 
     def _placed(self, ladder: Ladder) -> Ladder:
-        lives = self._view.willing_lives()
-        by_node = {life.node: life for life in lives}
-        homes = [by_node.get(band.node) or lives[n % len(lives)] for n, band in enumerate(ladder.bands)]
-        bands = (Band(band.start, life.id, life.node) for band, life in zip(ladder.bands, homes, strict=True))
+        incarnations = self._view.willing_incarnations()
+        by_node = {incarnation.node: incarnation for incarnation in incarnations}
+        homes = [by_node.get(band.node) or incarnations[n % len(incarnations)] for n, band in enumerate(ladder.bands)]
+        bands = (
+            Band(band.start, incarnation.id, incarnation.node)
+            for band, incarnation in zip(ladder.bands, homes, strict=True)
+        )
         return Ladder(()).rebanded(bands)

@@ -12,8 +12,8 @@ from rankband_core.cluster import catalog
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Target, Targets
 from rankband_core.errors import Failure, Reason
-from rankband_core.peers.band_queries import Gap, sound
-from rankband_core.peers.messages import Probe, Sounding
+from rankband_core.peers.band_queries import Gap, query_bands
+from rankband_core.peers.messages import BandQuery, BandResult
 from rankband_core.shardmap.entries import LADDERS, Pin
 
 _ATTEMPTS_MAX = 20
@@ -38,10 +38,10 @@ class BandCalls:
             if ladder is None:
                 return reply
             asks = [
-                (band, Probe(target.name, band.start, end, scans=[(band.start, 1), (end, -1)]))
+                (band, BandQuery(target.name, band.start, end, scans=[(band.start, 1), (end, -1)]))
                 for band, end in ladder.spans()
             ]
-            answers, _ = await sound(self._context.peers, asks)
+            answers, _ = await query_bands(self._context.peers, asks)
             if Gap.MOVED not in answers:
                 break
             await view.changed(revision, _RETRY_S)
@@ -53,7 +53,7 @@ class BandCalls:
                 listed.pinned_to = pin.node
             if ladder.move and band.start <= ladder.move.start < end:
                 listed.moving_to = ladder.move.node
-            if isinstance(answer, Sounding):
+            if isinstance(answer, BandResult):
                 listed.count = answer.count
                 if answer.count:
                     listed.best_score, listed.worst_score = (target.layout.score(keys[0]) for keys in answer.scans)
@@ -62,7 +62,7 @@ class BandCalls:
     async def split(self, request: api.SplitRequest) -> api.SplitResponse:
         view, target = self._view, await self._targets.find(request.ladder)
         node = known_node(view, request.node)
-        if node not in [life.node for life in view.willing_lives()]:
+        if node not in [incarnation.node for incarnation in view.willing_incarnations()]:
             raise Failure(Reason.NOT_POSSIBLE, f"node: {node} is down or draining; choose another")
         await self._enter(target)
         pin = Pin(target.layout.cut_before_score(request.score), node)

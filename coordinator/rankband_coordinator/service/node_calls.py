@@ -15,7 +15,7 @@ from rankband_core.cluster.status import cluster_status
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.keys import SLOTS
 from rankband_core.model.names import NAME, NAME_RULE
-from rankband_core.shardmap.entries import CLUSTER, LIVES, NODES, NodeEntry
+from rankband_core.shardmap.entries import CLUSTER, INCARNATIONS, NODES, NodeEntry
 from rankband_core.shardmap.view import ShardMap
 
 _FOLLOW_S = 1.0
@@ -34,7 +34,7 @@ async def follow(work: Awaitable[object]) -> None:
 def known_node(view: ShardMap, name: str) -> str:
     if not NAME.fullmatch(name):
         raise invalid("node", NAME_RULE)
-    if name not in view.nodes and name not in view.life_of:
+    if name not in view.nodes and name not in view.incarnation_of:
         raise Failure(Reason.NODE_NOT_FOUND, f"node: there is none named {name}")
     return name
 
@@ -50,8 +50,12 @@ class NodeCalls:
 
     async def drain(self, request: api.DrainRequest) -> api.DrainResponse:
         view, name = self._view, known_node(self._view, request.node)
-        others = [life for life in view.life_of.values() if life.node != name and not life.leaving]
-        if all(view.nodes.get(life.node, NodeEntry()).draining for life in others):
+        others = [
+            incarnation
+            for incarnation in view.incarnation_of.values()
+            if incarnation.node != name and not incarnation.leaving
+        ]
+        if all(view.nodes.get(incarnation.node, NodeEntry()).draining for incarnation in others):
             raise Failure(Reason.NOT_POSSIBLE, f"node: no other is up to take the share of {name}; add or undrain one")
         await self._set_draining(name, True)
         self._balancer.wake()
@@ -69,13 +73,13 @@ class NodeCalls:
 
     async def forget_node(self, request: api.ForgetNodeRequest) -> api.ForgetNodeResponse:
         view, name = self._view, known_node(self._view, request.node)
-        while name in view.nodes or name in view.life_of:
-            if name in view.life_of:
+        while name in view.nodes or name in view.incarnation_of:
+            if name in view.incarnation_of:
                 raise Failure(Reason.NOT_POSSIBLE, f"node: {name} is up; drain it and stop it first")
             for ladder in [key for key, ladder in view.ladders.items() if any(p.node == name for p in ladder.pins)]:
                 await pins.edit(self._context, ladder, lambda old: [pin for pin in old if pin.node != name])
-            if name not in view.life_of:
-                await view.swap({NODES + name: None}, also=[LIVES + name])
+            if name not in view.incarnation_of:
+                await view.swap({NODES + name: None}, also=[INCARNATIONS + name])
         return api.ForgetNodeResponse()
 
     async def forget_topic(self, request: api.ForgetTopicRequest) -> api.ForgetTopicResponse:

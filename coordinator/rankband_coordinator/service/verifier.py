@@ -20,8 +20,8 @@ from rankband_core.cluster.targets import target_named
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.keys import END, SLOTS, slot_of
 from rankband_core.model.names import board_of, is_ladder
-from rankband_core.peers.band_queries import sound
-from rankband_core.peers.messages import AskReport, Audit, AuditKeys, AuditSlots, Fault, Probe, Sounding
+from rankband_core.peers.band_queries import query_bands
+from rankband_core.peers.messages import AskReport, Audit, AuditKeys, AuditSlots, BandQuery, BandResult, Fault
 from rankband_core.shardmap.entries import LADDERS
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class _Check:
 
     async def _run(self) -> None:
         view, reply = self._view, self.reply
-        lives = view.lives
+        incarnations = view.incarnations
         reply.keys_total = sum(report.keys for report in (await ask_all(self._context, AskReport())).values())
         unchecked = ""
         try:
@@ -98,13 +98,15 @@ class _Check:
             await self._check_bands()
         except _OutOfReach as error:
             unchecked = str(error)
-        for life in lives.values():
-            if life.id not in view.lives and not life.leaving:
+        for incarnation in incarnations.values():
+            if incarnation.id not in view.incarnations and not incarnation.leaving:
                 message = (
-                    "it ended its life during the check, as a node does when its Redis has lost or gained keys; "
+                    "it ended its incarnation during the check, as a node does when its Redis has lost or gained keys; "
                     "its log has the cause, and its bands are filled again from the records"
                 )
-                reply.findings.add(kind=api.FINDING_KIND_LIFE_ENDED, node=life.node, message=message, repaired=True)
+                reply.findings.add(
+                    kind=api.FINDING_KIND_LIFE_ENDED, node=incarnation.node, message=message, repaired=True
+                )
         repaired = self._repair and await self._refill()
         if unchecked:
             reply.findings.add(kind=api.FINDING_KIND_UNCHECKED, message=f"{unchecked}, so the check stopped there")
@@ -118,9 +120,9 @@ class _Check:
 
         async def check_some() -> bool:
             nonlocal left
-            life = view.slots[left[0]].life
-            slots = [slot for slot in left if view.slots[slot].life == life][:_SLOTS_AT_ONCE]
-            checked = await self._audit(life, AuditSlots(slots))
+            incarnation = view.slots[left[0]].incarnation
+            slots = [slot for slot in left if view.slots[slot].incarnation == incarnation][:_SLOTS_AT_ONCE]
+            checked = await self._audit(incarnation, AuditSlots(slots))
             left = [slot for slot in left if slot not in checked]
             self.reply.slots_checked = SLOTS - len(left)
             return bool(checked)
@@ -153,12 +155,12 @@ class _Check:
                 continue
             index = ladder.index(start)
             # From `start`, not from the band's own, so that a move of the part that was read does not matter.
-            asks.append((ladder.bands[index], Probe(name, start, ladder.ends[index], scans=[(start, limit)])))
-        for (_, probe), answer in zip(asks, (await sound(self._context.peers, asks))[0], strict=True):
-            if isinstance(answer, Sounding):
-                name, [found] = probe.ladder, answer.scans
+            asks.append((ladder.bands[index], BandQuery(name, start, ladder.ends[index], scans=[(start, limit)])))
+        for (_, band_query), answer in zip(asks, (await query_bands(self._context.peers, asks))[0], strict=True):
+            if isinstance(answer, BandResult):
+                name, [found] = band_query.ladder, answer.scans
                 keys += [(name, key) for key in found]
-                starts[name] = max(probe.start, *found) + b"\0" if len(found) == limit else probe.end
+                starts[name] = max(band_query.start, *found) + b"\0" if len(found) == limit else band_query.end
                 if starts[name] >= END:
                     del starts[name]
         return starts != before
@@ -172,21 +174,21 @@ class _Check:
                 by_slot[slot_of(layout.player(key))].append((name, key))
 
         async def check() -> bool:
-            by_life: defaultdict[str, dict[int, list[tuple[str, bytes]]]] = defaultdict(dict)
+            by_incarnation: defaultdict[str, dict[int, list[tuple[str, bytes]]]] = defaultdict(dict)
             for slot, own in by_slot.items():
-                by_life[view.slots[slot].life][slot] = own
-            for life, own_keys in by_life.items():
-                for slot in await self._audit(life, AuditKeys(own_keys)):
+                by_incarnation[view.slots[slot].incarnation][slot] = own
+            for incarnation, own_keys in by_incarnation.items():
+                for slot in await self._audit(incarnation, AuditKeys(own_keys)):
                     del by_slot[slot]
             return not by_slot
 
         await self._patiently(check, "some players' homes stayed out of reach")
         self.reply.keys_checked += len(keys)
 
-    async def _audit(self, life: str, call: AuditSlots | AuditKeys) -> list[int]:
+    async def _audit(self, incarnation: str, call: AuditSlots | AuditKeys) -> list[int]:
         """Notes what a home finds. Returns the slots that it has checked."""
-        home = self._view.lives.get(life)
-        audit: Audit | None = await self._context.peers.attempt(life, call, _AUDIT_TIMEOUT_S)
+        home = self._view.incarnations.get(incarnation)
+        audit: Audit | None = await self._context.peers.attempt(incarnation, call, _AUDIT_TIMEOUT_S)
         if home is None or audit is None:
             return []
         self.reply.truncated |= audit.truncated

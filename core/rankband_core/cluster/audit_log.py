@@ -1,7 +1,7 @@
 """Records what admins do that is in no player's history. It names no player, so erasure has nothing to cut.
 
 An action is written before it is tried and again when it is done, so a crash can hide none. That is done at the
-front door, as only it knows the caller.
+entry point, as only it knows the caller.
 """
 
 import asyncio

@@ -62,7 +62,7 @@ def of_era(version: BoardVersion, era: int) -> BoardVersion:
 
 
 async def settle_era(context: Context, era: int) -> None:
-    """Stores the map that a founding has built, before it is used.
+    """Stores the map that a bootstrap has built, before it is used.
 
     A write that failed in an earlier era may be on one replica, where one restore sees it and the next does not.
     So what was seen is written again, and then a version with no id voids every board that was not.
@@ -101,10 +101,13 @@ def latest_of(versions: Iterable[BoardVersion]) -> list[BoardVersion]:
 
 async def create_ladders(context: Context, names: Iterable[str]) -> None:
     """Tries to give each ladder an entry, whole on one node. The caller looks at the map to see which have one."""
-    lives = context.view.willing_lives()
-    if lives:
-        homes = {name: lives[crc32(name.encode()) % len(lives)] for name in names}
-        await add_ladders(context, {name: Ladder((Band(b"", life.id, life.node),)) for name, life in homes.items()})
+    incarnations = context.view.willing_incarnations()
+    if incarnations:
+        homes = {name: incarnations[crc32(name.encode()) % len(incarnations)] for name in names}
+        await add_ladders(
+            context,
+            {name: Ladder((Band(b"", incarnation.id, incarnation.node),)) for name, incarnation in homes.items()},
+        )
 
 
 async def add_ladders(context: Context, ladders: dict[str, Ladder]) -> None:

@@ -41,7 +41,7 @@ class Context:
         return f"{self.clock.random_bits(4 * digits):0{digits}x}"
 
 
-async def persist(attempt: Callable[[], Awaitable[T]], what: str) -> T:
+async def retry_forever(attempt: Callable[[], Awaitable[T]], what: str) -> T:
     """Repeats something that is safe to repeat until its outcome is known."""
     pause_s = _BACKOFF_FIRST_S
     while True:

@@ -11,7 +11,9 @@ _TIMEOUT_S = 2.0
 
 
 async def ask_all(context: Context, call: Call[R]) -> dict[str, R]:
-    """The replies of those lives that gave one."""
-    lives = list(context.view.lives)
-    replies = await asyncio.gather(*(context.peers.attempt(life, call, _TIMEOUT_S) for life in lives))
-    return {life: reply for life, reply in zip(lives, replies, strict=True) if reply is not None}
+    """The replies of those incarnations that gave one."""
+    incarnations = list(context.view.incarnations)
+    replies = await asyncio.gather(
+        *(context.peers.attempt(incarnation, call, _TIMEOUT_S) for incarnation in incarnations)
+    )
+    return {incarnation: reply for incarnation, reply in zip(incarnations, replies, strict=True) if reply is not None}

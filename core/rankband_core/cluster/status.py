@@ -38,18 +38,26 @@ def status_of(view: ShardMap, reports: Mapping[str, Report], usages: Mapping[str
         loading_keys=sum(usage.loading_keys for usage in usages.values()),
         loading_keys_total=sum(usage.loading_records for usage in usages.values()),
     )
-    bands = Counter([band.life for ladder in view.ladders.values() for band in ladder.bands])
-    loading = Counter([band.life for ladder in view.loading.values() for band in ladder.bands if band.loading])
-    for name in sorted({*view.nodes, *view.life_of}):
+    bands = Counter([band.incarnation for ladder in view.ladders.values() for band in ladder.bands])
+    loading = Counter([band.incarnation for ladder in view.loading.values() for band in ladder.bands if band.loading])
+    for name in sorted({*view.nodes, *view.incarnation_of}):
         node = status.nodes.add(id=name, state=api.NODE_STATE_DOWN)
-        if life := view.life_of.get(name):
-            node.address, node.bands, node.bands_loading = life.address, bands[life.id], loading[life.id]
-            epochs = {slot: tenure.epoch for slot, tenure in enumerate(view.slots) if tenure.life == life.id}
+        if incarnation := view.incarnation_of.get(name):
+            node.address, node.bands, node.bands_loading = (
+                incarnation.address,
+                bands[incarnation.id],
+                loading[incarnation.id],
+            )
+            epochs = {
+                slot: assignment.epoch
+                for slot, assignment in enumerate(view.slots)
+                if assignment.incarnation == incarnation.id
+            }
             node.slots, node.state = len(epochs), api.NODE_STATE_UNREACHABLE
-            if (report := reports.get(life.id)) and (usage := usages.get(life.id)):
+            if (report := reports.get(incarnation.id)) and (usage := usages.get(incarnation.id)):
                 node.slots_serving = len(epochs.items() & report.serving.items())
-                _describe(node, report, usage, life.leaving or view.nodes.get(name, NodeEntry()).draining)
-    homeless = sum(count for life, count in bands.items() if life not in view.lives)
+                _describe(node, report, usage, incarnation.leaving or view.nodes.get(name, NodeEntry()).draining)
+    homeless = sum(count for incarnation, count in bands.items() if incarnation not in view.incarnations)
     status.problems.extend(_problems(status, homeless) if view.founded else ["the cluster is not founded yet"])
     status.warnings.extend(_warnings(status))
     status.serving = not status.problems

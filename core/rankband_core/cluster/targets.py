@@ -60,11 +60,11 @@ class Targets:
     async def find(self, ladder: pb.Ladder) -> Target:
         return self.choose(await self.board(ladder.board), ladder)
 
-    async def find_each(self, ladders: Sequence[pb.Ladder], hurried: bool) -> list[Target | Failure]:
+    async def find_each(self, ladders: Sequence[pb.Ladder], no_wait: bool) -> list[Target | Failure]:
         """In a hurry, it knows only the boards that this process has heard of."""
         spellings = [ladder.SerializeToString() for ladder in ladders]
         different = dict(zip(spellings, ladders, strict=True))
-        if not hurried:
+        if not no_wait:
             await self.learn_of({ladder.board for ladder in different.values()})
         found: dict[bytes, Target | Failure] = {}
         for spelling, ladder in different.items():

@@ -93,23 +93,23 @@ class Timekeeper:
                         await self._wake.wait()
 
     def _notice(self, keys: list[str]) -> None:
-        if any(key.startswith((entries.LIVES, entries.LEADER, entries.CLUSTER)) for key in keys):
+        if any(key.startswith((entries.INCARNATIONS, entries.LEADER, entries.CLUSTER)) for key in keys):
             self._wake.set()
 
     async def compare(self) -> None:
         clock, view = self._clock, self._context.view
-        lives = [*view.lives, *([view.leader.id] if view.leader else [])]
-        answers = await asyncio.gather(*map(self._ask, lives))
+        incarnations = [*view.incarnations, *([view.leader.id] if view.leader else [])]
+        answers = await asyncio.gather(*map(self._ask, incarnations))
         now_s = self._asked_at_s = clock.elapsed_s()
         clock.heard = {process: one for process, one in clock.heard.items() if now_s - one[1] < _HEARD_FOR_S}
         # The leader's answer to itself would confirm nothing.
         own = clock.reading()
         clock.answers = {
-            life: one
-            for life, one in zip(lives, answers, strict=True)
-            if one and (life in view.lives or one[0].process != own.process)
+            incarnation: one
+            for incarnation, one in zip(incarnations, answers, strict=True)
+            if one and (incarnation in view.incarnations or one[0].process != own.process)
         }
-        if len(clock.answers) < len(view.lives):
+        if len(clock.answers) < len(view.incarnations):
             self._asked_at_s -= _ASK_EVERY_S - 2 * _TURN_S
         self._settle(own, now_s)
 
@@ -118,7 +118,7 @@ class Timekeeper:
         theirs_us = majority([0, *(ahead_us for _, ahead_us in others)])
         walls_us = majority([own.wall_ahead_us, *(ahead_us + one.wall_ahead_us for one, ahead_us in others)])
         # Unless every node has answered, it cannot tell whether its wall clock is one of a few.
-        heard_all = len(clock.answers) >= len(self._context.view.lives) > 0
+        heard_all = len(clock.answers) >= len(self._context.view.incarnations) > 0
         shared = heard_all and walls_us is not None and abs(walls_us - own.wall_ahead_us) <= TOLERANCE_US
         if own.wall_ahead_us and shared and now_s - self._stepped_at_s >= BELIEVED_AFTER_S:
             log.warning("the wall clock has stayed %s, so it is followed from now on", _off(own.wall_ahead_us))
@@ -129,9 +129,9 @@ class Timekeeper:
             log.warning("this process's time was %s, so it takes that of the others", _off(-theirs_us))
             clock.jump(theirs_us)
 
-    async def _ask(self, life: str) -> tuple[Reading, int] | None:
+    async def _ask(self, incarnation: str) -> tuple[Reading, int] | None:
         clock, began_s = self._clock, self._clock.elapsed_s()
-        reading = await self._context.peers.attempt(life, AskTime(clock.reading()), _ANSWER_S)
+        reading = await self._context.peers.attempt(incarnation, AskTime(clock.reading()), _ANSWER_S)
         # The timeout does not count a pause of this process.
         if reading is None or clock.elapsed_s() - began_s > 2 * _ANSWER_S:
             return None

@@ -29,7 +29,7 @@ _HEAD_BYTES = 9
 # A mark: see `Change`. A digest of zeros is not known.
 ID_HASH_BYTES, MARK_BYTES = 9, 13
 
-# Shelves. Each founding of a cluster on a store adds an era; the claim names the cluster that uses the store now,
+# Shelves. Each bootstrap of a cluster on a store adds an era; the claim names the cluster that uses the store now,
 # and is the one thing that a backup leaves out.
 ERAS_SHELF = "eras"
 CLAIM_SHELF = "claim"
@@ -67,7 +67,7 @@ class Action(IntEnum):
 
 
 class Evidence(Struct, array_like=True, gc=False):
-    """Comes with each write that a home's referee must see: one that may be held, or a moderator's."""
+    """Comes with each write that a home's moderation must see: one that may be held, or a moderator's."""
 
     now_us: int  # by the router's clock
     sent_us: int | None = None  # when it arrived, or was published; None for a bulk load

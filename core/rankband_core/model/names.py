@@ -102,7 +102,7 @@ def ladder_parts(ladder: str) -> tuple[str, str, str]:
 
 
 def pointer(journal: str, position: int) -> bytes:
-    """Names a journal entry. A journal has its life's id, which is 16 hexadecimal digits."""
+    """Names a journal entry. A journal has its incarnation's id, which is 16 hexadecimal digits."""
     return bytes.fromhex(journal) + position.to_bytes(5)
 
 

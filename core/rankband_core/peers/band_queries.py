@@ -9,7 +9,7 @@ from itertools import accumulate, islice
 from typing import TypeVar
 
 from rankband_core.peers.client import Peers
-from rankband_core.peers.messages import Probe, Sounding, Survey
+from rankband_core.peers.messages import BandQuery, BandResult, QueryBands
 from rankband_core.shardmap.entries import Band, Ladder
 
 T = TypeVar("T")
@@ -40,25 +40,26 @@ async def in_groups(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> As
             yield result
 
 
-async def sound(peers: Peers, asks: Sequence[tuple[Band, Probe]]) -> tuple[list[Sounding | Gap], bool]:
+async def query_bands(peers: Peers, asks: Sequence[tuple[Band, BandQuery]]) -> tuple[list[BandResult | Gap], bool]:
     """Each band's answer, and whether any may be stale."""
-    by_life: defaultdict[str, list[int]] = defaultdict(list)
+    by_incarnation: defaultdict[str, list[int]] = defaultdict(list)
     for index, (band, _) in enumerate(asks):
         if not band.loading:
-            by_life[band.life].append(index)
+            by_incarnation[band.incarnation].append(index)
     replies = await together(
-        peers.attempt(life, Survey([asks[index][1] for index in indexes])) for life, indexes in by_life.items()
+        peers.attempt(incarnation, QueryBands([asks[index][1] for index in indexes]))
+        for incarnation, indexes in by_incarnation.items()
     )
-    answers: list[Sounding | Gap] = [Gap.DOWN] * len(asks)
-    for indexes, reply in zip(by_life.values(), replies, strict=True):
+    answers: list[BandResult | Gap] = [Gap.DOWN] * len(asks)
+    for indexes, reply in zip(by_incarnation.values(), replies, strict=True):
         for index, answer in zip(indexes, reply.answers if reply else (), strict=False):
             answers[index] = answer or Gap.MOVED
     return answers, any(reply and reply.stale for reply in replies)
 
 
 async def count_bands(peers: Peers, name: str, ladder: Ladder) -> list[int] | Gap:
-    answers, _ = await sound(peers, [(band, Probe(name, band.start, end)) for band, end in ladder.spans()])
-    counts = [answer.count for answer in answers if isinstance(answer, Sounding)]
+    answers, _ = await query_bands(peers, [(band, BandQuery(name, band.start, end)) for band, end in ladder.spans()])
+    counts = [answer.count for answer in answers if isinstance(answer, BandResult)]
     return counts if len(counts) == len(answers) else Gap.DOWN if Gap.DOWN in answers else Gap.MOVED
 
 
@@ -67,13 +68,18 @@ async def keys_at(peers: Peers, name: str, ladder: Ladder, counts: list[int], of
     above = [0, *accumulate(counts)][:-1]
     edges = [*(bisect_left(offsets, count) for count in above), len(offsets)]
     asks = [
-        (band, Probe(name, band.start, end, offsets=[offset - above[n] for offset in offsets[edges[n] : edges[n + 1]]]))
+        (
+            band,
+            BandQuery(
+                name, band.start, end, offsets=[offset - above[n] for offset in offsets[edges[n] : edges[n + 1]]]
+            ),
+        )
         for n, (band, end) in enumerate(ladder.spans())
         if edges[n] < edges[n + 1]
     ]
     keys = []
-    for (_, probe), answer in zip(asks, (await sound(peers, asks))[0], strict=True):
+    for (_, band_query), answer in zip(asks, (await query_bands(peers, asks))[0], strict=True):
         if isinstance(answer, Gap):
             return answer
-        keys += [key or probe.end for key in answer.offsets]
+        keys += [key or band_query.end for key in answer.offsets]
     return keys

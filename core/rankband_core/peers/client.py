@@ -9,7 +9,7 @@ from rankband_core.cutoff import Cutoff
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.peers.messages import Call, Envelope
 from rankband_core.shardmap import entries
-from rankband_core.shardmap.entries import Life
+from rankband_core.shardmap.entries import Incarnation
 from rankband_core.shardmap.view import ShardMap
 
 R = TypeVar("R")
@@ -45,38 +45,44 @@ class Peers:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Within this, a call to a life that ends fails then, rather than at its timeout."""
+        """Within this, a call to an incarnation that ends fails then, rather than at its timeout."""
         with self._view.listening(self._abandon_ended):
             yield
 
-    async def call(self, life_id: str, call: Call[R], timeout_s: float = CALL_TIMEOUT_S) -> R:
+    async def call(self, incarnation_id: str, call: Call[R], timeout_s: float = CALL_TIMEOUT_S) -> R:
         """Calls a node or the leading coordinator. Raises as `Transport.send` does."""
-        life = self._find(life_id)
-        if life is None:
+        incarnation = self._find(incarnation_id)
+        if incarnation is None:
             raise Refused("its node is down")
-        envelope = Envelope(self._view.cluster_id, self._view.revision, life_id, call)
-        sending = self.transport.send(life.address, envelope)
-        return cast(R, await self._cutoffs[life_id].wait(sending, timeout_s, f"{life.node} did not answer"))
+        envelope = Envelope(self._view.cluster_id, self._view.revision, incarnation_id, call)
+        sending = self.transport.send(incarnation.address, envelope)
+        return cast(
+            R, await self._cutoffs[incarnation_id].wait(sending, timeout_s, f"{incarnation.node} did not answer")
+        )
 
-    async def attempt(self, life_id: str, call: Call[R], timeout_s: float = CALL_TIMEOUT_S) -> R | None:
+    async def attempt(self, incarnation_id: str, call: Call[R], timeout_s: float = CALL_TIMEOUT_S) -> R | None:
         """For a call that is safe to repeat: None if it got no answer."""
         try:
-            return await self.call(life_id, call, timeout_s)
+            return await self.call(incarnation_id, call, timeout_s)
         except (Refused, Unreachable):
             return None
 
-    def _find(self, life_id: str) -> Life | None:
+    def _find(self, incarnation_id: str) -> Incarnation | None:
         leader = self._view.leader
-        return self._view.lives.get(life_id) or (leader if leader and leader.id == life_id else None)
+        return self._view.incarnations.get(incarnation_id) or (
+            leader if leader and leader.id == incarnation_id else None
+        )
 
     def _abandon_ended(self, keys: list[str]) -> None:
-        if any(key.startswith((entries.LIVES, entries.LEADER)) for key in keys):
-            for life_id in [life_id for life_id in self._cutoffs if self._find(life_id) is None]:
-                self._cutoffs.pop(life_id).cut()
+        if any(key.startswith((entries.INCARNATIONS, entries.LEADER)) for key in keys):
+            for incarnation_id in [
+                incarnation_id for incarnation_id in self._cutoffs if self._find(incarnation_id) is None
+            ]:
+                self._cutoffs.pop(incarnation_id).cut()
 
 
 async def admit(view: ShardMap, envelope: Envelope) -> None:
-    """What every receiver does first. Afterwards it must still check that it is the life that was meant."""
+    """What every receiver does first. Afterwards it must still check that it is the incarnation that was meant."""
     if envelope.cluster != view.cluster_id:
         raise Refused("the sender belongs to another cluster")
     try:

@@ -20,7 +20,7 @@ class Call(Struct, Generic[R], tag=True, array_like=True):
 class Envelope(Struct):
     cluster: str
     revision: int  # of the sender's map: the receiver catches up to it before it acts
-    life: str  # the receiver that is meant
+    incarnation: str  # the receiver that is meant
     call: Call[Any]
 
 
@@ -254,7 +254,7 @@ class Copy(Call[None]):
 # Router or coordinator to band.
 
 
-class Probe(Struct, array_like=True, gc=False):
+class BandQuery(Struct, array_like=True, gc=False):
     """Questions about a range of keys, all answered as of one instant."""
 
     ladder: str
@@ -268,20 +268,20 @@ class Probe(Struct, array_like=True, gc=False):
     checked: bool = True  # Redis is asked even for a count alone, so that a loss of its keys is noticed
 
 
-class Sounding(Struct, array_like=True, gc=False):
+class BandResult(Struct, array_like=True, gc=False):
     count: int
     places: list[int]
     scans: list[list[bytes]]
     offsets: list[bytes]
 
 
-class Soundings(Struct, array_like=True):
-    answers: list[Sounding | None]  # None: the node does not serve all of that range
+class BandResults(Struct, array_like=True):
+    answers: list[BandResult | None]  # None: the node does not serve all of that range
     stale: bool
 
 
-class Survey(Call[Soundings]):
-    probes: list[Probe]
+class QueryBands(Call[BandResults]):
+    band_queries: list[BandQuery]
 
 
 # Any process to a node or the leader.
@@ -325,11 +325,11 @@ class EndBucket(Call[None]):
     position: int
 
 
-Errand = Inspect | Amend | Void | Note | Erase | Resnapshot | EndBucket
+AdminTask = Inspect | Amend | Void | Note | Erase | Resnapshot | EndBucket
 
 
 class Usage(Struct):
-    """Counts of reads and writes only rise within a life, but a band's start over when its ladder's entry changes."""
+    """Reads and writes are counted for one incarnation, and a band's only since its ladder's entry last changed."""
 
     ladder_keys: dict[str, int]
     band_traffic: list[tuple[str, bytes, int, int]]  # ladder, the band's start, keys read, keys written

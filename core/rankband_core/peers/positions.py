@@ -14,13 +14,13 @@ Scan = tuple[bytes, int]
 Run = tuple[Sequence[bytes], bytes]
 
 
-class Ask(NamedTuple):
+class PositionQuery(NamedTuple):
     ladder: str
     keys: Sequence[bytes]
     scans: Sequence[Scan] = ()
 
 
-class Spots(Struct, gc=False):
+class Positions(Struct, gc=False):
     """The answer to an ask, with None for each part that has none."""
 
     before: Sequence[int | None]  # how many keys are before each
@@ -30,9 +30,9 @@ class Spots(Struct, gc=False):
     gap: Gap | None = None  # why a part has no answer
 
 
-def unanswered(ask: Ask, gap: Gap) -> Spots:
-    return Spots([None] * len(ask.keys), [None] * len(ask.scans), gap=gap)
+def unanswered(ask: PositionQuery, gap: Gap) -> Positions:
+    return Positions([None] * len(ask.keys), [None] * len(ask.scans), gap=gap)
 
 
-def in_empty_ladder(ask: Ask, whole: bool = True) -> Spots:
-    return Spots([0] * len(ask.keys), [((), END if count > 0 else b"") for _, count in ask.scans], 0, whole)
+def in_empty_ladder(ask: PositionQuery, whole: bool = True) -> Positions:
+    return Positions([0] * len(ask.keys), [((), END if count > 0 else b"") for _, count in ask.scans], 0, whole)

@@ -17,7 +17,7 @@ from rankband_core.metrics import Meters
 from rankband_core.peers.wire.v1 import peer_pb2
 from rankband_core.server.admission import InFlight
 from rankband_core.server.auth.gate import Gate
-from rankband_core.server.auth.settings import OPEN_DOOR, Door
+from rankband_core.server.auth.settings import OPEN_PORT_SETTINGS, PortSettings
 from rankband_core.server.grpc_call import Call
 from rankband_core.server.grpc_status import plain_status, status_of
 from rankband_core.server.health import Health, IsServing
@@ -64,13 +64,13 @@ class Listener:
         host: str,
         port: int,
         request_bytes_max: int = limits.REQUEST_BYTES_MAX,
-        door: Door = OPEN_DOOR,
+        port_settings: PortSettings = OPEN_PORT_SETTINGS,
         age_s: float = 0,
     ) -> None:
         """A client looks for new servers only when it loses a connection, so it can be asked to every `age_s`."""
-        self._web = WebListener(host, port, door, "address or port", _GRPC, age_s)
+        self._web = WebListener(host, port, port_settings, "address or port", _GRPC, age_s)
         self.port, self.address = self._web.port, self._web.address
-        self._door = door
+        self._port_settings = port_settings
         self._request_bytes_max = request_bytes_max
         self._health = Health()
         self._methods: dict[str, Method] = {}
@@ -96,7 +96,7 @@ class Listener:
         meters: Meters | None = None,
     ) -> AsyncIterator[None]:
         """On the way out it takes no more calls, and gives those that it has `grace_s` to finish."""
-        assert gate or self._door.lacks or not services, "a port that claims to have auth needs a gate"
+        assert gate or self._port_settings.lacks or not services, "a port that claims to have auth needs a gate"
         names, calls = [service.descriptor.full_name for service in services], InFlight()
         gate, meters = gate or Gate(), meters or Meters()
         async with self.starting():

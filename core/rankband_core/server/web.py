@@ -17,7 +17,7 @@ from h2corn import Config, Server, _lib
 
 from rankband_core.errors import Misconfigured, cause_of
 from rankband_core.server import unread
-from rankband_core.server.auth.settings import Door
+from rankband_core.server.auth.settings import PortSettings
 from rankband_core.server.sockets import Port, open_files_max
 
 Event = MutableMapping[str, Any]
@@ -57,16 +57,21 @@ _lib.emit_banner = lambda config, tls: None
 
 
 class WebListener:
-    def __init__(self, host: str, port: int, door: Door, option: str, config: Config = HTTP, age_s: float = 0) -> None:
+    def __init__(
+        self, host: str, port: int, port_settings: PortSettings, option: str, config: Config = HTTP, age_s: float = 0
+    ) -> None:
         """Callers are asked to connect again every `age_s`, if it is given."""
-        door.check(host)
+        port_settings.check(host)
         self._port = Port(host, port, option)
         self.port = self._port.number
         self.address = f"{host}:{self.port}"
-        self.url = f"{'https' if door.cert_file else 'http'}://{self.address}"
-        self._files = [file for file in (door.cert_file, door.key_file) if file]
+        self.url = f"{'https' if port_settings.cert_file else 'http'}://{self.address}"
+        self._files = [file for file in (port_settings.cert_file, port_settings.key_file) if file]
         self._config = replace(
-            config, bind=(f"fd://{self._port.socket.fileno()}",), certfile=door.cert_file, keyfile=door.key_file
+            config,
+            bind=(f"fd://{self._port.socket.fileno()}",),
+            certfile=port_settings.cert_file,
+            keyfile=port_settings.key_file,
         )
         self._age_s = age_s or math.inf
         self._servers: dict[asyncio.Task[None], Server] = {}  # the newest last

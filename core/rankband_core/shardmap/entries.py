@@ -13,15 +13,17 @@ from rankband_core.model.keys import END
 
 CLUSTER = "cluster"  # Cluster
 ERASURE = "erasure"  # means nothing: written when a player has been cut out of the store, so that caches let go
-LEADER = "leader"  # Life, under the leading coordinator's lease
-SLOTS_KEY = "slots"  # a Tenure for each slot
+LEADER = "leader"  # Incarnation, under the leading coordinator's lease
+SLOTS_KEY = "slots"  # a Assignment for each slot
 TICK = "tick"  # means nothing: written to move the revision on
 BOARDS = "boards/"  # + name: BoardEntry
 INGESTS = "ingests/"  # + a topic and its Kafka cluster's id: Ingest, which outlasts its ingesters
 LADDERS = "ladders/"  # + ladder: Ladder
-LIVES = "lives/"  # + node: Life, under its lease, so a node has one life at a time
-NODES = "nodes/"  # + node: NodeEntry, which outlasts its lives
+INCARNATIONS = "lives/"  # + node: Incarnation, under its lease, so a node has one incarnation at a time
+NODES = "nodes/"  # + node: NodeEntry, which outlasts its incarnations
 PERIODS = "periods/"  # + period: PeriodEntry, from when it stops taking writes
+
+_STORED_NAMES = {"incarnation": "life", "next_home": "heir"}
 
 
 class Cluster(Struct, frozen=True):
@@ -32,7 +34,7 @@ class Cluster(Struct, frozen=True):
     format: int = VERSION
 
 
-class Life(Struct, frozen=True):
+class Incarnation(Struct, frozen=True):
     id: str
     node: str
     address: str
@@ -43,13 +45,13 @@ class NodeEntry(Struct, frozen=True):
     draining: bool = False
 
 
-class Tenure(Struct, frozen=True, omit_defaults=True):
-    """Which life holds a slot."""
+class Assignment(Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES):
+    """Which incarnation holds a slot."""
 
     epoch: int
-    life: str = ""
+    incarnation: str = ""
     node: str = ""
-    heir: str = ""  # a life that the home is asked to let go to
+    next_home: str = ""  # an incarnation that the home is asked to let go to
 
 
 class BoardEntry(Struct, frozen=True, omit_defaults=True):
@@ -57,7 +59,7 @@ class BoardEntry(Struct, frozen=True, omit_defaults=True):
     pending: BoardVersion | None = None  # won here, and takes effect once the store has it
 
 
-class Edition(Struct, frozen=True, omit_defaults=True):
+class StandingsVersion(Struct, frozen=True, omit_defaults=True):
     """One whole copy of a period's final standings in the store, and the revisions that amend it."""
 
     id: str
@@ -74,9 +76,9 @@ class PeriodEntry(Struct, frozen=True, omit_defaults=True):
     """
 
     state: Literal["closing", "copied", "closed", "expired"]
-    editions: tuple[Edition, ...] = ()  # one, but format 1 made another for each revision
+    editions: tuple[StandingsVersion, ...] = ()  # one, but format 1 made another for each revision
     closed_us: int = 0
-    draft: Edition | None = None  # the edition as of a closed period's next revision, while that is written
+    draft: StandingsVersion | None = None  # the edition as of a closed period's next revision, while that is written
     drafted: bool = False  # it is whole, and takes effect once the store knows
 
     @property
@@ -95,21 +97,21 @@ class Ingest(Struct, frozen=True, omit_defaults=True):
     trouble: str = ""
 
 
-class Band(Struct, frozen=True, omit_defaults=True):
+class Band(Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES):
     """Ends where the next begins."""
 
     start: bytes
-    life: str
+    incarnation: str
     node: str
     loading: bool = False
 
 
-class Move(Struct, frozen=True):
+class Move(Struct, frozen=True, rename=_STORED_NAMES):
     """What is left to move of a range that lies within one band. That band's node carries it out, step by step."""
 
     start: bytes
     end: bytes
-    life: str
+    incarnation: str
     node: str
 
 
@@ -151,15 +153,19 @@ class Ladder(Struct, frozen=True, omit_defaults=True, dict=True):
         """Which band a key falls in."""
         return bisect_right(self.starts, key) - 1
 
-    def serves(self, life: str, start: bytes, end: bytes) -> bool:
-        """Whether a life holds all of a range, loaded."""
+    def serves(self, incarnation: str, start: bytes, end: bytes) -> bool:
+        """Whether an incarnation holds all of a range, loaded."""
         return all(
-            band.life == life and not band.loading for band, stop in self.spans() if band.start < end and start < stop
+            band.incarnation == incarnation and not band.loading
+            for band, stop in self.spans()
+            if band.start < end and start < stop
         )
 
     def outlives(self, alive: Container[str]) -> bool:
-        """Whether it names a life that has ended."""
-        return any(band.life not in alive for band in self.bands) or bool(self.move and self.move.life not in alive)
+        """Whether it names an incarnation that has ended."""
+        return any(band.incarnation not in alive for band in self.bands) or bool(
+            self.move and self.move.incarnation not in alive
+        )
 
     def rebanded(self, bands: Iterable[Band]) -> "Ladder":
         """With these bands, cut at each pin and joined wherever else neighbours are alike."""
@@ -172,8 +178,8 @@ class Ladder(Struct, frozen=True, omit_defaults=True, dict=True):
                 joined.append(band)
         return replace(self, bands=tuple(joined))
 
-    def given(self, start: bytes, end: bytes, life: str, node: str) -> "Ladder":
-        """With a range given to a life."""
+    def given(self, start: bytes, end: bytes, incarnation: str, node: str) -> "Ladder":
+        """With a range given to an incarnation."""
         before = [band for band in self.bands if band.start < start]
         after = [replace(band, start=max(band.start, end)) for band, stop in self.spans() if stop > end]
-        return self.rebanded([*before, Band(start, life, node), *after])
+        return self.rebanded([*before, Band(start, incarnation, node), *after])

@@ -50,7 +50,7 @@ class EtcdRegistry:
         prefix = settings.prefix.removesuffix("/") + "/"
         client = EtcdClient(settings, probe_key=prefix.encode())
         try:
-            await client.call(client.probe)
+            await client.call(client.band_query)
         except BaseException as error:
             await client.close()
             if isinstance(error, Rejected) and error.code in _WRONG_SETTING:
@@ -171,7 +171,7 @@ class EtcdRegistry:
 
     async def _changes_after(self, last: Item) -> AsyncGenerator[list[Item], None]:
         """Yields whole transactions until etcd ends the watch, as it does for a compaction or a stale token."""
-        member = await self._client.call(self._client.probe)
+        member = await self._client.call(self._client.band_query)
         create = rpc.WatchCreateRequest(key=self._prefix, range_end=self._prefix_end, start_revision=last.revision + 1)
         stream = member.watch.Watch(iter([rpc.WatchRequest(create_request=create)]), metadata=self._client.metadata())
         # A task, since a timeout on the read itself would cancel the stream.
@@ -179,7 +179,7 @@ class EtcdRegistry:
         try:
             while True:
                 while not (await asyncio.wait([reading], timeout=QUIET_S))[0]:
-                    await self._client.call_member(member, self._client.probe)
+                    await self._client.call_member(member, self._client.band_query)
                 reply = reading.result()
                 if reply is None or reply.canceled:
                     return

@@ -76,7 +76,7 @@ class EtcdClient:
             raise Misconfigured("give both a user and a password for etcd, or neither")
         credentials = _credentials(settings)
         self._settings = settings
-        self._probe = rpc.RangeRequest(key=probe_key)
+        self._band_query = rpc.RangeRequest(key=probe_key)
         self._members = [Member(_address(endpoint), credentials) for endpoint in settings.endpoints]
         self._current = self._members[0]
         self._token = ""
@@ -91,7 +91,7 @@ class EtcdClient:
             sent = False
             try:
                 if not repeatable and member.channel.get_state() != grpc.ChannelConnectivity.READY:
-                    await self.call_member(member, self.probe)
+                    await self.call_member(member, self.band_query)
                 sent = True
                 return await self.call_member(member, request, timeout_s)
             except Rejected:
@@ -120,9 +120,9 @@ class EtcdClient:
             self._avoid(member)
             raise Unreachable(f"{member.address}: {error.details()}") from None
 
-    async def probe(self, member: Member, options: dict[str, Any]) -> Member:
+    async def band_query(self, member: Member, options: dict[str, Any]) -> Member:
         """A request that succeeds only on a member that is part of a quorum."""
-        await member.kv.Range(self._probe, **options)
+        await member.kv.Range(self._band_query, **options)
         return member
 
     def metadata(self) -> list[tuple[str, str]]:

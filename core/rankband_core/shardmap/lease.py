@@ -14,8 +14,8 @@ _RENEWALS_A_LEASE = 5
 _REVOKE_TIMEOUT_S = 1.0
 
 
-class LifeEnded(Exception):
-    """A life lost its lease or its Redis. The message says which."""
+class IncarnationEnded(Exception):
+    """An incarnation lost its lease or its Redis. The message says which."""
 
 
 class Lease:
@@ -43,7 +43,7 @@ class Lease:
             asked_at_s = self._clock.elapsed_s()
             with suppress(Unreachable):
                 if not await self._registry.renew(self.id):
-                    raise LifeEnded("its lease ran out")
+                    raise IncarnationEnded("its lease ran out")
                 self._asked_at_s = asked_at_s
                 self._renewed.set()
 

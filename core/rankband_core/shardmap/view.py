@@ -14,7 +14,16 @@ from rankband_core.model.formats import check_version
 from rankband_core.model.keys import Layout
 from rankband_core.model.names import board_of, is_ladder, ladder_parts, period_of
 from rankband_core.shardmap import entries
-from rankband_core.shardmap.entries import BoardEntry, Cluster, Ingest, Ladder, Life, NodeEntry, PeriodEntry, Tenure
+from rankband_core.shardmap.entries import (
+    Assignment,
+    BoardEntry,
+    Cluster,
+    Incarnation,
+    Ingest,
+    Ladder,
+    NodeEntry,
+    PeriodEntry,
+)
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX, Item, Registry, Update
 
 Listener = Callable[[list[str]], None]
@@ -29,14 +38,14 @@ class ShardMap:
         self.registry = registry
         self.revision = 0
         self.cluster: Cluster | None = None
-        self.leader: Life | None = None
-        self.slots: tuple[Tenure, ...] = ()
+        self.leader: Incarnation | None = None
+        self.slots: tuple[Assignment, ...] = ()
         self.board_entries: dict[str, BoardEntry] = {}
         self.boards: dict[str, Board] = {}  # those in effect, by name
         self.boards_by_id: dict[str, Board] = {}
         self.ladders: dict[str, Ladder] = {}
-        self.lives: dict[str, Life] = {}  # by id
-        self.life_of: dict[str, Life] = {}  # by node
+        self.incarnations: dict[str, Incarnation] = {}  # by id
+        self.incarnation_of: dict[str, Incarnation] = {}  # by node
         self.nodes: dict[str, NodeEntry] = {}
         self.periods: dict[str, PeriodEntry] = {}
         self.ingests: dict[str, Ingest] = {}
@@ -90,11 +99,15 @@ class ShardMap:
             return None
         return self.boards_by_id[board_of(table)].layout(table)
 
-    def willing_lives(self) -> list[Life]:
+    def willing_incarnations(self) -> list[Incarnation]:
         """Those that may be given work, by node. If every one is on its way out, they all may."""
-        lives = [life for _, life in sorted(self.life_of.items())]
-        willing = [life for life in lives if not life.leaving and not self.nodes.get(life.node, NodeEntry()).draining]
-        return willing or lives
+        incarnations = [incarnation for _, incarnation in sorted(self.incarnation_of.items())]
+        willing = [
+            incarnation
+            for incarnation in incarnations
+            if not incarnation.leaving and not self.nodes.get(incarnation.node, NodeEntry()).draining
+        ]
+        return willing or incarnations
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
@@ -204,16 +217,16 @@ class ShardMap:
                     check_version(fields["format"], "shard map")
                 self.cluster = read(Cluster)
             case entries.LEADER:
-                self.leader = read(Life)
+                self.leader = read(Incarnation)
             case entries.SLOTS_KEY:
-                self.slots = read(tuple[Tenure, ...]) or ()
+                self.slots = read(tuple[Assignment, ...]) or ()
             case entries.NODES:
                 _put(self.nodes, name, read(NodeEntry))
             case entries.INGESTS:
                 _put(self.ingests, name, read(Ingest))
-            case entries.LIVES:
-                _put(self.life_of, name, read(Life))
-                self.lives = {life.id: life for life in self.life_of.values()}
+            case entries.INCARNATIONS:
+                _put(self.incarnation_of, name, read(Incarnation))
+                self.incarnations = {incarnation.id: incarnation for incarnation in self.incarnation_of.values()}
             case entries.BOARDS:
                 self._take_board(name, read(BoardEntry))
             case entries.LADDERS:

@@ -10,50 +10,50 @@ from rankband_core.cluster.context import Context
 from rankband_core.cluster.final_standings.ladder import FinalLadder
 from rankband_core.errors import Unreachable
 from rankband_core.model.keys import END
-from rankband_core.peers.band_queries import Gap, count_bands, keys_at, sound
-from rankband_core.peers.messages import Probe, Sounding
-from rankband_core.peers.positions import Ask, Run, Scan, Spots, in_empty_ladder, unanswered
+from rankband_core.peers.band_queries import Gap, count_bands, keys_at, query_bands
+from rankband_core.peers.messages import BandQuery, BandResult
+from rankband_core.peers.positions import PositionQuery, Positions, Run, Scan, in_empty_ladder, unanswered
 from rankband_core.shardmap.entries import LADDERS, Ladder
 from rankband_router.backends.closed import Finals
 from rankband_router.scheduler.batcher import Answers, Batcher
-from rankband_router.scheduler.retry_budget import NoTime, Patience, bands_not_ready
+from rankband_router.scheduler.retry_budget import NoTime, RetryBudget, bands_not_ready
 
 
 class Bands:
     def __init__(self, context: Context, finals: Finals) -> None:
         self._context = context
-        self._batcher: Batcher[Ask, Spots] = Batcher(self._ask_batch, _size)
+        self._batcher: Batcher[PositionQuery, Positions] = Batcher(self._ask_batch, _size)
         self._finals = finals
-        self._ask_anywhere = finals.beside(self._batcher, FinalLadder.spots, lambda ask: unanswered(ask, Gap.DOWN))
+        self._ask_anywhere = finals.beside(self._batcher, FinalLadder.positions, lambda ask: unanswered(ask, Gap.DOWN))
 
     def close(self) -> None:
         self._batcher.close()
 
     async def ask(
-        self, asks: list[Ask], exact: bool, can_do_without: Callable[[str], bool], hurried: bool = False
-    ) -> Answers[Spots]:
+        self, asks: list[PositionQuery], exact: bool, can_do_without: Callable[[str], bool], no_wait: bool = False
+    ) -> Answers[Positions]:
         """Waits for a move, and for a band that is down unless the caller can do without its ladder."""
-        view, patience = self._context.view, None
+        view, retry_budget = self._context.view, None
         while True:
             revision = view.revision
             found, stale = await self._ask_anywhere(asks)
             settled = True
-            for n, spots in enumerate(found):
-                if exact and (stale or not spots.whole):
+            for n, positions in enumerate(found):
+                if exact and (stale or not positions.whole):
                     found[n], settled = unanswered(asks[n], Gap.DOWN), False
-                elif spots.gap and not (spots.gap is Gap.DOWN and can_do_without(asks[n].ladder)):
+                elif positions.gap and not (positions.gap is Gap.DOWN and can_do_without(asks[n].ladder)):
                     settled = False
             if settled:
                 return found, stale
-            if hurried:
+            if no_wait:
                 raise NoTime
-            patience = patience or Patience(self._context)
-            if not await patience.again(revision):
+            retry_budget = retry_budget or RetryBudget(self._context)
+            if not await retry_budget.again(revision):
                 return found, stale
 
     async def key_at(self, name: str, offset: int) -> bytes:
         """The key that has this many before it, or a bound past the end."""
-        view, peers, patience = self._context.view, self._context.peers, Patience(self._context)
+        view, peers, retry_budget = self._context.view, self._context.peers, RetryBudget(self._context)
         while True:
             revision = view.revision
             sure = await self._learn_of([name])
@@ -68,7 +68,7 @@ class Bands:
             keys = counts if isinstance(counts, Gap) else await keys_at(peers, name, ladder, counts, [offset])
             if not isinstance(keys, Gap):
                 return keys[0]
-            if not await patience.again(revision):
+            if not await retry_budget.again(revision):
                 raise bands_not_ready()
 
     async def _learn_of(self, names: Sequence[str]) -> bool:
@@ -79,68 +79,70 @@ class Bands:
             return True
         return False
 
-    async def _ask_batch(self, asks: list[Ask]) -> Answers[Spots]:
+    async def _ask_batch(self, asks: list[PositionQuery]) -> Answers[Positions]:
         view = self._context.view
-        by_ladder: defaultdict[str, list[Ask]] = defaultdict(list)
+        by_ladder: defaultdict[str, list[PositionQuery]] = defaultdict(list)
         for ask in asks:
             by_ladder[ask.ladder].append(ask)
         sure = by_ladder.keys() <= view.ladders.keys() or await self._learn_of(list(by_ladder))
         plans = {name: _Plan(name, view.ladders[name], own) for name, own in by_ladder.items() if name in view.ladders}
         dropped = {name for name in by_ladder if name not in plans and view.dropped(name)}
-        probes = [pair for plan in plans.values() for pair in zip(plan.ladder.bands, plan.probes, strict=True)]
-        answers, stale = await sound(self._context.peers, probes)
+        band_queries = [
+            pair for plan in plans.values() for pair in zip(plan.ladder.bands, plan.band_queries, strict=True)
+        ]
+        answers, stale = await query_bands(self._context.peers, band_queries)
         at = 0
         for plan in plans.values():
-            plan.read(answers[at : at + len(plan.probes)])
-            at += len(plan.probes)
+            plan.read(answers[at : at + len(plan.band_queries)])
+            at += len(plan.band_queries)
 
-        def answer(ask: Ask) -> Spots:
+        def answer(ask: PositionQuery) -> Positions:
             if plan := plans.get(ask.ladder):
-                return plan.spots(ask)
+                return plan.positions(ask)
             return unanswered(ask, Gap.MOVED) if ask.ladder in dropped else in_empty_ladder(ask, sure)
 
         return list(map(answer, asks)), stale
 
 
-def _size(asks: list[Ask]) -> int:
+def _size(asks: list[PositionQuery]) -> int:
     return sum([len(keys) + len(scans) for _, keys, scans in asks])
 
 
 class _Plan:
     """One ladder's share of a batch: a probe for every band, since each is at least counted."""
 
-    def __init__(self, name: str, ladder: Ladder, asks: list[Ask]) -> None:
+    def __init__(self, name: str, ladder: Ladder, asks: list[PositionQuery]) -> None:
         self.ladder = ladder
         starts = ladder.starts
         # Identical questions share an answer, and Redis finds sorted keys faster.
         keys = sorted(set(chain.from_iterable([ask.keys for ask in asks])))
         edges = [*map(bisect_left, repeat(keys), starts), len(keys)]
-        self.probes = [
-            Probe(name, band.start, end, keys[edges[n] : edges[n + 1]], checked=False)
+        self.band_queries = [
+            BandQuery(name, band.start, end, keys[edges[n] : edges[n + 1]], checked=False)
             for n, (band, end) in enumerate(ladder.spans())
         ]
         for scan in dict.fromkeys(chain.from_iterable([ask.scans for ask in asks])):
             key, count = scan
             # Reading backward from a band's start begins in the band before it.
             index = (bisect_left if count < 0 and key else bisect_right)(starts, key) - 1
-            self.probes[index].scans.append(scan)
+            self.band_queries[index].scans.append(scan)
         self._before: dict[bytes, int] = {}
         self._runs: dict[Scan, Run] = {}
 
-    def read(self, answers: list[Sounding | Gap]) -> None:
-        counts = [answer.count for answer in answers if isinstance(answer, Sounding)]
+    def read(self, answers: list[BandResult | Gap]) -> None:
+        counts = [answer.count for answer in answers if isinstance(answer, BandResult)]
         self._total, self._whole, above = sum(counts), len(counts) == len(answers), 0
         # A band that has only moved is worth waiting for, wherever it is.
         self._gap = Gap.MOVED if not self._whole and Gap.MOVED in answers else Gap.DOWN
-        for probe, answer in zip(self.probes, answers, strict=True):
+        for band_query, answer in zip(self.band_queries, answers, strict=True):
             if self._gap is Gap.MOVED or isinstance(answer, Gap):
                 break
-            self._before.update(zip(probe.places, [above + before for before in answer.places], strict=True))
-            for scan, keys in zip(probe.scans, answer.scans, strict=True):
-                self._runs[scan] = keys, probe.end if scan[1] > 0 else probe.start
+            self._before.update(zip(band_query.places, [above + before for before in answer.places], strict=True))
+            for scan, keys in zip(band_query.scans, answer.scans, strict=True):
+                self._runs[scan] = keys, band_query.end if scan[1] > 0 else band_query.start
             above += answer.count
 
-    def spots(self, ask: Ask) -> Spots:
+    def positions(self, ask: PositionQuery) -> Positions:
         before, runs = list(map(self._before.get, ask.keys)), list(map(self._runs.get, ask.scans))
         answered = self._whole or not (None in before or None in runs)
-        return Spots(before, runs, self._total, self._whole, None if answered else self._gap)
+        return Positions(before, runs, self._total, self._whole, None if answered else self._gap)

@@ -27,36 +27,36 @@ from rankband_core.peers.messages import (
     Ruling,
     Submit,
 )
-from rankband_core.shardmap.entries import Tenure
+from rankband_core.shardmap.entries import Assignment
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.backends.closed import Finals
 from rankband_router.backends.edits import accepted
 from rankband_router.scheduler.batcher import Answers, Asker, Batcher
 from rankband_router.scheduler.gatherer import too_many_waiting
-from rankband_router.scheduler.retry_budget import WAIT_S, Patience, home_not_ready
+from rankband_router.scheduler.retry_budget import WAIT_S, RetryBudget, home_not_ready
 
 T = TypeVar("T")
 R = TypeVar("R")
 _CALL_TIMEOUT_S = 30
-_NO_TENURES = (Tenure(0),) * SLOTS
+_NO_ASSIGNMENTS = (Assignment(0),) * SLOTS
 
 
 async def ask_home(context: Context, player: bytes, call: Call[R], timeout_s: float = _CALL_TIMEOUT_S) -> R:
     """Follows the player's slot if it moves."""
-    view, patience = context.view, Patience(context)
+    view, retry_budget = context.view, RetryBudget(context)
     while True:
         view.require_founded()
         revision = view.revision
         try:
-            return await context.peers.call(view.slots[slot_of(player)].life, call, timeout_s)
+            return await context.peers.call(view.slots[slot_of(player)].incarnation, call, timeout_s)
         except Refused:
-            if not await patience.again(revision):
+            if not await retry_budget.again(revision):
                 raise home_not_ready() from None
 
 
 def slots_by_home(view: ShardMap, slots: Sequence[int]) -> dict[str, list[int]]:
-    tenures = view.slots or _NO_TENURES
-    return _grouped([tenures[slot].life for slot in slots], slots)
+    assignments = view.slots or _NO_ASSIGNMENTS
+    return _grouped([assignments[slot].incarnation for slot in slots], slots)
 
 
 class Homes:
@@ -77,14 +77,14 @@ class Homes:
     async def write(self, writes: WriteBatch, wait_s: float = WAIT_S) -> Outcomes:
         """None where a write found no home in time, and nothing was done. Only such writes are ever sent again."""
         groups = _grouped(self._homes_of(writes.players), range(len(writes)))
-        parts = await together(self._submit(life, writes.some(own), own) for life, own in groups.items())
+        parts = await together(self._submit(incarnation, writes.some(own), own) for incarnation, own in groups.items())
         outcomes = Outcomes.merged(list(chain.from_iterable(parts)))
         return await self.write_rest(writes, outcomes) if wait_s and outcomes.others else outcomes
 
     async def write_rest(self, writes: WriteBatch, outcomes: Outcomes) -> Outcomes:
         """Goes on from a `write` that did not wait."""
-        view, patience = self._context.view, Patience(self._context)
-        while (left := outcomes.undone()) and await patience.again(view.revision):
+        view, retry_budget = self._context.view, RetryBudget(self._context)
+        while (left := outcomes.undone()) and await retry_budget.again(view.revision):
             outcomes.others.update(zip(left, await self.write(writes.some(left), 0), strict=True))
         return outcomes
 
@@ -120,13 +120,13 @@ class Homes:
         return [name.decode() if name else "" for name in found]
 
     async def profile(self, player: bytes) -> Profile:
-        view, patience = self._context.view, Patience(self._context)
+        view, retry_budget = self._context.view, RetryBudget(self._context)
         while True:
             revision = view.revision
-            [life] = self._homes_of([player])
-            if profile := await self._context.peers.attempt(life, LookupProfile(player)):
+            [incarnation] = self._homes_of([player])
+            if profile := await self._context.peers.attempt(incarnation, LookupProfile(player)):
                 return profile
-            if not await patience.again(revision):
+            if not await retry_budget.again(revision):
                 raise home_not_ready()
 
     async def _until_answered(self, batcher: Asker[T, R | None], items: list[T], wait_s: float) -> Answers[R | None]:
@@ -134,8 +134,10 @@ class Homes:
         results, stale = await batcher(items)
         if not wait_s or None not in results:
             return results, stale
-        patience = Patience(self._context, wait_s)
-        while (left := [n for n, result in enumerate(results) if result is None]) and await patience.again(revision):
+        retry_budget = RetryBudget(self._context, wait_s)
+        while (left := [n for n, result in enumerate(results) if result is None]) and await retry_budget.again(
+            revision
+        ):
             revision = self._context.view.revision
             more, more_stale = await batcher([items[n] for n in left])
             stale |= more_stale
@@ -144,8 +146,8 @@ class Homes:
         return results, stale
 
     def _homes_of(self, players: Iterable[bytes]) -> list[str]:
-        tenures = self._context.view.slots or _NO_TENURES
-        return [tenures[checksum % SLOTS].life for checksum in map(crc32, players)]
+        assignments = self._context.view.slots or _NO_ASSIGNMENTS
+        return [assignments[checksum % SLOTS].incarnation for checksum in map(crc32, players)]
 
     async def _lookup_batch(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
         """A home that gives no answers leaves None for all of its own."""
@@ -154,7 +156,9 @@ class Homes:
         replies = await together(starmap(self._look_up, groups.items()))
         return _in_order(homes, groups, [given for given, _ in replies]), any(stale for _, stale in replies)
 
-    async def _submit(self, life: str, writes: WriteBatch, indexes: list[int]) -> list[tuple[list[int], Outcomes]]:
+    async def _submit(
+        self, incarnation: str, writes: WriteBatch, indexes: list[int]
+    ) -> list[tuple[list[int], Outcomes]]:
         """A step at a time. No write passes one that may be sent again, which would put a source out of order."""
         # A home may have to wait for another node's lease to run out before its keys can be confirmed.
         timeout_s = 2 * self._context.settings.lease_s + WAIT_S
@@ -164,7 +168,9 @@ class Homes:
         try:
             for step in steps(costs_of(writes)):
                 while done < step.stop and not (parts and parts[-1][1].undone()):
-                    reply = await self._context.peers.call(life, Submit(writes.some(range(done, step.stop))), timeout_s)
+                    reply = await self._context.peers.call(
+                        incarnation, Submit(writes.some(range(done, step.stop))), timeout_s
+                    )
                     parts.append((indexes[done : (done := done + len(reply))], reply))
         except Refused:
             pass
@@ -178,19 +184,19 @@ class Homes:
             parts.append((left, Outcomes.of([rest] * len(left))))
         return parts
 
-    async def _look_up(self, life: str, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
-        found = await self._context.peers.attempt(life, Lookup(asks))
+    async def _look_up(self, incarnation: str, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
+        found = await self._context.peers.attempt(incarnation, Lookup(asks))
         return (found.values, found.stale) if found else ([], False)
 
 
 def _grouped(homes: list[str], items: Iterable[T]) -> dict[str, list[T]]:
     groups: defaultdict[str, list[T]] = defaultdict(list)
-    for life, item in zip(homes, items, strict=True):
-        groups[life].append(item)
+    for incarnation, item in zip(homes, items, strict=True):
+        groups[incarnation].append(item)
     return groups
 
 
-def _in_order(homes: list[str], lives: Iterable[str], parts: Iterable[Iterable[Any]]) -> list[Any]:
+def _in_order(homes: list[str], incarnations: Iterable[str], parts: Iterable[Iterable[Any]]) -> list[Any]:
     """Undoes `_grouped`. An empty part leaves None for each of its items."""
-    answers = {life: iter(part or repeat(None)) for life, part in zip(lives, parts, strict=True)}
+    answers = {incarnation: iter(part or repeat(None)) for incarnation, part in zip(incarnations, parts, strict=True)}
     return list(map(next, map(answers.__getitem__, homes)))

@@ -11,7 +11,7 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.histograms import Counts, Histograms
 from rankband_core.limits import EXACT_TOP
-from rankband_core.peers.positions import Ask
+from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.bands import Bands
 
 # An older histogram is used only when a band is down. It means that the coordinator is, or cannot keep up.
@@ -48,25 +48,29 @@ class Ranking(Struct, gc=False):
             self.ranks[n], self.totals[n], self.estimates[n] = rank, total, estimate
 
 
-class Places:
+class RankResolver:
     def __init__(self, context: Context, bands: Bands, histograms: Histograms) -> None:
         self._view = context.view
         self._bands = bands
         self._histograms = histograms
 
     async def of(
-        self, asks: list[Ask], precision: api.Precision.ValueType, optional: bool = False, hurried: bool = False
+        self,
+        asks: list[PositionQuery],
+        precision: api.Precision.ValueType,
+        optional: bool = False,
+        no_wait: bool = False,
     ) -> list[Ranking]:
         """If they are optional, it does not wait for a band that is down."""
         if precision != api.PRECISION_APPROXIMATE:
-            return await self._from_bands(asks, precision == api.PRECISION_EXACT, optional, hurried)
+            return await self._from_bands(asks, precision == api.PRECISION_EXACT, optional, no_wait)
         rankings = [self._estimated(ask) or _unknown(len(ask.keys)) for ask in asks]
         rests = [
             (ranking, indexes, _some_of(ask, indexes))
             for ask, ranking in zip(asks, rankings, strict=True)
             if (indexes := _not_to_estimate(ask, ranking))
         ]
-        parts = await self._from_bands([ask for _, _, ask in rests], False, optional, hurried) if rests else []
+        parts = await self._from_bands([ask for _, _, ask in rests], False, optional, no_wait) if rests else []
         for (ranking, indexes, _), part in zip(rests, parts, strict=True):
             ranking.put(indexes, part)
         return rankings
@@ -76,22 +80,22 @@ class Places:
         histogram = self._histograms.by_ladder.get(ladder)
         return max(counted, histogram.total) if histogram else counted
 
-    async def _from_bands(self, asks: list[Ask], exact: bool, optional: bool, hurried: bool) -> list[Ranking]:
+    async def _from_bands(self, asks: list[PositionQuery], exact: bool, optional: bool, no_wait: bool) -> list[Ranking]:
         held = self._histograms.by_ladder
-        found, stale = await self._bands.ask(asks, exact, lambda ladder: optional or ladder in held, hurried)
+        found, stale = await self._bands.ask(asks, exact, lambda ladder: optional or ladder in held, no_wait)
         rankings = []
-        for ask, spots in zip(asks, found, strict=True):
-            ranks = [0 if before is None else before + 1 for before in spots.before]
-            total = spots.total if spots.whole else self.total(ask.ladder, spots.total)
-            ranking = Ranking(ranks, [total] * len(ranks), [None] * len(ranks), spots.whole and not stale)
-            if spots.gap and not exact:
+        for ask, positions in zip(asks, found, strict=True):
+            ranks = [0 if before is None else before + 1 for before in positions.before]
+            total = positions.total if positions.whole else self.total(ask.ladder, positions.total)
+            ranking = Ranking(ranks, [total] * len(ranks), [None] * len(ranks), positions.whole and not stale)
+            if positions.gap and not exact:
                 missing = [n for n, rank in enumerate(ranks) if not rank]
                 if estimated := self._estimated(_some_of(ask, missing)):
                     ranking.put(missing, estimated)
             rankings.append(ranking)
         return rankings
 
-    def estimate(self, ask: Ask) -> Estimates | None:
+    def estimate(self, ask: PositionQuery) -> Estimates | None:
         histogram = self._histograms.by_ladder.get(ask.ladder)
         # A closed period's ranks are final, and come from the store.
         if not histogram or self._view.dropped(ask.ladder):
@@ -100,7 +104,7 @@ class Places:
         age_s = self._histograms.age_s(ask.ladder)
         return Estimates((fewest + most) // 2 + 1, fewest + 1, most + 1, histogram.total, age_s)
 
-    def _estimated(self, ask: Ask) -> Ranking | None:
+    def _estimated(self, ask: PositionQuery) -> Ranking | None:
         if not (found := self.estimate(ask)):
             return None
         estimates: list[Estimate | None] = list(zip(found.bests.tolist(), found.worsts.tolist(), repeat(found.age_s)))
@@ -111,11 +115,11 @@ def _unknown(count: int) -> Ranking:
     return Ranking([0] * count, [0] * count, [None] * count)
 
 
-def _some_of(ask: Ask, indexes: list[int]) -> Ask:
-    return Ask(ask.ladder, [ask.keys[n] for n in indexes])
+def _some_of(ask: PositionQuery, indexes: list[int]) -> PositionQuery:
+    return PositionQuery(ask.ladder, [ask.keys[n] for n in indexes])
 
 
-def _not_to_estimate(ask: Ask, estimated: Ranking) -> list[int]:
+def _not_to_estimate(ask: PositionQuery, estimated: Ranking) -> list[int]:
     # With no key, only the total is wanted.
     return [
         n

@@ -19,7 +19,7 @@ from rankband_core.shardmap.view import ShardMap
 from rankband_router.ingest.broker import Partition, Topic
 from rankband_router.ingest.letters import headers_of, origin_of
 from rankband_router.ingest.parsing import parse
-from rankband_router.write.fan_out import Room
+from rankband_router.write.fan_out import LadderQuota
 from rankband_router.write.validate import Backlog, Packed, Packer
 
 _MOMENTS_MAX = 10_000
@@ -95,7 +95,7 @@ class Events:
         return events
 
 
-async def pack(events: Sequence[Event], view: ShardMap, targets: Targets, room: Room, now_us: int) -> Packed:
+async def pack(events: Sequence[Event], view: ShardMap, targets: Targets, room: LadderQuota, now_us: int) -> Packed:
     """A write for each event. Those that failed are refusals, and are sent too."""
     unread = {n: event.submission for n, event in enumerate(events) if isinstance(event.submission, Failure)}
     submissions = [item if isinstance(item := event.submission, Submission) else Submission() for event in events]

@@ -1,4 +1,4 @@
-"""An ingester: a router whose door is a consumer group.
+"""An ingester: a router that takes its scores from a consumer group.
 
 One task reads and packs batches, and sends each at once. Another takes them in order: it sends again whatever had a
 passing failure, writes the dead letters, and only then lets the offsets be committed. All of that can be repeated from
@@ -17,7 +17,7 @@ from confluent_kafka import Message
 
 from rankband.v1.leaderboard_pb2 import Submission
 from rankband_core.cluster.catalog import join
-from rankband_core.cluster.context import Context, persist, why_it_ended
+from rankband_core.cluster.context import Context, retry_forever, why_it_ended
 from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Misconfigured, Reason, Unreachable
 from rankband_core.model.costs import STEP_COST, costs_of
@@ -35,7 +35,7 @@ from rankband_router.ingest.reader import Reader, reading
 from rankband_router.ingest.settings import KafkaSettings, dead_letter_topic
 from rankband_router.scheduler.retry_budget import home_not_ready
 from rankband_router.write.anti_cheat import Signatures
-from rankband_router.write.fan_out import Room
+from rankband_router.write.fan_out import LadderQuota
 from rankband_router.write.validate import Packed
 
 log = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ class Ingester:
             await broker.make_dead_letters(dead_letter_topic(name))
         with closing(self._homes):
             while True:
-                await persist(lambda: join(context), "read the store")
+                await retry_forever(lambda: join(context), "read the store")
                 cluster_id = self._view.cluster_id
                 # Clusters that shared a group would each get only some partitions. A restored one reads all again.
                 group = self._settings.group or f"rankband-{cluster_id}"
@@ -97,10 +97,10 @@ class Ingester:
                     Progress(context, broker, Commits(self._settings, broker, group), kafka_id, name) for name in names
                 ]
                 for progress in self._progress:
-                    await persist(progress.register, "register a topic")
+                    await retry_forever(progress.register, "register a topic")
                 self.ready = True
                 async with asyncio.TaskGroup() as tasks:
-                    duties = [tasks.create_task(persist(one.run, "report progress")) for one in self._progress]
+                    duties = [tasks.create_task(retry_forever(one.run, "report progress")) for one in self._progress]
                     duties.append(tasks.create_task(self._consume(group)))
                     await self._view.until(lambda joined=cluster_id: self._view.cluster_id != joined)  # type: ignore[misc]
                     for duty in duties:
@@ -116,7 +116,7 @@ class Ingester:
     async def _consume_once(self, group: str) -> None:
         if topics := await self._broker.topics(self._settings.topics):
             waiting: asyncio.Queue[_Batch] = asyncio.Queue(_BATCHES_WAITING_MAX)
-            room = Room(self._view)
+            room = LadderQuota(self._view)
             async with reading(self._settings, group, topics) as reader, asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watch(topics))
                 tasks.create_task(self._forget_trouble(self._progress[0].trouble))
@@ -135,14 +135,14 @@ class Ingester:
             await self._check(topics)
 
     async def _check(self, topics: Mapping[str, Topic]) -> None:
-        if await persist(partial(self._broker.topics, self._settings.topics), "look at the topics") != topics:
+        if await retry_forever(partial(self._broker.topics, self._settings.topics), "look at the topics") != topics:
             raise _TopicsChanged("a topic was created, deleted or given more partitions")
 
     async def _read(
         self,
         reader: Reader,
         topics: Mapping[str, Topic],
-        room: Room,
+        room: LadderQuota,
         waiting: "asyncio.Queue[_Batch]",
         tasks: asyncio.TaskGroup,
     ) -> None:
@@ -159,7 +159,7 @@ class Ingester:
             events = decoder.read(records, self._context.clock.now_us())
             notes = {partition: decoder.lane(partition).note() for partition in offsets}
             await checked
-            packed = await persist(partial(self._pack, events, room), "check events")
+            packed = await retry_forever(partial(self._pack, events, room), "check events")
             chain(events, writes := packed.writes)
             if in_steps:  # This batch would overtake its later steps, and be refused as out of turn.
                 await in_steps
@@ -167,7 +167,7 @@ class Ingester:
             in_steps = sent if sum(costs_of(writes)) > STEP_COST else None
             await waiting.put(_Batch(records, offsets, notes, events, packed, sent))
 
-    async def _pack(self, events: list[Event], room: Room, fresh: bool = False) -> Packed:
+    async def _pack(self, events: list[Event], room: LadderQuota, fresh: bool = False) -> Packed:
         await self._signatures.verify([event.submission for event in events])
         await self._view.until(lambda: self._view.founded)
         packed = await pack(events, self._view, self._targets, room, self._context.clock.now_us())
@@ -185,13 +185,13 @@ class Ingester:
         except Failure as failure:
             return [Declined(failure.reason, str(failure))] * len(writes)
 
-    async def _settle(self, reader: Reader, room: Room, waiting: "asyncio.Queue[_Batch]") -> None:
+    async def _settle(self, reader: Reader, room: LadderQuota, waiting: "asyncio.Queue[_Batch]") -> None:
         while True:
             batch = await waiting.get()
             outcomes = await self._decided(batch.packed.writes, await batch.sent)
             await room.settle(batch.packed.held)
             if dead := self._letters(batch, outcomes):
-                await persist(partial(self._post_letters, dead), "write dead letters")
+                await retry_forever(partial(self._post_letters, dead), "write dead letters")
             reader.commit(batch.offsets, batch.notes)
             self._set_trouble("")
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.cluster.targets import Target
-from rankband_router.backends.rank_resolver import Places, may_estimate
+from rankband_router.backends.rank_resolver import RankResolver, may_estimate
 from rankband_router.codec.rows import encode_rows
 from rankband_router.read.questions import newcomers_ask
 
@@ -12,7 +12,7 @@ from rankband_router.read.questions import newcomers_ask
 _SCORES_MIN = 50
 
 
-def estimated_rows(target: Target, scores: list[int], places: Places) -> tuple[list[bytes], list[int]] | None:
+def estimated_rows(target: Target, scores: list[int], places: RankResolver) -> tuple[list[bytes], list[int]] | None:
     """A row of the reply for each score, and the indexes of those that must be exact instead."""
     layout = target.layout
     if len(scores) < _SCORES_MIN or layout.score_end > 8:

@@ -6,15 +6,15 @@ from itertools import chain, repeat
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.cluster.targets import Targets
-from rankband_core.peers.positions import Ask
+from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.homes import Homes
-from rankband_router.backends.rank_resolver import Places
+from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.fields import add_entries, at_most, known_precision, player_id, ranks_of, write_details
 from rankband_router.scheduler.retry_budget import bands_not_ready, home_not_ready
 
 
 class Friends:
-    def __init__(self, targets: Targets, homes: Homes, places: Places) -> None:
+    def __init__(self, targets: Targets, homes: Homes, places: RankResolver) -> None:
         self._targets = targets
         self._homes = homes
         self._places = places
@@ -54,10 +54,10 @@ class Friends:
         if target.period_end_us is not None:
             page.period_end_us = target.period_end_us
         if not request.friend_ranks_only:
-            await self._add_ranks(page, Ask(target.name, target.places(keys or [b""])), precision)
+            await self._add_ranks(page, PositionQuery(target.name, target.places(keys or [b""])), precision)
         return reply
 
-    async def _add_ranks(self, page: api.Page, ask: Ask, precision: api.Precision.ValueType) -> None:
+    async def _add_ranks(self, page: api.Page, ask: PositionQuery, precision: api.Precision.ValueType) -> None:
         [ranking] = await self._places.of([ask], precision)
         if 0 in ranking.ranks:
             raise bands_not_ready()

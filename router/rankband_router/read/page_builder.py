@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.cluster.targets import Target
-from rankband_core.peers.positions import Ask
+from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.rank_resolver import Ranking
 from rankband_router.codec.fields import add_entries, ranks_of, write_details
 from rankband_router.codec.page_tokens import encode_token
@@ -19,7 +19,7 @@ class Token(NamedTuple):
     backward: bool
 
 
-class Draft(Struct, gc=False):
+class PageBuilder(Struct, gc=False):
     page: api.Page
     target: Target
     keys: list[bytes]  # neighbours, best first
@@ -28,14 +28,18 @@ class Draft(Struct, gc=False):
     exact: bool
     start: bytes = b""  # with no keys, the tokens lead on from here
 
-    def ask(self, final: bool) -> Ask | None:
+    def ask(self, final: bool) -> PositionQuery | None:
         """The ranks that cannot be counted on from the page's position."""
         target, keys = self.target, self.keys
         if keys and final:
             # Final standings have a gap wherever a player was erased.
-            return Ask(target.name, [keys[0], keys[-1], *target.places(keys)])
+            return PositionQuery(target.name, [keys[0], keys[-1], *target.places(keys)])
         # The first entry's tie may begin on an earlier page, in any band.
-        return Ask(target.name, [target.place(keys[0])]) if target.place_end and keys and self.before > 0 else None
+        return (
+            PositionQuery(target.name, [target.place(keys[0])])
+            if target.place_end and keys and self.before > 0
+            else None
+        )
 
     def write(self, asked: Ranking | None, total_guess: int) -> None:
         page, target, keys, before = self.page, self.target, self.keys, max(self.before, 0)

@@ -14,13 +14,13 @@ from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Target, Targets
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.keys import END
-from rankband_core.peers.positions import Ask
+from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.bands import Bands
 from rankband_router.backends.homes import Homes
-from rankband_router.backends.rank_resolver import Places
+from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.fields import at_most, known_precision, player_id
 from rankband_router.codec.page_tokens import decode_token
-from rankband_router.read.page_builder import Draft, Token
+from rankband_router.read.page_builder import PageBuilder, Token
 from rankband_router.read.page_reader import Walk
 from rankband_router.scheduler.bursts import Bursts
 from rankband_router.scheduler.gatherer import too_many_waiting
@@ -59,7 +59,7 @@ class _Around(Struct, gc=False):
 
 
 class Pages:
-    def __init__(self, context: Context, targets: Targets, homes: Homes, bands: Bands, places: Places) -> None:
+    def __init__(self, context: Context, targets: Targets, homes: Homes, bands: Bands, places: RankResolver) -> None:
         self._view = context.view
         self._targets = targets
         self._homes = homes
@@ -81,11 +81,11 @@ class Pages:
             task.cancel()
 
     async def _list_each(
-        self, _: None, requests: list[api.ListEntriesRequest], hurried: bool
+        self, _: None, requests: list[api.ListEntriesRequest], no_wait: bool
     ) -> list[_Reading | Failure]:
         spellings = [request.SerializeToString() for request in requests]
         different = dict(zip(spellings, requests, strict=True))
-        targets = await self._targets.find_each([request.ladder for request in different.values()], hurried)
+        targets = await self._targets.find_each([request.ladder for request in different.values()], no_wait)
         readings: dict[_Query, _Reading] = {}
         replies: dict[bytes, _Reading | Failure] = {}
         for (spelling, request), found in zip(different.items(), targets, strict=True):
@@ -136,7 +136,7 @@ class Pages:
         assert walk.before is not None
         keys, before = (walk.keys[::-1], walk.before - len(walk.keys)) if query.backward else (walk.keys, walk.before)
         reply = api.ListEntriesResponse()
-        draft = Draft(reply.page, target, keys, before, walk.total, walk.whole and not stale, start)
+        draft = PageBuilder(reply.page, target, keys, before, walk.total, walk.whole and not stale, start)
         await self._finish([draft], query.exact, query.details)
         if reply.page.exact and not (start or query.exact) and query.size <= _TOP_SIZE_MAX:
             tops.pop(query, None)
@@ -146,10 +146,10 @@ class Pages:
         return reply
 
     async def _around_each(
-        self, kind: tuple[api.Precision.ValueType, bool, str], requests: list[api.ListAroundRequest], hurried: bool
+        self, kind: tuple[api.Precision.ValueType, bool, str], requests: list[api.ListAroundRequest], no_wait: bool
     ) -> list[api.ListAroundResponse | Failure]:
         exact = known_precision(kind[0]) == api.PRECISION_EXACT
-        targets = await self._targets.find_each([request.ladder for request in requests], hurried)
+        targets = await self._targets.find_each([request.ladder for request in requests], no_wait)
         replies: dict[int, api.ListAroundResponse | Failure] = {}
         calls = []
         for n, (request, target) in enumerate(zip(requests, targets, strict=True)):
@@ -160,7 +160,7 @@ class Pages:
             except Failure as failure:
                 replies[n] = failure
         asks = [(call.target.name, call.player) for call in calls]
-        records, stale = await self._homes.lookup(asks, 0 if hurried else WAIT_S) if asks else ([], False)
+        records, stale = await self._homes.lookup(asks, 0 if no_wait else WAIT_S) if asks else ([], False)
         going = []
         for call, record in zip(calls, records, strict=True):
             if record is None or (stale and (exact or not record)):
@@ -176,23 +176,23 @@ class Pages:
                     Walk(call.target, key, call.below, False, seen),
                 )
                 going.append((call, key, up, down))
-        stale |= await self._walk([walk for _, _, up, down in going for walk in (up, down)], exact, hurried=hurried)
+        stale |= await self._walk([walk for _, _, up, down in going for walk in (up, down)], exact, no_wait=no_wait)
         short = []
         for call, _, up, down in going:
             if len(up.keys) + len(down.keys) < (size := call.above + call.below):
                 up.wanted, down.wanted = size - len(down.keys), size - len(up.keys)
                 short += [walk for walk in (up, down) if not walk.done]
-        stale |= await self._walk(short, exact, hurried=hurried)
+        stale |= await self._walk(short, exact, no_wait=no_wait)
         drafts = []
         for call, key, up, down in going:
             assert up.before is not None
             replies[call.index] = reply = api.ListAroundResponse()
             keys, whole = [*up.keys[::-1], key, *down.keys], up.whole and down.whole and not stale
-            drafts.append(Draft(reply.page, call.target, keys, up.before - len(up.keys), up.total, whole))
-        await self._finish(drafts, exact, kind[1], hurried)
+            drafts.append(PageBuilder(reply.page, call.target, keys, up.before - len(up.keys), up.total, whole))
+        await self._finish(drafts, exact, kind[1], no_wait)
         return [replies[n] for n in range(len(requests))]
 
-    async def _walk(self, walks: list[Walk], exact: bool, wait: bool = True, hurried: bool = False) -> bool:
+    async def _walk(self, walks: list[Walk], exact: bool, wait: bool = True, no_wait: bool = False) -> bool:
         """Finishes the walks. True if what they read may be stale."""
         any_stale = False
         while walks:
@@ -200,43 +200,43 @@ class Pages:
             for walk in walks:
                 by_ladder[walk.target.name].append(walk)
             asks = [
-                Ask(name, [walk.cursor for walk in own if walk.before is None], [walk.scan() for walk in own])
+                PositionQuery(name, [walk.cursor for walk in own if walk.before is None], [walk.scan() for walk in own])
                 for name, own in by_ladder.items()
             ]
-            found, stale = await self._bands.ask(asks, exact, lambda _: not wait, hurried)
+            found, stale = await self._bands.ask(asks, exact, lambda _: not wait, no_wait)
             any_stale |= stale
-            for own, spots in zip(by_ladder.values(), found, strict=True):
-                before = iter(spots.before)
-                for walk, run in zip(own, spots.runs, strict=True):
-                    if spots.gap or not run:
+            for own, positions in zip(by_ladder.values(), found, strict=True):
+                before = iter(positions.before)
+                for walk, run in zip(own, positions.runs, strict=True):
+                    if positions.gap or not run:
                         raise bands_not_ready()
                     if walk.before is None:
-                        walk.before, walk.total = next(before), spots.total
-                    walk.whole &= spots.whole
+                        walk.before, walk.total = next(before), positions.total
+                    walk.whole &= positions.whole
                     walk.take(run)
             walks = [walk for walk in walks if not walk.done]
         return any_stale
 
-    async def _finish(self, drafts: list[Draft], exact: bool, details: bool, hurried: bool = False) -> None:
+    async def _finish(self, drafts: list[PageBuilder], exact: bool, details: bool, no_wait: bool = False) -> None:
         final = {name for name in {draft.target.name for draft in drafts} if self._view.dropped(name)}
         asks = [draft.ask(draft.target.name in final) for draft in drafts]
         precision, wanted = api.PRECISION_EXACT if exact else api.PRECISION_UNSPECIFIED, list(filter(None, asks))
-        rankings = await self._places.of(wanted, precision, hurried=hurried) if wanted else []
+        rankings = await self._places.of(wanted, precision, no_wait=no_wait) if wanted else []
         if any(0 in ranking.ranks for ranking in rankings):
             raise bands_not_ready()
         found = iter(rankings)
         for draft, ask in zip(drafts, asks, strict=True):
             draft.write(ask and next(found), self._places.total(draft.target.name, draft.total))
         if details:
-            await self._add_details(drafts, exact, hurried)
+            await self._add_details(drafts, exact, no_wait)
 
-    async def _add_details(self, drafts: list[Draft], exact: bool, hurried: bool) -> None:
+    async def _add_details(self, drafts: list[PageBuilder], exact: bool, no_wait: bool) -> None:
         asks = [(draft.target.name, draft.target.layout.player(key)) for draft in drafts for key in draft.keys]
-        wait_s = 0 if hurried else WAIT_S if exact else _DETAILS_WAIT_S
+        wait_s = 0 if no_wait else WAIT_S if exact else _DETAILS_WAIT_S
         records, names, stale = await self._homes.lookup_named(asks, True, wait_s)
         stale |= None in records
-        if stale and (hurried or exact):
-            raise NoTime if hurried else home_not_ready()
+        if stale and (no_wait or exact):
+            raise NoTime if no_wait else home_not_ready()
         found = iter(records)
         for draft in drafts:
             draft.write_details(list(islice(found, len(draft.keys))), names)

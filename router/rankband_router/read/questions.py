@@ -9,7 +9,7 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.cluster.targets import Target
 from rankband_core.errors import Failure
 from rankband_core.model.keys import END, Layout
-from rankband_core.peers.positions import Ask
+from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.rank_resolver import Ranking
 from rankband_router.codec.fields import error_message, write_details
 from rankband_router.scheduler.retry_budget import bands_not_ready, home_not_ready
@@ -35,13 +35,13 @@ class Questions:
             known = [record is not None for record in records]
             self.answers, self.players = list(compress(self.answers, known)), list(compress(self.players, known))
 
-    def ask(self) -> Ask:
+    def ask(self) -> PositionQuery:
         key = self.target.layout.key
         if self._newcomers:
             return newcomers_ask(self.target, self.records)
         # For a player with no record, only the total is wanted.
         keys = [record and key(record, player) for record, player in zip(self.records, self.players, strict=True)]
-        return Ask(self.target.name, self.target.places(keys))
+        return PositionQuery(self.target.name, self.target.places(keys))
 
     def write(self, ranking: Ranking, stale: bool, names: Mapping[bytes, bytes] | None) -> None:
         """With display names, it writes the other details too."""
@@ -105,9 +105,9 @@ class Asked:
         questions.records = Layout.pack_firsts(repeat(target.layout), columns.get("score", ()))
 
 
-def newcomers_ask(target: Target, scores: Iterable[bytes]) -> Ask:
+def newcomers_ask(target: Target, scores: Iterable[bytes]) -> PositionQuery:
     """A newcomer comes after those who have the score."""
-    return Ask(target.name, target.places(list(map(add, scores, repeat(END[:9])))))
+    return PositionQuery(target.name, target.places(list(map(add, scores, repeat(END[:9])))))
 
 
 def fail(answer: api.Rank, failure: Failure) -> None:

@@ -13,7 +13,7 @@ from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.names import board_of, ladder_parts
 from rankband_core.server.auth.caller import current_caller
 from rankband_router.backends.homes import Homes
-from rankband_router.backends.rank_resolver import Places
+from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.columns import Columns
 from rankband_router.codec.fields import at_most, known_precision, packed_score, player_id
 from rankband_router.codec.page_tokens import decode_token, encode_token
@@ -28,7 +28,7 @@ _PLAIN = Columns(api.GetRanksRequest, "queries", "player", "score")
 
 
 class Ranks:
-    def __init__(self, context: Context, targets: Targets, homes: Homes, places: Places) -> None:
+    def __init__(self, context: Context, targets: Targets, homes: Homes, places: RankResolver) -> None:
         self._view = context.view
         self._targets = targets
         self._homes = homes
@@ -37,9 +37,9 @@ class Ranks:
         self.get_rank = Bursts(attrgetter("precision", "ladder.period"), self._get_each)
 
     async def _get_each(
-        self, kind: tuple[api.Precision.ValueType, str], requests: list[api.GetRankRequest], hurried: bool
+        self, kind: tuple[api.Precision.ValueType, str], requests: list[api.GetRankRequest], no_wait: bool
     ) -> list[api.GetRankResponse | Failure]:
-        targets = await self._targets.find_each([request.ladder for request in requests], hurried)
+        targets = await self._targets.find_each([request.ladder for request in requests], no_wait)
         replies, asked = [api.GetRankResponse() for _ in requests], Asked()
         answers = [reply.rank for reply in replies]
         for request, target, answer in zip(requests, targets, answers, strict=True):
@@ -49,7 +49,7 @@ class Ranks:
                 asked.player(answer, target, player_id(request.player))
             except Failure as failure:
                 fail(answer, failure)
-        await self._answer(asked, kind[0], True, hurried)
+        await self._answer(asked, kind[0], True, no_wait)
         return [_failure(answer) or reply for answer, reply in zip(answers, replies, strict=True)]
 
     async def get_rank_for_score(self, request: api.GetRankForScoreRequest) -> api.GetRankForScoreResponse:
@@ -64,7 +64,7 @@ class Ranks:
         at_most(len(request.queries), "queries", limits.RANK_QUERIES_MAX)
         reply, asked, columns = api.GetRanksResponse(), Asked(), _PLAIN.of(request)
         if len(columns) == 1 and max(map(len, columns.get("player", [b""]))) <= limits.PLAYER_BYTES_MAX:
-            [target] = await self._targets.find_each([request.ladder], hurried=False)
+            [target] = await self._targets.find_each([request.ladder], no_wait=False)
             if isinstance(target, Target):
                 approximate, scores = request.precision == api.PRECISION_APPROXIMATE, columns.get("score", [])
                 if approximate and (estimated := estimated_rows(target, scores, self._places)):
@@ -90,7 +90,7 @@ class Ranks:
     async def _read_queries(self, request: api.GetRanksRequest, reply: api.GetRanksResponse, asked: Asked) -> None:
         queries = request.queries[:]
         own_ladders: dict[int, pb.Ladder] = {n: one.ladder for n, one in enumerate(queries) if one.HasField("ladder")}
-        usual, *own = await self._targets.find_each([request.ladder, *own_ladders.values()], hurried=False)
+        usual, *own = await self._targets.find_each([request.ladder, *own_ladders.values()], no_wait=False)
         targets = [usual] * len(queries)
         for n, target in zip(own_ladders, own, strict=True):
             targets[n] = target
@@ -136,20 +136,20 @@ class Ranks:
         return reply
 
     async def _answer(
-        self, asked: Asked, precision: api.Precision.ValueType, details: bool, hurried: bool = False
+        self, asked: Asked, precision: api.Precision.ValueType, details: bool, no_wait: bool = False
     ) -> None:
         exact = known_precision(precision) == api.PRECISION_EXACT
         if players := list(asked.players.values()):
             asks = [(name, player) for name, questions in asked.players.items() for player in questions.players]
-            records, names, stale = await self._homes.lookup_named(asks, details, 0 if hurried else WAIT_S)
-            if stale and hurried:
+            records, names, stale = await self._homes.lookup_named(asks, details, 0 if no_wait else WAIT_S)
+            if stale and no_wait:
                 raise NoTime
             found = iter([None] * len(asks) if stale and exact else records)
             for questions in players:
                 questions.found(list(islice(found, len(questions.players))))
         else:
             names, stale = {}, False
-        await self._rank([*players, *asked.scores.values()], precision, stale, names if details else None, hurried)
+        await self._rank([*players, *asked.scores.values()], precision, stale, names if details else None, no_wait)
 
     async def _rank(
         self,
@@ -157,11 +157,11 @@ class Ranks:
         precision: api.Precision.ValueType,
         stale: bool,
         names: dict[bytes, bytes] | None,
-        hurried: bool = False,
+        no_wait: bool = False,
     ) -> None:
         groups = [questions for questions in groups if questions.answers]
         asks = [questions.ask() for questions in groups]
-        rankings = await self._places.of(asks, precision, hurried=hurried) if asks else []
+        rankings = await self._places.of(asks, precision, no_wait=no_wait) if asks else []
         for questions, ranking in zip(groups, rankings, strict=True):
             questions.write(ranking, stale, names)
 

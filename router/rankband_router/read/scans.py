@@ -17,7 +17,7 @@ from rankband_core.peers.messages import NO_BOARD, Dump
 from rankband_router.backends.homes import slots_by_home
 from rankband_router.codec.fields import write_details, write_score
 from rankband_router.codec.page_tokens import decode_token, encode_token
-from rankband_router.scheduler.retry_budget import Patience, home_not_ready
+from rankband_router.scheduler.retry_budget import RetryBudget, home_not_ready
 
 _Row = tuple[bytes, bytes, bytes]  # player, record, display name
 
@@ -46,24 +46,24 @@ class Scans:
 
     async def _read(self, target: Target, left: list[int], names: bool) -> tuple[list[_Row], list[int]]:
         """The rows of some whole slots, and which those are."""
-        view, patience = self._view, Patience(self._context)
+        view, retry_budget = self._view, RetryBudget(self._context)
         while True:
             if target.board.id not in view.boards_by_id:
                 raise Failure(NO_BOARD.reason, NO_BOARD.message)
             if view.dropped(target.name):
                 raise Failure(Reason.PERIOD_CLOSED, f"ladder.period: {target.message.period} has closed")
-            revision, (life, slots) = view.revision, next(iter(slots_by_home(view, left).items()))
+            revision, (incarnation, slots) = view.revision, next(iter(slots_by_home(view, left).items()))
             # By player, as one who is erased and comes back meanwhile has two rows.
             rows: dict[bytes, _Row] = {}
             asked, resume, done = slots, (0, 0), 0
-            while part := await self._context.peers.attempt(life, Dump(target.name, asked, resume, names)):
+            while part := await self._context.peers.attempt(incarnation, Dump(target.name, asked, resume, names)):
                 columns = zip(part.players, part.records, part.names or repeat(b""), strict=False)
                 rows.update(zip(part.players, columns, strict=True))
                 done, resume = done + part.slots, part.resume
                 if not resume[1]:
                     return list(rows.values()), slots[:done]
                 asked = slots[done : done + 1]
-            if not await patience.again(revision):
+            if not await retry_budget.again(revision):
                 raise home_not_ready()
 
 

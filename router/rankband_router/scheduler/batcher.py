@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from itertools import chain
 from typing import Generic, TypeVar
 
-from rankband_router.scheduler.gatherer import Gatherer
+from rankband_router.scheduler.gatherer import Scheduler
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -18,18 +18,18 @@ class Batcher(Generic[T, R]):
     def __init__(self, work: Asker[T, R], size: Callable[[list[T]], int] = len) -> None:
         self._work = work
         self._size = size
-        self._gatherer = Gatherer(self._run)
-        self.require_room = self._gatherer.require_room
+        self._scheduler = Scheduler(self._run)
+        self.require_room = self._scheduler.require_room
 
     async def __call__(self, items: list[T]) -> Answers[R]:
-        if self._gatherer.idle:
-            return await self._gatherer.alone(self._work(items), self._size(items))
+        if self._scheduler.idle:
+            return await self._scheduler.alone(self._work(items), self._size(items))
         future: asyncio.Future[Answers[R]] = asyncio.Future()
-        self._gatherer.add((items, future), self._size(items))
+        self._scheduler.add((items, future), self._size(items))
         return await future
 
     def close(self) -> None:
-        for _, future in self._gatherer.close():
+        for _, future in self._scheduler.close():
             future.cancel()
 
     async def _run(self, calls: list[tuple[list[T], asyncio.Future[Answers[R]]]]) -> None:

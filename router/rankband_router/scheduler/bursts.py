@@ -13,14 +13,14 @@ from typing import Any, Generic, TypeVar
 
 from rankband_core import limits
 from rankband_core.errors import Failure, Reason
-from rankband_router.scheduler.gatherer import Gatherer, too_many_waiting
+from rankband_router.scheduler.gatherer import Scheduler, too_many_waiting
 from rankband_router.scheduler.retry_budget import NoTime
 
 K = TypeVar("K", bound=Hashable)
 Q = TypeVar("Q")
 R = TypeVar("R")
 # A board may have been created a moment ago, through another router.
-PATIENCE_MAY_HELP = (Reason.NOT_READY, Reason.BOARD_NOT_FOUND)
+RETRY_MAY_HELP = (Reason.NOT_READY, Reason.BOARD_NOT_FOUND)
 
 
 class Bursts(Generic[K, Q, R]):
@@ -36,17 +36,17 @@ class Bursts(Generic[K, Q, R]):
         self._answer = answer
         self._size = size
         self._writes = writes
-        self._gatherer = Gatherer(self._run)
+        self._scheduler = Scheduler(self._run)
         self._apart: dict[asyncio.Task[None], None] = {}
 
     async def __call__(self, request: Q) -> R:
         answer: asyncio.Future[R] = asyncio.get_running_loop().create_future()
-        self._gatherer.add((self._kind_of(request), request, answer), self._size(request) if self._size else 1)
+        self._scheduler.add((self._kind_of(request), request, answer), self._size(request) if self._size else 1)
         return await answer
 
     def close(self) -> None:
         # The server has stopped first, so nobody waits for these.
-        self._gatherer.close()
+        self._scheduler.close()
         for task in self._apart:
             task.cancel()
 
@@ -57,16 +57,16 @@ class Bursts(Generic[K, Q, R]):
                 kinds[call[0]].append(call)
         groups = list(kinds.values())
         for alike in groups[1:]:
-            self._spawn(self._settle(alike, hurried=True))
+            self._spawn(self._settle(alike, no_wait=True))
         if groups:
-            await self._settle(groups[0], hurried=True)
+            await self._settle(groups[0], no_wait=True)
 
-    async def _settle(self, calls: list[tuple[K, Q, asyncio.Future[R]]], hurried: bool) -> None:
+    async def _settle(self, calls: list[tuple[K, Q, asyncio.Future[R]]], no_wait: bool) -> None:
         replies: Sequence[R | Exception | asyncio.Task[R]]
         try:
-            replies = await self._answer(calls[0][0], [request for _, request, _ in calls], hurried)
+            replies = await self._answer(calls[0][0], [request for _, request, _ in calls], no_wait)
         except Exception as error:  # It is the callers' to report.
-            replies = [NoTime() if hurried and not self._writes else error] * len(calls)
+            replies = [NoTime() if no_wait and not self._writes else error] * len(calls)
         for call, reply in zip(calls, replies, strict=True):
             if not isinstance(reply, _UNFINISHED):
                 _give(call[2], reply)
@@ -74,12 +74,12 @@ class Bursts(Generic[K, Q, R]):
                 _pass_on(call[2], reply)
             elif isinstance(reply, asyncio.Task):
                 reply.add_done_callback(partial(_pass_on, call[2]))
-            elif isinstance(reply, Failure) and (self._writes or not hurried or reply.reason not in PATIENCE_MAY_HELP):
+            elif isinstance(reply, Failure) and (self._writes or not no_wait or reply.reason not in RETRY_MAY_HELP):
                 _give(call[2], reply)
             elif len(self._apart) >= limits.CALLS_IN_FLIGHT_MAX:  # No other limit counts those whose callers gave up.
                 _give(call[2], too_many_waiting())
             elif not call[2].cancelled():
-                self._spawn(self._settle([call], hurried=False))
+                self._spawn(self._settle([call], no_wait=False))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

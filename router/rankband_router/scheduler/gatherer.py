@@ -19,7 +19,7 @@ _ENOUGH_CALLS = 64
 _ITEMS_MAX = 500_000
 
 
-class Gatherer(Generic[C]):
+class Scheduler(Generic[C]):
     """A batch is whatever arrived during the last one. It starts after all its calls did, so they read their writes."""
 
     def __init__(self, work: Callable[[list[C]], Coroutine[Any, Any, None]]) -> None:

@@ -12,7 +12,7 @@ class NoTime(Exception):
     """A call that was to hurry would have had to wait, and has changed nothing."""
 
 
-class Patience:
+class RetryBudget:
     def __init__(self, context: Context, wait_s: float = WAIT_S) -> None:
         self._context = context
         self._left_s = wait_s

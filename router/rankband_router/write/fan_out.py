@@ -76,7 +76,7 @@ class ClusterFull(Failure):
     """No fault of the submission's: it can count once there is room."""
 
 
-class Room:
+class LadderQuota:
     """Holds the caps on segments and ladders.
 
     A ladder enters the map only with its first key, so those of the writes in flight here are counted as well.

@@ -16,13 +16,13 @@ from rankband_core.peers.messages import Declined, Outcomes
 from rankband_core.server.auth.caller import current_caller
 from rankband_router.backends.edits import edit
 from rankband_router.backends.homes import Homes
-from rankband_router.backends.rank_resolver import Places
+from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.fields import at_most, player_id, short_text
 from rankband_router.codec.rows import encoded
-from rankband_router.scheduler.bursts import PATIENCE_MAY_HELP, Bursts
+from rankband_router.scheduler.bursts import RETRY_MAY_HELP, Bursts
 from rankband_router.scheduler.retry_budget import WAIT_S, NoTime
 from rankband_router.write.anti_cheat import Signatures, signed_among
-from rankband_router.write.fan_out import Room, require_open
+from rankband_router.write.fan_out import LadderQuota, require_open
 from rankband_router.write.replies import Results
 from rankband_router.write.validate import Packed, Packer, Stamps
 
@@ -38,14 +38,14 @@ class _PartlySent(NamedTuple):
 
 
 class Writes:
-    def __init__(self, context: Context, targets: Targets, homes: Homes, places: Places) -> None:
+    def __init__(self, context: Context, targets: Targets, homes: Homes, places: RankResolver) -> None:
         self._view = context.view
         self._failed = context.meters.scores_failed
         self._targets = targets
         self._homes = homes
         self._places = places
         self._stamps = Stamps(context)
-        self._room = Room(context.view)
+        self._room = LadderQuota(context.view)
         self._signatures = Signatures(context.view, targets)
         self.singles = Bursts(_kind_of_single, self._submit_each, writes=True)
         self.matches: Bursts[bool, _Match, api.SubmitScoresResponse | _PartlySent | None]
@@ -55,23 +55,23 @@ class Writes:
         return await self.singles((request, current_caller().subject))
 
     async def _submit_each(
-        self, kind: tuple[bool, bool], requests: list[_Single], hurried: bool
+        self, kind: tuple[bool, bool], requests: list[_Single], no_wait: bool
     ) -> list[api.SubmitScoreResponse | Failure | NoTime]:
         self._homes.require_room()
         (with_rank, signed), submissions = kind, [request.submission for request, _ in requests]
         if signed:
             await self._signatures.verify_singles(submissions)
-        if not hurried:
+        if not no_wait:
             await self._targets.learn_of({submission.board for submission in submissions})
         packed = await self._pack(api.SubmitScoresRequest(submissions=submissions), [caller for _, caller in requests])
-        outcomes = await self._send(packed, 0 if hurried else WAIT_S)
+        outcomes = await self._send(packed, 0 if no_wait else WAIT_S)
         results = Results(packed, self._view.boards_by_id, with_rank)
         replies: list[api.SubmitScoreResponse | Failure | NoTime]
         replies = [encoded(api.SubmitScoreResponse, row) for row in await results.rows(outcomes, self._places)]
         for n, declined in results.failures.items():
             # The reason is not enough: a write that counted can find its board gone, and its name another's.
             undone = n in outcomes.others and isinstance(outcomes.others[n], Declined | None)
-            if hurried and undone and declined.reason in PATIENCE_MAY_HELP:
+            if no_wait and undone and declined.reason in RETRY_MAY_HELP:
                 replies[n] = NoTime()
             else:
                 replies[n] = Failure(declined.reason, declined.message)
@@ -102,7 +102,7 @@ class Writes:
         return (await self._replies([len(callers)], packed, await self._send(packed, WAIT_S), request.with_rank))[0]
 
     async def _submit_matches(
-        self, with_rank: bool, requests: list[_Match], hurried: bool
+        self, with_rank: bool, requests: list[_Match], no_wait: bool
     ) -> Sequence[api.SubmitScoresResponse | _PartlySent | None]:
         """None for a call that must go alone, with nothing done."""
         self._homes.require_room()
@@ -116,9 +116,9 @@ class Writes:
             self._room.release(packed.held)
             return [None] * len(requests)
         if packed.failures:  # A board may only be new to this router.
-            sound = [packed.failures.keys().isdisjoint(range(span.start, span.stop)) for span in spans]
-            replies = iter(await self._submit_matches(with_rank, list(compress(requests, sound)), hurried))
-            return [next(replies) if is_sound else None for is_sound in sound]
+            query_bands = [packed.failures.keys().isdisjoint(range(span.start, span.stop)) for span in spans]
+            replies = iter(await self._submit_matches(with_rank, list(compress(requests, query_bands)), no_wait))
+            return [next(replies) if is_sound else None for is_sound in query_bands]
         outcomes = await self._send(packed, 0)
         if not outcomes.undone():
             return await self._replies(sizes, packed, outcomes, with_rank)

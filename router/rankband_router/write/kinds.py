@@ -13,7 +13,7 @@ from rankband_core.model.formats import Action, WriteKind
 from rankband_core.model.names import ladder_name
 from rankband_core.model.segments import is_omitted
 from rankband_core.shardmap.view import ShardMap
-from rankband_router.write.fan_out import Room, Span, ladders_fed, span_at, span_of
+from rankband_router.write.fan_out import LadderQuota, Span, ladders_fed, span_at, span_of
 
 # What a submission's kind depends on, beside its time: its board's name, its segments, whether the router stamped it,
 # its caller, and the partition that it was read from, if any.
@@ -32,7 +32,13 @@ class Kinds:
     """For one request. Give `held` back to the room once the writes have their outcomes."""
 
     def __init__(
-        self, view: ShardMap, targets: Targets, room: Room, request: api.SubmitScoresRequest, now_us: int, backlog: bool
+        self,
+        view: ShardMap,
+        targets: Targets,
+        room: LadderQuota,
+        request: api.SubmitScoresRequest,
+        now_us: int,
+        backlog: bool,
     ) -> None:
         """In a `backlog`, periods shut only as topics are read."""
         self.held: dict[str, None] = {}

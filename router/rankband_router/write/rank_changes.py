@@ -15,8 +15,8 @@ from rankband_core.errors import Failure, Unreachable
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import give_way, steps
 from rankband_core.model.names import board_of
-from rankband_core.peers.positions import Ask
-from rankband_router.backends.rank_resolver import Places, Ranking
+from rankband_core.peers.positions import PositionQuery
+from rankband_router.backends.rank_resolver import Ranking, RankResolver
 from rankband_router.codec.encoding import double, each_message, each_signed, signed_varints, tag, varint, varints
 
 # What accepted writes did to one ladder, as columns: the player, their record before and after, and whether that was
@@ -82,7 +82,7 @@ class _Shifts:
         if True in duplicates:
             olds = [b"" if duplicate else old for old, duplicate in zip(olds, duplicates, strict=True)]
         self._places, self._old_places = target.places(news), target.places(olds)
-        self.ask = Ask(target.name, [*self._places, *filter(None, self._old_places)])
+        self.ask = PositionQuery(target.name, [*self._places, *filter(None, self._old_places)])
 
     def standings(self, ranking: Ranking | None) -> Standings:
         places, old_places, count = self._places, self._old_places, len(self._places)
@@ -106,7 +106,7 @@ class _Shifts:
 
 
 async def find_standings(
-    moves: Mapping[str, Moves], boards: Mapping[str, Board], places: Places
+    moves: Mapping[str, Moves], boards: Mapping[str, Board], places: RankResolver
 ) -> AsyncIterator[Standings]:
     """A step's worth of ladders at a time."""
     names = list(moves)

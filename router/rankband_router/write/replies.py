@@ -13,7 +13,7 @@ from rankband_core.model.formats import Action, Effect, Effects, WriteKind, pick
 from rankband_core.model.keys import Layout
 from rankband_core.model.names import is_ladder, ladder_parts, period_of
 from rankband_core.peers.messages import NO_BOARD, Declined, Duplicate, Outcome, Outcomes, Ruling
-from rankband_router.backends.rank_resolver import Places
+from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.encoding import each_message, each_signed, signed_varints, tag
 from rankband_router.codec.fields import error_message
 from rankband_router.scheduler.retry_budget import home_not_ready
@@ -39,7 +39,7 @@ class Results:
         self._with_rank = with_rank
         self._notes: dict[int, bytes] = {}  # by index: the fields that a write's effects do not tell
 
-    async def rows(self, outcomes: Outcomes, places: Places) -> list[bytes]:
+    async def rows(self, outcomes: Outcomes, places: RankResolver) -> list[bytes]:
         """Each is a `SubmitScoreResponse`, and joined they are a `SubmitScoresResponse`."""
         effects, told = await self._ladder_effects(outcomes)
         owners, starts, large = effects.owners(), effects.starts(), len(told) > 10 * STEP_COST
@@ -100,7 +100,7 @@ class Results:
         return list(map(add, heads, scores))
 
     async def _standings(
-        self, effects: Effects, owners: Sequence[int], told: list[bool], repeats: set[int], places: Places
+        self, effects: Effects, owners: Sequence[int], told: list[bool], repeats: set[int], places: RankResolver
     ) -> list[bytes]:
         """One for each effect."""
         by_ladder: defaultdict[str, list[int]] = defaultdict(list)

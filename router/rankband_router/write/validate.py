@@ -20,7 +20,7 @@ from rankband_core.shardmap.view import ShardMap
 from rankband_router.codec.columns import Columns
 from rankband_router.codec.fields import packed_score
 from rankband_router.write.anti_cheat import IMPORTS, gather
-from rankband_router.write.fan_out import ClusterFull, Room
+from rankband_router.write.fan_out import ClusterFull, LadderQuota
 from rankband_router.write.kinds import KindKey, Kinds
 
 _COLUMNS = Columns(api.SubmitScoresRequest, "submissions")
@@ -75,7 +75,7 @@ class Packer:
         self,
         view: ShardMap,
         targets: Targets,
-        room: Room,
+        room: LadderQuota,
         request: api.SubmitScoresRequest,
         now_us: int,
         backlog: Backlog | None = None,

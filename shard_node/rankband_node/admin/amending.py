@@ -47,7 +47,7 @@ class Amender:
             if change:
                 change = closed_records.set_apart(change, slot, closed, view)
                 await self._home.writer.commit_apart([change])
-        await self._home.courier.confirmed()
+        await self._home.key_delivery.confirmed()
         return Amended(outcome, others=others), closed_records.periods_in(change.amended if change else ())
 
     @asynccontextmanager

@@ -14,10 +14,10 @@ from typing import Literal
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Damaged, Misconfigured, Refused
 from rankband_core.model.names import ERASING, HEADS, pointer
-from rankband_core.peers.band_queries import sound
-from rankband_core.peers.messages import Audit, Fault, Probe, Sounding
+from rankband_core.peers.band_queries import query_bands
+from rankband_core.peers.messages import Audit, BandQuery, BandResult, Fault
 from rankband_core.shardmap.entries import Band
-from rankband_core.shardmap.lease import LifeEnded
+from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_node.home.home import Home
 from rankband_node.home.recovery import recover
 from rankband_node.rules.moderation import lapsed
@@ -40,10 +40,10 @@ _Subject = tuple[Slot, str, bytes]
 class Auditor:
     """Answers one call."""
 
-    def __init__(self, context: Context, life: str, home: Home) -> None:
+    def __init__(self, context: Context, incarnation: str, home: Home) -> None:
         self._context = context
         self._view = context.view
-        self._life = life
+        self._incarnation = incarnation
         self._home = home
         self._audit = Audit([], [], False)
         self._counts: Counter[tuple[str, int]] = Counter()
@@ -81,13 +81,13 @@ class Auditor:
         return self._audit
 
     async def _compare_with_store(self, slots: list[Slot]) -> None:
-        began = pointer(self._life, self._home.writer.position)
-        journal = bytes.fromhex(self._life)
+        began = pointer(self._incarnation, self._home.writer.position)
+        journal = bytes.fromhex(self._incarnation)
         try:
             # As the next home would read them.
             epochs = {slot.number: slot.epoch + 1 for slot in slots}
             copies = await recover(self._context, epochs, Memory(self._context.settings.retry_window_s))
-        except LifeEnded:
+        except IncarnationEnded:
             raise Refused("a slot has moved on") from None
         except (Damaged, Misconfigured) as error:
             log.error("verify found that the next home could not load a slot: %s", error)
@@ -132,7 +132,7 @@ class Auditor:
                     suspects[name, key] = slot, player, slot.heads.get(player)
         if not suspects:
             return
-        await self._home.courier.confirmed()
+        await self._home.key_delivery.confirmed()
         for (name, key), present in (await self._look_for(sorted(suspects))).items():
             slot, player, head = suspects[name, key]
             if present != wanted and self._home.serves(slot) and slot.heads.get(player) == head:
@@ -153,13 +153,13 @@ class Auditor:
                 elif not dropped(name):
                     present[name, key] = False
             asks = [
-                (band, Probe(name, own[0], own[-1] + b"\0", scans=[(key, 1) for key in own]))
+                (band, BandQuery(name, own[0], own[-1] + b"\0", scans=[(key, 1) for key in own]))
                 for (name, band), own in by_band.items()
             ]
-            answers, _ = await sound(self._context.peers, asks)
+            answers, _ = await query_bands(self._context.peers, asks)
             keys = []
             for ((name, _band), own), answer in zip(by_band.items(), answers, strict=True):
-                if isinstance(answer, Sounding):
+                if isinstance(answer, BandResult):
                     present |= {(name, key): scan == [key] for key, scan in zip(own, answer.scans, strict=True)}
                 else:
                     keys += [(name, key) for key in own]

@@ -8,7 +8,7 @@
 
 from functools import partial
 
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.model import formats
 from rankband_core.model.formats import FLOORS_SHELF, Action, Change, Erasure, Write
 from rankband_core.model.keys import pack_time, player_digest
@@ -50,7 +50,7 @@ class Eraser:
             pass
         await self._snapshot(slot, Erasure(slot.number, slot.erased.key, digest, b""))
         # Nothing past the end may fail: begun again, the erasure would take what the player has sent since.
-        await persist(partial(store.scrub, player), "clear the store's files")
+        await retry_forever(partial(store.scrub, player), "clear the store's files")
 
     async def scrub(self, slot: Slot) -> None:
         """After a home that died in step 4. The id is not known any more, so all that was deleted goes."""

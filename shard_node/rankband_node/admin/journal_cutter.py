@@ -40,7 +40,7 @@ class JournalCutter:
         store, prefix = self._store, digest.hex()
         kept = await store.journals()
         await self._view.sync()
-        ended = [journal for journal in kept if journal not in self._view.lives]
+        ended = [journal for journal in kept if journal not in self._view.incarnations]
         await self._still_home()
         # An append whose outcome was never known may have counted for nothing, so that no chain leads to it.
         found, rest = [last async for last in in_groups(self._seal, ended)], head
@@ -58,9 +58,9 @@ class JournalCutter:
         await store.shelve(_PLANS_SHELF, dict.fromkeys(planned))
 
     async def _seal(self, journal: str) -> bytes:
-        """Ends the journal of an ended life for good, and points to its last true entry.
+        """Ends the journal of an ended incarnation for good, and points to its last true entry.
 
-        The life's last append may be on one replica, or still on its way. A seal in its place keeps it out.
+        The incarnation's last append may be on one replica, or still on its way. A seal in its place keeps it out.
         """
         store, time_us = self._store, self._context.clock.now_us()
         position = await store.last_position(journal)

@@ -36,7 +36,7 @@ class Pruner:
     async def _turn(self) -> None:
         home = self._home
         # The slots first, so that no head can be in a journal which began after the list was read.
-        slots, firsts = home.serving, {home.life.id: home.writer.position + 1}
+        slots, firsts = home.serving, {home.incarnation.id: home.writer.position + 1}
         firsts |= await self._store.journals()
         spans = [pointer(journal, at) for journal, first in sorted(firsts.items()) for at in (first, _POSITION_MAX)]
         for slot in slots:

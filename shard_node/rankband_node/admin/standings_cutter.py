@@ -15,14 +15,14 @@ from rankband_core.model.boards import Board
 from rankband_core.model.keys import END
 from rankband_core.model.names import board_of
 from rankband_core.peers.band_queries import in_groups
-from rankband_core.shardmap.entries import Edition
+from rankband_core.shardmap.entries import StandingsVersion
 from rankband_node.admin.rewriting import rewrite
 
 
 class Place(NamedTuple):
     """Where a player's row is in a whole copy."""
 
-    edition: Edition
+    edition: StandingsVersion
     ladder: str
     position: int
     record: bytes
@@ -43,7 +43,7 @@ class StandingsCutter:
         self._still_home = still_home
 
     async def cut(self) -> None:
-        view, done = self._view, set[Edition]()
+        view, done = self._view, set[StandingsVersion]()
         while True:
             shelves = [shelf for shelf in await self._store.shelves() if shelf.startswith(FINALS_SHELF)]
             await view.sync()
@@ -67,7 +67,7 @@ class StandingsCutter:
             if finals.shelf_owner(shelf)[1] not in listed:
                 await self._cut_unlisted(shelf)
 
-    async def _cut_edition(self, board: Board, period: str, edition: Edition) -> None:
+    async def _cut_edition(self, board: Board, period: str, edition: StandingsVersion) -> None:
         # The row goes last, as it is what a later attempt finds.
         manifests = await finals.manifests(self._store, period, edition)
         async for place in in_groups(lambda name: self._find(board, edition, name, manifests[name]), manifests):
@@ -76,7 +76,7 @@ class StandingsCutter:
                 await self._edit(finals.address(edition, place.ladder, "rows", place.block), self._without_row)
         await self._cut_amendments(amendments.shelf_of(period, edition))
 
-    async def _find(self, board: Board, edition: Edition, ladder: str, manifest: Manifest) -> Place | None:
+    async def _find(self, board: Board, edition: StandingsVersion, ladder: str, manifest: Manifest) -> Place | None:
         """By two small reads. Items may be missing, as expired standings are dropped meanwhile."""
         player, blocks = self._player, [0]
         if manifest.buckets:

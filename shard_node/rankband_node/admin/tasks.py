@@ -1,4 +1,4 @@
-"""What admins ask of a home. Each errand is a task of the life, so a caller who gives up leaves nothing half done."""
+"""What admins ask of a home. Each runs as a task of its own, so a caller who gives up leaves nothing half done."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Failure, Reason, Refused, as_failure
 from rankband_core.model.formats import Change, Write
 from rankband_core.model.keys import slot_of
 from rankband_core.model.names import ERASING
 from rankband_core.peers import messages
-from rankband_core.shardmap.lease import Lease, LifeEnded
+from rankband_core.shardmap.lease import IncarnationEnded, Lease
 from rankband_core.store.buckets import bucket_of
 from rankband_node.admin.amending import Amender
 from rankband_node.admin.eraser import Eraser
@@ -23,12 +23,12 @@ from rankband_node.state import erasures
 from rankband_node.state.slot import Slot
 
 R = TypeVar("R")
-_ERRANDS_MAX = 64
+_ADMIN_TASKS_MAX = 64
 _ERASE_WAIT_S = 2.0
 _TURN_S = 1.0
 
 
-class Errands:
+class AdminTasks:
     def __init__(self, context: Context, home: Home, lease: Lease) -> None:
         self._context = context
         self._home = home
@@ -51,7 +51,7 @@ class Errands:
                     with suppress(Failure):
                         await self._resume(slot)
 
-    async def answer(self, call: messages.Errand) -> object:
+    async def answer(self, call: messages.AdminTask) -> object:
         await self._started.wait()
         match call:
             case messages.Inspect(player):
@@ -135,12 +135,12 @@ class Errands:
                 self._erase(slot, player, None)
         if slot.unscrubbed and not self._erasing:
             with suppress(Refused):
-                await persist(partial(self._eraser.scrub, slot), "finish an erasure")
+                await retry_forever(partial(self._eraser.scrub, slot), "finish an erasure")
 
     def _erase(self, slot: Slot, player: bytes, write: Write | None) -> asyncio.Task[Any]:
         async def erase() -> None:
             try:
-                await persist(partial(self._eraser.erase, slot, player, write), "erase a player")
+                await retry_forever(partial(self._eraser.erase, slot, player, write), "erase a player")
             finally:
                 del self._erasing[player]
 
@@ -148,23 +148,25 @@ class Errands:
         return task
 
     def _start(self, work: Callable[[], Awaitable[R]]) -> asyncio.Task[R | Exception]:
-        if self._running >= _ERRANDS_MAX:
-            raise Failure(Reason.OVERLOADED, f"a node does at most {_ERRANDS_MAX} admins' errands at once; try again")
+        if self._running >= _ADMIN_TASKS_MAX:
+            raise Failure(Reason.OVERLOADED, f"a node does at most {_ADMIN_TASKS_MAX} admin tasks at once; try again")
 
         async def contained() -> R | Exception:
             try:
                 return await work()
-            except LifeEnded:
+            except IncarnationEnded:
                 raise
-            except Exception as error:  # It is the caller's to report, and must not end the life.
+            except Exception as error:  # It is the caller's to report, and must not end the incarnation.
                 return error if isinstance(error, Refused) else as_failure(error)
             finally:
                 self._running -= 1
 
         try:
-            task = self._tasks.create_task(errand := contained())
-        except RuntimeError:  # The life is ending, and takes calls until all of its other tasks have stopped too.
-            errand.close()
+            task = self._tasks.create_task(admin_task := contained())
+        except (
+            RuntimeError
+        ):  # The incarnation is ending, and takes calls until all of its other tasks have stopped too.
+            admin_task.close()
             raise Refused("its node is stopping") from None
         self._running += 1
         return task

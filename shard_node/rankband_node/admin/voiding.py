@@ -56,7 +56,7 @@ class Voider:
             change = closed_records.set_apart(self._decide(closed), slot, closed, self._view)
             if not dry_run:
                 await self._home.writer.commit_apart([change])
-        await self._home.courier.confirmed()
+        await self._home.key_delivery.confirmed()
         effects = [effect for effect in change.all_effects if effect[0] != UNPUBLISHED]
         kept = [period_parts(period)[1] for period in shut if period not in closed]
         return Voided(effects, repeated=False, closed=kept), periods_in(change.amended)

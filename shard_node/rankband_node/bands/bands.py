@@ -1,4 +1,4 @@
-"""The bands that a life holds: who may change them, and which ranges it answers for.
+"""The bands that an incarnation holds: who may change them, and which ranges it answers for.
 
 Every method checks and queues its commands with no `await` between, so Redis sees things in the order of the checks.
 """
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rankband_core.errors import Refused
 from rankband_core.model.keys import END
-from rankband_core.peers.messages import Copy, Deliver, Part, Probe, Receipt, Soundings
+from rankband_core.peers.messages import BandQuery, BandResults, Copy, Deliver, Part, Receipt
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.lease import Lease
 from rankband_core.shardmap.view import ShardMap
@@ -26,14 +26,14 @@ class Freeze:
 
 
 class Bands:
-    def __init__(self, view: ShardMap, life: str, lease: Lease, sets: SortedSets) -> None:
+    def __init__(self, view: ShardMap, incarnation: str, lease: Lease, sets: SortedSets) -> None:
         self.frozen: dict[str, Freeze] = {}
         # By ladder and the band's start: keys read, and keys written.
         self._traffic: defaultdict[str, defaultdict[bytes, list[int]]] = defaultdict(
             lambda: defaultdict(lambda: [0, 0])
         )
         self._view = view
-        self._life = life
+        self._incarnation = incarnation
         self._lease = lease
         self._sets = sets
         self._numbers: dict[str, int] = {}  # of each home's last delivery
@@ -50,22 +50,29 @@ class Bands:
                 ladder = self._view.ladders.get(name)
                 spans = ladder.spans() if ladder else ()
                 self._sets.keep_only(
-                    name, [(band.start, end) for band, end in spans if band.life == self._life and not band.loading]
+                    name,
+                    [
+                        (band.start, end)
+                        for band, end in spans
+                        if band.incarnation == self._incarnation and not band.loading
+                    ],
                 )
                 self.frozen.pop(name, None)
                 self._traffic.pop(name, None)
-            elif key.startswith(entries.LIVES):
-                self._numbers = {home: number for home, number in self._numbers.items() if home in self._view.lives}
+            elif key.startswith(entries.INCARNATIONS):
+                self._numbers = {
+                    home: number for home, number in self._numbers.items() if home in self._view.incarnations
+                }
 
     async def deliver(self, call: Deliver) -> Receipt:
-        if call.home not in self._view.lives:
-            raise Refused("the sender's life has ended")
+        if call.home not in self._view.incarnations:
+            raise Refused("the sender's incarnation has ended")
         if call.number <= self._numbers.get(call.home, 0):
             raise Refused("a later delivery has been made")
         self._numbers[call.home] = call.number
         taken, refused = [], []
         for part in call.parts:
-            # An entry that has not changed since the part was routed still gives its keys to this life.
+            # An entry that has not changed since the part was routed still gives its keys to this incarnation.
             if not 0 < self._view.ladder_revision(part.ladder) <= call.revision:
                 refused.append(part)
                 continue
@@ -84,13 +91,13 @@ class Bands:
         if await self._sets.change([Part(call.ladder, b"", call.keys, [])]):
             raise Refused("its Redis is full")
 
-    async def survey(self, probes: list[Probe]) -> Soundings:
-        served = list(map(self._serves, probes))
-        asked = [probe for probe, serves in zip(probes, served, strict=True) if serves]
-        for probe in asked:
-            self._traffic[probe.ladder][probe.start][0] += len(probe.places) + len(probe.scans)
-        answers = iter(await self._sets.sound(asked) if asked else ())
-        return Soundings([next(answers) if serves else None for serves in served], stale=not self._lease.holds())
+    async def query(self, band_queries: list[BandQuery]) -> BandResults:
+        served = list(map(self._serves, band_queries))
+        asked = [band_query for band_query, serves in zip(band_queries, served, strict=True) if serves]
+        for band_query in asked:
+            self._traffic[band_query.ladder][band_query.start][0] += len(band_query.places) + len(band_query.scans)
+        answers = iter(await self._sets.query_bands(asked) if asked else ())
+        return BandResults([next(answers) if serves else None for serves in served], stale=not self._lease.holds())
 
     def traffic(self) -> list[tuple[str, bytes, int, int]]:
         return [
@@ -99,11 +106,11 @@ class Bands:
             for start, (reads, writes) in bands.items()
         ]
 
-    def _serves(self, probe: Probe) -> bool:
-        ladder, freeze = self._view.ladders.get(probe.ladder), self.frozen.get(probe.ladder)
-        if freeze and freeze.silent and freeze.start < probe.end and probe.start < freeze.end:
+    def _serves(self, band_query: BandQuery) -> bool:
+        ladder, freeze = self._view.ladders.get(band_query.ladder), self.frozen.get(band_query.ladder)
+        if freeze and freeze.silent and freeze.start < band_query.end and band_query.start < freeze.end:
             return False
-        return ladder is not None and ladder.serves(self._life, probe.start, probe.end)
+        return ladder is not None and ladder.serves(self._incarnation, band_query.start, band_query.end)
 
 
 def _around(freeze: Freeze) -> list[tuple[bytes, bytes]]:

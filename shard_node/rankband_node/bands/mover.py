@@ -1,4 +1,4 @@
-"""Carries out the moves that take keys from this life, a small step at a time, so that there is no catch-up log.
+"""Carries out the moves that take keys from this incarnation, a small step at a time, so that there is no catch-up log.
 
 A step: freeze a range, copy it, stop answering for it, give it away in the map. Everything in a step is tied to one
 revision of the ladder's entry; any change of that entry ends the step, and `Bands.notice` tidies up on both sides.
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Refused, Unreachable
-from rankband_core.peers.messages import Copy, Probe
+from rankband_core.peers.messages import BandQuery, Copy
 from rankband_core.shardmap.entries import LADDERS, Ladder, Move
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX
 from rankband_node.bands.bands import Bands, Freeze
@@ -30,10 +30,10 @@ class _Step(NamedTuple):
 
 
 class Mover:
-    def __init__(self, context: Context, life: str, bands: Bands, sets: SortedSets) -> None:
+    def __init__(self, context: Context, incarnation: str, bands: Bands, sets: SortedSets) -> None:
         self._context = context
         self._view = context.view
-        self._life = life
+        self._incarnation = incarnation
         self._bands = bands
         self._sets = sets
 
@@ -62,7 +62,7 @@ class Mover:
         ladder = self._view.moving.get(name)
         if ladder is None or ladder.move is None or self._view.dropped(name):
             return False
-        return ladder.serves(self._life, ladder.move.start, ladder.move.end)
+        return ladder.serves(self._incarnation, ladder.move.start, ladder.move.end)
 
     async def _begin(self, name: str) -> _Step | None:
         """Freezes a range and copies it."""
@@ -72,10 +72,10 @@ class Mover:
         ladder, layout, revision = view.ladders[name], view.layout(name), view.ladder_revision(name)
         move = ladder.move
         assert layout and move
-        [sounding] = await self._sets.sound([Probe(name, move.start, move.end, offsets=[STEP_KEYS])])
+        [band_result] = await self._sets.query_bands([BandQuery(name, move.start, move.end, offsets=[STEP_KEYS])])
         if view.ladder_revision(name) != revision:
             return None
-        end = min(layout.cut_after(edge), move.end) if (edge := sounding.offsets[0]) else move.end
+        end = min(layout.cut_after(edge), move.end) if (edge := band_result.offsets[0]) else move.end
         freeze = self._bands.frozen[name] = Freeze(move.start, end)
         if await self._copy(name, revision, move, end):
             meters.move_steps += 1
@@ -100,10 +100,10 @@ class Mover:
         # One step is usually one chunk, but keys that differ only in the player cannot be cut apart.
         start, chunk_keys = move.start, 2 * STEP_KEYS
         while True:
-            [sounding] = await self._sets.sound([Probe(name, start, end, scans=[(start, chunk_keys)])])
-            keys = sounding.scans[0]
+            [band_result] = await self._sets.query_bands([BandQuery(name, start, end, scans=[(start, chunk_keys)])])
+            keys = band_result.scans[0]
             try:
-                await self._context.peers.call(move.life, Copy(name, revision, keys))
+                await self._context.peers.call(move.incarnation, Copy(name, revision, keys))
             except (Refused, Unreachable):
                 return False
             self._context.meters.moved_keys += len(keys)
@@ -114,4 +114,4 @@ class Mover:
 
 def _after(ladder: Ladder, move: Move, end: bytes) -> Ladder:
     rest = replace(move, start=end) if end < move.end else None
-    return replace(ladder.given(move.start, end, move.life, move.node), move=rest)
+    return replace(ladder.given(move.start, end, move.incarnation, move.node), move=rest)

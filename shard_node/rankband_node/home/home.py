@@ -1,4 +1,4 @@
-"""The slots that a life holds: taking them, serving them, and letting them go."""
+"""The slots that an incarnation holds: taking them, serving them, and letting them go."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,14 +6,14 @@ from functools import cache, partial
 from itertools import groupby, islice
 from operator import itemgetter
 
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Damaged, Misconfigured, Refused
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import DISPLAY_NAMES, is_ladder
 from rankband_core.peers.messages import Found, Profile
-from rankband_core.shardmap.entries import SLOTS_KEY, Life, Tenure
+from rankband_core.shardmap.entries import SLOTS_KEY, Assignment, Incarnation
 from rankband_core.shardmap.lease import Lease
-from rankband_node.home.key_delivery import Courier
+from rankband_node.home.key_delivery import KeyDelivery
 from rankband_node.home.recovery import Recovered, recover
 from rankband_node.home.snapshots import Snapshots
 from rankband_node.home.writer import Writer
@@ -27,15 +27,17 @@ _SWEEP_EVERY_S = 600
 
 
 class Home:
-    def __init__(self, context: Context, life: Life, lease: Lease) -> None:
+    def __init__(self, context: Context, incarnation: Incarnation, lease: Lease) -> None:
         self.slots: list[Slot | None] = [None] * SLOTS  # those being served
         self.slots_changed = asyncio.Event()
         self.damage = ""  # why some cannot be loaded
-        self.courier = Courier(context, life.id)
-        self.snapshots: Snapshots = Snapshots(context, life.id, self.slots, self.courier, lambda: self.writer.position)
-        self.writer: Writer = Writer(context, life.id, lease, self.slots, self.courier, self.snapshots.owe)
+        self.key_delivery = KeyDelivery(context, incarnation.id)
+        self.snapshots: Snapshots = Snapshots(
+            context, incarnation.id, self.slots, self.key_delivery, lambda: self.writer.position
+        )
+        self.writer: Writer = Writer(context, incarnation.id, lease, self.slots, self.key_delivery, self.snapshots.owe)
         self._context = context
-        self.life = life
+        self.incarnation = incarnation
         self._lease = lease
         self._memory = Memory(context.settings.retry_window_s)
 
@@ -53,7 +55,14 @@ class Home:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for work in (self.courier.run, self.snapshots.run, self.writer.run, self._tend, self._forget, self._sweep):
+            for work in (
+                self.key_delivery.run,
+                self.snapshots.run,
+                self.writer.run,
+                self._tend,
+                self._forget,
+                self._sweep,
+            ):
                 tasks.create_task(work())
 
     def lookup(self, asks: Sequence[tuple[str, bytes]]) -> Found:
@@ -82,17 +91,23 @@ class Home:
     async def _tend(self) -> None:
         view = self._context.view
         while True:
-            tenures = view.slots
-            mine = {number: tenure for number, tenure in enumerate(tenures) if tenure.life == self.life.id}
-            if leaving := {number: tenure.epoch for number, tenure in mine.items() if tenure.heir}:
+            assignments = view.slots
+            mine = {
+                number: assignment
+                for number, assignment in enumerate(assignments)
+                if assignment.incarnation == self.incarnation.id
+            }
+            if leaving := {number: assignment.epoch for number, assignment in mine.items() if assignment.next_home}:
                 await self._let_go(leaving)
-            elif arriving := {number: tenure.epoch for number, tenure in mine.items() if not self.slots[number]}:
+            elif arriving := {
+                number: assignment.epoch for number, assignment in mine.items() if not self.slots[number]
+            }:
                 await self._take(arriving)
             else:
-                await view.until(lambda seen=tenures: view.slots is not seen)  # type: ignore[misc]
+                await view.until(lambda seen=assignments: view.slots is not seen)  # type: ignore[misc]
 
     async def _take(self, epochs: dict[int, int]) -> None:
-        recovered = iter(await persist(lambda: self._recover(epochs), "read slots from the store"))
+        recovered = iter(await retry_forever(lambda: self._recover(epochs), "read slots from the store"))
         self.damage = ""
         while group := list(islice(recovered, _SETTLED_AT_ONCE)):
             dropped = cache(self._context.view.dropped)
@@ -127,8 +142,8 @@ class Home:
                 for key in keys:
                     player = layout.player(key)
                     record = slot.value(ladder, player)
-                    self.courier.queue[ladder][key] = bool(record) and layout.key(record, player) == key
-        self.courier.send()
+                    self.key_delivery.queue[ladder][key] = bool(record) and layout.key(record, player) == key
+        self.key_delivery.send()
 
     async def _let_go(self, epochs: dict[int, int]) -> None:
         async with self.writer.between_batches:
@@ -136,20 +151,20 @@ class Home:
             for slot in paused:
                 self.slots[slot.number] = None
         self.slots_changed.set()
-        # This drains their deliveries, and leaves the heir no tail to replay.
+        # This drains their deliveries, and leaves the next home no tail to replay.
         await self.snapshots.write(paused)
-        while not await persist(lambda: self._bequeath(epochs), "hand slots over"):
+        while not await retry_forever(lambda: self._bequeath(epochs), "hand slots over"):
             pass
 
     async def _bequeath(self, epochs: dict[int, int]) -> bool:
-        """True once the map shows these tenures ended. A slot whose heir is gone comes back here, under a new epoch."""
+        """True once the map shows them ended. A slot whose next home is gone comes back here, under a new epoch."""
         view = self._context.view
-        tenures = list(view.slots)
+        assignments = list(view.slots)
         for number, epoch in epochs.items():
-            if number < len(tenures) and tenures[number].epoch == epoch:
-                heir = view.lives.get(tenures[number].heir, self.life)
-                tenures[number] = Tenure(epoch + 1, heir.id, heir.node)
-        return tenures == list(view.slots) or await view.swap({SLOTS_KEY: tenures})
+            if number < len(assignments) and assignments[number].epoch == epoch:
+                next_home = view.incarnations.get(assignments[number].next_home, self.incarnation)
+                assignments[number] = Assignment(epoch + 1, next_home.id, next_home.node)
+        return assignments == list(view.slots) or await view.swap({SLOTS_KEY: assignments})
 
     async def _forget(self) -> None:
         def shift(by_us: int) -> None:

@@ -10,7 +10,7 @@ from itertools import compress
 from operator import not_
 
 from rankband_core.cluster.catalog import create_ladders
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.peers.band_queries import together
 from rankband_core.peers.messages import Deliver, Part
 from rankband_node.ranges import within
@@ -20,14 +20,14 @@ from rankband_node.state.entries import KeyStates
 _RETRY_S = 0.1
 
 
-class Courier:
-    def __init__(self, context: Context, life: str) -> None:
+class KeyDelivery:
+    def __init__(self, context: Context, incarnation: str) -> None:
         self.queue: KeyStates = defaultdict(dict)
         self.queued_position = 0
         self.confirmed_position = 0
         self.full_node = ""  # a node whose Redis has no room for this round
         self._context = context
-        self._life = life
+        self._incarnation = incarnation
         self._number = 0
         self._in_round = 0
         self._round_began_s = 0.0
@@ -74,7 +74,9 @@ class Courier:
         while parts:
             revision = view.revision
             routes, unmapped = self._route(parts)
-            refusals = await together(self._hand_over(life, routed, revision) for life, routed in routes.items())
+            refusals = await together(
+                self._hand_over(incarnation, routed, revision) for incarnation, routed in routes.items()
+            )
             parts = [part for refused in refusals for part in refused] + unmapped
             if unmapped:
                 await self._create([part.ladder for part in unmapped])
@@ -82,7 +84,7 @@ class Courier:
                 await view.changed(revision, _RETRY_S)
 
     def _route(self, parts: list[Part]) -> tuple[dict[str, list[Part]], list[Part]]:
-        """Parts by life, and those whose ladder has no entry yet. Keys of a dropped ladder count as confirmed."""
+        """Parts by incarnation, and those whose ladder has no entry yet. A dropped ladder's keys are confirmed."""
         view = self._context.view
         routes: defaultdict[str, list[Part]] = defaultdict(list)
         unmapped = []
@@ -92,24 +94,26 @@ class Courier:
                 if not view.dropped(part.ladder):
                     unmapped.append(part)
             elif len(ladder.bands) == 1:
-                routes[ladder.bands[0].life].append(part)
+                routes[ladder.bands[0].incarnation].append(part)
             else:
                 for band, end in ladder.spans():
                     present, absent = within(part.present, band.start, end), within(part.absent, band.start, end)
                     if present or absent:
-                        routes[band.life].append(Part(part.ladder, band.start, present, absent))
+                        routes[band.incarnation].append(Part(part.ladder, band.start, present, absent))
         return routes, unmapped
 
-    async def _hand_over(self, life: str, parts: list[Part], revision: int) -> list[Part]:
+    async def _hand_over(self, incarnation: str, parts: list[Part], revision: int) -> list[Part]:
         """Returns what is not confirmed."""
         self._number += 1
-        receipt = await self._context.peers.attempt(life, Deliver(self._life, self._number, revision, parts))
-        if receipt and receipt.full and life in self._context.view.lives:
-            self.full_node = self._context.view.lives[life].node
+        receipt = await self._context.peers.attempt(
+            incarnation, Deliver(self._incarnation, self._number, revision, parts)
+        )
+        if receipt and receipt.full and incarnation in self._context.view.incarnations:
+            self.full_node = self._context.view.incarnations[incarnation].node
         return receipt.refused if receipt else parts
 
     async def _create(self, ladders: list[str]) -> None:
-        await persist(lambda: create_ladders(self._context, ladders), "enter new ladders in the shard map")
+        await retry_forever(lambda: create_ladders(self._context, ladders), "enter new ladders in the shard map")
 
 
 def _sorted_part(ladder: str, keys: dict[bytes, bool]) -> Part:

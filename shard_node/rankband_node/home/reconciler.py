@@ -17,7 +17,7 @@ from rankband_node.state.slot import Slot
 _CHUNK_KEYS = 10_000
 
 
-class Chores:
+class Reconciler:
     def __init__(self, context: Context, home: Home) -> None:
         self._view = context.view
         self._home = home
@@ -29,7 +29,7 @@ class Chores:
 
     @property
     def settled(self) -> tuple[dict[int, int], int]:
-        """Slots with their epochs, and the revision up to which their chores are done."""
+        """Slots with their epochs, and the revision up to which their work is done."""
         return self._done, self._done_revision
 
     async def run(self) -> None:
@@ -47,18 +47,18 @@ class Chores:
         view, home = self._view, self._home
         revision, slots = view.revision, home.serving
         generations = {ladder: view.ladder_revision(ladder) for ladder in view.loading}
-        has_chores = bool(generations or view.closing)
+        has_work = bool(generations or view.closing)
         filled = {(slot.number, slot.epoch): generations for slot in slots}
         for slot in slots:
             earlier = self._filled.get((slot.number, slot.epoch), {})
             for ladder in [ladder for ladder in slot.tables if ladder in generations] if generations else ():
                 if earlier.get(ladder) != generations[ladder]:
                     await self._refill(slot, ladder, generations[ladder])
-        if has_chores:
+        if has_work:
             # A batch that was decided by an earlier map may still be on its way to the journal.
             async with home.writer.between_batches:
                 pass
-            await home.courier.confirmed()
+            await home.key_delivery.confirmed()
         self._filled = filled
         self._done = {slot.number: slot.epoch for slot in slots if home.serves(slot)}
         self._done_revision = revision
@@ -70,13 +70,13 @@ class Chores:
                 await asyncio.sleep(0)
 
     async def _refill(self, slot: Slot, name: str, generation: int) -> None:
-        view, courier = self._view, self._home.courier
+        view, key_delivery = self._view, self._home.key_delivery
         players = list(slot.tables.get(name, ()))
         for at in range(0, len(players), _CHUNK_KEYS):
             if self._scanned >= _CHUNK_KEYS:
                 self._scanned = 0
                 await asyncio.sleep(0)
-                await courier.room(_CHUNK_KEYS)
+                await key_delivery.room(_CHUNK_KEYS)
             layout = view.layout(name)
             if not layout or view.ladder_revision(name) != generation or not self._home.serves(slot):
                 return
@@ -88,5 +88,5 @@ class Chores:
             if not all(band.loading for band in ladder.bands):
                 keys.sort()
                 keys = [key for band, end in ladder.spans() if band.loading for key in within(keys, band.start, end)]
-            courier.queue[name].update(dict.fromkeys(keys, True))
-            courier.send()
+            key_delivery.queue[name].update(dict.fromkeys(keys, True))
+            key_delivery.send()

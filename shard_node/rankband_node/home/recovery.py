@@ -11,7 +11,7 @@ from rankband_core.errors import Damaged
 from rankband_core.model.formats import Entry, Snapshot
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import pointer
-from rankband_core.shardmap.lease import LifeEnded
+from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_core.store import Header, Store, journals
 from rankband_core.store.buckets import bucket_of
 from rankband_core.store.migration import format_1
@@ -35,7 +35,7 @@ async def recover(context: Context, epochs: Mapping[int, int], memory: Memory) -
         loaded: dict[int, Recovered] = {}
         for number, header in headers.items():
             if header and header.epoch >= epochs[number]:
-                raise LifeEnded(f"slot {number} has had a later home")
+                raise IncarnationEnded(f"slot {number} has had a later home")
         for at in range(0, len(numbers), _LOADED_AT_ONCE):
             group = numbers[at : at + _LOADED_AT_ONCE]
             found = await asyncio.gather(*(_load(context, n, epochs[n], headers[n], memory) for n in group))

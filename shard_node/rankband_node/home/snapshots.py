@@ -7,12 +7,12 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.model import formats
 from rankband_core.model.keys import SLOTS
-from rankband_core.shardmap.lease import LifeEnded
+from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_core.store import BLOCK_BYTES_MAX, Header
-from rankband_node.home.key_delivery import Courier
+from rankband_node.home.key_delivery import KeyDelivery
 from rankband_node.state.slot import Slot
 
 # What the smallest snapshot counts as, or a nearly empty slot would be written again for every few scores.
@@ -23,13 +23,18 @@ _TURN_BYTES = 1 << 20
 
 class Snapshots:
     def __init__(
-        self, context: Context, life: str, slots: Sequence[Slot | None], courier: Courier, position: Callable[[], int]
+        self,
+        context: Context,
+        incarnation: str,
+        slots: Sequence[Slot | None],
+        key_delivery: KeyDelivery,
+        position: Callable[[], int],
     ) -> None:
         self.owed_bytes = 0
         self._context = context
-        self._life = life
+        self._incarnation = incarnation
         self._slots = slots
-        self._courier = courier
+        self._key_delivery = key_delivery
         self._position = position
         self._costs = [_COST_MIN_BYTES] * SLOTS
         self._next = 0
@@ -70,9 +75,9 @@ class Snapshots:
         self, slots: Iterable[Slot], unconfirmed: Mapping[int, dict[str, list[bytes]]] | None = None
     ) -> None:
         """Snapshots slots. Unless their unconfirmed keys are given, it first waits for those to be confirmed."""
-        if self._life not in self._context.view.lives:
+        if self._incarnation not in self._context.view.incarnations:
             # The map may be another cluster's by now, and the slots would have dropped the boards that it lacks.
-            raise LifeEnded("it is no longer in the shard map")
+            raise IncarnationEnded("it is no longer in the shard map")
         position, writes = self._position(), []
         for slot in slots:
             if slot.snapshot_position < position:
@@ -81,8 +86,8 @@ class Snapshots:
                 data = formats.encode(slot.snapshot(unconfirmed.get(slot.number, {}) if unconfirmed else {}))
                 self._costs[slot.number] = max(len(data), _COST_MIN_BYTES)
                 blocks = [data[at : at + BLOCK_BYTES_MAX] for at in range(0, len(data), BLOCK_BYTES_MAX)]
-                header = Header(slot.epoch, position, self._life, len(blocks))
+                header = Header(slot.epoch, position, self._incarnation, len(blocks))
                 writes.append(partial(self._context.store.write_snapshot, slot.number, header, blocks))
         if unconfirmed is None:
-            await self._courier.confirmed()
-        await asyncio.gather(*(persist(write, "write a snapshot") for write in writes))
+            await self._key_delivery.confirmed()
+        await asyncio.gather(*(retry_forever(write, "write a snapshot") for write in writes))

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rankband_core.cluster.context import Context, persist
+from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Failure, Reason, Unreachable
 from rankband_core.model import formats
 from rankband_core.model.costs import costs_of
@@ -14,7 +14,7 @@ from rankband_core.model.formats import Change, Changes, Entry, Erasure, WriteBa
 from rankband_core.model.names import pointer
 from rankband_core.peers.messages import Declined, Outcomes
 from rankband_core.shardmap.lease import Lease
-from rankband_node.home.key_delivery import Courier
+from rankband_node.home.key_delivery import KeyDelivery
 from rankband_node.rules.decide import decide
 from rankband_node.state.entries import apply, note_keys
 from rankband_node.state.groups import Group
@@ -43,7 +43,7 @@ class Writer:
         journal: str,
         lease: Lease,
         slots: Sequence[Slot | None],
-        courier: Courier,
+        key_delivery: KeyDelivery,
         on_append: Callable[[int], None],
     ) -> None:
         self.position = 0
@@ -53,7 +53,7 @@ class Writer:
         self._journal = journal
         self._lease = lease
         self._slots = slots
-        self._courier = courier
+        self._key_delivery = key_delivery
         self._on_append = on_append
         self._calls: deque[_Call] = deque()
         self._queued_cost = 0
@@ -63,7 +63,7 @@ class Writer:
     @property
     def trouble(self) -> str:
         """Why writes are refused, or ""."""
-        if node := self._courier.full_node:
+        if node := self._key_delivery.full_node:
             return f"the Redis of {node} is full; give it more memory, add a node or delete a board"
         return self._store_trouble
 
@@ -78,13 +78,13 @@ class Writer:
         self._wake.set()
         outcomes = await decided
         # Duplicates and writes that change nothing wait too: their callers must read what they are told.
-        await self._courier.confirmed()
+        await self._key_delivery.confirmed()
         return outcomes
 
     async def run(self) -> None:
         while True:
             await self._wake.wait()
-            await self._courier.room(_QUEUED_KEYS_MAX)
+            await self._key_delivery.room(_QUEUED_KEYS_MAX)
             async with self.between_batches:
                 calls = self._take_calls(min(max(_ENOUGH_COST_MIN, self._queued_cost // 4), _ENOUGH_COST_MAX))
                 if not calls:
@@ -130,14 +130,14 @@ class Writer:
     async def _commit(self, writes: WriteBatch) -> Outcomes | None:
         """None, with nothing done, if they do not fit in an entry."""
         outcomes, entry, group = decide(writes, self._slots, self._context.view)
-        entry.time_us, entry.confirmed = self._context.clock.now_us(), self._courier.confirmed_position
+        entry.time_us, entry.confirmed = self._context.clock.now_us(), self._key_delivery.confirmed_position
         data = formats.encode(entry)
         if len(data) > (_WRITE_BYTES_MAX if len(writes) == 1 else ENTRY_BYTES_MAX):
             return None
         clock, meters = self._context.clock, self._context.meters
         if counts := bool(entry.changes or entry.passes):
             began_s = clock.elapsed_s()
-            await persist(lambda: self._append(data), "append to the journal")
+            await retry_forever(lambda: self._append(data), "append to the journal")
             meters.append_s.observe(clock.elapsed_s() - began_s)
             meters.journal_bytes += len(data)
         meters.batch_writes.observe(len(outcomes))
@@ -150,22 +150,22 @@ class Writer:
     async def commit_apart(self, changes: Sequence[Change] = (), erasures: Sequence[Erasure] = ()) -> None:
         """Commits what was decided elsewhere, as an entry of its own. Hold `between_batches` from deciding on.
 
-        Only a task that ends with the life may call it: cancelled half way, it would leave a position undecided.
+        Only a task that ends with the incarnation may call it: cancelled half way, it would leave a position undecided.
         """
-        now_us, confirmed = self._context.clock.now_us(), self._courier.confirmed_position
+        now_us, confirmed = self._context.clock.now_us(), self._key_delivery.confirmed_position
         entry = Entry(now_us, confirmed, Changes.of(changes), [], [*erasures])
         data = formats.encode(entry)
         if len(data) > _WRITE_BYTES_MAX:
             raise Failure(_TOO_LARGE.reason, "player: has too many records for one change")
-        await persist(lambda: self._append(data), "append to the journal")
+        await retry_forever(lambda: self._append(data), "append to the journal")
         await self._lease.held()
         self._apply(entry, len(data))
 
     def _apply(self, entry: Entry, size: int, group: Group | None = None) -> None:
-        self.position = self._courier.queued_position = self.position + 1
+        self.position = self._key_delivery.queued_position = self.position + 1
         apply(entry, pointer(self._journal, self.position), self._slots, group)
-        note_keys(entry.changes, self._context.view.layout, self._courier.queue)
-        self._courier.send()
+        note_keys(entry.changes, self._context.view.layout, self._key_delivery.queue)
+        self._key_delivery.send()
         self._on_append(size)
 
     async def _append(self, data: bytes) -> None:

@@ -44,7 +44,7 @@ class Decision(Struct, gc=False):
     outcome: list[Effect] | Ruling
 
 
-class Referee:
+class Moderation:
     """For one write. `value` and `tables` show its player as the batch so far leaves them."""
 
     def __init__(self, view: ShardMap, slot: Slot, value: Value, tables: Tables) -> None:
@@ -182,7 +182,7 @@ def has_only_limits(board: Board) -> bool:
 
 
 def is_within_limits(board: Board, slot: Slot, write: Write, effects: list[Effect]) -> bool:
-    """On a board that has only limits: whether a referee would have nothing to say of a score with these effects."""
+    """On a board that has only limits: whether a moderation would have nothing to say of a score with these effects."""
     if (
         not effects
         or (write.evidence and write.evidence.suspect)

@@ -14,7 +14,7 @@ from rankband_core.model.segments import is_omitted
 from rankband_core.peers.messages import Declined, Duplicate, Ruling
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.memberships import exclusive_segments, followed, place
-from rankband_node.rules.moderation import Decision, Referee, repeated
+from rankband_node.rules.moderation import Decision, Moderation, repeated
 from rankband_node.rules.operators import SCORING_ACTIONS, combine, edit
 from rankband_node.state.slot import Slot
 
@@ -66,11 +66,11 @@ class Overlay:
         if not (write.evidence or (board and self._value(slot, HIDDEN, player))):
             found = effects(slot, board, write) if board else self._renaming(slot, write)
             return found if isinstance(found, Declined) else Decision(write, found, found)
-        referee = Referee(
+        moderation = Moderation(
             self._view, slot, lambda table: self._value(slot, table, player), lambda: self._tables_of(slot, player)
         )
-        decision = referee.decide(board, write, effects, self._unseen_effects)
-        if board is None or referee.hidden:
+        decision = moderation.decide(board, write, effects, self._unseen_effects)
+        if board is None or moderation.hidden:
             self.extra_cost += len(slot.tables) // 2
         if board and (isinstance(decision, Declined) or isinstance(decision.outcome, Ruling)):
             # The player's quarantine is read whole, and the slot's is measured.

@@ -115,7 +115,7 @@ class _Many(Group):
         super().__init__(players, slots)
         self.may_have_grown = False
         self._which = which  # picks each player's slot
-        self._roster = slots[0].members.roster
+        self._player_index = slots[0].members.player_index
         self._members = [slot.members for slot in slots]
 
     @cached_property
@@ -128,7 +128,7 @@ class _Many(Group):
 
     @cached_property
     def _rows(self) -> np.ndarray:
-        return self._roster.rows(self._members, self._which, self.players)
+        return self._player_index.rows(self._members, self._which, self.players)
 
     def count_traffic(self) -> None:
         for slot, count in zip(self.slots, self._counts, strict=True):
@@ -148,7 +148,7 @@ class _Many(Group):
             super().remember(marks, now_us)
 
     def values(self, name: str) -> list[bytes]:
-        if not (column := self._roster.columns.get(name)):
+        if not (column := self._player_index.columns.get(name)):
             return super().values(name)
         cells, empty = cast(list[bytes], column.cells.take(self._rows).tolist()), column.empty
         if empty not in cells:
@@ -159,7 +159,7 @@ class _Many(Group):
         return [loose[n].get(player, b"") if cell == empty else cell for cell, n, player in zip(*columns, strict=True)]
 
     def put(self, name: str, values: Sequence[bytes]) -> None:
-        column = self._roster.columns.get(name)
+        column = self._player_index.columns.get(name)
         if not column or set(map(len, values)) != {column.width} or column.empty in values:
             self.may_have_grown = True
             super().put(name, values)
@@ -171,7 +171,7 @@ class _Many(Group):
         column.cells.put(rows, cells)
 
     def _packed(self) -> Container[str]:
-        return set(self._roster.columns)
+        return set(self._player_index.columns)
 
     def _some(self, indexes: Sequence[int]) -> Group:
         if len(indexes) == len(self.players):
@@ -202,7 +202,7 @@ class _Many(Group):
             del self._rows  # Another group may have given some their rows since.
             missing = (self._rows == 0).nonzero()[0].tolist()
             if new := {self.players[n]: n for n in missing}:
-                rows = self._roster.add(self._members, self._which.take(list(new.values())), list(new))
+                rows = self._player_index.add(self._members, self._which.take(list(new.values())), list(new))
                 given = dict(zip(new, rows, strict=True))
                 self._rows.put(missing, [given[self.players[n]] for n in missing])
         return self._rows

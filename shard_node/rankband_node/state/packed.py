@@ -1,4 +1,4 @@
-"""A slot's part of a table that is packed: a mapping like any other, with its values in a column of the roster."""
+"""A slot's part of a table that is packed: a mapping whose values are in a column of the player index."""
 
 from collections.abc import Iterator, MutableMapping
 from typing import Any

@@ -50,7 +50,7 @@ class Column:
         self.data[row * self.width : row * self.width + len(cells)] = cells
 
 
-class Roster:
+class PlayerIndex:
     """In its methods for many players, `which` picks the slot of each from `members`."""
 
     def __init__(self) -> None:
@@ -132,20 +132,20 @@ class Roster:
 class Members:
     """One slot's players. Its rows are freed with it, so whoever still holds a slot that has left can read it."""
 
-    def __init__(self, roster: Roster, ids: bytes) -> None:
+    def __init__(self, player_index: PlayerIndex, ids: bytes) -> None:
         """Takes what `listing` gave."""
         players = ids.split(_END)[:-1]
-        self.roster = roster
+        self.player_index = player_index
         self.size = len(players)  # rows, with those of players who were removed
-        self._chunks = array("I", [roster.take_chunk() for _ in range(0, self.size, _CHUNK_ROWS)])
+        self._chunks = array("I", [player_index.take_chunk() for _ in range(0, self.size, _CHUNK_ROWS)])
         self._last_player, self._last_row = b"", 0
         self.long: dict[bytes, int] = {}  # the rows of ids that did not fit a cell, and are not in the index
-        _, entries = roster.name([self], np.zeros(self.size, np.intp), self.rows().tolist(), players)
-        self.index = Table(roster.index, entries.tobytes())
+        _, entries = player_index.name([self], np.zeros(self.size, np.intp), self.rows().tolist(), players)
+        self.index = Table(player_index.index, entries.tobytes())
 
     def __del__(self) -> None:
-        self.roster.free += self._chunks
-        self.roster.forget_long(self.long)
+        self.player_index.free += self._chunks
+        self.player_index.forget_long(self.long)
 
     def row(self, player: bytes) -> int:
         # A write asks for the same player several times over.
@@ -154,7 +154,7 @@ class Members:
         return self._last_row
 
     def _find(self, player: bytes) -> int:
-        tag, ids = hash(player) & _TAG_MASK, self.roster.ids
+        tag, ids = hash(player) & _TAG_MASK, self.player_index.ids
         entries, spelled = self.index.near(tag), tag.to_bytes(4, "little")
         at = entries.find(spelled)
         while at >= 0:
@@ -168,8 +168,8 @@ class Members:
     def add(self, player: bytes) -> int:
         """Of a player who has no row."""
         row = self.next_row()
-        if self.roster.fits([player]):
-            self.roster.ids.set(row, player + _END)
+        if self.player_index.fits([player]):
+            self.player_index.ids.set(row, player + _END)
             self.index.add(_ENTRY.pack(hash(player) & _TAG_MASK, row))
         else:
             self.long[player] = row
@@ -178,7 +178,7 @@ class Members:
 
     def next_row(self) -> int:
         if not (place := self.size % _CHUNK_ROWS):
-            self._chunks.append(self.roster.take_chunk())
+            self._chunks.append(self.player_index.take_chunk())
         self.size += 1
         self._last_player, self._last_row = b"", 0
         return self._chunks[-1] * _CHUNK_ROWS + place
@@ -187,9 +187,9 @@ class Members:
         """Of a player whose cells are empty. The row stays unused until the slot is next loaded."""
         if row := self.row(player):
             self.index.remove(_ENTRY.pack(hash(player) & _TAG_MASK, row))
-            self.roster.ids.set(row, self.roster.ids.empty)
+            self.player_index.ids.set(row, self.player_index.ids.empty)
             if self.long.pop(player, None):
-                self.roster.forget_long([player])
+                self.player_index.forget_long([player])
             self._last_player, self._last_row = b"", 0
 
     def rows(self) -> Indexes:
@@ -199,7 +199,7 @@ class Members:
 
     def listing(self) -> tuple[bytes, Indexes]:
         """The players' ids as they are stored, and their rows."""
-        ids = self.roster.ids.texts.take(rows := self.rows())
+        ids = self.player_index.ids.texts.take(rows := self.rows())
         lengths = np.strings.str_len(ids)
         if self.size and lengths.min() == lengths.max() > 0:
             return ids.astype(f"S{lengths[0]}").tobytes(), rows
@@ -211,7 +211,7 @@ class Members:
         return b"".join(listed), rows.compress(lengths > 0)
 
     def players(self, rows: Indexes) -> list[bytes]:
-        ids, long = self.roster.ids.texts.take(rows).tolist(), self._long_by_row()
+        ids, long = self.player_index.ids.texts.take(rows).tolist(), self._long_by_row()
         return b"".join(map(long.get, rows.tolist(), ids) if long else ids).split(_END)[:-1]
 
     def _long_by_row(self) -> dict[int, bytes]:

@@ -9,7 +9,7 @@ from rankband_node.state import erasures
 from rankband_node.state.buckets import Pool
 from rankband_node.state.event_ids import EventIds
 from rankband_node.state.packed import Packed
-from rankband_node.state.player_index import LOOSE_BYTES, Members, Roster
+from rankband_node.state.player_index import LOOSE_BYTES, Members, PlayerIndex
 
 Values = dict[bytes, bytes] | Packed
 _NO_VALUES: Values = {}
@@ -20,7 +20,7 @@ class Memory:
     """What the slots of one home share, so that a batch can be looked up in them all at once."""
 
     def __init__(self, retry_window_s: int) -> None:
-        self.roster = Roster()
+        self.player_index = PlayerIndex()
         self.marks = Pool(MARK_BYTES)
         self.retry_window_us = retry_window_s * 10**6
 
@@ -30,7 +30,7 @@ class Slot:
         self.number = number
         self.epoch = epoch
         self.seed = snapshot.seed
-        self.members = Members(memory.roster, snapshot.players)
+        self.members = Members(memory.player_index, snapshot.players)
         self.tables: defaultdict[str, Values] = defaultdict(dict)
         self.heads = self._packed(HEADS, POINTER_BYTES)
         self._load(snapshot)
@@ -112,7 +112,7 @@ class Slot:
                     self.tables[name] = table.copy()
                     table.clear()
             elif len(table) >= _PACKED_MIN and is_ladder(name):
-                widths, column = Counter(map(len, table.values())), self.members.roster.columns.get(name)
+                widths, column = Counter(map(len, table.values())), self.members.player_index.columns.get(name)
                 width = column.width if column else widths.most_common(1)[0][0]
                 if self._worth_packing(widths[width], width):
                     self.tables[name] = self._packed(name, width)
@@ -122,7 +122,7 @@ class Slot:
         return values >= _PACKED_MIN and values * (width + LOOSE_BYTES) >= self.members.size * width
 
     def _packed(self, name: str, width: int) -> Packed:
-        return Packed(self.members, self.members.roster.column(name, width))
+        return Packed(self.members, self.members.player_index.column(name, width))
 
     def drop_tables(self, dropped: Callable[[str], bool]) -> None:
         for name in list(filter(dropped, self.tables)):

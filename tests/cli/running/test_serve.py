@@ -47,8 +47,8 @@ def test_separate_roles_serve_and_outlive_a_node(cluster):
     leaver.signal(signal.SIGTERM)
     client.submit_many(first + second)
     assert leaver.wait() == 0
-    assert list(cluster.view().life_of) == ["node-1"], "it gave up its lease"
-    assert {tenure.node for tenure in cluster.view().slots} == {"node-1"}
+    assert list(cluster.view().incarnation_of) == ["node-1"], "it gave up its lease"
+    assert {assignment.node for assignment in cluster.view().slots} == {"node-1"}
     assert "not emptied" not in leaver.output()
     cluster.wait_whole()
     assert [entry.score for entry in client.entries("laps")] == list(range(998, -1, -2))
@@ -60,7 +60,7 @@ def test_separate_roles_serve_and_outlive_a_node(cluster):
 
 def test_a_second_signal_ends_a_drain_that_cannot_finish(cluster):
     node = cluster.add_node()
-    wait_for(lambda: node.name in cluster.view().life_of)
+    wait_for(lambda: node.name in cluster.view().incarnation_of)
     cluster.etcd.members[0].freeze()
     try:
         node.signal(signal.SIGTERM)
@@ -79,7 +79,7 @@ def test_a_drain_says_that_it_waits_for_a_coordinator_and_goes_on_with_one(tmp_p
         wait_for(lambda: "no coordinator leads, so node-2 cannot be emptied" in leaver.output())
         cluster.add_coordinator()
         assert leaver.wait() == 0
-        assert {tenure.node for tenure in cluster.view().slots} == {"node-1"}
+        assert {assignment.node for assignment in cluster.view().slots} == {"node-1"}
 
 
 def test_a_wrong_setting_is_one_line(cluster, tmp_path):

@@ -122,13 +122,13 @@ async def test_calls_and_replies_keep_their_types(send, peer):
         (messages.Deliver("home", 3, 9, [part]), messages.Receipt([part], False)),
         (messages.Copy("ladder", 1, [b"key"]), None),
         (
-            messages.Survey([messages.Probe("ladder", b"", b"\xff", scans=[(b"k", -3)])]),
-            messages.Soundings([messages.Sounding(1, [0], [[b"k"]], []), None], False),
+            messages.QueryBands([messages.BandQuery("ladder", b"", b"\xff", scans=[(b"k", -3)])]),
+            messages.BandResults([messages.BandResult(1, [0], [[b"k"]], []), None], False),
         ),
     ]:
         assert await send(envelope(call)) == peer.reply
         arrived = peer.received.pop()
-        assert (arrived.cluster, arrived.revision, arrived.life, arrived.call) == ("cluster", 7, "life", call)
+        assert (arrived.cluster, arrived.revision, arrived.incarnation, arrived.call) == ("cluster", 7, "life", call)
 
 
 def test_every_call_has_a_reply_type_that_can_be_decoded():

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from rankband_core import limits
 from rankband_core.server import web
-from rankband_core.server.auth.settings import OPEN_DOOR, Door
+from rankband_core.server.auth.settings import OPEN_PORT_SETTINGS, PortSettings
 from tests.harness.server_process import make_certificate
 from tests.harness.up import wait_for
 
@@ -19,8 +19,8 @@ REQUEST = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
 LIMIT_S = 0.5
 
 
-def listening(door=OPEN_DOOR, **config):
-    return web.WebListener("127.0.0.1", 0, door, "port", replace(web.HTTP, **config))
+def listening(port_settings=OPEN_PORT_SETTINGS, **config):
+    return web.WebListener("127.0.0.1", 0, port_settings, "port", replace(web.HTTP, **config))
 
 
 async def ask(reader, writer):
@@ -65,7 +65,7 @@ async def test_a_new_certificate_is_used_once_both_its_files_are_there(tmp_path,
     caplog.set_level(logging.INFO)
     old, new = make_certificate(tmp_path, "old"), make_certificate(tmp_path, "new")
     trust_old, trust_new = (ssl.create_default_context(cafile=each.cert) for each in (old, new))
-    listener = listening(Door("", *old))
+    listener = listening(PortSettings("", *old))
     async with listener.running(Response(), 10, 1):
         new.cert.replace(old.cert)
         await asyncio.to_thread(wait_for, lambda: "keeps the certificate that it has" in caplog.text)

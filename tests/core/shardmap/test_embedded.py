@@ -21,7 +21,7 @@ async def test_a_restart_keeps_what_has_no_lease_and_never_goes_back(tmp_path):
     kept = await registry.swap({}, {"kept": b"1", "life-0": b"unleased at first"})
     leases = [await registry.grant(60) for _ in range(4)]
     for number, lease in enumerate(leases):
-        await registry.swap({}, {f"life-{number}": b""}, lease)
+        await registry.swap({}, {f"incarnation-{number}": b""}, lease)
     for lease in leases[1:]:
         await registry.revoke(lease)
     before, _ = await contents(registry)

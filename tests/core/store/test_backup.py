@@ -33,7 +33,7 @@ from rankband_core.model.formats import (
 )
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import BOARD_ID_LENGTH, ERASING
-from rankband_core.shardmap.entries import Edition, Ladder, PeriodEntry
+from rankband_core.shardmap.entries import Ladder, PeriodEntry, StandingsVersion
 from rankband_core.store import BLOCK_BYTES_MAX, Header
 from tests.harness.servers import uses_cassandra
 
@@ -251,7 +251,7 @@ class Season:
         await self.write()
         for shelf in self.FINALS:
             await self.store.shelve(shelf, {"rows": self.tables[self.LADDER]})
-        await catalog.shelve_periods(self.store, {self.PERIOD: PeriodEntry("closed", (Edition("e", 2, 1),))})
+        await catalog.shelve_periods(self.store, {self.PERIOD: PeriodEntry("closed", (StandingsVersion("e", 2, 1),))})
 
     async def let_go(self):
         del self.tables[self.LADDER]
@@ -282,7 +282,9 @@ class Season:
         await self.journal({self.PENDING: b"pending"})
         await self.store.shelve(self.FINALS[0], {"revision": b"2"})
         yield
-        await catalog.shelve_periods(self.store, {self.PERIOD: PeriodEntry("closed", (Edition("e", 2, 1),) * 2)})
+        await catalog.shelve_periods(
+            self.store, {self.PERIOD: PeriodEntry("closed", (StandingsVersion("e", 2, 1),) * 2)}
+        )
         await self.journal({self.PENDING: b"cleared"})
         yield
 
@@ -384,7 +386,9 @@ async def test_a_copy_ends_though_a_season_is_revised_and_a_player_erased_after_
     async for _ in backup.copy(store):
         number += 1
         assert number < 500
-        await catalog.shelve_periods(store, {source.PERIOD: PeriodEntry("closed", (Edition("e", 2, 1),) * number)})
+        await catalog.shelve_periods(
+            store, {source.PERIOD: PeriodEntry("closed", (StandingsVersion("e", 2, 1),) * number)}
+        )
         await store.shelve(FLOORS_SHELF, {"0": b"%d" % number})
         await store.shelve(source.FINALS[0], {"rows": b"%d" % number})
         source.position += 1

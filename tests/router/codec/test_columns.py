@@ -15,7 +15,7 @@ from rankband_core.model.keys import pack_time
 from rankband_core.shardmap.memory import MemoryRegistry
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.codec.columns import Columns
-from rankband_router.write.fan_out import Room
+from rankband_router.write.fan_out import LadderQuota
 from rankband_router.write.validate import Packer
 
 COLUMNS = Columns(api.SubmitScoresRequest, "submissions", "player", "score")
@@ -90,7 +90,7 @@ BOARDS = {"b": board_of("b", columns=[{}, {}]), "c": board_of("c", columns=[{"or
 def pack(items, now_us, source=""):
     view, targets = ShardMap(MemoryRegistry()), SimpleNamespace(known_board=BOARDS.get)
     request = api.SubmitScoresRequest(submissions=items, source=source)
-    packer = Packer(view, targets, Room(view), request, now_us)
+    packer = Packer(view, targets, LadderQuota(view), request, now_us)
     return asyncio.run(packer.pack([f"game-{n % 2}" for n in range(len(items))]))
 
 

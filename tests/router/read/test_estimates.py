@@ -16,7 +16,7 @@ from rankband_core.model.boards import Board, completed
 from rankband_core.model.formats import BoardVersion
 from rankband_core.model.keys import pack_time
 from rankband_core.peers.messages import Samples
-from rankband_router.backends.rank_resolver import Places
+from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.rows import encode_rows, encoded
 from rankband_router.read.estimates import estimated_rows
 from rankband_router.read.questions import Asked, newcomers_ask
@@ -43,7 +43,7 @@ def test_estimates_are_the_same_either_way(age_s, more, period):
     keys = sorted(board.columns.pack(n // 3) + pack_time(n) for n in range(PLAYERS))
     histogram = Histogram(Samples(target.name, PLAYERS, b"".join(keys[n] for n in sample_offsets(PLAYERS))))
     histograms = SimpleNamespace(by_ladder={target.name: histogram}, age_s=lambda _: age_s)
-    places = Places(SimpleNamespace(view=SimpleNamespace(dropped=lambda _: False)), None, histograms)
+    places = RankResolver(SimpleNamespace(view=SimpleNamespace(dropped=lambda _: False)), None, histograms)
     scores = [SCORE_MIN, SCORE_MAX, *range(-100, PLAYERS // 3 + 200, 97)]
     rows, near = estimated_rows(target, scores, places)
 

@@ -287,7 +287,7 @@ async def test_damaged_standings_fail_only_their_own_readers(stage, monkeypatch)
 async def test_writes_whose_burst_failed_are_never_tried_again():
     tried = []
 
-    async def answer(_, requests, hurried):
+    async def answer(_, requests, no_wait):
         tried.extend(requests)
         raise Failure(Reason.NOT_READY, "after they were sent")
 
@@ -301,8 +301,8 @@ async def test_calls_that_wait_alone_are_bounded_though_their_callers_left(monke
     monkeypatch.setattr(limits, "CALLS_IN_FLIGHT_MAX", 3)
     alone = asyncio.Queue()
 
-    async def answer(_, requests, hurried):
-        if hurried:
+    async def answer(_, requests, no_wait):
+        if no_wait:
             raise NoTime
         alone.put_nowait(requests)
         await asyncio.Event().wait()

@@ -14,7 +14,7 @@ from msgspec import Struct
 from rankband_core.cluster.final_standings.finals import FINALS_SHELF
 from rankband_core.errors import Damaged
 from rankband_core.model import formats
-from rankband_core.shardmap.entries import Edition
+from rankband_core.shardmap.entries import StandingsVersion
 
 SHELF_END = "/amendments"
 ITEM = "a revision of these final standings"
@@ -44,7 +44,7 @@ class Amendment(Struct, array_like=True):
     disqualified: list[bytes] = []  # from the whole period, for good
 
 
-def shelf_of(period: str, edition: Edition) -> str:
+def shelf_of(period: str, edition: StandingsVersion) -> str:
     return f"{FINALS_SHELF}{period}/{edition.id}{SHELF_END}"
 
 
@@ -100,7 +100,7 @@ class Changes:
 class Amendments:
     """All of an edition's, from the items on its shelf. Those of drafts that lost are on no chain."""
 
-    def __init__(self, items: Mapping[str, bytes], edition: Edition) -> None:
+    def __init__(self, items: Mapping[str, bytes], edition: StandingsVersion) -> None:
         chain, name, self.size_bytes = [], edition.last, 0
         while name:
             if name not in items:

@@ -11,7 +11,7 @@ from rankband_core.cluster.final_standings.amendments import Amendments
 from rankband_core.cluster.final_standings.finals import Manifest
 from rankband_core.errors import Damaged, Failure, Reason, Unreachable
 from rankband_core.model.boards import Board
-from rankband_core.shardmap.entries import Edition
+from rankband_core.shardmap.entries import StandingsVersion
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.store import Store
 
@@ -78,7 +78,7 @@ class Cache:
 
         return await self._items.get(key, load)
 
-    async def manifests(self, period: str, edition: Edition) -> dict[str, Manifest]:
+    async def manifests(self, period: str, edition: StandingsVersion) -> dict[str, Manifest]:
         """By ladder."""
 
         async def load() -> tuple[dict[str, Manifest], int]:
@@ -87,7 +87,7 @@ class Cache:
 
         return await self._items.get((period, edition.id), load)
 
-    async def amendments(self, board: Board, period: str, edition: Edition) -> Amendments:
+    async def amendments(self, board: Board, period: str, edition: StandingsVersion) -> Amendments:
         async def load() -> tuple[Amendments, int]:
             items = {name: item async for name, item in self._store.read_shelf(amendments.shelf_of(period, edition))}
             found = Amendments(items, edition)

@@ -19,7 +19,7 @@ from rankband.checksum import checksum_line
 from rankband_core.model import formats
 from rankband_core.model.boards import Board
 from rankband_core.model.names import ladder_parts, period_of
-from rankband_core.shardmap.entries import Edition
+from rankband_core.shardmap.entries import StandingsVersion
 from rankband_core.store import Store
 
 FINALS_SHELF = "finals/"  # + period / edition / number
@@ -47,13 +47,13 @@ class Manifest(Struct, array_like=True):
 EMPTY = Manifest(0, sha256().hexdigest(), 1, [b""], 0, [])
 
 
-def address(edition: Edition, ladder: str, kind: Kind, number: int = 0) -> tuple[str, str]:
+def address(edition: StandingsVersion, ladder: str, kind: Kind, number: int = 0) -> tuple[str, str]:
     """An item's shelf and name."""
     name = f"{kind}/{number}/{ladder_parts(ladder)[2]}"
     return f"{FINALS_SHELF}{period_of(ladder)}/{edition.id}/{crc32(name.encode()) % edition.shelves}", name
 
 
-async def manifests(store: Store, period: str, edition: Edition) -> dict[str, Manifest]:
+async def manifests(store: Store, period: str, edition: StandingsVersion) -> dict[str, Manifest]:
     """By ladder."""
     return {
         f"{period}/{name.removeprefix(_MANIFESTS)}": formats.decode(data, Manifest)
@@ -85,7 +85,7 @@ def blocks_in(bucket: bytes, mark: bytes) -> Iterator[int]:
 class FinalsWriter:
     """Turns a ladder's records, given in rank order, into items. It keeps about nine bytes a player until the end."""
 
-    def __init__(self, edition: Edition, board: Board, ladder: str, count: int) -> None:
+    def __init__(self, edition: StandingsVersion, board: Board, ladder: str, count: int) -> None:
         self.layout = board.layout(ladder)
         self.left = count
         self._edition = edition

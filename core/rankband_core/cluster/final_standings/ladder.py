@@ -21,8 +21,8 @@ from rankband_core.model.boards import Board
 from rankband_core.model.keys import END, Layout
 from rankband_core.model.names import period_of
 from rankband_core.peers.band_queries import together
-from rankband_core.peers.positions import Ask, Run, Scan, Spots
-from rankband_core.shardmap.entries import Edition
+from rankband_core.peers.positions import PositionQuery, Positions, Run, Scan
+from rankband_core.shardmap.entries import StandingsVersion
 
 R = TypeVar("R")
 _ITEMS_AT_ONCE = 32
@@ -49,7 +49,13 @@ class Block:
 
 class FinalLadder:
     def __init__(
-        self, cache: Cache, edition: Edition, board: Board, name: str, manifest: Manifest | None, changes: Changes
+        self,
+        cache: Cache,
+        edition: StandingsVersion,
+        board: Board,
+        name: str,
+        manifest: Manifest | None,
+        changes: Changes,
     ) -> None:
         """With no manifest, the copy lacks the ladder."""
         self.exists = bool(manifest or changes.any)
@@ -98,7 +104,7 @@ class FinalLadder:
                     by_block[candidate].add(player)
         return by_block
 
-    async def spots(self, asks: Sequence[Ask]) -> list[Spots]:
+    async def positions(self, asks: Sequence[PositionQuery]) -> list[Positions]:
         in_copy = await self.before_in_copy([key for ask in asks for key in ask.keys])
         before = {key: self.changes.before(key, count) for key, count in in_copy.items()}
         runs: dict[Scan, Run] = {}
@@ -106,7 +112,7 @@ class FinalLadder:
         async for number, block in self._read(by_block):
             for scan, edge in by_block[number]:
                 runs[scan] = self._scan(number, block, scan, edge), edge
-        return [Spots([*map(before.get, ask.keys)], [*map(runs.get, ask.scans)], self.count, True) for ask in asks]
+        return [Positions([*map(before.get, ask.keys)], [*map(runs.get, ask.scans)], self.count, True) for ask in asks]
 
     def _scan(self, number: int, block: Block, scan: Scan, edge: bytes) -> list[bytes]:
         (key, count), changes, first = scan, self.changes, number * BLOCK_ROWS

@@ -48,11 +48,11 @@ def require_room(period: ClosedPeriod) -> None:
         raise Failure(Reason.LIMIT_REACHED, f"period: the revisions of {name} have reached their limit of {most} MiB")
 
 
-async def settle_draft(context: Context, period: str, patience_s: float = DRAFT_PATIENCE_S) -> None:
+async def settle_draft(context: Context, period: str, wait_s: float = DRAFT_PATIENCE_S) -> None:
     """Returns once the draft that a period has now is in effect or given up. Anyone may, as its author may be dead."""
     view, clock = context.view, context.clock
     draft = entry.draft if (entry := view.periods.get(period)) else None
-    deadline_s = clock.elapsed_s() + patience_s
+    deadline_s = clock.elapsed_s() + wait_s
     while draft and (entry := view.periods.get(period)) and entry.draft == draft:
         settled = replace(entry, draft=None, drafted=False)
         if entry.drafted and entry.state == "closed":

@@ -1,4 +1,4 @@
-"""Who is calling. The front door sets it, and any handler reads it with `current_caller()`.
+"""Who is calling. The entry point sets it, and any handler reads it with `current_caller()`.
 
 Read it in the handler itself: a task that several calls share has the caller who happened to start it.
 """

@@ -1,4 +1,4 @@
-"""The one way in, for gRPC and HTTP. A front door sets `CALLER` from `identifier`, then calls what `guard` gave."""
+"""The one way in, for gRPC and HTTP. A entry point sets `CALLER` from `identifier`, then calls what `guard` gave."""
 
 import time
 from collections import Counter

@@ -16,7 +16,7 @@ _TOKENS = "RANKBAND_AUTH_SECRET, --auth-secret-file or --jwks-url"
 _CLUSTER_SECRET = "RANKBAND_CLUSTER_SECRET or --cluster-secret-file"
 
 
-class Door(NamedTuple):
+class PortSettings(NamedTuple):
     """What protects a port. Every listener calls `check` before it binds."""
 
     lacks: str = _TOKENS  # the setting that would turn auth on; empty if it is on
@@ -37,9 +37,9 @@ class Door(NamedTuple):
             )
 
 
-OPEN_DOOR = Door()
+OPEN_PORT_SETTINGS = PortSettings()
 # For a port that serves nothing but health.
-HEALTH_DOOR = Door("", proxied=True)
+HEALTH_PORT_SETTINGS = PortSettings("", proxied=True)
 
 
 @dataclass(frozen=True)
@@ -80,20 +80,22 @@ class Security:
         return bool(self.auth_secret or self.jwks_url)
 
     @property
-    def api_door(self) -> Door:
-        return Door("" if self.checks_tokens else _TOKENS, self.tls_cert_file, self.tls_key_file, self.tls_proxy)
+    def api_port_settings(self) -> PortSettings:
+        return PortSettings(
+            "" if self.checks_tokens else _TOKENS, self.tls_cert_file, self.tls_key_file, self.tls_proxy
+        )
 
-    def door_of(self, role: str) -> Door:
+    def port_settings_of(self, role: str) -> PortSettings:
         """The gRPC port of one process of a cluster."""
         if self.checks_tokens and not self.cluster_secret:
             raise Misconfigured(f"with auth on, calls between roles need a secret too: set {_CLUSTER_SECRET}")
         if role not in ("node", "coordinator"):
-            return self.api_door
+            return self.api_port_settings
         if self.tls_cert_file and not self.peer_ca_file:
             raise Misconfigured(f"a {role} with TLS calls its peers with TLS: give their authority as --peer-ca-file")
         if role == "coordinator":
-            return self.api_door
-        return self.api_door._replace(lacks="" if self.cluster_secret else _CLUSTER_SECRET)
+            return self.api_port_settings
+        return self.api_port_settings._replace(lacks="" if self.cluster_secret else _CLUSTER_SECRET)
 
 
 NO_SECURITY = Security()

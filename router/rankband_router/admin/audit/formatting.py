@@ -31,7 +31,7 @@ _SUBMISSIONS = (Action.BEST, Action.SET, Action.ADD)
 _WITH_REASON = (Action.CORRECT, Action.VOID, Action.DISQUALIFY, Action.HIDE, Action.UNHIDE)
 
 
-def tell_change(change: Change, time_us: int, board: Board | None) -> api.Change:
+def format_change(change: Change, time_us: int, board: Board | None) -> api.Change:
     write = change.write
     action = "submit" if write.action in _SUBMISSIONS else write.action.name.lower()
     if write.evidence and write.evidence.held_id and write.action is not Action.REJECT:
@@ -41,7 +41,7 @@ def tell_change(change: Change, time_us: int, board: Board | None) -> api.Change
         action=action,
         caller=write.caller,
         event_id=given_event_id(write),
-        effects=[tell_step(effect, board) for effect in steps(change)],
+        effects=[format_step(effect, board) for effect in steps(change)],
     )
     if write.action in _WITH_REASON:
         told.reason = write.metadata.decode()
@@ -66,7 +66,7 @@ def steps(change: Change) -> list[Effect]:
     return [effect for effect in change.all_effects if effect[0] != UNPUBLISHED]
 
 
-def tell_step(effect: Effect, board: Board | None) -> api.Effect:
+def format_step(effect: Effect, board: Board | None) -> api.Effect:
     """As part of a change, where the whole value of some tables would only repeat the changes that made it."""
     table, *sides = effect
     if table == HIDDEN:
@@ -74,11 +74,11 @@ def tell_step(effect: Effect, board: Board | None) -> api.Effect:
     elif table.endswith(held_table("")):
         before, after = (" ".join(one.id for one in formats.decode(side, list[Held])) if side else "" for side in sides)
     else:
-        return tell_effect(effect, board)
+        return format_effect(effect, board)
     return api.Effect(fact=table.partition(":")[2], fact_before=before, fact_after=after)
 
 
-def tell_effect(effect: Effect, board: Board | None) -> api.Effect:
+def format_effect(effect: Effect, board: Board | None) -> api.Effect:
     table, before, after = effect
     ladder = table if is_ladder(table) else shown_ladder(table)
     if not (ladder and board):

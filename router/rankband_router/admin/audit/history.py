@@ -19,9 +19,9 @@ from rankband_core.model.formats import BOARDS_SHELF, Action, BoardVersion, Chan
 from rankband_core.model.names import NAME, NAME_RULE, board_of
 from rankband_core.peers.band_queries import in_groups
 from rankband_core.peers.messages import Inspect
-from rankband_core.peers.positions import Ask
+from rankband_core.peers.positions import PositionQuery
 from rankband_core.store import journals
-from rankband_router.admin.audit.formatting import steps, tell_change, tell_effect, tell_step
+from rankband_router.admin.audit.formatting import format_change, format_effect, format_step, steps
 from rankband_router.backends.homes import ask_home
 from rankband_router.codec.fields import at_most, player_id
 from rankband_router.codec.page_tokens import decode_token, encode_token
@@ -60,10 +60,10 @@ class _Boards:
             return None
         board = await self.get(change.write.board)
         if board:
-            return tell_change(change, time_us, board) if only in ("", board.name) else None
-        told = tell_change(change, time_us, None)
+            return format_change(change, time_us, board) if only in ("", board.name) else None
+        told = format_change(change, time_us, None)
         del told.effects[:]
-        told.effects.extend([tell_step(effect, await self.get(board_of(effect[0]))) for effect in steps(change)])
+        told.effects.extend([format_step(effect, await self.get(board_of(effect[0]))) for effect in steps(change)])
         return told if not only or any(effect.ladder.board == only for effect in told.effects) else None
 
 
@@ -111,7 +111,7 @@ class History:
         view, boards = self._view, _Boards(self._context)
 
         def holding(table: str, value: bytes, board: Board | None, revision: int = 0, rank: int = 0) -> api.Holding:
-            told = tell_effect((table, b"", value), board)
+            told = format_effect((table, b"", value), board)
             return api.Holding(board=board.name if board else "", value=told, revision=revision, rank=rank)
 
         held = await ask_home(self._context, player, Inspect(player))
@@ -130,8 +130,8 @@ class History:
             for standings in map(latest.at, latest.revisions_of(player)):
                 for name, record in (await standings.records([player])).get(player, {}).items():
                     place = (target := target_named(board, name)).place(target.layout.key(record, player))
-                    [spots] = await (await standings.ladder(name)).spots([Ask(name, [place])])
-                    found.append(holding(name, record, board, standings.revision, (spots.before[0] or 0) + 1))
+                    [positions] = await (await standings.ladder(name)).positions([PositionQuery(name, [place])])
+                    found.append(holding(name, record, board, standings.revision, (positions.before[0] or 0) + 1))
             return found
 
         async for found in in_groups(finals_of, sorted(view.periods)):

@@ -21,7 +21,7 @@ from rankband_core.model.formats import Action, Held, Write
 from rankband_core.model.names import held_table, ladder_name, period_name, shown_ladder
 from rankband_core.peers.band_queries import in_groups
 from rankband_core.peers.messages import Amend, Erase, Inspect, Note, Void
-from rankband_router.admin.audit.formatting import tell_effect
+from rankband_router.admin.audit.formatting import format_effect
 from rankband_router.backends.closed import Finals
 from rankband_router.backends.edits import edit, revisions_of
 from rankband_router.backends.homes import ask_home
@@ -51,9 +51,9 @@ class Remedies:
         amended = await ask_home(self._context, write.player, Amend(write))
         effects = amended.outcome if isinstance(amended.outcome, list) else amended.outcome.effects
         return api.CorrectScoreResponse(
-            effect=tell_effect(effects[0], board) if effects else None,
+            effect=format_effect(effects[0], board) if effects else None,
             revisions=await revisions_of(self._view, amended),
-            others=[tell_effect((ladder, b"", record), board) for ladder, record in amended.others.items()],
+            others=[format_effect((ladder, b"", record), board) for ladder, record in amended.others.items()],
         )
 
     async def void_event(self, request: api.VoidEventRequest) -> api.VoidEventResponse:
@@ -63,7 +63,7 @@ class Remedies:
         write = self._write(Action.VOID, request.player, board.id, request.reason, request.event_id)
         voided = await ask_home(self._context, write.player, Void(write, request.dry_run), _VOID_TIMEOUT_S)
         return api.VoidEventResponse(
-            effects=[tell_effect(effect, board) for effect in voided.effects],
+            effects=[format_effect(effect, board) for effect in voided.effects],
             repeated=voided.repeated,
             closed_periods=voided.closed,
             revisions=await revisions_of(self._view, voided),
