@@ -44,7 +44,7 @@ def test_the_service_is_a_sorted_list(tmp_path):
 
         def teardown(self):
             if hasattr(self, "board"):
-                # What Hypothesis draws changes with the constants in the source, so a fault may never be drawn.
+                # The fixed examples may never draw one of the faults.
                 for name, fault, argument in ("restarts", self.restart, True), ("lost Redis", self.lose_redis, 0):
                     if not done[name] and len(self.model.standings) > 3:
                         fault(argument)

@@ -14,6 +14,7 @@ Row = tuple[int, int, str, int, tuple[int, ...], int | None, str, str]
 # With another number, an interrupted import would look for its rows in the wrong sources. It divides the number of
 # slots, which come from the same hash, so each slot has one source of an import to remember.
 LANES = 4
+# With five windows, a segment and full metadata, these still fit the service's limit on a batch's ladder entries.
 BATCH_ROWS = 2_000
 
 _decode = msgspec.msgpack.Decoder(list[Row]).decode
