@@ -18,7 +18,7 @@ async def test_a_restart_keeps_what_has_no_lease_and_never_goes_back(tmp_path):
     registry = await EmbeddedRegistry.open(tmp_path / "map.db")
     with pytest.raises(Misconfigured, match="in use"):
         await EmbeddedRegistry.open(tmp_path / "map.db")
-    kept = await registry.swap({}, {"kept": b"1", "life-0": b"unleased at first"})
+    kept = await registry.swap({}, {"kept": b"1", "incarnation-0": b"unleased at first"})
     leases = [await registry.grant(60) for _ in range(4)]
     for number, lease in enumerate(leases):
         await registry.swap({}, {f"incarnation-{number}": b""}, lease)
