@@ -7,7 +7,7 @@ Row 0 is nobody's, and its cells are empty.
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import compress
+from itertools import chain, compress
 from operator import not_
 from struct import Struct
 from typing import Any
@@ -78,7 +78,10 @@ class PlayerIndex:
 
     def add(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> list[int]:
         """Gives rows to different players who have none."""
-        rows = [members[n].next_row() for n in which.tolist()]
+        places = np.empty(len(players), np.intp)
+        by_slot = map(Members.next_rows, members, np.bincount(which).tolist())
+        places.put(which.argsort(kind="stable"), list(chain.from_iterable(by_slot)))
+        rows: list[int] = places.tolist()
         self.index.add_each([one.index for one in members], *self.name(members, which, rows, players))
         return rows
 
@@ -167,7 +170,7 @@ class Members:
 
     def add(self, player: bytes) -> int:
         """Of a player who has no row."""
-        row = self.next_row()
+        [row] = self.next_rows(1)
         if self.player_index.fits([player]):
             self.player_index.ids.set(row, player + _END)
             self.index.add(_ENTRY.pack(hash(player) & _TAG_MASK, row))
@@ -176,12 +179,16 @@ class Members:
         self._last_player, self._last_row = player, row
         return row
 
-    def next_row(self) -> int:
-        if not (place := self.size % _CHUNK_ROWS):
-            self._chunks.append(self.player_index.take_chunk())
-        self.size += 1
+    def next_rows(self, count: int) -> list[int]:
+        rows: list[int] = []
+        while len(rows) < count:
+            if not (place := self.size % _CHUNK_ROWS):
+                self._chunks.append(self.player_index.take_chunk())
+            first, taken = self._chunks[-1] * _CHUNK_ROWS + place, min(count - len(rows), _CHUNK_ROWS - place)
+            rows += range(first, first + taken)
+            self.size += taken
         self._last_player, self._last_row = b"", 0
-        return self._chunks[-1] * _CHUNK_ROWS + place
+        return rows
 
     def remove(self, player: bytes) -> None:
         """Of a player whose cells are empty. The row stays unused until the slot is next loaded."""
