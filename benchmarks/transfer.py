@@ -42,7 +42,7 @@ def run(options: Options) -> Iterator[Figure]:
         wall_s, own_s, server_s = map(statistics.median, zip(*rounds, strict=True))
         note = "CPU µs a row: " + listed({"command": 1e6 * own_s / crowd.size, "service": 1e6 * server_s / crowd.size})
         bare_rate = statistics.median(bare_rates)
-        yield Figure(f"{command} of a file", crowd.size / wall_s, "/s", "bare Redis", bare_rate, 0.4, note=note)
+        yield Figure(f"{command} of a file", crowd.size / wall_s, "/s", "bare Redis", bare_rate, 0.6, note=note)
 
 
 def _rows(crowd: Crowd) -> list[tuple[str, str, str]]:

@@ -14,8 +14,9 @@ Row = tuple[int, int, str, int, tuple[int, ...], int | None, str, str]
 # With another number, an interrupted import would look for its rows in the wrong sources. It divides the number of
 # slots, which come from the same hash, so each slot has one source of an import to remember.
 LANES = 4
-# With five windows, a segment and full metadata, these still fit the service's limit on a batch's ladder entries.
-BATCH_ROWS = 2_000
+BATCH_ROWS = 4_000
+# Keeps a batch with five windows, a segment and full metadata within the service's limit on ladder entries.
+_BATCH_BYTES_MAX = 1 << 20
 
 _decode = msgspec.msgpack.Decoder(list[Row]).decode
 
@@ -44,9 +45,11 @@ class Spool(ExitStack):
     def _write(self, rows_min: int) -> None:
         for file, rows in zip(self._files, self._waiting, strict=True):
             while len(rows) >= rows_min:
-                batch = msgspec.msgpack.encode(rows[:BATCH_ROWS])
+                count = BATCH_ROWS
+                while len(batch := msgspec.msgpack.encode(rows[:count])) > _BATCH_BYTES_MAX:
+                    count //= 2
                 file.write(len(batch).to_bytes(4) + batch)
-                del rows[:BATCH_ROWS]
+                del rows[:count]
 
     def _read(self, lane: int) -> Iterator[list[Row]]:
         file = self._files[lane]

@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 from rankband_cli.transfer import sending, spool
+from rankband_core import limits
 from tests.harness.relay import Relay
 from tests.harness.up import RANKBAND, clean_environment, wait_for
 
@@ -168,3 +169,14 @@ def test_an_interrupted_import_ends_as_an_unbroken_one(command, client, address,
     assert standings(board) == expected
     times = sorted(entry.time_us for entry in client.entries(board, details=True))
     assert {later - earlier for earlier, later in itertools.pairwise(times)} == {1}
+
+
+def test_rows_with_full_metadata_fit_a_batch_on_the_widest_board(command, client, saved, new_board):
+    board = new_board(windows=["all", "daily", "weekly", "monthly", "season"])
+    one_lane = [name for n in range(20_000) if spool.crc32((name := f"p{n}").encode()) % spool.LANES == 0]
+    rows = "".join(f"{player},1,{'m' * 1024}\n" for player in one_lane[: spool.BATCH_ROWS])
+    with spool.Spool() as spooled:
+        spooled.add((1, 1, player, 1, (), None, "m" * 1024, "region:eu") for player in one_lane)
+        assert max(map(len, spooled.lanes()[0])) * 10 * 9 <= limits.BATCH_ENTRIES_MAX
+    report = json.loads(command("import", board, saved("player,score,metadata\n" + rows), "--json").out)
+    assert report["imported"] == spool.BATCH_ROWS
