@@ -4,13 +4,18 @@ BIN := .venv/bin
 # Tests start hundreds of processes, and each would compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: overload soak stored-data api-baseline examples chaos test-deploy simulate run test test-kept test-kafka check bench stubs pins redis test-servers
+.PHONY: overload soak stored-data api-baseline examples chaos test-deploy simulate run test test-kept test-faults test-kafka check bench stubs pins redis test-servers
 
 run: .venv/installed redis
 	$(BIN)/rankband up --demo
 
 test: .venv/installed test-servers
-	$(BIN)/pytest -n 2 --dist loadgroup --ignore tests/deploy --ignore tests/docs --ignore tests/stored
+	$(BIN)/pytest -n 2 --dist loadgroup --ignore tests/deploy --ignore tests/docs --ignore tests/stored \
+		--ignore tests/faults --ignore tests/cluster
+
+# Real processes that are killed, frozen or cut off.
+test-faults: .venv/installed test-servers
+	$(BIN)/pytest -n 2 --dist loadgroup $(wildcard tests/faults) tests/cluster
 
 # Debian puts nginx in /usr/sbin, which only root has on PATH.
 test-deploy: .venv/installed test-servers examples
