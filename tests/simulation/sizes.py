@@ -45,8 +45,8 @@ _SIZES = {
     "rankband_node.home.snapshots.BLOCK_BYTES_MAX": 300,
     "rankband_node.home.writer.ENTRY_BYTES_MAX": 600,
     "rankband_router.codec.columns._ITEMS_MIN": 1,
-    "rankband_router.scheduler.retry_budget._PAUSE_FIRST_S": 0.05,
-    "rankband_router.scheduler.retry_budget._PAUSE_MAX_S": 0.5,
+    "rankband_router.scheduler.retry._PAUSE_FIRST_S": 0.05,
+    "rankband_router.scheduler.retry._PAUSE_MAX_S": 0.5,
 }
 
 

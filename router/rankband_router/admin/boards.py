@@ -30,7 +30,7 @@ from rankband_router.backends.held import count_held
 from rankband_router.codec.fields import at_most, short_text
 from rankband_router.codec.page_tokens import decode_token, encode_token
 from rankband_router.read.periods import describe
-from rankband_router.scheduler.retry_budget import home_not_ready
+from rankband_router.scheduler.retry import home_not_ready
 
 _BOARDS_PAGE_MAX = 1_000
 _IMPORTS_LISTED_MAX = 10_000

@@ -20,7 +20,7 @@ from rankband_router.backends.edits import edit, revisions_of
 from rankband_router.backends.homes import Homes, ask_home, slots_by_home
 from rankband_router.codec.fields import at_most, player_id, short_text
 from rankband_router.codec.page_tokens import decode_token, encode_token
-from rankband_router.scheduler.retry_budget import RetryBudget, home_not_ready
+from rankband_router.scheduler.retry import RetryBudget, home_not_ready
 from rankband_router.write.rulings import held_score, write_ruling
 
 _PAGE_DEFAULT = 100

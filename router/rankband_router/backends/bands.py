@@ -16,7 +16,7 @@ from rankband_core.peers.positions import PositionQuery, Positions, Run, Scan, i
 from rankband_core.shardmap.entries import LADDERS, Ladder
 from rankband_router.backends.closed import Finals
 from rankband_router.scheduler.batcher import Answers, Batcher
-from rankband_router.scheduler.retry_budget import NoTime, RetryBudget, bands_not_ready
+from rankband_router.scheduler.retry import NoTime, RetryBudget, bands_not_ready
 
 
 class Bands:

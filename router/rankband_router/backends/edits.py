@@ -10,7 +10,7 @@ from rankband_core.peers.messages import Amended, Declined, Duplicate, Outcome, 
 from rankband_core.server.auth.caller import current_caller
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.codec.fields import short_text
-from rankband_router.scheduler.retry_budget import home_not_ready
+from rankband_router.scheduler.retry import home_not_ready
 
 # No text starts with these, so an edit with a submission's event id is not taken for its retry. They are stored.
 _ID_PREFIXES = {

@@ -32,8 +32,8 @@ from rankband_core.shardmap.view import ShardMap
 from rankband_router.backends.closed import Finals
 from rankband_router.backends.edits import accepted
 from rankband_router.scheduler.batcher import Answers, Asker, Batcher
-from rankband_router.scheduler.gatherer import too_many_waiting
-from rankband_router.scheduler.retry_budget import WAIT_S, RetryBudget, home_not_ready
+from rankband_router.scheduler.scheduler import too_many_waiting
+from rankband_router.scheduler.retry import WAIT_S, RetryBudget, home_not_ready
 
 T = TypeVar("T")
 R = TypeVar("R")

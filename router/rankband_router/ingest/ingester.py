@@ -33,7 +33,7 @@ from rankband_router.ingest.events import Event, Events, chain, pack
 from rankband_router.ingest.progress import Progress
 from rankband_router.ingest.reader import Reader, reading
 from rankband_router.ingest.settings import KafkaSettings, dead_letter_topic
-from rankband_router.scheduler.retry_budget import home_not_ready
+from rankband_router.scheduler.retry import home_not_ready
 from rankband_router.write.anti_cheat import Signatures
 from rankband_router.write.fan_out import LadderQuota
 from rankband_router.write.validate import Packed

@@ -10,7 +10,7 @@ from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.fields import add_entries, at_most, known_precision, player_id, ranks_of, write_details
-from rankband_router.scheduler.retry_budget import bands_not_ready, home_not_ready
+from rankband_router.scheduler.retry import bands_not_ready, home_not_ready
 
 
 class Friends:

@@ -23,8 +23,8 @@ from rankband_router.codec.page_tokens import decode_token
 from rankband_router.read.page_builder import PageBuilder, Token
 from rankband_router.read.page_reader import Walk
 from rankband_router.scheduler.bursts import Bursts
-from rankband_router.scheduler.gatherer import too_many_waiting
-from rankband_router.scheduler.retry_budget import WAIT_S, NoTime, bands_not_ready, home_not_ready
+from rankband_router.scheduler.scheduler import too_many_waiting
+from rankband_router.scheduler.retry import WAIT_S, NoTime, bands_not_ready, home_not_ready
 
 _NEIGHBOURS_DEFAULT = 2
 # Top pages that are remembered for when their band is down.

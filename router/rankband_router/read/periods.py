@@ -20,7 +20,7 @@ from rankband_router.backends.held import count_held
 from rankband_router.backends.homes import Homes
 from rankband_router.codec.fields import at_most, write_details, write_score
 from rankband_router.codec.page_tokens import decode_token, encode_token
-from rankband_router.scheduler.retry_budget import RetryBudget
+from rankband_router.scheduler.retry import RetryBudget
 
 _PAGE_SIZE_MAX = 10_000
 _PAGE_SIZE_DEFAULT = 1_000

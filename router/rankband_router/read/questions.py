@@ -12,7 +12,7 @@ from rankband_core.model.keys import END, Layout
 from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.rank_resolver import Ranking
 from rankband_router.codec.fields import error_message, write_details
-from rankband_router.scheduler.retry_budget import bands_not_ready, home_not_ready
+from rankband_router.scheduler.retry import bands_not_ready, home_not_ready
 
 
 class Questions:

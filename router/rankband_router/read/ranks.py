@@ -21,7 +21,7 @@ from rankband_router.codec.rows import encoded
 from rankband_router.read.estimates import estimated_rows
 from rankband_router.read.questions import Asked, Questions, fail
 from rankband_router.scheduler.bursts import Bursts
-from rankband_router.scheduler.retry_budget import WAIT_S, NoTime, home_not_ready
+from rankband_router.scheduler.retry import WAIT_S, NoTime, home_not_ready
 
 _PROFILE_SIZE_DEFAULT = 100
 _PLAIN = Columns(api.GetRanksRequest, "queries", "player", "score")

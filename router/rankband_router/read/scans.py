@@ -17,7 +17,7 @@ from rankband_core.peers.messages import NO_BOARD, Dump
 from rankband_router.backends.homes import slots_by_home
 from rankband_router.codec.fields import write_details, write_score
 from rankband_router.codec.page_tokens import decode_token, encode_token
-from rankband_router.scheduler.retry_budget import RetryBudget, home_not_ready
+from rankband_router.scheduler.retry import RetryBudget, home_not_ready
 
 _Row = tuple[bytes, bytes, bytes]  # player, record, display name
 

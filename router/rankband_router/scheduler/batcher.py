@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from itertools import chain
 from typing import Generic, TypeVar
 
-from rankband_router.scheduler.gatherer import Scheduler
+from rankband_router.scheduler.scheduler import Scheduler
 
 T = TypeVar("T")
 R = TypeVar("R")

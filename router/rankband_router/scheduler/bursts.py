@@ -13,8 +13,8 @@ from typing import Any, Generic, TypeVar
 
 from rankband_core import limits
 from rankband_core.errors import Failure, Reason
-from rankband_router.scheduler.gatherer import Scheduler, too_many_waiting
-from rankband_router.scheduler.retry_budget import NoTime
+from rankband_router.scheduler.scheduler import Scheduler, too_many_waiting
+from rankband_router.scheduler.retry import NoTime
 
 K = TypeVar("K", bound=Hashable)
 Q = TypeVar("Q")

@@ -20,7 +20,7 @@ from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.fields import at_most, player_id, short_text
 from rankband_router.codec.rows import encoded
 from rankband_router.scheduler.bursts import RETRY_MAY_HELP, Bursts
-from rankband_router.scheduler.retry_budget import WAIT_S, NoTime
+from rankband_router.scheduler.retry import WAIT_S, NoTime
 from rankband_router.write.anti_cheat import Signatures, signed_among
 from rankband_router.write.fan_out import LadderQuota, require_open
 from rankband_router.write.replies import Results

@@ -16,7 +16,7 @@ from rankband_core.peers.messages import NO_BOARD, Declined, Duplicate, Outcome,
 from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.encoding import each_message, each_signed, signed_varints, tag
 from rankband_router.codec.fields import error_message
-from rankband_router.scheduler.retry_budget import home_not_ready
+from rankband_router.scheduler.retry import home_not_ready
 from rankband_router.write.rank_changes import find_standings
 from rankband_router.write.rulings import write_ruling
 from rankband_router.write.validate import Packed

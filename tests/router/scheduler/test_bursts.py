@@ -18,7 +18,7 @@ from rankband_core.server.auth.caller import CALLER, Caller, Scope
 from rankband_core.server.workload import Workload
 from rankband_router.backends.homes import Homes
 from rankband_router.scheduler.bursts import Bursts
-from rankband_router.scheduler.retry_budget import NoTime
+from rankband_router.scheduler.retry import NoTime
 from rankband_router.write.handlers import Writes
 from tests.simulation.run import simulate
 from tests.simulation.stage import CURRENT, story
