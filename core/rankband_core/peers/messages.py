@@ -307,10 +307,24 @@ class Report(Struct):
     snapshot_lag_bytes: int
     trouble: str  # why it refuses writes, if it does
     clocks: list[Reading] = []  # its own, and those of the processes that have asked it the time
+    damaged: dict[int, int] = {}  # the epoch of each slot that it cannot load
+    damage: str = ""  # and why, for one of them
 
 
 class AskReport(Call[Report]):
     pass
+
+
+class Checkup(Struct):
+    has_store: bool
+    unreached: list[str]  # incarnations
+
+
+class Examine(Call[Checkup]):
+    """Tries a write to the store, and a call to each of these incarnations."""
+
+    others: list[str]
+    timeout_s: float
 
 
 class Resnapshot(Call[None]):
@@ -357,12 +371,14 @@ class Audit(Struct):
     slots: list[int]  # those that were checked; ask about the others again
     faults: list[Fault]
     truncated: bool  # there are more, but in no other band
+    damage: dict[int, str] = {}  # by slot: why its next home could not load it
 
 
 class AuditSlots(Call[Audit]):
     """Does the store give these slots' records, and do the bands have their keys?"""
 
     slots: list[int]
+    repair: bool = False  # snapshot those that the store has wrong
 
 
 class AuditKeys(Call[Audit]):

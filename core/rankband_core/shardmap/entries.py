@@ -43,6 +43,8 @@ class Incarnation(Struct, frozen=True):
 
 class NodeEntry(Struct, frozen=True):
     draining: bool = False
+    unfit: str = ""  # what it cannot reach, or be reached by; it is given no work meanwhile
+    dismissed: str = ""  # an incarnation that is asked to end
 
 
 class Assignment(Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES):
@@ -52,6 +54,7 @@ class Assignment(Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES):
     incarnation: str = ""
     node: str = ""
     next_home: str = ""  # an incarnation that the home is asked to let go to
+    handed_over: bool = False  # its last home let go, rather than failed
 
 
 class BoardEntry(Struct, frozen=True, omit_defaults=True):
@@ -132,6 +135,7 @@ class Ladder(Struct, frozen=True, omit_defaults=True, dict=True):
     bands: tuple[Band, ...]
     move: Move | None = None
     pins: tuple[Pin, ...] = ()
+    lacking: tuple[int, ...] = ()  # damaged slots, without whose keys its bands went live
 
     @cached_property
     def starts(self) -> list[bytes]:
