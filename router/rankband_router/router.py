@@ -45,15 +45,14 @@ class Router:
         watches = Watches(targets, pages, ranks)
         self._caches = (finals.forget, pages.forget, watches.forget)
         writes = Writes(context, targets, homes, places)
-        bursts = (writes.singles, writes.matches, ranks.get_rank, pages.list_entries, pages.list_around)
-        self._to_close = (homes, bands, pages, watches, *bursts)
+        self._to_close = (writes, ranks, pages, watches)
         self.leaderboard = service(
             leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"],
             writes,
             ranks,
             watches,
             Labels(context, targets, homes),
-            Friends(targets, homes, places),
+            Friends(context, targets, homes, places),
             pages,
             Scans(context, targets),
             Periods(context, targets, finals, homes),

@@ -44,7 +44,6 @@ _SIZES = {
     "rankband_node.home.snapshots._COST_MIN_BYTES": 400,
     "rankband_node.home.snapshots.BLOCK_BYTES_MAX": 300,
     "rankband_node.home.writer.ENTRY_BYTES_MAX": 600,
-    "rankband_router.codec.columns._ITEMS_MIN": 1,
     "rankband_router.scheduler.retry._PAUSE_FIRST_S": 0.05,
     "rankband_router.scheduler.retry._PAUSE_MAX_S": 0.5,
 }

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rankband.v1 import types_pb2 as pb
+from rankband_core import limits
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.boards import Board
@@ -15,6 +16,9 @@ from rankband_core.model.segments import check_segment
 from rankband_core.shardmap.entries import BOARDS
 
 _PERIOD_LENGTH_MAX = 80
+_FOUND_MAX = 10_000
+_FOUND_US = 1_000_000
+_SPELLING_BYTES_MAX = 512
 
 
 class Target(NamedTuple):
@@ -37,6 +41,8 @@ class Targets:
     def __init__(self, context: Context) -> None:
         self._view = context.view
         self._clock = context.clock
+        self._found: dict[bytes, tuple[Target, int, int]] = {}  # by the request's bytes, with a span of time
+        self._revision = 0
 
     async def board(self, name: str) -> Board:
         if name not in self._view.boards:
@@ -58,21 +64,27 @@ class Targets:
         raise Failure(Reason.BOARD_NOT_FOUND, f"board: there is none named {name}")
 
     async def find(self, ladder: pb.Ladder) -> Target:
-        return self.choose(await self.board(ladder.board), ladder)
+        """Remembers each answer for as long as the map and the period stay the same."""
+        if self._revision != self._view.revision or len(self._found) >= _FOUND_MAX:
+            self._revision, self._found = self._view.revision, {}
+        spelling, now_us = ladder.SerializeToString(), self._clock.now_us()
+        if (known := self._found.get(spelling)) and known[1] <= now_us < known[2]:
+            return known[0]
+        target = self.choose(await self.board(ladder.board), ladder)
+        if self._revision == self._view.revision and len(spelling) <= _SPELLING_BYTES_MAX:
+            self._found[spelling] = target, now_us, min(now_us + _FOUND_US, target.period_end_us or limits.TIME_MAX_US)
+        return target
 
-    async def find_each(self, ladders: Sequence[pb.Ladder], no_wait: bool) -> list[Target | Failure]:
-        """In a hurry, it knows only the boards that this process has heard of."""
-        spellings = [ladder.SerializeToString() for ladder in ladders]
-        different = dict(zip(spellings, ladders, strict=True))
-        if not no_wait:
-            await self.learn_of({ladder.board for ladder in different.values()})
-        found: dict[bytes, Target | Failure] = {}
-        for spelling, ladder in different.items():
+    async def find_each(self, ladders: Sequence[pb.Ladder]) -> list[Target | Failure]:
+        await self.learn_of({ladder.board for ladder in ladders})
+        found: list[Target | Failure] = []
+        for ladder in ladders:
             try:
-                found[spelling] = self.choose(self.known_board(ladder.board), ladder)
+                self.known_board(ladder.board)  # Or `find` would ask the map about it again.
+                found.append(await self.find(ladder))
             except Failure as failure:
-                found[spelling] = failure
-        return list(map(found.__getitem__, spellings))
+                found.append(failure)
+        return found
 
     def choose(self, board: Board, ladder: pb.Ladder) -> Target:
         """The ladder of a board that a request's window, period and segment choose."""

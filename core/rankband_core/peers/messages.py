@@ -94,6 +94,10 @@ class Outcomes(Struct, array_like=True):
             yield Outcomes(Effects(counts, whole.tables[own], whole.befores[own], whole.afters[own]), others)
             start += size
 
+    def some(self, indexes: Sequence[int]) -> "Outcomes":
+        others = {n: self.others[index] for n, index in enumerate(indexes) if index in self.others}
+        return Outcomes(self.effects.some(indexes), others)
+
     def undone(self) -> list[int]:
         """The writes that found no home."""
         return sorted([n for n, outcome in self.others.items() if outcome is None])

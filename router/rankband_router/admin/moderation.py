@@ -20,7 +20,7 @@ from rankband_router.backends.edits import edit, revisions_of
 from rankband_router.backends.homes import Homes, ask_home, slots_by_home
 from rankband_router.codec.fields import at_most, player_id, short_text
 from rankband_router.codec.page_tokens import decode_token, encode_token
-from rankband_router.scheduler.retry import RetryBudget, home_not_ready
+from rankband_router.scheduler.retry import home_not_ready, retrying
 from rankband_router.write.rulings import held_score, write_ruling
 
 _PAGE_DEFAULT = 100
@@ -129,17 +129,17 @@ class Moderation:
         self, slots: Sequence[int], tables: list[str], start: bytes, count: int, player: bytes = b"", text: bytes = b""
     ) -> Scanned:
         """The first rows over all of these slots, or an error: a list with a node missing would pass for whole."""
-        retry_budget = RetryBudget(self._context)
-        while True:
-            revision, by_home = self._view.revision, slots_by_home(self._view, slots)
+
+        async def attempt(_: float) -> list[Scanned]:
             replies = await together(
                 self._context.peers.attempt(incarnation, Scan(own, tables, start, count, player, text))
-                for incarnation, own in by_home.items()
+                for incarnation, own in slots_by_home(self._view, slots).items()
             )
-            if len(parts := list(filter(None, replies))) == len(replies):
-                break
-            if not await retry_budget.again(revision):
+            if None in replies:
                 raise home_not_ready()
+            return list(filter(None, replies))
+
+        parts = await retrying(self._context, attempt)
         rows = sorted(row for part in parts for row in part.rows)
         # Past the end of a part that was cut short, rows may be missing.
         ends = [part.rows[-1] for part in parts if part.more]

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain, repeat
 
@@ -14,62 +14,33 @@ from rankband_core.peers.band_queries import Gap, count_bands, keys_at, query_ba
 from rankband_core.peers.messages import BandQuery, BandResult
 from rankband_core.peers.positions import PositionQuery, Positions, Run, Scan, in_empty_ladder, unanswered
 from rankband_core.shardmap.entries import LADDERS, Ladder
-from rankband_router.backends.closed import Finals
-from rankband_router.scheduler.batcher import Answers, Batcher
-from rankband_router.scheduler.retry import NoTime, RetryBudget, bands_not_ready
+from rankband_router.backends.closed import Answers, Finals
 
 
 class Bands:
     def __init__(self, context: Context, finals: Finals) -> None:
         self._context = context
-        self._batcher: Batcher[PositionQuery, Positions] = Batcher(self._ask_batch, _size)
         self._finals = finals
-        self._ask_anywhere = finals.beside(self._batcher, FinalLadder.positions, lambda ask: unanswered(ask, Gap.DOWN))
+        self._ask_anywhere = finals.beside(self._ask_open, FinalLadder.positions, lambda ask: unanswered(ask, Gap.DOWN))
 
-    def close(self) -> None:
-        self._batcher.close()
+    async def ask(self, asks: list[PositionQuery], exact: bool) -> Answers[Positions]:
+        """With `exact`, a ladder that cannot be counted in full gives no answer."""
+        found, stale = await self._ask_anywhere(asks)
+        for n, positions in enumerate(found) if exact else ():
+            if stale or not positions.whole:
+                found[n] = unanswered(asks[n], Gap.DOWN)
+        return found, stale
 
-    async def ask(
-        self, asks: list[PositionQuery], exact: bool, can_do_without: Callable[[str], bool], no_wait: bool = False
-    ) -> Answers[Positions]:
-        """Waits for a move, and for a band that is down unless the caller can do without its ladder."""
-        view, retry_budget = self._context.view, None
-        while True:
-            revision = view.revision
-            found, stale = await self._ask_anywhere(asks)
-            settled = True
-            for n, positions in enumerate(found):
-                if exact and (stale or not positions.whole):
-                    found[n], settled = unanswered(asks[n], Gap.DOWN), False
-                elif positions.gap and not (positions.gap is Gap.DOWN and can_do_without(asks[n].ladder)):
-                    settled = False
-            if settled:
-                return found, stale
-            if no_wait:
-                raise NoTime
-            retry_budget = retry_budget or RetryBudget(self._context)
-            if not await retry_budget.again(revision):
-                return found, stale
-
-    async def key_at(self, name: str, offset: int) -> bytes:
-        """The key that has this many before it, or a bound past the end."""
-        view, peers, retry_budget = self._context.view, self._context.peers, RetryBudget(self._context)
-        while True:
-            revision = view.revision
-            sure = await self._learn_of([name])
-            if self._finals.has(name):
-                return await (await self._finals.open(name)).key_at(offset)
-            ladder = view.ladders.get(name)
-            if ladder is None:
-                if not sure:
-                    raise bands_not_ready()
-                return END
-            counts = await count_bands(peers, name, ladder)
-            keys = counts if isinstance(counts, Gap) else await keys_at(peers, name, ladder, counts, [offset])
-            if not isinstance(keys, Gap):
-                return keys[0]
-            if not await retry_budget.again(revision):
-                raise bands_not_ready()
+    async def key_at(self, name: str, offset: int) -> bytes | None:
+        """The key that has this many before it, or a bound past the end. None if a band gave no answer."""
+        peers, sure = self._context.peers, await self._learn_of([name])
+        if self._finals.has(name):
+            return await (await self._finals.open(name)).key_at(offset)
+        if (ladder := self._context.view.ladders.get(name)) is None:
+            return END if sure else None
+        counts = await count_bands(peers, name, ladder)
+        keys = counts if isinstance(counts, Gap) else await keys_at(peers, name, ladder, counts, [offset])
+        return None if isinstance(keys, Gap) else keys[0]
 
     async def _learn_of(self, names: Sequence[str]) -> bool:
         """A ladder with no entry is empty, unless its first write was a moment ago. False if that is not known."""
@@ -79,7 +50,7 @@ class Bands:
             return True
         return False
 
-    async def _ask_batch(self, asks: list[PositionQuery]) -> Answers[Positions]:
+    async def _ask_open(self, asks: list[PositionQuery]) -> Answers[Positions]:
         view = self._context.view
         by_ladder: defaultdict[str, list[PositionQuery]] = defaultdict(list)
         for ask in asks:
@@ -102,10 +73,6 @@ class Bands:
             return unanswered(ask, Gap.MOVED) if ask.ladder in dropped else in_empty_ladder(ask, sure)
 
         return list(map(answer, asks)), stale
-
-
-def _size(asks: list[PositionQuery]) -> int:
-    return sum([len(keys) + len(scans) for _, keys, scans in asks])
 
 
 class _Plan:

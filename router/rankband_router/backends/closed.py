@@ -9,10 +9,12 @@ from rankband_core.cluster.final_standings.ladder import FinalLadder
 from rankband_core.cluster.final_standings.period import ClosedPeriod
 from rankband_core.errors import Failure
 from rankband_core.model.names import board_of, is_ladder, period_of
-from rankband_router.scheduler.batcher import Answers, Asker
 
 A = TypeVar("A", bound=tuple[Any, ...])
 R = TypeVar("R")
+# A result for each ask, and whether they may be stale.
+Answers = tuple[list[R], bool]
+Asker = Callable[[list[A]], Awaitable[Answers[R]]]
 
 
 class Finals:

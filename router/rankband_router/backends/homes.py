@@ -29,11 +29,10 @@ from rankband_core.peers.messages import (
 )
 from rankband_core.shardmap.entries import Assignment
 from rankband_core.shardmap.view import ShardMap
-from rankband_router.backends.closed import Finals
+from rankband_router.backends.closed import Answers, Finals
 from rankband_router.backends.edits import accepted
-from rankband_router.scheduler.batcher import Answers, Asker, Batcher
+from rankband_router.scheduler.retry import WAIT_S, home_not_ready, retrying
 from rankband_router.scheduler.scheduler import too_many_waiting
-from rankband_router.scheduler.retry import WAIT_S, RetryBudget, home_not_ready
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -43,15 +42,15 @@ _NO_ASSIGNMENTS = (Assignment(0),) * SLOTS
 
 async def ask_home(context: Context, player: bytes, call: Call[R], timeout_s: float = _CALL_TIMEOUT_S) -> R:
     """Follows the player's slot if it moves."""
-    view, retry_budget = context.view, RetryBudget(context)
-    while True:
-        view.require_founded()
-        revision = view.revision
+
+    async def attempt(_: float) -> R:
+        context.view.require_founded()
         try:
-            return await context.peers.call(view.slots[slot_of(player)].incarnation, call, timeout_s)
+            return await context.peers.call(context.view.slots[slot_of(player)].incarnation, call, timeout_s)
         except Refused:
-            if not await retry_budget.again(revision):
-                raise home_not_ready() from None
+            raise home_not_ready() from None
+
+    return await retrying(context, attempt)
 
 
 def slots_by_home(view: ShardMap, slots: Sequence[int]) -> dict[str, list[int]]:
@@ -63,49 +62,51 @@ class Homes:
     def __init__(self, context: Context, finals: Finals) -> None:
         self._context = context
         self._writes_in_flight = 0
-        self._lookups: Batcher[tuple[str, bytes], bytes | None] = Batcher(self._lookup_batch)
-        self._look_anywhere = finals.beside(self._lookups, FinalLadder.records, lambda _: None)
-
-    def close(self) -> None:
-        self._lookups.close()
+        # Each player's value in a table: b"" if there is none, and None if the home gave no answer.
+        self.lookup = finals.beside(self._lookup_open, FinalLadder.records, lambda _: None)
 
     def require_room(self) -> None:
         """Ask before packing. A write whose caller gave up is still on its way, and no other limit counts it."""
         if self._writes_in_flight >= 2 * limits.ITEMS_IN_FLIGHT_MAX:
             raise too_many_waiting()
 
-    async def write(self, writes: WriteBatch, wait_s: float = WAIT_S) -> Outcomes:
-        """None where a write found no home in time, and nothing was done. Only such writes are ever sent again."""
+    async def send(self, writes: WriteBatch, earlier: Outcomes | None = None) -> Outcomes:
+        """One attempt. None where a write found no home, and nothing was done. Only such writes are ever sent again."""
+        if earlier is not None:
+            left = earlier.undone()
+            earlier.others.update(zip(left, await self.send(writes.some(left)), strict=True))
+            return earlier
         groups = _grouped(self._homes_of(writes.players), range(len(writes)))
         parts = await together(self._submit(incarnation, writes.some(own), own) for incarnation, own in groups.items())
-        outcomes = Outcomes.merged(list(chain.from_iterable(parts)))
-        return await self.write_rest(writes, outcomes) if wait_s and outcomes.others else outcomes
+        return Outcomes.merged(list(chain.from_iterable(parts)))
 
-    async def write_rest(self, writes: WriteBatch, outcomes: Outcomes) -> Outcomes:
-        """Goes on from a `write` that did not wait."""
-        view, retry_budget = self._context.view, RetryBudget(self._context)
-        while (left := outcomes.undone()) and await retry_budget.again(view.revision):
-            outcomes.others.update(zip(left, await self.write(writes.some(left), 0), strict=True))
-        return outcomes
+    async def write(self, writes: WriteBatch) -> Outcomes:
+        """`send`, until every write has found its home or time is up."""
+        outcomes = None
+
+        async def attempt(left_s: float) -> Outcomes:
+            nonlocal outcomes
+            outcomes = await self.send(writes, outcomes)
+            if left_s and outcomes.undone():
+                raise home_not_ready()
+            return outcomes
+
+        return await retrying(self._context, attempt)
 
     async def edit(self, write: Write) -> list[Effect] | Duplicate | Ruling:
         """One write, which raises unless it is accepted."""
         [outcome] = await self.write(WriteBatch.of([write]))
         return accepted(outcome)
 
-    async def lookup(self, asks: list[tuple[str, bytes]], wait_s: float = WAIT_S) -> Answers[bytes | None]:
-        """Each player's value in a table: b"" if there is none, and None if the home did not answer in time."""
-        return await self._until_answered(self._look_anywhere, asks, wait_s)
-
     async def lookup_named(
-        self, asks: list[tuple[str, bytes]], details: bool, wait_s: float = WAIT_S
+        self, asks: list[tuple[str, bytes]], details: bool
     ) -> tuple[list[bytes | None], dict[bytes, bytes], bool]:
         """`lookup`, and with details the players' display names in the same round. Half an answer counts as stale."""
         if not details:
-            values, stale = await self.lookup(asks, wait_s)
+            values, stale = await self.lookup(asks)
             return values, {}, stale
         players = [player for _, player in asks]
-        values, stale = await self.lookup([*asks, *zip(repeat(DISPLAY_NAMES), players)], wait_s)
+        values, stale = await self.lookup([*asks, *zip(repeat(DISPLAY_NAMES), players)])
         values, found = values[: len(asks)], values[len(asks) :]
         names = {player: name for player, name in zip(players, found, strict=True) if name}
         if None in found:
@@ -114,42 +115,27 @@ class Homes:
 
     async def names(self, players: list[bytes]) -> list[str]:
         """Display names alone, with "" for none."""
-        found, stale = await self.lookup([(DISPLAY_NAMES, player) for player in players]) if players else ([], False)
-        if stale or None in found:
-            raise home_not_ready()
-        return [name.decode() if name else "" for name in found]
+
+        async def attempt(_: float) -> list[str]:
+            found, stale = await self.lookup([(DISPLAY_NAMES, player) for player in players])
+            if stale or None in found:
+                raise home_not_ready()
+            return [name.decode() if name else "" for name in found]
+
+        return await retrying(self._context, attempt)
 
     async def profile(self, player: bytes) -> Profile:
-        view, retry_budget = self._context.view, RetryBudget(self._context)
-        while True:
-            revision = view.revision
-            [incarnation] = self._homes_of([player])
-            if profile := await self._context.peers.attempt(incarnation, LookupProfile(player)):
-                return profile
-            if not await retry_budget.again(revision):
-                raise home_not_ready()
-
-    async def _until_answered(self, batcher: Asker[T, R | None], items: list[T], wait_s: float) -> Answers[R | None]:
-        revision = self._context.view.revision
-        results, stale = await batcher(items)
-        if not wait_s or None not in results:
-            return results, stale
-        retry_budget = RetryBudget(self._context, wait_s)
-        while (left := [n for n, result in enumerate(results) if result is None]) and await retry_budget.again(
-            revision
-        ):
-            revision = self._context.view.revision
-            more, more_stale = await batcher([items[n] for n in left])
-            stale |= more_stale
-            for n, result in zip(left, more, strict=True):
-                results[n] = result
-        return results, stale
+        [incarnation] = self._homes_of([player])
+        profile = await self._context.peers.attempt(incarnation, LookupProfile(player))
+        if profile is None or (profile.stale and not profile.records):
+            raise home_not_ready()
+        return profile
 
     def _homes_of(self, players: Iterable[bytes]) -> list[str]:
         assignments = self._context.view.slots or _NO_ASSIGNMENTS
         return [assignments[checksum % SLOTS].incarnation for checksum in map(crc32, players)]
 
-    async def _lookup_batch(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
+    async def _lookup_open(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
         """A home that gives no answers leaves None for all of its own."""
         homes = self._homes_of(map(itemgetter(1), asks))
         groups = _grouped(homes, asks)

@@ -13,15 +13,12 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessages
 
-# Below this, reading item by item is quicker.
-_ITEMS_MIN = 8
 # More than any valid item repeats a field. Reading millions of values would hold up the loop.
 _REPEATS_MAX = 64
 
 
 class Columns:
-    def __init__(self, request: type[Message], items: str, *plain: str) -> None:
-        """`plain` names the singular fields that `of` may give."""
+    def __init__(self, request: type[Message], items: str) -> None:
         listed = request.DESCRIPTOR.fields_by_name[items]
         assert isinstance(listed, FieldDescriptor) and listed.message_type
         file = FileDescriptorProto(name="columns.proto", syntax="proto3")
@@ -33,17 +30,7 @@ class Columns:
         only.add(name="merged", number=listed.number, type=Field.TYPE_MESSAGE, type_name=".Merged")
         self._parse: Any = GetMessages([file])["Request"].FromString
         self._items = items
-        self._plain = plain
         self._fields = listed.message_type.fields_by_name
-
-    def of(self, request: Message) -> dict[str, list[Any]]:
-        """By field, with text as bytes. Nothing, unless the items set only plain fields, and all set the same ones."""
-        count = len(items := getattr(request, self._items))
-        if count < _ITEMS_MIN or any(field.name not in self._plain for field, _ in items[0].ListFields()):
-            return {}
-        columns = self._merged(request)
-        whole = columns.keys() <= set(self._plain) and all(len(column) == count for column in columns.values())
-        return {name: column[:] for name, column in columns.items()} if whole else {}
 
     def every(self, request: Message) -> dict[str, list[Any]]:
         """A value from every item, for each field that any sets. None stands for an optional one that is not set.

@@ -13,7 +13,10 @@ from rankband_core.model.keys import Layout
 
 
 def player_id(text: str, field: str = "player") -> bytes:
-    player = text.encode()
+    return checked_player(text.encode(), field)
+
+
+def checked_player(player: bytes, field: str = "player") -> bytes:
     if not 0 < len(player) <= limits.PLAYER_BYTES_MAX:
         raise invalid(field, f"must be 1 to {limits.PLAYER_BYTES_MAX} bytes")
     return player

@@ -9,7 +9,6 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
@@ -87,25 +86,24 @@ class Ingester:
             raise Misconfigured(f"Kafka has no topic named {min(missing)}: create it, or check --kafka-topics")
         for name in names:
             await broker.make_dead_letters(dead_letter_topic(name))
-        with closing(self._homes):
-            while True:
-                await retry_forever(lambda: join(context), "read the store")
-                cluster_id = self._view.cluster_id
-                # Clusters that shared a group would each get only some partitions. A restored one reads all again.
-                group = self._settings.group or f"rankband-{cluster_id}"
-                self._progress = [
-                    Progress(context, broker, Commits(self._settings, broker, group), kafka_id, name) for name in names
-                ]
-                for progress in self._progress:
-                    await retry_forever(progress.register, "register a topic")
-                self.ready = True
-                async with asyncio.TaskGroup() as tasks:
-                    duties = [tasks.create_task(retry_forever(one.run, "report progress")) for one in self._progress]
-                    duties.append(tasks.create_task(self._consume(group)))
-                    await self._view.until(lambda joined=cluster_id: self._view.cluster_id != joined)  # type: ignore[misc]
-                    for duty in duties:
-                        duty.cancel()
-                self.ready = False
+        while True:
+            await retry_forever(lambda: join(context), "read the store")
+            cluster_id = self._view.cluster_id
+            # Clusters that shared a group would each get only some partitions. A restored one reads all again.
+            group = self._settings.group or f"rankband-{cluster_id}"
+            self._progress = [
+                Progress(context, broker, Commits(self._settings, broker, group), kafka_id, name) for name in names
+            ]
+            for progress in self._progress:
+                await retry_forever(progress.register, "register a topic")
+            self.ready = True
+            async with asyncio.TaskGroup() as tasks:
+                duties = [tasks.create_task(retry_forever(one.run, "report progress")) for one in self._progress]
+                duties.append(tasks.create_task(self._consume(group)))
+                await self._view.until(lambda joined=cluster_id: self._view.cluster_id != joined)  # type: ignore[misc]
+                for duty in duties:
+                    duty.cancel()
+            self.ready = False
 
     async def _consume(self, group: str) -> None:
         while True:

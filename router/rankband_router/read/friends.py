@@ -1,25 +1,31 @@
 """ListFriends: a player among their friends."""
 
 from bisect import bisect_left
+from functools import partial
 from itertools import chain, repeat
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
+from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Targets
 from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.homes import Homes
-from rankband_router.backends.rank_resolver import RankResolver
+from rankband_router.backends.rank_resolver import Ranking, RankResolver
 from rankband_router.codec.fields import add_entries, at_most, known_precision, player_id, ranks_of, write_details
-from rankband_router.scheduler.retry import bands_not_ready, home_not_ready
+from rankband_router.scheduler.retry import bands_not_ready, home_not_ready, retrying
 
 
 class Friends:
-    def __init__(self, targets: Targets, homes: Homes, places: RankResolver) -> None:
+    def __init__(self, context: Context, targets: Targets, homes: Homes, places: RankResolver) -> None:
+        self._context = context
         self._targets = targets
         self._homes = homes
         self._places = places
 
     async def list_friends(self, request: api.ListFriendsRequest) -> api.ListFriendsResponse:
+        return await retrying(self._context, partial(self._attempt, request))
+
+    async def _attempt(self, request: api.ListFriendsRequest, left_s: float) -> api.ListFriendsResponse:
         target, player = await self._targets.find(request.ladder), player_id(request.player)
         at_most(len(request.friends), "friends", limits.FRIENDS_MAX)
         limit_max = limits.PAGE_SIZE_MAX if request.with_details else limits.FRIENDS_MAX + 1
@@ -54,14 +60,15 @@ class Friends:
         if target.period_end_us is not None:
             page.period_end_us = target.period_end_us
         if not request.friend_ranks_only:
-            await self._add_ranks(page, PositionQuery(target.name, target.places(keys or [b""])), precision)
+            ask = PositionQuery(target.name, target.places(keys or [b""]))
+            _add_ranks(page, *await self._places.of([ask], precision, left_s))
         return reply
 
-    async def _add_ranks(self, page: api.Page, ask: PositionQuery, precision: api.Precision.ValueType) -> None:
-        [ranking] = await self._places.of([ask], precision)
-        if 0 in ranking.ranks:
-            raise bands_not_ready()
-        for entry, rank in zip(page.entries, ranking.ranks, strict=False):
-            entry.rank = rank
-        page.total = max(ranking.totals[-1], page.entries[-1].rank if page.entries else 0)
-        page.exact &= ranking.exact and not any(ranking.estimates)
+
+def _add_ranks(page: api.Page, ranking: Ranking) -> None:
+    if 0 in ranking.ranks:
+        raise bands_not_ready()
+    for entry, rank in zip(page.entries, ranking.ranks, strict=False):
+        entry.rank = rank
+    page.total = max(ranking.totals[-1], page.entries[-1].rank if page.entries else 0)
+    page.exact &= ranking.exact and not any(ranking.estimates)

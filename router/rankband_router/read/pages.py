@@ -1,9 +1,8 @@
 """The calls of LeaderboardService that list neighbours in a ladder: ListEntries and ListAround."""
 
-import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import islice
-from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -14,6 +13,7 @@ from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Target, Targets
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.keys import END
+from rankband_core.peers.band_queries import Gap, in_groups
 from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.bands import Bands
 from rankband_router.backends.homes import Homes
@@ -22,9 +22,8 @@ from rankband_router.codec.fields import at_most, known_precision, player_id
 from rankband_router.codec.page_tokens import decode_token
 from rankband_router.read.page_builder import PageBuilder, Token
 from rankband_router.read.page_reader import Walk
-from rankband_router.scheduler.bursts import Bursts
-from rankband_router.scheduler.scheduler import too_many_waiting
-from rankband_router.scheduler.retry import WAIT_S, NoTime, bands_not_ready, home_not_ready
+from rankband_router.scheduler.retry import WAIT_S, bands_not_ready, home_not_ready
+from rankband_router.scheduler.scheduler import Scheduler
 
 _NEIGHBOURS_DEFAULT = 2
 # Top pages that are remembered for when their band is down.
@@ -32,10 +31,11 @@ _TOPS_MAX = 1_000
 _TOP_SIZE_MAX = 200
 # A page that may be marked does not wait out a failover just for its metadata.
 _DETAILS_WAIT_S = 2.0
-# Waiting for a burst's pages lets the next burst gather; the limit keeps one slow page from holding up the others.
-_SHARED_WAIT_S = 0.02
-
-_Reading = asyncio.Task[api.ListEntriesResponse]
+# So many entries of a page cost about as much as one rank.
+_ENTRIES_AN_ITEM = 8
+# Whether it must be exact, whether details are wanted, and what names its period: that may be in the store, which calls
+# about other periods must not wait for.
+_Kind = tuple[bool, bool, str | bool]
 
 
 class _Query(NamedTuple):
@@ -50,12 +50,22 @@ class _Query(NamedTuple):
     exact: bool
 
 
-class _Around(Struct, gc=False):
-    index: int
+class _Around(NamedTuple):
     target: Target
     player: bytes
     above: int
     below: int
+
+
+class _Reading(Struct, eq=False):
+    """One page on its way through the stages. Each stage passes over a reading that has failed."""
+
+    page: api.Page
+    target: Target
+    walks: list[Walk] = []
+    builder: PageBuilder | None = None
+    failure: Failure | None = None
+    gap: Gap | None = None  # why a walk failed
 
 
 class Pages:
@@ -65,47 +75,27 @@ class Pages:
         self._homes = homes
         self._bands = bands
         self._places = places
-        self._reading: dict[_Reading, None] = {}
         self._tops: dict[_Query, api.Page] = {}
-        self.list_entries: Bursts[None, api.ListEntriesRequest, api.ListEntriesResponse]
-        self.list_entries = Bursts(lambda _: None, self._list_each)
-        # A period that is named may be in the store, which calls about others must not wait for.
-        kind_of = attrgetter("precision", "with_details", "ladder.period")
-        self.list_around = Bursts(kind_of, self._around_each, _around_size)
+        self._lists: Scheduler[_Kind, tuple[_Query, Target], api.ListEntriesResponse]
+        self._arounds: Scheduler[_Kind, _Around, api.ListAroundResponse]
+        self._lists, self._arounds = Scheduler(context, self._attempt_lists), Scheduler(context, self._attempt_arounds)
 
     def forget(self) -> None:
         self._tops = {}  # A read that is under way keeps the old one.
 
     def close(self) -> None:
-        for task in self._reading:
-            task.cancel()
+        self._lists.close()
+        self._arounds.close()
 
-    async def _list_each(
-        self, _: None, requests: list[api.ListEntriesRequest], no_wait: bool
-    ) -> list[_Reading | Failure]:
-        spellings = [request.SerializeToString() for request in requests]
-        different = dict(zip(spellings, requests, strict=True))
-        targets = await self._targets.find_each([request.ladder for request in different.values()], no_wait)
-        readings: dict[_Query, _Reading] = {}
-        replies: dict[bytes, _Reading | Failure] = {}
-        for (spelling, request), found in zip(different.items(), targets, strict=True):
-            try:
-                if isinstance(found, Failure):
-                    raise found.with_traceback(None)
-                query, target = self._query(request, found)
-                if len(self._reading) >= limits.CALLS_IN_FLIGHT_MAX:  # They go on when their callers give up.
-                    raise too_many_waiting()
-            except Failure as failure:
-                replies[spelling] = failure
-                continue
-            if query not in readings:
-                task = readings[query] = asyncio.create_task(self._read(query, target))
-                self._reading[task] = None
-                task.add_done_callback(self._reading.pop)
-            replies[spelling] = readings[query]
-        if readings:
-            await asyncio.wait(readings.values(), timeout=_SHARED_WAIT_S)
-        return list(map(replies.__getitem__, spellings))
+    async def list_entries(self, request: api.ListEntriesRequest) -> api.ListEntriesResponse:
+        query, target = self._query(request, await self._targets.find(ladder := request.ladder))
+        kind = query.exact, query.details, ladder.period or bool(query.start)
+        return await self._lists.run(kind, (query, target), 1 + query.size // _ENTRIES_AN_ITEM, shared=query)
+
+    async def list_around(self, request: api.ListAroundRequest) -> api.ListAroundResponse:
+        kind = known_precision(request.precision) == api.PRECISION_EXACT, request.with_details, request.ladder.period
+        call = _Around(await self._targets.find(request.ladder), player_id(request.player), *neighbours(request))
+        return await self._arounds.run(kind, call, 1 + (call.above + call.below) // _ENTRIES_AN_ITEM)
 
     def _query(self, request: api.ListEntriesRequest, target: Target) -> tuple[_Query, Target]:
         size = at_most(request.page_size, "page_size", limits.PAGE_SIZE_MAX) or limits.PAGE_SIZE_DEFAULT
@@ -121,132 +111,136 @@ class Pages:
         exact = known_precision(request.precision) == api.PRECISION_EXACT
         return _Query(target.name, size, start, backward, offset, request.with_details, exact), target
 
-    async def _read(self, query: _Query, target: Target) -> api.ListEntriesResponse:
-        tops = self._tops
-        start = await self._bands.key_at(target.name, query.offset) if query.offset else query.start
-        walk, last_known = Walk(target, start, query.size, query.backward, set()), tops.get(query)
-        try:
-            stale = await self._walk([walk], query.exact, wait=last_known is None)
-        except Failure:
-            if last_known is None or tops is not self._tops:
-                raise
-            reply = api.ListEntriesResponse(page=last_known)
-            reply.page.exact = False
-            return reply
-        assert walk.before is not None
-        keys, before = (walk.keys[::-1], walk.before - len(walk.keys)) if query.backward else (walk.keys, walk.before)
-        reply = api.ListEntriesResponse()
-        draft = PageBuilder(reply.page, target, keys, before, walk.total, walk.whole and not stale, start)
-        await self._finish([draft], query.exact, query.details)
-        if reply.page.exact and not (start or query.exact) and query.size <= _TOP_SIZE_MAX:
-            tops.pop(query, None)
-            tops[query] = reply.page
-            if len(tops) > _TOPS_MAX:
-                del tops[next(iter(tops))]
-        return reply
+    async def _attempt_lists(
+        self, kind: _Kind, calls: list[tuple[_Query, Target]], left_s: float
+    ) -> list[api.ListEntriesResponse | Failure]:
+        tops, targets = self._tops, dict(calls)
+        replies = {query: api.ListEntriesResponse() for query in targets}
+        readings = {query: _Reading(replies[query].page, target) for query, target in targets.items()}
+        by_rank = [query for query in targets if query.offset]
+        found = in_groups(lambda query: self._bands.key_at(query.ladder, query.offset), by_rank)
+        starts = dict(zip(by_rank, [key async for key in found], strict=True))
+        for query, reading in readings.items():
+            if (start := starts.setdefault(query, query.start)) is None:
+                reading.failure = bands_not_ready()
+            else:
+                reading.walks = [Walk(reading.target, start, query.size, query.backward, set())]
+        stale = await self._walk(readings.values(), kind[0])
+        for query, reading in readings.items():
+            if not reading.failure:
+                [walk] = reading.walks
+                assert walk.before is not None
+                keys, before = (
+                    (walk.keys[::-1], walk.before - len(walk.keys)) if query.backward else (walk.keys, walk.before)
+                )
+                exact, start = walk.whole and not stale, starts[query] or b""
+                reading.builder = PageBuilder(reading.page, reading.target, keys, before, walk.total, exact, start)
+        await self._finish(readings.values(), kind, left_s)
+        for query, reading in readings.items():
+            if reading.gap and (reading.gap is Gap.DOWN or not left_s) and query in tops and tops is self._tops:
+                reading.page.CopyFrom(tops[query])
+                reading.page.exact, reading.failure = False, None
+            elif (
+                reading.page.exact
+                and not (reading.failure or starts[query] or query.exact)
+                and query.size <= _TOP_SIZE_MAX
+            ):
+                tops.pop(query, None)
+                tops[query] = reading.page
+                if len(tops) > _TOPS_MAX:
+                    del tops[next(iter(tops))]
+        return [readings[query].failure or replies[query] for query, _ in calls]
 
-    async def _around_each(
-        self, kind: tuple[api.Precision.ValueType, bool, str], requests: list[api.ListAroundRequest], no_wait: bool
+    async def _attempt_arounds(
+        self, kind: _Kind, calls: list[_Around], left_s: float
     ) -> list[api.ListAroundResponse | Failure]:
-        exact = known_precision(kind[0]) == api.PRECISION_EXACT
-        targets = await self._targets.find_each([request.ladder for request in requests], no_wait)
-        replies: dict[int, api.ListAroundResponse | Failure] = {}
-        calls = []
-        for n, (request, target) in enumerate(zip(requests, targets, strict=True)):
-            try:
-                if isinstance(target, Failure):
-                    raise target.with_traceback(None)
-                calls.append(_Around(n, target, player_id(request.player), *neighbours(request)))
-            except Failure as failure:
-                replies[n] = failure
-        asks = [(call.target.name, call.player) for call in calls]
-        records, stale = await self._homes.lookup(asks, 0 if no_wait else WAIT_S) if asks else ([], False)
+        replies, exact = [api.ListAroundResponse() for _ in calls], kind[0]
+        readings = [_Reading(reply.page, call.target) for call, reply in zip(calls, replies, strict=True)]
+        records, stale = await self._homes.lookup([(call.target.name, call.player) for call in calls])
+        if stale and len(calls) > 1:  # It may be only one call's home that is.
+            raise home_not_ready()
         going = []
-        for call, record in zip(calls, records, strict=True):
+        for (target, player, above, below), reading, record in zip(calls, readings, records, strict=True):
             if record is None or (stale and (exact or not record)):
-                replies[call.index] = home_not_ready()
+                reading.failure = home_not_ready()
             elif not record:
-                message = f"player: has no score in this ladder of {call.target.board.name}"
-                replies[call.index] = Failure(Reason.PLAYER_NOT_RANKED, message)
+                message = f"player: has no score in this ladder of {target.board.name}"
+                reading.failure = Failure(Reason.PLAYER_NOT_RANKED, message)
             else:
                 # The home's record stands for the player, whichever of their keys the bands hold just now.
-                key, seen = call.target.layout.key(record, call.player), {call.player}
-                up, down = (
-                    Walk(call.target, key, call.above, True, seen),
-                    Walk(call.target, key, call.below, False, seen),
-                )
-                going.append((call, key, up, down))
-        stale |= await self._walk([walk for _, _, up, down in going for walk in (up, down)], exact, no_wait=no_wait)
+                key, seen = target.layout.key(record, player), {player}
+                reading.walks = [Walk(target, key, above, True, seen), Walk(target, key, below, False, seen)]
+                going.append((reading, key, above + below))
+        stale |= await self._walk(readings, exact)
         short = []
-        for call, _, up, down in going:
-            if len(up.keys) + len(down.keys) < (size := call.above + call.below):
+        for reading, _, size in going:
+            up, down = reading.walks
+            if len(up.keys) + len(down.keys) < size:
                 up.wanted, down.wanted = size - len(down.keys), size - len(up.keys)
-                short += [walk for walk in (up, down) if not walk.done]
-        stale |= await self._walk(short, exact, no_wait=no_wait)
-        drafts = []
-        for call, key, up, down in going:
-            assert up.before is not None
-            replies[call.index] = reply = api.ListAroundResponse()
-            keys, whole = [*up.keys[::-1], key, *down.keys], up.whole and down.whole and not stale
-            drafts.append(PageBuilder(reply.page, call.target, keys, up.before - len(up.keys), up.total, whole))
-        await self._finish(drafts, exact, kind[1], no_wait)
-        return [replies[n] for n in range(len(requests))]
+                short.append(reading)
+        stale |= await self._walk(short, exact)
+        for reading, key, _ in going:
+            if not reading.failure:
+                up, down = reading.walks
+                assert up.before is not None
+                keys, whole = [*up.keys[::-1], key, *down.keys], up.whole and down.whole and not stale
+                reading.builder = PageBuilder(
+                    reading.page, reading.target, keys, up.before - len(up.keys), up.total, whole
+                )
+        await self._finish(readings, kind, left_s)
+        return [reading.failure or reply for reading, reply in zip(readings, replies, strict=True)]
 
-    async def _walk(self, walks: list[Walk], exact: bool, wait: bool = True, no_wait: bool = False) -> bool:
+    async def _walk(self, readings: Iterable[_Reading], exact: bool) -> bool:
         """Finishes the walks. True if what they read may be stale."""
-        any_stale = False
-        while walks:
-            by_ladder: defaultdict[str, list[Walk]] = defaultdict(list)
-            for walk in walks:
-                by_ladder[walk.target.name].append(walk)
+        going, any_stale = [(one, walk) for one in readings for walk in one.walks], False
+        while going := [pair for pair in going if not pair[0].failure and (pair[1].before is None or not pair[1].done)]:
+            by_ladder: defaultdict[str, list[tuple[_Reading, Walk]]] = defaultdict(list)
+            for pair in going:
+                by_ladder[pair[0].target.name].append(pair)
             asks = [
-                PositionQuery(name, [walk.cursor for walk in own if walk.before is None], [walk.scan() for walk in own])
+                PositionQuery(
+                    name, [walk.cursor for _, walk in own if walk.before is None], [walk.scan() for _, walk in own]
+                )
                 for name, own in by_ladder.items()
             ]
-            found, stale = await self._bands.ask(asks, exact, lambda _: not wait, no_wait)
+            found, stale = await self._bands.ask(asks, exact)
             any_stale |= stale
             for own, positions in zip(by_ladder.values(), found, strict=True):
                 before = iter(positions.before)
-                for walk, run in zip(own, positions.runs, strict=True):
-                    if positions.gap or not run:
-                        raise bands_not_ready()
+                for (reading, walk), run in zip(own, positions.runs, strict=True):
                     if walk.before is None:
                         walk.before, walk.total = next(before), positions.total
-                    walk.whole &= positions.whole
-                    walk.take(run)
-            walks = [walk for walk in walks if not walk.done]
+                    if run is None or walk.before is None:
+                        reading.failure, reading.gap = bands_not_ready(), positions.gap
+                    else:
+                        walk.whole &= positions.whole
+                        walk.take(run)
         return any_stale
 
-    async def _finish(self, drafts: list[PageBuilder], exact: bool, details: bool, no_wait: bool = False) -> None:
-        final = {name for name in {draft.target.name for draft in drafts} if self._view.dropped(name)}
-        asks = [draft.ask(draft.target.name in final) for draft in drafts]
+    async def _finish(self, readings: Iterable[_Reading], kind: _Kind, left_s: float) -> None:
+        """Writes the pages whose keys have been read."""
+        (exact, details, _), going = kind, [(one, one.builder) for one in readings if one.builder]
+        final = {name for name in {builder.target.name for _, builder in going} if self._view.dropped(name)}
+        asks = [builder.ask(builder.target.name in final) for _, builder in going]
         precision, wanted = api.PRECISION_EXACT if exact else api.PRECISION_UNSPECIFIED, list(filter(None, asks))
-        rankings = await self._places.of(wanted, precision, no_wait=no_wait) if wanted else []
-        if any(0 in ranking.ranks for ranking in rankings):
-            raise bands_not_ready()
-        found = iter(rankings)
-        for draft, ask in zip(drafts, asks, strict=True):
-            draft.write(ask and next(found), self._places.total(draft.target.name, draft.total))
+        rankings = iter(await self._places.of(wanted, precision, left_s) if wanted else ())
+        for (reading, builder), ask in zip(going, asks, strict=True):
+            if (ranking := ask and next(rankings)) and 0 in ranking.ranks:
+                reading.failure = bands_not_ready()
+            else:
+                builder.write(ranking, self._places.total(builder.target.name, builder.total))
         if details:
-            await self._add_details(drafts, exact, no_wait)
+            await self._add_details([pair for pair in going if not pair[0].failure], exact, left_s)
 
-    async def _add_details(self, drafts: list[PageBuilder], exact: bool, no_wait: bool) -> None:
-        asks = [(draft.target.name, draft.target.layout.player(key)) for draft in drafts for key in draft.keys]
-        wait_s = 0 if no_wait else WAIT_S if exact else _DETAILS_WAIT_S
-        records, names, stale = await self._homes.lookup_named(asks, True, wait_s)
-        stale |= None in records
-        if stale and (no_wait or exact):
-            raise NoTime if no_wait else home_not_ready()
-        found = iter(records)
-        for draft in drafts:
-            draft.write_details(list(islice(found, len(draft.keys))), names)
-            if stale:
-                draft.page.exact = False
-
-
-def _around_size(request: api.ListAroundRequest) -> int:
-    """Keeps a burst of large pages short."""
-    return 1 + min(request.above + request.below, 2 * limits.NEIGHBOURS_MAX) // 4
+    async def _add_details(self, going: list[tuple[_Reading, PageBuilder]], exact: bool, left_s: float) -> None:
+        asks = [(one.target.name, one.target.layout.player(key)) for _, one in going for key in one.keys]
+        records, names, stale = await self._homes.lookup_named(asks, True)
+        found, patient = iter(records), exact or left_s > WAIT_S - _DETAILS_WAIT_S
+        for reading, builder in going:
+            builder.write_details(own := list(islice(found, len(builder.keys))), names)
+            if stale or None in own:
+                builder.page.exact = False
+                reading.failure = home_not_ready() if patient else None
 
 
 def neighbours(request: api.ListAroundRequest | api.WatchEntriesRequest) -> tuple[int, int]:

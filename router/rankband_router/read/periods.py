@@ -20,7 +20,7 @@ from rankband_router.backends.held import count_held
 from rankband_router.backends.homes import Homes
 from rankband_router.codec.fields import at_most, write_details, write_score
 from rankband_router.codec.page_tokens import decode_token, encode_token
-from rankband_router.scheduler.retry import RetryBudget
+from rankband_router.scheduler.retry import Again, retrying
 
 _PAGE_SIZE_MAX = 10_000
 _PAGE_SIZE_DEFAULT = 1_000
@@ -100,24 +100,28 @@ class Periods:
 
 async def is_stored(context: Context, board: Board, period: Period) -> bool:
     """False for a past period that never had a score. Fails for one whose standings are not final."""
-    view, name, retry_budget = context.view, period_name(board.id, period.name), RetryBudget(context)
+    view, name = context.view, period_name(board.id, period.name)
     # An approval can give a past period its first ladder, in any segment.
     await (view.refresh(PERIODS + name) if name in view.periods or name in view.ladders_of else view.sync())
-    while not (period.name and view.dropped(f"{name}/")):
+
+    async def attempt(_: float) -> bool:
+        if period.name and view.dropped(f"{name}/"):
+            if (entry := view.periods.get(name)) and entry.state == "expired":
+                raise Failure(Reason.PERIOD_EXPIRED, f"period: {period.name} is past the retention of {board.name}")
+            return True
         state = describe(context, board, period).state
         if state in (pb.PERIOD_STATE_OPEN, pb.PERIOD_STATE_UPCOMING):
             why = "still takes events" if state == pb.PERIOD_STATE_OPEN else "has not begun"
             raise Failure(Reason.PERIOD_NOT_FINAL, f"period: {period.name or 'all'} {why}")
         if state == pb.PERIOD_STATE_CLOSED:
             return False
-        if not await retry_budget.again(view.revision):
-            if name not in view.periods and _is_held(view, board.calendar.closes_us(period)):
-                message = f"period: {period.name} waits for events in Kafka; see `rankband status`"
-                raise Failure(Reason.PERIOD_NOT_FINAL, message)
-            raise Failure(Reason.NOT_READY, f"the standings of {period.name} are being stored; try again")
-    if (entry := view.periods.get(name)) and entry.state == "expired":
-        raise Failure(Reason.PERIOD_EXPIRED, f"period: {period.name} is past the retention of {board.name}")
-    return True
+        if name not in view.periods and _is_held(view, board.calendar.closes_us(period)):
+            raise Again(
+                Reason.PERIOD_NOT_FINAL, f"period: {period.name} waits for events in Kafka; see `rankband status`"
+            )
+        raise Again(Reason.NOT_READY, f"the standings of {period.name} are being stored; try again")
+
+    return await retrying(context, attempt)
 
 
 def _is_held(view: ShardMap, closes_us: int) -> bool:

@@ -1,29 +1,33 @@
 """Questions about ranks in one ladder, held as columns, and how their answers are written."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, repeat
 from operator import add
-from typing import Any
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.cluster.targets import Target
 from rankband_core.errors import Failure
-from rankband_core.model.keys import END, Layout
+from rankband_core.model.keys import END
 from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.rank_resolver import Ranking
 from rankband_router.codec.fields import error_message, write_details
 from rankband_router.scheduler.retry import bands_not_ready, home_not_ready
 
+# Where the answer goes, the ladder, a player's id, and their record if it is known.
+Question = tuple[api.Rank, Target, bytes, bytes]
+
 
 class Questions:
     """All about players, or all about newcomers: those have no id, and a score for a record."""
 
-    def __init__(self, target: Target, newcomers: bool = False) -> None:
-        self.target = target
-        self.answers: list[api.Rank] = []
-        self.players: list[bytes] = []
-        self.records: list[bytes] = []  # b"" for a player who has none
-        self._newcomers = newcomers
+    def __init__(self, rows: list[Question]) -> None:
+        answers, targets, players, records = zip(*rows, strict=True)
+        self.target: Target = targets[0]
+        self.answers: Sequence[api.Rank] = answers
+        self.players: Sequence[bytes] = players
+        self.records: Sequence[bytes] = records  # b"" for a player who has none
+        self._newcomers = not players[0]
 
     def found(self, records: list[bytes | None]) -> None:
         """Takes what the homes said. The questions that they did not answer fail, and are dropped."""
@@ -36,11 +40,10 @@ class Questions:
             self.answers, self.players = list(compress(self.answers, known)), list(compress(self.players, known))
 
     def ask(self) -> PositionQuery:
-        key = self.target.layout.key
-        if self._newcomers:
-            return newcomers_ask(self.target, self.records)
+        if self._newcomers:  # A newcomer comes after those who have the score.
+            return PositionQuery(self.target.name, self.target.places(list(map(add, self.records, repeat(END[:9])))))
         # For a player with no record, only the total is wanted.
-        keys = [record and key(record, player) for record, player in zip(self.records, self.players, strict=True)]
+        keys = self.target.layout.key_each(self.records, self.players)
         return PositionQuery(self.target.name, self.target.places(keys))
 
     def write(self, ranking: Ranking, stale: bool, names: Mapping[bytes, bytes] | None) -> None:
@@ -78,36 +81,15 @@ class Questions:
                 answer.period_end_us = period_end_us
 
 
-class Asked:
-    """Questions, by ladder."""
-
-    def __init__(self) -> None:
-        self.players: dict[str, Questions] = {}
-        self.scores: dict[str, Questions] = {}
-
-    def player(self, answer: api.Rank, target: Target, player: bytes) -> Questions:
-        questions = self.players.get(target.name) or self.players.setdefault(target.name, Questions(target))
-        questions.answers.append(answer)
-        questions.players.append(player)
-        return questions
-
-    def score(self, answer: api.Rank, target: Target, score: bytes) -> None:
-        questions = self.scores.get(target.name) or self.scores.setdefault(target.name, Questions(target, True))
-        questions.answers.append(answer)
-        questions.players.append(b"")
-        questions.records.append(score)
-
-    def alike(self, answers: list[api.Rank], target: Target, columns: dict[str, list[Any]]) -> None:
-        """A whole request that asks one ladder about players alone, or about scores alone."""
-        newcomers = "score" in columns
-        questions = (self.scores if newcomers else self.players)[target.name] = Questions(target, newcomers)
-        questions.answers, questions.players = answers, columns.get("player") or [b""] * len(answers)
-        questions.records = Layout.pack_firsts(repeat(target.layout), columns.get("score", ()))
-
-
-def newcomers_ask(target: Target, scores: Iterable[bytes]) -> PositionQuery:
-    """A newcomer comes after those who have the score."""
-    return PositionQuery(target.name, target.places(list(map(add, scores, repeat(END[:9])))))
+def by_ladder(asked: Iterable[Question]) -> tuple[list[Questions], list[Questions]]:
+    """Those about players, and those about newcomers."""
+    rows: defaultdict[tuple[str, bool], list[Question]] = defaultdict(list)
+    for question in asked:
+        rows[question[1].name, not question[2]].append(question)
+    groups: tuple[list[Questions], list[Questions]] = [], []
+    for (_, newcomers), own in rows.items():
+        groups[newcomers].append(Questions(own))
+    return groups
 
 
 def fail(answer: api.Rank, failure: Failure) -> None:

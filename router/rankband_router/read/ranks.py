@@ -1,122 +1,96 @@
 """The calls of LeaderboardService that rank given players or scores."""
 
 from collections.abc import Sequence
-from itertools import islice, repeat, starmap
-from operator import attrgetter
+from functools import partial
+from itertools import chain, islice, repeat, starmap
 
 from rankband.v1 import leaderboard_pb2 as api
-from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.cluster.context import Context
-from rankband_core.cluster.targets import Target, Targets, target_named
+from rankband_core.cluster.targets import Targets, target_named
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.names import board_of, ladder_parts
 from rankband_core.server.auth.caller import current_caller
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.columns import Columns
-from rankband_router.codec.fields import at_most, known_precision, packed_score, player_id
+from rankband_router.codec.fields import at_most, checked_player, known_precision, packed_score, player_id
 from rankband_router.codec.page_tokens import decode_token, encode_token
-from rankband_router.codec.rows import encoded
-from rankband_router.read.estimates import estimated_rows
-from rankband_router.read.questions import Asked, Questions, fail
-from rankband_router.scheduler.bursts import Bursts
-from rankband_router.scheduler.retry import WAIT_S, NoTime, home_not_ready
+from rankband_router.read.questions import Question, Questions, by_ladder, fail
+from rankband_router.scheduler.retry import Again, home_not_ready, retrying
+from rankband_router.scheduler.scheduler import Scheduler
 
 _PROFILE_SIZE_DEFAULT = 100
-_PLAIN = Columns(api.GetRanksRequest, "queries", "player", "score")
+_COLUMNS = Columns(api.GetRanksRequest, "queries")
+# The precision, whether details are wanted, and any period that is named: it may be in the store, which calls about
+# other periods must not wait for.
+_Kind = tuple[api.Precision.ValueType, bool, str]
 
 
 class Ranks:
     def __init__(self, context: Context, targets: Targets, homes: Homes, places: RankResolver) -> None:
+        self._context = context
         self._view = context.view
         self._targets = targets
         self._homes = homes
         self._places = places
-        # A period that is named may be in the store, which calls about others must not wait for.
-        self.get_rank = Bursts(attrgetter("precision", "ladder.period"), self._get_each)
+        self._scheduler: Scheduler[_Kind, list[Question], None] = Scheduler(context, self._attempt)
+        self.close = self._scheduler.close
 
-    async def _get_each(
-        self, kind: tuple[api.Precision.ValueType, str], requests: list[api.GetRankRequest], no_wait: bool
-    ) -> list[api.GetRankResponse | Failure]:
-        targets = await self._targets.find_each([request.ladder for request in requests], no_wait)
-        replies, asked = [api.GetRankResponse() for _ in requests], Asked()
-        answers = [reply.rank for reply in replies]
-        for request, target, answer in zip(requests, targets, answers, strict=True):
-            try:
-                if isinstance(target, Failure):
-                    raise target.with_traceback(None)
-                asked.player(answer, target, player_id(request.player))
-            except Failure as failure:
-                fail(answer, failure)
-        await self._answer(asked, kind[0], True, no_wait)
-        return [_failure(answer) or reply for answer, reply in zip(answers, replies, strict=True)]
+    async def get_rank(self, request: api.GetRankRequest) -> api.GetRankResponse:
+        reply, target = api.GetRankResponse(), await self._targets.find(ladder := request.ladder)
+        kind = known_precision(request.precision), True, ladder.period
+        await self._scheduler.run(kind, [(answer := reply.rank, target, player_id(request.player), b"")])
+        _require(answer)
+        return reply
 
     async def get_rank_for_score(self, request: api.GetRankForScoreRequest) -> api.GetRankForScoreResponse:
-        reply, asked, target = api.GetRankForScoreResponse(), Asked(), await self._targets.find(request.ladder)
-        asked.score(reply.rank, target, packed_score(target.board, request.score, request.subscores))
-        await self._answer(asked, request.precision, False)
-        if failure := _failure(reply.rank):
-            raise failure
+        reply, target = api.GetRankForScoreResponse(), await self._targets.find(request.ladder)
+        kind = known_precision(request.precision), True, request.ladder.period
+        score = packed_score(target.board, request.score, request.subscores)
+        await self._scheduler.run(kind, [(reply.rank, target, b"", score)])
+        _require(reply.rank)
         return reply
 
     async def get_ranks(self, request: api.GetRanksRequest) -> api.GetRanksResponse:
-        at_most(len(request.queries), "queries", limits.RANK_QUERIES_MAX)
-        reply, asked, columns = api.GetRanksResponse(), Asked(), _PLAIN.of(request)
-        if len(columns) == 1 and max(map(len, columns.get("player", [b""]))) <= limits.PLAYER_BYTES_MAX:
-            [target] = await self._targets.find_each([request.ladder], no_wait=False)
-            if isinstance(target, Target):
-                approximate, scores = request.precision == api.PRECISION_APPROXIMATE, columns.get("score", [])
-                if approximate and (estimated := estimated_rows(target, scores, self._places)):
-                    return await self._complete(target, scores, *estimated)
-                asked.alike(list(starmap(reply.ranks.add, repeat((), len(request.queries)))), target, columns)
-        if not reply.ranks:
-            await self._read_queries(request, reply, asked)
-        await self._answer(asked, request.precision, request.with_details)
-        return reply
-
-    async def _complete(
-        self, target: Target, scores: list[int], rows: list[bytes], indexes: list[int]
-    ) -> api.GetRanksResponse:
-        """Puts answers from the bands in place of some estimates."""
-        asked, parts = Asked(), {n: api.GetRanksResponse() for n in indexes}
-        for n, part in parts.items():
-            asked.score(part.ranks.add(), target, target.layout.pack(scores[n]))
-        await self._answer(asked, api.PRECISION_UNSPECIFIED, False)
-        for n, part in parts.items():
-            rows[n] = part.SerializeToString()
-        return encoded(api.GetRanksResponse, b"".join(rows))
-
-    async def _read_queries(self, request: api.GetRanksRequest, reply: api.GetRanksResponse, asked: Asked) -> None:
-        queries = request.queries[:]
-        own_ladders: dict[int, pb.Ladder] = {n: one.ladder for n, one in enumerate(queries) if one.HasField("ladder")}
-        usual, *own = await self._targets.find_each([request.ladder, *own_ladders.values()], no_wait=False)
-        targets = [usual] * len(queries)
-        for n, target in zip(own_ladders, own, strict=True):
-            targets[n] = target
-        new_answer = reply.ranks.add
-        for query, target in zip(queries, targets, strict=True):
-            answer = new_answer()
+        count, reply = at_most(len(request.queries), "queries", limits.RANK_QUERIES_MAX), api.GetRanksResponse()
+        precision, columns = known_precision(request.precision), _COLUMNS.every(request)
+        answers = list(starmap(reply.ranks.add, repeat((), count)))
+        ladders = [request.ladder]
+        if "ladder" in columns:
+            ladders = [query.ladder if query.HasField("ladder") else request.ladder for query in request.queries]
+        targets = await self._targets.find_each(ladders) * (1 if "ladder" in columns else count)
+        players, scores = columns.get("player") or [b""] * count, columns.get("score") or [None] * count
+        asked = []
+        for answer, target, player, score, subscores in zip(
+            answers, targets, players, scores, columns.get("subscores") or [()] * count, strict=True
+        ):
             try:
                 if isinstance(target, Failure):
                     raise target.with_traceback(None)
-                if not query.HasField("score"):
-                    asked.player(answer, target, player_id(query.player))
-                elif query.player:
+                if score is None:
+                    asked.append((answer, target, checked_player(player), b""))
+                elif player:
                     raise invalid("score", "cannot be given with a player")
                 else:
-                    asked.score(answer, target, packed_score(target.board, query.score, query.subscores))
+                    asked.append((answer, target, b"", packed_score(target.board, score, subscores)))
             except Failure as failure:
                 fail(answer, failure)
+        kind = precision, request.with_details, max([ladder.period for ladder in ladders])
+        await self._scheduler.run(kind, asked, count)
+        return reply
 
     async def list_player_entries(self, request: api.ListPlayerEntriesRequest) -> api.ListPlayerEntriesResponse:
+        return await retrying(self._context, partial(self._attempt_profile, request))
+
+    async def _attempt_profile(
+        self, request: api.ListPlayerEntriesRequest, left_s: float
+    ) -> api.ListPlayerEntriesResponse:
         player = player_id(request.player)
         size = at_most(request.page_size, "page_size", limits.PAGE_SIZE_MAX) or _PROFILE_SIZE_DEFAULT
         after = decode_token(request.page_token, tuple[str, str, str]) if request.page_token else ()
         only = await self._targets.board(request.board) if request.board else None
         profile = await self._homes.profile(player)
-        if profile.stale and not profile.records:
-            raise home_not_ready()
         await self._view.catch_up(profile.revision)
         boards, caller = self._view.boards_by_id, current_caller()
         ordered = sorted(
@@ -125,31 +99,35 @@ class Ranks:
             if not self._view.dropped(name) and (only is None or only.id == board_of(name))
             if (order := (boards[board_of(name)].name, *ladder_parts(name)[1:])) > after and caller.may_use(order[0])
         )
-        reply, asked = api.ListPlayerEntriesResponse(), Asked()
+        reply, asked = api.ListPlayerEntriesResponse(), []
         if len(ordered) > size:
             reply.next_page_token = encode_token(ordered[size - 1][0])
         for _, name in ordered[:size]:
             target = target_named(boards[board_of(name)], name)
-            answer = reply.entries.add(ladder=target.message).rank
-            asked.player(answer, target, player).found([profile.records[name]])
-        await self._rank(list(asked.players.values()), api.PRECISION_UNSPECIFIED, profile.stale, {player: profile.name})
+            asked.append((reply.entries.add(ladder=target.message).rank, target, player, profile.records[name]))
+        await self._rank(by_ladder(asked)[0], api.PRECISION_UNSPECIFIED, profile.stale, {player: profile.name}, left_s)
+        if left_s and (again := _again(asked)):
+            raise again
         return reply
 
-    async def _answer(
-        self, asked: Asked, precision: api.Precision.ValueType, details: bool, no_wait: bool = False
-    ) -> None:
-        exact = known_precision(precision) == api.PRECISION_EXACT
-        if players := list(asked.players.values()):
-            asks = [(name, player) for name, questions in asked.players.items() for player in questions.players]
-            records, names, stale = await self._homes.lookup_named(asks, details, 0 if no_wait else WAIT_S)
-            if stale and no_wait:
-                raise NoTime
-            found = iter([None] * len(asks) if stale and exact else records)
-            for questions in players:
-                questions.found(list(islice(found, len(questions.players))))
-        else:
-            names, stale = {}, False
-        await self._rank([*players, *asked.scores.values()], precision, stale, names if details else None, no_wait)
+    async def _attempt(self, kind: _Kind, calls: list[list[Question]], left_s: float) -> list[Again | None]:
+        """Writes the answers into the calls' replies."""
+        (precision, details, _), (players, newcomers) = kind, by_ladder(chain.from_iterable(calls))
+        for answer, *_ in calls[0] if len(calls) == 1 else ():
+            answer.Clear()  # An earlier attempt may have written it.
+        asks = [(questions.target.name, player) for questions in players for player in questions.players]
+        records, names, stale = await self._homes.lookup_named(asks, details)
+        if stale and len(calls) > 1:  # It may be only one call's home that is.
+            raise home_not_ready()
+        if stale and precision == api.PRECISION_EXACT:
+            records = [None] * len(asks)
+        if left_s and len(calls) == 1 and None in records:
+            raise home_not_ready()
+        found = iter(records)
+        for questions in players:
+            questions.found(list(islice(found, len(questions.players))))
+        whole = await self._rank([*players, *newcomers], precision, stale, names if details else None, left_s)
+        return list(map(_again, calls)) if left_s and (None in records or not whole) else [None] * len(calls)
 
     async def _rank(
         self,
@@ -157,14 +135,21 @@ class Ranks:
         precision: api.Precision.ValueType,
         stale: bool,
         names: dict[bytes, bytes] | None,
-        no_wait: bool = False,
-    ) -> None:
+        left_s: float,
+    ) -> bool:
+        """Whether every question got its rank."""
         groups = [questions for questions in groups if questions.answers]
-        asks = [questions.ask() for questions in groups]
-        rankings = await self._places.of(asks, precision, no_wait=no_wait) if asks else []
+        rankings = await self._places.of([questions.ask() for questions in groups], precision, left_s)
         for questions, ranking in zip(groups, rankings, strict=True):
             questions.write(ranking, stale, names)
+        return not any(0 in ranking.ranks for ranking in rankings)
 
 
-def _failure(answer: api.Rank) -> Failure | None:
-    return Failure(Reason(answer.error.reason), answer.error.message) if answer.HasField("error") else None
+def _again(asked: list[Question]) -> Again | None:
+    failed = (answer.error.message for answer, *_ in asked if answer.HasField("error"))
+    return next((Again(Reason.NOT_READY, message) for message in failed), None)
+
+
+def _require(answer: api.Rank) -> None:
+    if answer.HasField("error"):
+        raise Failure(Reason(answer.error.reason), answer.error.message)

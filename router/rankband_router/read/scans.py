@@ -5,6 +5,7 @@ slot meets each once, and needs nothing to be kept between calls.
 """
 
 from collections.abc import AsyncIterator
+from functools import partial
 from itertools import repeat
 
 from rankband.v1 import leaderboard_pb2 as api
@@ -17,7 +18,7 @@ from rankband_core.peers.messages import NO_BOARD, Dump
 from rankband_router.backends.homes import slots_by_home
 from rankband_router.codec.fields import write_details, write_score
 from rankband_router.codec.page_tokens import decode_token, encode_token
-from rankband_router.scheduler.retry import RetryBudget, home_not_ready
+from rankband_router.scheduler.retry import home_not_ready, retrying
 
 _Row = tuple[bytes, bytes, bytes]  # player, record, display name
 
@@ -35,7 +36,7 @@ class Scans:
             target = self._targets.continued(target, request.ladder, name)
             left = [slot for slot, is_left in zip(left, flags, strict=False) if is_left]
         while left:
-            rows, done = await self._read(target, left, request.with_details)
+            rows, done = await retrying(self._context, partial(self._read, target, left, request.with_details))
             left = [slot for slot in left if slot not in done]
             starts = range(0, len(rows) or 1, limits.PAGE_SIZE_MAX)
             for start in starts:
@@ -44,27 +45,24 @@ class Scans:
                     reply.resume_token = encode_token((target.name, bytes(map(set(left).__contains__, range(SLOTS)))))
                 yield reply
 
-    async def _read(self, target: Target, left: list[int], names: bool) -> tuple[list[_Row], list[int]]:
+    async def _read(self, target: Target, left: list[int], names: bool, _: float) -> tuple[list[_Row], list[int]]:
         """The rows of some whole slots, and which those are."""
-        view, retry_budget = self._view, RetryBudget(self._context)
-        while True:
-            if target.board.id not in view.boards_by_id:
-                raise Failure(NO_BOARD.reason, NO_BOARD.message)
-            if view.dropped(target.name):
-                raise Failure(Reason.PERIOD_CLOSED, f"ladder.period: {target.message.period} has closed")
-            revision, (incarnation, slots) = view.revision, next(iter(slots_by_home(view, left).items()))
-            # By player, as one who is erased and comes back meanwhile has two rows.
-            rows: dict[bytes, _Row] = {}
-            asked, resume, done = slots, (0, 0), 0
-            while part := await self._context.peers.attempt(incarnation, Dump(target.name, asked, resume, names)):
-                columns = zip(part.players, part.records, part.names or repeat(b""), strict=False)
-                rows.update(zip(part.players, columns, strict=True))
-                done, resume = done + part.slots, part.resume
-                if not resume[1]:
-                    return list(rows.values()), slots[:done]
-                asked = slots[done : done + 1]
-            if not await retry_budget.again(revision):
-                raise home_not_ready()
+        if target.board.id not in self._view.boards_by_id:
+            raise Failure(NO_BOARD.reason, NO_BOARD.message)
+        if self._view.dropped(target.name):
+            raise Failure(Reason.PERIOD_CLOSED, f"ladder.period: {target.message.period} has closed")
+        incarnation, slots = next(iter(slots_by_home(self._view, left).items()))
+        # By player, as one who is erased and comes back meanwhile has two rows.
+        rows: dict[bytes, _Row] = {}
+        asked, resume, done = slots, (0, 0), 0
+        while part := await self._context.peers.attempt(incarnation, Dump(target.name, asked, resume, names)):
+            columns = zip(part.players, part.records, part.names or repeat(b""), strict=False)
+            rows.update(zip(part.players, columns, strict=True))
+            done, resume = done + part.slots, part.resume
+            if not resume[1]:
+                return list(rows.values()), slots[:done]
+            asked = slots[done : done + 1]
+        raise home_not_ready()
 
 
 def _reply(target: Target, rows: list[_Row], details: bool) -> api.ScanEntriesResponse:

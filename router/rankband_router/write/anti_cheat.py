@@ -24,11 +24,8 @@ _Claim = tuple[tuple[bytes, ...], bytes, bytes]  # a board's keys, a signature, 
 _VERDICTS: ContextVar[dict[_Claim, bool] | None] = ContextVar("verdicts", default=None)
 
 
-def signed_among(view: ShardMap, items: Iterable[object], count: int) -> list[api.Submission]:
-    """Those whose signatures may have to be checked."""
-    if len(view.boards) < count and not any(board.rules.verify_keys for board in view.boards.values()):
-        return []
-    return [item for item in items if isinstance(item, api.Submission) and item.signature]
+def needs_signatures(view: ShardMap, boards: Iterable[str]) -> bool:
+    return any((board := view.boards.get(name)) and board.rules.verify_keys for name in boards)
 
 
 class Signatures:
@@ -39,23 +36,22 @@ class Signatures:
         self._targets = targets
         # However many calls have signatures, only one checks any in a turn.
         self._turn = asyncio.Lock()
-        self._singles = 0
+        self._calls = 0
 
-    async def verify_singles(self, items: Sequence[api.Submission]) -> None:
-        """Each is a call, and a backlog of them must not take all the room that the router has for calls."""
-        if self._singles >= limits.SIGNATURES_WAITING_MAX:
+    async def verify(self, items: Sequence[object], calls: int = 0) -> None:
+        """The items came in so many calls, a backlog of which must not take all the room that the router has."""
+        if calls and self._calls >= limits.SIGNATURES_WAITING_MAX:
             raise Failure(Reason.OVERLOADED, "too many signed scores are waiting to be checked; try again")
-        self._singles += len(items)
+        self._calls += calls
         try:
-            await self.verify(items)
+            await self._verify([item for item in items if isinstance(item, api.Submission) and item.signature])
         finally:
-            self._singles -= len(items)
+            self._calls -= calls
 
-    async def verify(self, items: Sequence[object]) -> None:
+    async def _verify(self, signed: list[api.Submission]) -> None:
         verdicts: dict[_Claim, bool] = {}
         _VERDICTS.set(verdicts)
-        if signed := signed_among(self._view, items, len(items)):
-            await self._targets.learn_of({item.board for item in signed})
+        await self._targets.learn_of({item.board for item in signed})
         for start in range(0, len(signed), _CHECKS_A_TURN):
             async with self._turn:
                 for item in signed[start : start + _CHECKS_A_TURN]:

@@ -1,5 +1,6 @@
 """Which ladders a submission feeds, and whether there is room for those that are new."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, KeysView
 from contextlib import suppress
@@ -105,17 +106,23 @@ class LadderQuota:
         added = sum(ladder not in self._ladders for ladder in new)
         if added and _over(view.ladders.keys(), self._ladders.keys(), limits.LADDERS_MAX - added):
             raise ClusterFull(Reason.LIMIT_REACHED, f"ladder: a cluster holds at most {limits.LADDERS_MAX:,} open ones")
-        for ladder, segment in zip(new, segments, strict=True):
-            held[ladder] = None
+        held.update(dict.fromkeys(new))
+        self.hold(new)
+
+    def hold(self, ladders: Iterable[str]) -> None:
+        """Counts ladders that have room, until they are released."""
+        for ladder in ladders:
+            board_id, _, segment = ladder_parts(ladder)
             self._ladders[ladder] += 1
             if segment:
-                coming[segment] += 1
+                self._segments[board_id][segment] += 1
 
     async def settle(self, held: Collection[str]) -> None:
         """Releases the ladders of writes that have their outcomes, once this process's map shows them."""
         try:
             with suppress(Unreachable):
-                await self._view.refresh(*(LADDERS + name for name in held if name not in self._view.ladders))
+                if not ((task := asyncio.current_task()) and task.cancelling()):
+                    await self._view.refresh(*(LADDERS + name for name in held if name not in self._view.ladders))
         finally:
             self.release(held)
 

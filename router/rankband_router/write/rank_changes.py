@@ -117,7 +117,7 @@ async def find_standings(
         asks = [shifts.ask for shifts in ladders]
         rankings: Sequence[Ranking | None]
         try:
-            rankings = await places.of(asks, api.PRECISION_UNSPECIFIED, optional=True)
+            rankings = await places.after_writes(asks)
         except (Failure, Unreachable):  # The writes have counted, so their callers must not be told to send them again.
             rankings = [None] * len(asks)
         for shifts, ranking in zip(ladders, rankings, strict=True):

@@ -43,6 +43,13 @@ class Packed(NamedTuple):
     unsent: set[int]  # the failures that no home need hear of
     held: dict[str, None]
 
+    def some(self, indexes: Sequence[int]) -> "Packed":
+        """It holds no room."""
+        failures = {n: self.failures[index] for n, index in enumerate(indexes) if index in self.failures}
+        unsent = {n for n in failures if indexes[n] in self.unsent}
+        missed = self.missed and [self.missed[index] for index in indexes]
+        return Packed(self.writes.some(indexes), missed, failures, unsent, {})
+
 
 class Backlog(NamedTuple):
     """What a topic says of each submission."""

@@ -18,29 +18,13 @@ from rankband_router.codec.columns import Columns
 from rankband_router.write.fan_out import LadderQuota
 from rankband_router.write.validate import Packer
 
-COLUMNS = Columns(api.SubmitScoresRequest, "submissions", "player", "score")
-
-
-@settings(derandomize=True, max_examples=100, deadline=None)
-@given(st.lists(st.tuples(st.sampled_from(["ann", "星", ""]), st.integers(-2, 2**63 - 1)), min_size=8, max_size=10))
-def test_columns_are_whole_or_absent(rows):
-    request = api.SubmitScoresRequest(submissions=[{"player": player, "score": score} for player, score in rows])
-    columns = {"player": [player.encode() for player, _ in rows], "score": [score for _, score in rows]}
-    columns = {name: column for name, column in columns.items() if any(column)}
-    assert COLUMNS.of(request) == (columns if all(map(all, columns.values())) else {})
-
-
-def test_one_field_that_is_not_plain_gives_no_columns():
-    request = api.SubmitScoresRequest(submissions=[{"player": "ann"}] * 8)
-    assert COLUMNS.of(request) == {"player": [b"ann"] * 8}
-    request.submissions[3].time_us = 0
-    assert COLUMNS.of(request) == {}
+COLUMNS = Columns(api.SubmitScoresRequest, "submissions")
 
 
 def test_a_field_sent_twice_or_in_another_form_shifts_no_column():
     twice, packed = b"\x0a\x04\x18\x02\x18\x04", b"\x0a\x03\x1a\x01\x02"
-    assert COLUMNS.of(api.SubmitScoresRequest.FromString(twice + b"\x0a\x00" + twice * 6)) == {}
-    assert COLUMNS.of(api.SubmitScoresRequest.FromString(packed + twice * 7)) == {}
+    assert COLUMNS.every(api.SubmitScoresRequest.FromString(twice + b"\x0a\x00" + twice)) == {"score": [2, 0, 2]}
+    assert COLUMNS.every(api.SubmitScoresRequest.FromString(packed + twice)) == {"score": [0, 2]}
 
 
 def test_a_plain_batch_counts_and_fails_as_its_items_would(client, new_board):

@@ -53,7 +53,7 @@ async def test_a_turn_checks_few_signatures_however_many_calls_have_them(signed)
 
 async def test_a_backlog_of_signed_single_scores_is_bounded(signed, monkeypatch):
     monkeypatch.setattr(limits, "SIGNATURES_WAITING_MAX", 20)
-    bursts = (signed.signatures.verify_singles(signed.items(10)) for _ in range(3))
+    bursts = (signed.signatures.verify(signed.items(10), calls=10) for _ in range(3))
     *admitted, refused = await asyncio.gather(*bursts, return_exceptions=True)
     assert (admitted, refused.reason, len(signed.checked)) == ([None, None], "OVERLOADED", 20)
-    await signed.signatures.verify_singles(signed.items(10))
+    await signed.signatures.verify(signed.items(10), calls=10)

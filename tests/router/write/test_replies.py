@@ -79,7 +79,7 @@ def test_results_are_what_protobuf_would_make(items, orders, with_rank):
         return [Ranking([0] * len(ask.keys), [0] * len(ask.keys), [None] * len(ask.keys)) for ask in asks]
 
     results = Results(Packed(WriteBatch.of(writes), [], {}, set(), {}), {board.id: board}, with_rank)
-    rows = asyncio.run(results.rows(Outcomes(Effects.of(outcomes), {}), SimpleNamespace(of=unranked)))
+    rows = asyncio.run(results.rows(Outcomes(Effects.of(outcomes), {}), SimpleNamespace(after_writes=unranked)))
     assert api.SubmitScoresResponse.FromString(b"".join(rows)) == right
     assert [api.SubmitScoreResponse.FromString(row).result for row in rows] == list(right.results)
 

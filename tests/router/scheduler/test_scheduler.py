@@ -1,4 +1,4 @@
-"""Calls that share a burst share nothing else. Simulated roles make sure that the calls do share one."""
+"""Calls that share a batch share nothing else. Simulated roles make sure that the calls do share one."""
 
 import asyncio
 from dataclasses import replace
@@ -17,9 +17,8 @@ from rankband_core.peers.wire import frames
 from rankband_core.server.auth.caller import CALLER, Caller, Scope
 from rankband_core.server.workload import Workload
 from rankband_router.backends.homes import Homes
-from rankband_router.scheduler.bursts import Bursts
-from rankband_router.scheduler.retry import NoTime
-from rankband_router.write.handlers import Writes
+from rankband_router.scheduler import scheduler
+from rankband_router.scheduler.scheduler import Scheduler
 from tests.simulation.run import simulate
 from tests.simulation.stage import CURRENT, story
 from tests.simulation.workload import BOARD, PLAYERS
@@ -174,22 +173,29 @@ async def test_matches_whose_callers_gave_up_keep_their_room(stage, monkeypatch)
 
 
 @told
-async def test_a_bad_or_signed_match_goes_alone_and_the_rest_stay_together(stage, monkeypatch):
+async def test_a_silent_home_holds_up_only_the_writes_of_its_players(stage, monkeypatch):
     await fill_spare(stage)
-    usual, alone = Writes._submit_alone, []
-    monkeypatch.setattr(
-        Writes, "_submit_alone", lambda writes, request: alone.append(request) or usual(writes, request)
-    )
-    bad, signed = match(""), match(stage.player)
-    signed.submissions[0].signature = b"s" * 64
-    await asyncio.gather(*burst(stage, "SubmitScores", match(*PLAYERS), bad, signed, match(stage.player)))
-    assert alone == [signed, bad]
+    usual, thawed = stage.cluster.network.send, asyncio.Event()
+
+    async def send(sender, address, envelope):
+        if address == stage.home and isinstance(envelope.call, Submit):
+            await thawed.wait()
+        return await usual(sender, address, envelope)
+
+    monkeypatch.setattr(stage.cluster.network, "send", send)
+    [first] = burst(stage, "SubmitScore", point(stage.player))
+    await asyncio.sleep(0.2)
+    second, free = burst(stage, "SubmitScore", point(stage.player), point(stage.players_of(stage.third)[0]))
+    await asyncio.wait([free], timeout=1)
+    answered = free.done()
+    thawed.set()
+    assert answered and [(await call).result.score for call in (first, second, free)] in ([2, 3, 2], [3, 2, 2])
 
 
 @told
 async def test_a_write_that_counted_is_not_sent_to_its_boards_namesake(stage, monkeypatch):
     await create_spare(stage)
-    usual, counted, let_go = Homes.write, asyncio.Event(), asyncio.Event()
+    usual, counted, let_go = Homes.send, asyncio.Event(), asyncio.Event()
 
     async def answer_late(*arguments):
         outcomes = await usual(*arguments)
@@ -197,7 +203,7 @@ async def test_a_write_that_counted_is_not_sent_to_its_boards_namesake(stage, mo
         await let_go.wait()
         return outcomes
 
-    monkeypatch.setattr(Homes, "write", answer_late)
+    monkeypatch.setattr(Homes, "send", answer_late)
     [call] = burst(stage, "SubmitScore", point(stage.player))
     await counted.wait()
     await stage.callers.call("DeleteBoard", admin.DeleteBoardRequest(name="spare"))
@@ -284,35 +290,33 @@ async def test_damaged_standings_fail_only_their_own_readers(stage, monkeypatch)
     monkeypatch.undo()
 
 
-async def test_writes_whose_burst_failed_are_never_tried_again():
+async def test_writes_whose_batch_failed_are_never_tried_again():
     tried = []
 
-    async def answer(_, requests, no_wait):
-        tried.extend(requests)
+    async def attempt(kind, calls, left_s):
+        tried.extend(calls)
         raise Failure(Reason.NOT_READY, "after they were sent")
 
-    bursts = Bursts(lambda _: None, answer, writes=True)
-    replies = await asyncio.gather(bursts(1), bursts(2), return_exceptions=True)
+    writes = Scheduler(None, attempt, repeatable=False)
+    replies = await asyncio.gather(writes.run("", 1), writes.run("", 2), return_exceptions=True)
     assert [reply.reason for reply in replies] == [Reason.NOT_READY] * 2
     assert tried == [1, 2]
 
 
-async def test_calls_that_wait_alone_are_bounded_though_their_callers_left(monkeypatch):
-    monkeypatch.setattr(limits, "CALLS_IN_FLIGHT_MAX", 3)
-    alone = asyncio.Queue()
+async def test_calls_in_flight_are_bounded_though_their_callers_left(monkeypatch):
+    monkeypatch.setattr(scheduler, "_ITEMS_MAX", 3)
+    begun = asyncio.Queue()
 
-    async def answer(_, requests, no_wait):
-        if no_wait:
-            raise NoTime
-        alone.put_nowait(requests)
+    async def attempt(kind, calls, left_s):
+        begun.put_nowait(calls)
         await asyncio.Event().wait()
 
-    bursts = Bursts(lambda _: None, answer)
+    reads = Scheduler(None, attempt)
     for number in range(3):
-        call = asyncio.create_task(bursts(number))
-        assert await alone.get() == [number]
+        call = asyncio.create_task(reads.run("", number))
+        assert await begun.get() == [number]
         call.cancel()
     with pytest.raises(Failure) as raised:
-        await bursts(3)
+        await reads.run("", 3)
     assert raised.value.reason is Reason.OVERLOADED
-    bursts.close()
+    reads.close()
