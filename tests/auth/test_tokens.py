@@ -4,13 +4,14 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
+import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rankband_cli.running.process import background
-from rankband_core.errors import Failure
+from rankband_core.errors import Failure, Misconfigured
 from rankband_core.server.auth import jwks, tokens
 from rankband_core.server.auth.caller import Scope
 from rankband_core.server.auth.settings import Security
@@ -40,6 +41,7 @@ def verifier():
         ({"key": None, "algorithm": "none"}, "algorithm"),
         ({"key": SECRET * 2, "algorithm": "HS512"}, "algorithm"),
         ({"iss": "rank"}, "issuer"),
+        ({"iss": "rankband-2"}, "issuer"),
         ({"aud": "shop"}, "audience"),
         *(({claim: None}, "lacks") for claim in ("iss", "aud", "sub", "exp")),
         *(({"exp": odd}, "token") for odd in ("never", float("inf"), float("nan"), [], 10**400)),
@@ -59,6 +61,25 @@ async def test_a_bad_token_is_refused_with_its_cause(verifier, changes, why):
 async def test_the_highest_of_our_scopes_counts_and_no_other(verifier):
     assert await verdict(verifier, token("player admin openid rankband:service")) is Scope.SERVICE
     assert "none of" in await verdict(verifier, token("public admin"))
+
+
+@pytest.mark.parametrize("scp", ["openid rankband:server", ["openid", "rankband:server"]])
+async def test_scp_counts_as_scope(verifier, scp):
+    given_token = jwt.encode(jwt.decode(token("player"), options={"verify_signature": False}) | {"scp": scp}, SECRET)
+    assert await verdict(verifier, given_token) is Scope.SERVER
+
+
+async def test_a_second_secret_verifies_and_never_signs(verifier):
+    second = SECRET[::-1]
+    security = Security(auth_secret=SECRET, auth_second_secret=second)
+    both = Verifier(security)
+    assert [await verdict(both, token("server", key=key)) for key in (SECRET, second)] == [Scope.SERVER] * 2
+    assert "another key" in await verdict(both, token("server", key="x" * 32))
+    assert "expired" in await verdict(both, token("server", key=second, lifetime_s=-3600))
+    assert await verdict(verifier, tokens.create_token(security, Scope.ADMIN, "ann", 60)) is Scope.ADMIN
+    for wrong in ({"auth_second_secret": second}, {"auth_secret": SECRET, "auth_second_secret": ""}):
+        with pytest.raises(Misconfigured, match="second auth secret"):
+            Security(**wrong)
 
 
 @given(st.text(), st.integers(0, 150))

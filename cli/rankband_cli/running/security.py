@@ -15,6 +15,8 @@ from rankband_core import limits
 if TYPE_CHECKING:
     from rankband_core.server.auth.settings import Security
 
+_SECRETS = ("auth_secret", "auth_second_secret", "cluster_secret")
+
 AuthSecretFile = Annotated[
     Path | None, setting("auth-secret-file", "FILE", "The key of HS256 tokens. Or set RANKBAND_AUTH_SECRET.")
 ]
@@ -38,14 +40,16 @@ def variables(security: "Security") -> dict[str, str | None]:
     """What gives a child process these settings. None is for a variable that must not be set."""
     return {
         f"RANKBAND_{name.upper()}": None if value is None else str(value)
-        for name, value in (
-            dataclasses.asdict(security) | {"auth_secret_file": None, "cluster_secret_file": None}
-        ).items()
+        for name, value in (dataclasses.asdict(security) | {f"{name}_file": None for name in _SECRETS}).items()
     }
 
 
 def _of_api(
     auth_secret_file: AuthSecretFile = None,
+    auth_second_secret_file: Annotated[
+        Path | None,
+        setting("auth-second-secret-file", "FILE", "Also accept this key. Or set RANKBAND_AUTH_SECOND_SECRET."),
+    ] = None,
     jwks_url: Annotated[str | None, setting("jwks-url", "URL", "Where an identity provider lists its keys.")] = None,
     auth_issuer: Issuer = None,
     auth_audience: Audience = None,
@@ -94,7 +98,7 @@ def secured(peers: bool) -> Callable[[Callable[..., None]], Callable[..., None]]
             from rankband_core.server.auth.settings import Security
 
             chosen = {option.name: given.pop(option.name) for option in added}
-            for name in ("auth_secret", "cluster_secret"):
+            for name in _SECRETS:
                 if f"{name}_file" in chosen:
                     chosen[name] = read_secret(chosen.pop(f"{name}_file"), f"RANKBAND_{name.upper()}")
             command(security=Security(**chosen), **given)

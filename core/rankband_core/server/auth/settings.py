@@ -47,6 +47,7 @@ class Security:
     """Each field has the variable RANKBAND_ and its name."""
 
     auth_secret: str | None = field(default=None, repr=False)
+    auth_second_secret: str | None = field(default=None, repr=False)  # verifies, and never signs
     jwks_url: str | None = field(default=None, repr=False)
     auth_issuer: str | None = None
     auth_audience: str | None = None
@@ -62,12 +63,15 @@ class Security:
     public_rate_limit: int = limits.PUBLIC_RATE
 
     def __post_init__(self) -> None:
-        for secret, name in ((self.auth_secret, "auth"), (self.cluster_secret, "cluster")):
+        secrets = {"auth": self.auth_secret, "second auth": self.auth_second_secret, "cluster": self.cluster_secret}
+        for name, secret in secrets.items():
             # An empty one too: a file or a variable that was left blank must not turn auth off.
             if secret is not None and len(secret.encode()) < SECRET_BYTES_MIN:
                 raise Misconfigured(
                     f"the {name} secret is shorter than {SECRET_BYTES_MIN} bytes: make one with `openssl rand -hex 32`"
                 )
+        if self.auth_second_secret and not self.auth_secret:
+            raise Misconfigured("a second auth secret needs a first: set RANKBAND_AUTH_SECRET or --auth-secret-file")
         if self.jwks_url is not None:
             _check_jwks(self.jwks_url, self.auth_issuer)
         if (self.auth_issuer or self.auth_audience) and not self.checks_tokens:

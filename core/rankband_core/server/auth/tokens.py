@@ -35,6 +35,7 @@ class _Claims(msgspec.Struct):
     sub: str
     exp: float
     scope: str | list[str] = ""
+    scp: str | list[str] = ""  # Okta's and Entra's name for it
     boards: frozenset[str] | msgspec.UnsetType = msgspec.UNSET
 
 
@@ -83,15 +84,12 @@ class Verifier:
         _check_length(token)
         try:
             key, algorithm = await self._key_of(token)
-            claims = jwt.decode(
-                token,
-                key,
-                [algorithm],
-                {"require": ["iss", "aud", "sub", "exp"], "enforce_minimum_key_length": True},
-                issuer=self._security.auth_issuer or DEFAULT_PARTY,
-                audience=self._security.auth_audience or DEFAULT_PARTY,
-                leeway=_LEEWAY_S,
-            )
+            try:
+                claims = self._decode(token, key, algorithm)
+            except jwt.InvalidSignatureError:
+                if algorithm != _SECRET_ALGORITHM or not self._security.auth_second_secret:
+                    raise
+                claims = self._decode(token, self._security.auth_second_secret, algorithm)
             caller = _caller(msgspec.convert(claims, _Claims))
         except (jwt.PyJWTError, msgspec.ValidationError, ValueError) as error:
             raise bad_token(_PROBLEMS.get(type(error), "is not a valid JWT")) from None
@@ -100,6 +98,17 @@ class Verifier:
         self._verified[authorization] = caller
         self._bytes += len(authorization) + _ENTRY_BYTES * (1 + len(caller.boards or ()))
         return caller
+
+    def _decode(self, token: str, key: str | jwt.PyJWK, algorithm: str) -> dict[str, object]:
+        return jwt.decode(
+            token,
+            key,
+            [algorithm],
+            {"require": ["iss", "aud", "sub", "exp"], "enforce_minimum_key_length": True},
+            issuer=self._security.auth_issuer or DEFAULT_PARTY,
+            audience=self._security.auth_audience or DEFAULT_PARTY,
+            leeway=_LEEWAY_S,
+        )
 
     async def _key_of(self, token: str) -> tuple[str | jwt.PyJWK, str]:
         """The algorithm is the key's own, never the one that the token asks for."""
@@ -125,7 +134,7 @@ def _check_length(token: str) -> None:
 
 
 def _caller(claims: _Claims) -> Caller:
-    words = claims.scope.split() if isinstance(claims.scope, str) else claims.scope
+    words = [word for one in (claims.scope, claims.scp) for word in (one.split() if isinstance(one, str) else one)]
     scope = max((_SCOPES[word] for word in words if word in _SCOPES), default=None)
     boards = None if claims.boards is msgspec.UNSET else claims.boards
     if scope is None:
