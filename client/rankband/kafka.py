@@ -38,7 +38,8 @@ class Publisher:
         self._capacity = capacity
         self._failures = Failures(on_error)
         self._closed = False
-        defaults = {"compression.type": "lz4", "message.timeout.ms": 0, "logger": _log}
+        # Java's partitioner, so that a player's scores share a partition whichever language publishes them.
+        defaults = {"compression.type": "lz4", "message.timeout.ms": 0, "partitioner": "murmur2_random", "logger": _log}
         # Idempotence keeps a player's scores in order, and waits for every replica in sync.
         fixed = {"bootstrap.servers": brokers, "enable.idempotence": True, "queue.buffering.max.messages": capacity}
         try:

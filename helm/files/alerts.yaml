@@ -99,6 +99,15 @@ groups:
         expr: sum by (job, topic) (increase(rankband_ingest_records_total{fate="dead_letter"}[15m])) > 0
         labels: {severity: warning}
         annotations: {summary: "Events were refused, and went to the dead-letter topic."}
+
+      - alert: RankbandRecordsLost
+        # A new ingester finds the loss before its first scrape, and `increase` does not see a first value.
+        expr: >-
+          increase(rankband_ingest_lost_offsets_total[1h]) > 0
+          or (rankband_ingest_lost_offsets_total > 0 unless rankband_ingest_lost_offsets_total offset 1h)
+        labels: {severity: critical}
+        annotations: {summary: "Kafka deleted records before they were read, so their scores are missing."}
+
       - alert: RankbandClockStepped
         expr: rankband_clock_ahead_seconds != 0
         for: 1m

@@ -27,6 +27,7 @@ HEALTHY = {
     "rankband_histograms_max_age_seconds{}": "5x40",
     "rankband_topic_behind_seconds{}": "3x40",
     "rankband_topic_has_ingester{}": "1x40",
+    "rankband_ingest_lost_offsets_total{}": "0x40",
     'rankband_ingest_records_total{fate="counted"}': "0+100x40",
     'rankband_ingest_records_total{fate="dead_letter"}': "0x40",
     f"rankband_call_seconds_count{{{GET}}}": "0+1000x40",
@@ -61,6 +62,8 @@ FAULTS = [
     ("HistogramsOld", {"rankband_histograms_max_age_seconds{}": "0+60x40"}),
     ("IngestBehind", {"rankband_topic_behind_seconds{}": "0+60x40"}),
     ("IngestBehind", {"rankband_topic_has_ingester{}": "0x40"}),
+    ("RecordsLost", {"rankband_ingest_lost_offsets_total{}": "0x30 7x10"}),
+    ("RecordsLost", {"rankband_ingest_lost_offsets_total{}": "_x30 7x10"}),
     ("ClockStepped", {"rankband_clock_ahead_seconds{}": "0x20 -7200x20"}),
     ("DeadLetters", {'rankband_ingest_records_total{fate="dead_letter"}': "0x30 1x10"}),
 ]

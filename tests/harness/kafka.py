@@ -81,6 +81,10 @@ class Kafka(ServerProcess):
         self.launch()
         self.wait_until(lambda: "Kafka Server started" in self.log.read_text())
 
+    def crash(self):
+        self._producer = None  # It would number its records on from those that the crash may lose.
+        self.kill()
+
     def client(self, kind, **settings):
         """Settings are librdkafka's, with underscores for dots."""
         given = {name.replace("_", "."): value for name, value in settings.items()}
@@ -128,6 +132,9 @@ class Kafka(ServerProcess):
             {TopicPartition(topic, n): OffsetSpec.latest() for n in self._partitions(topic)}
         )
         return {one.partition: future.result(_TIMEOUT_S).offset for one, future in asked.items()}
+
+    def ends_or_none(self, topic):
+        return _or_none(lambda: self.ends(topic))
 
     def lag(self, group, topic):
         ends = self.ends(topic)

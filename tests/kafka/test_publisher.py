@@ -36,6 +36,15 @@ def test_a_full_buffer_refuses_and_keeps_what_it_took(kafka):
     assert len({one.event_id for _, one in sent}) == 3
 
 
+def test_players_go_to_the_partitions_that_java_picks(kafka):
+    # From Kafka's own `Utils.murmur2`.
+    wanted = {b"ann": 2, b"bob": 0, b"cy": 1, b"dee": 1, b"eve": 2, b"fay": 2, b"gus": 1, b"hal": 2}
+    with Publisher(kafka.address, topic := kafka.new_topic(3)) as publisher:
+        for player in wanted:
+            publisher.publish("laps", player.decode(), 1)
+    assert {record.key(): record.partition() for record in kafka.records(topic)} == wanted
+
+
 def test_closing_hands_back_what_kafka_did_not_take(kafka):
     kafka.far.refuse()
     try:

@@ -6,6 +6,7 @@ import pytest
 
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
+from rankband_core.cluster.topics import position_of
 from rankband_core.errors import Reason
 from rankband_core.model import formats
 from rankband_core.model.boards import Board, completed
@@ -88,6 +89,24 @@ def test_a_letter_whose_refusal_is_forgotten_is_not_guessed_at(monkeypatch):
     letters = [write(4, origin=(SOURCE, 1)), write(5, origin=(SOURCE, 2)), write(6, origin=(":other:0", 1))]
     assert home.send(*letters) == [Reason.NOT_POSSIBLE, "counted", Reason.NOT_POSSIBLE]
     assert home.send(*letters) == [Reason.NOT_POSSIBLE, "duplicate", Reason.NOT_POSSIBLE]
+
+
+def test_offsets_that_are_used_again_in_a_later_epoch_count():
+    home, records = Home(), [write(position_of(*record)) for record in ((0, 3), (1, 3), (1, 4), (2, 4))]
+    assert [home.send(record) for record in records] == [["counted"]] * 4
+    assert home.send(*records) == ["duplicate"] * 4
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_records_that_were_decided_by_offset_alone_keep_their_fates(size):
+    home, positions = Home(), [position_of(offset, 7) for offset in range(6)]
+    home.send(write(1), refused(2), write(3))
+    records = [write(position, after=after) for position, after in zip(positions[:4], [0, *positions], strict=False)]
+    for last in ("counted", "duplicate"):
+        fates = [fate for at in range(0, 4, size) for fate in home.send(*records[at : at + size])]
+        assert fates == ["duplicate", Reason.BOARD_NOT_FOUND, "duplicate", last]
+    letters = write(positions[4], origin=(SOURCE, positions[1])), write(positions[5], origin=(SOURCE, 2))
+    assert (home.send(*letters), home.total) == (["counted", "duplicate"], 4)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -94,6 +94,7 @@ async def of_ingester(ingester: "Ingester", topics: Sequence[str]) -> list[Metri
         lags[topic] += lag
     return [
         counter("ingest_records", "Records that it decided.", dict(_fates(ingester.decided, topics)), "topic", "fate"),
+        counter("ingest_lost_offsets", "Offsets that Kafka deleted before they were read.", ingester.lost, "topic"),
         gauge("ingest_lag_offsets", "Offsets that its whole group has yet to commit.", lags, "topic"),
     ]
 

@@ -13,10 +13,17 @@ from rankband_core.shardmap.entries import INGESTS, Ingest
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.store import Store
 
+# Far more than a truncation can remove, and it leaves room for eight million epochs.
+EPOCH_POSITIONS = 1 << 40
 _SILENT_US = 30 * 10**6
 # A healthy ingester takes a few seconds to say that it is past a moment.
 _HELD_WARNING_US = 30 * 10**6
 _HELD_LISTED_MAX = 20
+
+
+def position_of(offset: int, leader_epoch: int | None) -> int:
+    """A record's position in its source. Offsets are used again after a truncation, but only in a later epoch."""
+    return offset + 1 if leader_epoch is None else offset + 1 + (leader_epoch + 1) * EPOCH_POSITIONS
 
 
 async def register(context: Context, name: str, ingest: Ingest) -> None:

@@ -17,7 +17,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
-from rankband_core.errors import Denied, Unreachable
+from rankband_core.errors import Denied, Misconfigured, Unreachable
 from rankband_router.ingest.settings import CONSUMER, KafkaSettings
 
 TIMEOUT_S = 10.0
@@ -55,9 +55,7 @@ class Broker:
         asked = self._admin.describe_topics(TopicCollection(list(names)), request_timeout=TIMEOUT_S)
         for name, future in asked.items():
             if found := await self._answer(future, none_for=KafkaError.UNKNOWN_TOPIC_OR_PART):
-                halves = found.topic_id.get_most_significant_bits(), found.topic_id.get_least_significant_bits()
-                text = base64.urlsafe_b64encode(struct.pack(">qq", *halves)).decode().rstrip("=")
-                topics[name] = Topic(text, len(found.partitions))
+                topics[name] = Topic(id_text(name, found.topic_id), len(found.partitions))
         return topics
 
     async def make_dead_letters(self, name: str) -> None:
@@ -126,6 +124,16 @@ class Commits:
             for one in committed
             if is_for(one, topics[one.topic])
         }
+
+
+def id_text(name: str, topic_id: Any) -> str:
+    """Raises `Misconfigured` for the zero id, under which all topics would be one source and lose records."""
+    halves = topic_id.get_most_significant_bits(), topic_id.get_least_significant_bits()
+    if not any(halves):
+        raise Misconfigured(
+            f"Kafka gives the topic {name} no id: it needs version 2.8 or later, and inter.broker.protocol.version too"
+        )
+    return base64.urlsafe_b64encode(struct.pack(">qq", *halves)).decode().rstrip("=")
 
 
 def _is_denial(error: KafkaError) -> bool:

@@ -11,6 +11,7 @@ from confluent_kafka import Message
 
 from rankband.v1.leaderboard_pb2 import Submission, SubmitScoresRequest
 from rankband_core.cluster.targets import Targets
+from rankband_core.cluster.topics import position_of
 from rankband_core.errors import Failure, Reason
 from rankband_core.model.formats import WriteBatch
 from rankband_core.model.keys import SLOTS
@@ -91,7 +92,7 @@ class Events:
                 submission = parse(record.value())
             except Failure as failure:
                 submission = failure.with_traceback(None)
-            events.append(Event(lane, submission, record.offset() + 1, time_us, origin))
+            events.append(Event(lane, submission, position_of(record.offset(), record.leader_epoch()), time_us, origin))
         return events
 
 

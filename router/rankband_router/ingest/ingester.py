@@ -30,7 +30,7 @@ from rankband_router.ingest import letters
 from rankband_router.ingest.broker import TIMEOUT_S, Broker, Commits, Partition, Topic
 from rankband_router.ingest.events import Event, Events, chain, pack
 from rankband_router.ingest.progress import Progress
-from rankband_router.ingest.reader import Reader, reading
+from rankband_router.ingest.reader import Place, Reader, reading
 from rankband_router.ingest.settings import KafkaSettings, dead_letter_topic
 from rankband_router.scheduler.retry import home_not_ready
 from rankband_router.write.anti_cheat import Signatures
@@ -51,7 +51,7 @@ class _TopicsChanged(Exception):
 @dataclass
 class _Batch:
     records: list[Message]
-    offsets: dict[Partition, int]
+    offsets: dict[Partition, Place]
     notes: dict[Partition, str]
     events: list[Event]
     packed: Packed
@@ -63,6 +63,7 @@ class Ingester:
         self.ready = False
         # Records that this process has decided, by topic and fate. A dead letter's fate is its reason.
         self.decided: Counter[tuple[str, str]] = Counter()
+        self.lost = Counter(dict.fromkeys(settings.topics, 0))  # offsets that Kafka deleted unread, by topic
         self._context = context
         self._view = context.view
         self._settings = settings
@@ -115,7 +116,7 @@ class Ingester:
         if topics := await self._broker.topics(self._settings.topics):
             waiting: asyncio.Queue[_Batch] = asyncio.Queue(_BATCHES_WAITING_MAX)
             room = LadderQuota(self._view)
-            async with reading(self._settings, group, topics) as reader, asyncio.TaskGroup() as tasks:
+            async with reading(self._settings, group, topics, self.lost) as reader, asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watch(topics))
                 tasks.create_task(self._forget_trouble(self._progress[0].trouble))
                 tasks.create_task(self._settle(reader, room, waiting))

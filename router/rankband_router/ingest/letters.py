@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from rankband_core import limits
+from rankband_core.cluster.topics import EPOCH_POSITIONS, position_of
 from rankband_core.errors import Reason, Unreachable, invalid
 from rankband_router.ingest.settings import PRODUCER, KafkaSettings, dead_letter_topic
 
 REASON = "rankband-reason"
 MESSAGE = "rankband-message"
 ORIGIN = "rankband-origin"  # TOPIC_ID:PARTITION:OFFSET:TIME_US of the record that was first refused
+EPOCH = "rankband-leader-epoch"  # of that record, if it had one
+_EPOCH = re.compile(rb"\d{1,7}")
 _ORIGIN = re.compile(rb"([\w-]{22}:\d{1,9}):(\d{1,18}):(\d{1,18})")
 _KEY_BYTES_MAX = 1024
 _TIME_MAX_US = 10**18 - 1
@@ -34,11 +37,14 @@ class Outgoing(NamedTuple):
 
 def letter(record: Message, origin: tuple[str, int], time_us: int, reason: Reason, message: str) -> Outgoing:
     source, position = origin
-    named = f"{source[1:]}:{position - 1}:{min(time_us, _TIME_MAX_US)}"
+    epochs, offset = divmod(position - 1, EPOCH_POSITIONS)
+    named = f"{source[1:]}:{offset}:{min(time_us, _TIME_MAX_US)}"
     # Cut, as the topic might not take it whole. It stays too long to count.
     key, value = record.key(), record.value()
     key, value = key and key[:_KEY_BYTES_MAX], value and value[: limits.KAFKA_EVENT_BYTES_MAX + 1]
     headers = [(REASON, reason.value), (MESSAGE, message.encode(errors="replace")), (ORIGIN, named)]
+    if epochs:
+        headers.append((EPOCH, str(epochs - 1)))
     return Outgoing(dead_letter_topic(str(record.topic())), -1, key, value, headers)
 
 
@@ -52,11 +58,16 @@ def headers_of(record: Message) -> Headers:
 
 def origin_of(headers: Headers) -> tuple[tuple[str, int], int] | None:
     """Of a dead letter: the source and position of the record that was refused, and that record's time."""
-    if (value := dict(headers).get(ORIGIN)) is None:
+    named = dict(headers)
+    if (value := named.get(ORIGIN)) is None:
         return None
-    if not (found := _ORIGIN.fullmatch(value)):
+    epoch = named.get(EPOCH)
+    found = _ORIGIN.fullmatch(value)
+    if not found or (epoch and not _EPOCH.fullmatch(epoch)):
         raise invalid(ORIGIN, "is not as an ingester wrote it")
-    return (":" + found[1].decode(), int(found[2]) + 1), int(found[3])
+    if (position := position_of(int(found[2]), int(epoch) if epoch else None)) >> 63:
+        raise invalid(ORIGIN, "is past the last position")
+    return (":" + found[1].decode(), position), int(found[3])
 
 
 class Post:

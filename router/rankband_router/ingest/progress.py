@@ -29,6 +29,9 @@ class Watermark:
         self._samples: list[tuple[int, Mapping[Partition, int]]] = []
 
     def sample(self, asked_us: int, ends: Mapping[Partition, int]) -> None:
+        # A log that was truncated may never reach its old end again.
+        if self._samples and any(ends.get(one, end) < end for one, end in self._samples[-1][1].items()):
+            self._samples.clear()
         if len(self._samples) >= _SAMPLES_MAX:
             del self._samples[1::2]
         self._samples.append((asked_us, ends))

@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from rankband_core.errors import Failure, Misconfigured, Unreachable
 from rankband_router.ingest.broker import TIMEOUT_S, Broker, Commits, Partition, Topic
-from rankband_router.ingest.letters import ORIGIN, REASON, Outgoing, Post, headers_of, origin_of
+from rankband_router.ingest.letters import EPOCH, ORIGIN, REASON, Outgoing, Post, headers_of, origin_of
 from rankband_router.ingest.reader import BATCH_RECORDS_MAX
 from rankband_router.ingest.settings import KafkaSettings, dead_letter_topic
 
@@ -68,7 +68,7 @@ def _batches(consumer: Consumer, spans: Mapping[Partition, range]) -> Iterator[t
 
 def _addressed(record: Any, topic: str, target: Topic) -> Outgoing | None:
     """To its first partition, so that it comes after its origin for every cluster that reads the topic."""
-    headers = [header for header in headers_of(record) if header[0] == ORIGIN]
+    headers = [header for header in headers_of(record) if header[0] in (ORIGIN, EPOCH)]
     with suppress(Failure):
         if found := origin_of(headers):
             partition = int(found[0][0].rpartition(":")[2]) % target.partitions

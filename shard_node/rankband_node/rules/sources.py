@@ -10,6 +10,7 @@ from itertools import compress, count, repeat
 from msgspec.structs import replace
 
 from rankband_core import limits
+from rankband_core.cluster.topics import EPOCH_POSITIONS
 from rankband_core.errors import Reason
 from rankband_core.model.formats import Action, Pass, Write, WriteBatch
 from rankband_core.model.names import is_partition
@@ -37,9 +38,21 @@ def out_of_line(writes: WriteBatch, homes: Sequence[Slot], unsettled: Iterable[i
         if position:
             decided = last.get(key := (slot, kind.source)) or slot.sources.get(kind.source, 0)
             last[key] = position
-            if not (decided and after <= decided < position):
+            if not (decided and after <= decided < position) or decided < EPOCH_POSITIONS <= position:
                 slots.add(slot)
     return [n for n in compress(count(), map(slots.__contains__, homes)) if writes.positions[n]]
+
+
+def _as_first_read(slot: Slot, write: Write) -> Write:
+    """Format 1 knew a topic's record by its offset alone, with no leader epoch. One that it decided keeps that."""
+
+    def known(source: str, position: int) -> int:
+        plain = position % EPOCH_POSITIONS
+        decided = plain <= slot.sources.get(source, 0) < EPOCH_POSITIONS
+        return plain if decided or reason_for(slot.refusals.get(source), plain) else position
+
+    source, origin = write.source, write.origin and (write.origin[0], known(*write.origin))
+    return replace(write, position=known(source, write.position), after=known(source, write.after), origin=origin)
 
 
 class Sources:
@@ -53,6 +66,8 @@ class Sources:
 
     def decide(self, slot: Slot, write: Write, settle: Callable[[Write], Outcome]) -> Outcome:
         """`settle` decides a write whose position allows it."""
+        if write.position >= EPOCH_POSITIONS and is_partition(write.source):
+            write = _as_first_read(slot, write)
         source, position, origin = write.source, write.position, write.origin
         decided = self._decided(slot, source)
         if position <= decided:

@@ -1,12 +1,14 @@
 """The parts of an ingester that need no broker. The rest is in tests/kafka."""
 
 import pytest
+from confluent_kafka import Uuid
 from google.protobuf.json_format import MessageToJson
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rankband import Submission
 from rankband_core.errors import Failure, Misconfigured, Reason
+from rankband_router.ingest.broker import id_text
 from rankband_router.ingest.events import Lane
 from rankband_router.ingest.parsing import parse
 from rankband_router.ingest.progress import Watermark
@@ -74,6 +76,20 @@ def test_the_watermark_follows_a_group_that_is_always_behind():
     assert watermark.through_us > 1_000
     watermark.advance({("t", 0): 10 * second, ("t", 1): 4})
     assert watermark.through_us == second
+
+
+def test_the_watermark_does_not_wait_for_offsets_that_were_truncated():
+    watermark = Watermark()
+    watermark.sample(1, {("t", 0): 100})
+    watermark.sample(2, {("t", 0): 60})
+    watermark.advance({("t", 0): 60})
+    assert watermark.through_us == 2
+
+
+def test_a_topic_without_an_id_is_refused():
+    assert id_text("scores", Uuid(0, 1)) == "AAAAAAAAAAAAAAAAAAAAAQ"
+    with pytest.raises(Misconfigured, match="gives the topic scores no id"):
+        id_text("scores", Uuid(0, 0))
 
 
 def test_settings_cannot_undo_the_guarantees_and_errors_quote_no_secret():
