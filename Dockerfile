@@ -6,6 +6,8 @@ COPY . /source
 RUN /opt/rankband/bin/pip install --no-cache-dir --constraint /source/requirements.txt /source
 
 FROM python:3.11-slim-bookworm
+# `rankband up` starts a Redis for each shard.
+RUN apt-get update && apt-get install -y --no-install-recommends redis-server && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/rankband /opt/rankband
 ENV PATH=/opt/rankband/bin:$PATH
 USER 65532:65532

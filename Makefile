@@ -20,7 +20,9 @@ test-faults: .venv/installed test-servers
 # Debian puts nginx in /usr/sbin, which only root has on PATH.
 test-deploy: .venv/installed test-servers examples
 	@scripts/need-helm
+	@scripts/need-kubernetes
 	@scripts/need-promtool
+	@scripts/need-program bubblewrap bubblewrap bwrap
 	@PATH="$$PATH:/usr/sbin" scripts/need-program nginx-light nginx nginx
 	@scripts/need-program chromium chromium chromium chromium-browser
 	$(BIN)/pytest tests/deploy
@@ -68,8 +70,9 @@ simulate: .venv/installed
 	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FIRST),--first $(FIRST)) $(if $(SEED),--seed $(SEED)) $(if $(JOBS),--jobs $(JOBS))
 
 # LENGTH=N gives N seconds of faults, FAULTS=N at least N of them, and SEED=N repeats a run's faults. Linux only.
+# REPLICAS=3 runs on three Cassandra nodes, with erasures and one-way partitions.
 chaos: .venv/installed test-servers
-	$(BIN)/python -m tests.chaos $(if $(LENGTH),--seconds $(LENGTH)) $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
+	$(BIN)/python -m tests.chaos $(if $(LENGTH),--seconds $(LENGTH)) $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED)) $(if $(REPLICAS),--replicas $(REPLICAS)) $(ARGS)
 
 # LENGTH=N gives each overload N seconds.
 overload: .venv/installed redis .cache/offer

@@ -6,15 +6,23 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# With no etcd.endpoints and no cassandra.hosts, one pod runs `rankband up` on a volume.
+single:
+  storage: 10Gi
+  storageClass: "" # the cluster's default
+  resources:
+    requests: {cpu: 500m, memory: 2Gi}
+    limits: {memory: 2Gi}
+
 etcd:
-  endpoints: ["etcd:2379"]
+  endpoints: []
   prefix: /rankband/
   loginSecret: "" # username, password
   caSecret: "" # ca.crt; turns TLS on
   clientCertificateSecret: "" # tls.crt, tls.key
 
 cassandra:
-  hosts: [cassandra]
+  hosts: []
   keyspace: rankband
   replication: 3
   datacenter: ""
@@ -24,14 +32,16 @@ cassandra:
   serverName: ""
 
 auth:
-  clusterSecret: rankband-cluster # secret: what roles show each other
-  tokenSecret: rankband-tokens # secret: the key of HS256 tokens. May be "" with jwksUrl.
+  clusterSecret: rankband-cluster # secret: what a cluster's roles show each other
+  # Left out, it is generated for a single pod, and is rankband-tokens for a cluster. It may be "" with jwksUrl.
+  # tokenSecret: rankband-tokens # secret: the key of HS256 tokens; second: one more to accept, if any
   jwksUrl: ""
   issuer: ""
   audience: ""
 
 tls:
-  certificateSecret: rankband-tls # tls.crt, tls.key, ca.crt
+  # Left out, it is generated for a single pod, and is rankband-tls for a cluster.
+  # certificateSecret: rankband-tls # tls.crt, tls.key, ca.crt
   peerName: "" # a name in that certificate; the default is the routers' Service
   mesh: false # true: a service mesh encrypts all traffic, and the certificate is not used
 

@@ -27,3 +27,20 @@ name: {{ include "rankband.name" (first .) }}{{ with last . }}-{{ . }}{{ end }}
 namespace: {{ (first .).Release.Namespace | quote }}
 labels: {{- include "rankband.labels" . | nindent 2 }}
 {{- end -}}
+
+{{/* "true" for a cluster, and "" for a single pod. */}}
+{{- define "rankband.isCluster" -}}
+{{- if or .Values.etcd.endpoints .Values.cassandra.hosts }}true{{ end -}}
+{{- end -}}
+
+{{/* The role that serves the API. */}}
+{{- define "rankband.front" -}}
+{{- empty (include "rankband.isCluster" .) | ternary "single" "router" -}}
+{{- end -}}
+
+{{/* The names of the Secrets for tokens and TLS. Each is "" if it is not used. */}}
+{{- define "rankband.secrets" -}}
+{{- $prefix := empty (include "rankband.isCluster" .) | ternary (include "rankband.name" .) "rankband" -}}
+tokens: {{ dig "tokenSecret" (print $prefix "-tokens") .Values.auth | quote }}
+tls: {{ .Values.tls.mesh | ternary "" (dig "certificateSecret" (print $prefix "-tls") .Values.tls) | quote }}
+{{- end -}}

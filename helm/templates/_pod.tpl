@@ -17,6 +17,9 @@ spec:
     runAsUser: 65532
     runAsGroup: 65532
     fsGroup: 65532
+    {{- if eq $role "single" }}
+    fsGroupChangePolicy: OnRootMismatch
+    {{- end }}
     seccompProfile: {type: RuntimeDefault}
   {{- with $v.image.pullSecrets }}
   imagePullSecrets:
@@ -45,19 +48,30 @@ spec:
     - name: {{ $role }}
       image: {{ printf "%s:%s" $v.image.repository ($v.image.tag | default $root.Chart.AppVersion) | quote }}
       imagePullPolicy: {{ $v.image.pullPolicy }}
+      {{- if eq $role "single" }}
+      command: [rankband, up, --data, /var/lib/rankband/data, --host, {{ $v.ipv6 | ternary "[::]" "0.0.0.0" | quote }}]
+      {{- else }}
       command: [rankband, serve, {{ $role }}]
+      {{- end }}
       env: {{- include "rankband.env" . | nindent 8 }}
       ports:
-        {{- if eq $role "router" }}
+        {{- if has $role (list "router" "single") }}
         - {name: grpc, containerPort: 7420}
         - {name: http, containerPort: 7421}
         {{- else if ne $role "ingest" }}
         - {name: peer, containerPort: 7422}
         {{- end }}
+        {{- if ne $role "single" }}
         - {name: health, containerPort: 7423}
+        {{- end }}
         - {name: metrics, containerPort: 7424}
       readinessProbe:
+        {{- if eq $role "single" }}
+        # No other pod could take its calls, so it is sent them even while a part of it recovers.
+        tcpSocket: {port: grpc}
+        {{- else }}
         grpc: {port: 7423}
+        {{- end }}
         periodSeconds: 2
         timeoutSeconds: 5
       # Not health, which fails while etcd or a peer is away: a restart would only lose what is in memory.
@@ -83,6 +97,8 @@ spec:
         - {name: tmp, mountPath: /tmp}
         {{- if eq $role "node" }}
         - {name: redis, mountPath: /run/redis}
+        {{- else if eq $role "single" }}
+        - {name: data, mountPath: /var/lib/rankband}
         {{- end }}
         {{- range $name, $_ := $mounted }}
         - {name: {{ $name }}, mountPath: /etc/rankband/{{ $name }}, readOnly: true}

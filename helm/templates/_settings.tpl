@@ -8,12 +8,15 @@
   "LOG_FORMAT" "json"
   "LEASE" (int $v.leaseSeconds)
   "RETRY_WINDOW" $v.retryWindow
-  "METRICS_LISTEN" (printf "%s:7424" $any)
+  "METRICS_LISTEN" (printf "%s:7424" $any) }}
+{{- $secrets := dict }}
+
+{{- if ne $role "single" }}
+{{- $set = merge $set (dict
   "ETCD" (join "," $v.etcd.endpoints)
   "ETCD_PREFIX" $v.etcd.prefix
-  "STORE" (include "rankband.store" $v.cassandra) }}
-{{- $secrets := dict "CLUSTER_SECRET" (list $v.auth.clusterSecret "secret") }}
-
+  "STORE" (include "rankband.store" $v.cassandra)) }}
+{{- $secrets = dict "CLUSTER_SECRET" (list $v.auth.clusterSecret "secret") }}
 {{- with $v.etcd.caSecret }}{{ $set = merge $set (dict "ETCD_CA_FILE" "/etc/rankband/etcd-ca/ca.crt") }}{{ end }}
 {{- with $v.etcd.clientCertificateSecret }}
   {{- $set = merge $set (dict "ETCD_CERT_FILE" "/etc/rankband/etcd/tls.crt" "ETCD_KEY_FILE" "/etc/rankband/etcd/tls.key") }}
@@ -23,23 +26,29 @@
     {{- $secrets = merge $secrets (dict (print $prefix "_USER") (list . "username") (print $prefix "_PASSWORD") (list . "password")) }}
   {{- end }}
 {{- end }}
+{{- end }}
 
 {{- if $v.tls.mesh }}
   {{- $set = merge $set (dict "TLS_PROXY" "true") }}
 {{- else }}
-  {{- $set = merge $set (dict "PEER_CA_FILE" "/etc/rankband/tls/ca.crt" "PEER_NAME" ($v.tls.peerName | default (include "rankband.name" $root))) }}
+  {{- if ne $role "single" }}
+    {{- $set = merge $set (dict "PEER_CA_FILE" "/etc/rankband/tls/ca.crt" "PEER_NAME" ($v.tls.peerName | default (include "rankband.name" $root))) }}
+  {{- end }}
   {{- if ne $role "ingest" }}
     {{- $set = merge $set (dict "TLS_CERT_FILE" "/etc/rankband/tls/tls.crt" "TLS_KEY_FILE" "/etc/rankband/tls/tls.key") }}
   {{- end }}
 {{- end }}
-{{- if has $role (list "router" "coordinator") }}
+{{- if has $role (list "router" "coordinator" "single") }}
   {{- $set = merge $set (dict "JWKS_URL" $v.auth.jwksUrl "AUTH_ISSUER" $v.auth.issuer "AUTH_AUDIENCE" $v.auth.audience) }}
-  {{- with $v.auth.tokenSecret }}{{ $secrets = merge $secrets (dict "AUTH_SECRET" (list . "secret")) }}{{ end }}
+  {{- with (include "rankband.secrets" $root | fromYaml).tokens }}
+    {{- $secrets = merge $secrets (dict "AUTH_SECRET" (list . "secret") "AUTH_SECOND_SECRET" (list . "second")) }}
+  {{- end }}
 {{- end }}
 
 {{- $health := printf "%s:7423" $any }}
 {{- $peer := dict "LISTEN" (printf "%s:7422" $any) "ADVERTISE" $own "HEALTH_LISTEN" $health }}
 {{- $set = merge $set (get (dict
+  "single" dict
   "router" (dict
     "LISTEN" (printf "%s:7420" $any) "HTTP_HOST" $any "HTTP_PORT" "7421" "HEALTH_LISTEN" $health
     "CONNECTION_AGE" (printf "%ds" (int $v.router.connectionAgeSeconds)))
@@ -65,7 +74,7 @@
 {{- end }}
 {{- range $name, $source := $secrets }}
 - name: RANKBAND_{{ $name }}
-  valueFrom: {secretKeyRef: {name: {{ first $source | quote }}, key: {{ last $source }}}}
+  valueFrom: {secretKeyRef: {name: {{ first $source | quote }}, key: {{ last $source }}{{ if eq (last $source) "second" }}, optional: true{{ end }}}}
 {{- end }}
 {{- with $v.extraEnv }}
 {{ toYaml . }}
@@ -83,10 +92,11 @@ cassandra://{{ join "," .hosts }}/{{ .keyspace }}?replication={{ int .replicatio
 {{/* The Secrets that a role mounts, by their folders in /etc/rankband. With no keys listed, it gets them all. */}}
 {{- define "rankband.mounted" -}}
 {{- $v := (first .).Values }}{{ $ingest := eq (last .) "ingest" }}
-{{- if not $v.tls.mesh }}
-tls: {secret: {{ $v.tls.certificateSecret | quote }}, keys: [ca.crt{{ if not $ingest }}, tls.crt, tls.key{{ end }}]}
+{{- $single := eq (last .) "single" }}
+{{- with (include "rankband.secrets" (first .) | fromYaml).tls }}
+tls: {secret: {{ quote . }}, keys: [{{ if not $single }}ca.crt, {{ end }}{{ if not $ingest }}tls.crt, tls.key{{ end }}]}
 {{- end }}
-{{- range $name, $service := dict "etcd" $v.etcd "cassandra" $v.cassandra }}
+{{- range $name, $service := $single | ternary dict (dict "etcd" $v.etcd "cassandra" $v.cassandra) }}
 {{- with $service.caSecret }}
 {{ $name }}-ca: {secret: {{ quote . }}, keys: [ca.crt]}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "rankband.isCluster" . }}
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata: {{- include "rankband.metadata" (list . "router") | nindent 2 }}
@@ -10,3 +11,4 @@ spec:
       resource:
         name: cpu
         target: {type: Utilization, averageUtilization: {{ int .Values.router.targetCpuPercent }}}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if include "rankband.isCluster" . }}
 {{- range $role := list "router" "coordinator" "ingest" }}
 {{- if or (ne $role "ingest") $.Values.ingest.replicas }}
 ---
@@ -15,5 +16,6 @@ spec:
   selector:
     matchLabels: {{- include "rankband.selector" (list $ $role) | nindent 6 }}
   template: {{- include "rankband.pod" (list $ $role) | nindent 4 }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "rankband.isCluster" . }}
 {{- range $role := list "router" "node" "coordinator" "ingest" }}
 {{- if or (ne $role "ingest") $.Values.ingest.replicas }}
 ---
@@ -8,5 +9,6 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: {{- include "rankband.selector" (list $ $role) | nindent 6 }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "rankband.isCluster" . }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "rankband.metadata" (list . "node") | nindent 2 }}
@@ -11,3 +12,4 @@ spec:
   selector:
     matchLabels: {{- include "rankband.selector" (list . "node") | nindent 6 }}
   template: {{- include "rankband.pod" (list . "node") | nindent 4 }}
+{{- end }}

@@ -1,4 +1,5 @@
-{{- range $headless := list false true }}
+{{- $cluster := not (empty (include "rankband.isCluster" .)) }}
+{{- range $headless := $cluster | ternary (list false true) (list false) }}
 ---
 apiVersion: v1
 kind: Service
@@ -14,13 +15,13 @@ spec:
   {{- else }}
   type: {{ $.Values.router.serviceType }}
   {{- end }}
-  selector: {{- include "rankband.selector" (list $ "router") | nindent 4 }}
+  selector: {{- include "rankband.selector" (list $ (include "rankband.front" $)) | nindent 4 }}
   ports:
     - {name: grpc, port: 7420, targetPort: grpc, appProtocol: {{ $.Values.tls.mesh | ternary "grpc" "tls" }}}
     - {name: http, port: 7421, targetPort: http, appProtocol: {{ $.Values.tls.mesh | ternary "http" "https" }}}
 {{- end }}
 {{- /* Roles find each other in the shard map. But a StatefulSet needs a Service, and a mesh knows ports by them. */}}
-{{- range $role := list "node" "coordinator" }}
+{{- range $role := $cluster | ternary (list "node" "coordinator") list }}
 ---
 apiVersion: v1
 kind: Service

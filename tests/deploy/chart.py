@@ -8,6 +8,7 @@ import yaml
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm"
+CLUSTER = {"etcd": {"endpoints": ["etcd:2379"]}, "cassandra": {"hosts": ["cassandra"]}}
 
 
 def run(*command, **options):

@@ -6,6 +6,7 @@ rewritten: 0.0.0.0 becomes that address, and a volume's path becomes a scratch f
 
 import re
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -25,7 +26,8 @@ class Container(ServerProcess):
         self._mounts = {mount["mountPath"]: str(pod.folder / mount["name"]) for mount in spec["volumeMounts"]}
         self._variables = {}
         for variable in spec.get("env", []):
-            self._variables[variable["name"]] = self._value(variable)
+            if (value := self._value(variable)) is not None:
+                self._variables[variable["name"]] = value
         super().__init__(self._command(spec["command"]), pod.folder / f"{spec['name']}.log")
 
     def launch(self):
@@ -40,6 +42,9 @@ class Container(ServerProcess):
         if "grpc" in probe:
             return health(f"{ip}:{probe['grpc']['port']}") == "SERVING"
         with suppress(ConnectionError):
+            if "tcpSocket" in probe:
+                socket.create_connection(self._pod.address(probe["tcpSocket"]["port"]).split(":")).close()
+                return True
             return (
                 fetch(f"http://{self._pod.address(probe['httpGet']['port'])}", probe["httpGet"]["path"]).status == 200
             )
@@ -62,18 +67,19 @@ class Container(ServerProcess):
         if "value" in variable:
             return self._local(re.sub(r"\$\((\w+)\)", lambda found: self._variables[found[1]], variable["value"]))
         if secret := variable["valueFrom"].get("secretKeyRef"):
-            return self._pod.secrets[secret["name"]][secret["key"]]
+            data = self._pod.secrets[secret["name"]]
+            return data.get(secret["key"]) if secret.get("optional") else data[secret["key"]]
         fields = {"metadata.name": self._pod.name, "status.podIP": self._pod.ip}
         return fields[variable["valueFrom"]["fieldRef"]["fieldPath"]]
 
     def _local(self, text):
         paths = "|".join(map(re.escape, self._mounts))
         text = re.sub(rf"({paths})(?=/|$)", lambda found: self._mounts[found[1]], text)
-        return re.sub(r"^0\.0\.0\.0\b", self._pod.ip, text)
+        return self._pod.own(text)
 
 
 class Pod:
-    def __init__(self, workload, name, ip, folder, secrets):
+    def __init__(self, workload, name, ip, folder, secrets, container=Container):
         self.name, self.ip, self.folder, self.secrets = name, ip, folder, secrets
         self._spec = workload["spec"]["template"]["spec"]
         for volume in self._spec["volumes"]:
@@ -83,8 +89,11 @@ class Pod:
                 for item in secret.get("items") or [{"key": key, "path": key} for key in data]:
                     (folder / volume["name"] / item["path"]).write_text(data[item["key"]])
         self.sidecars = [Container(self, spec) for spec in self._spec.get("initContainers", [])]
-        [self.main] = [Container(self, spec) for spec in self._spec["containers"]]
+        [self.main] = [container(self, spec) for spec in self._spec["containers"]]
         self.role = self.main.spec["name"]
+
+    def own(self, text):
+        return re.sub(r"^0\.0\.0\.0\b", self.ip, text)
 
     def address(self, port_name):
         [port] = [port["containerPort"] for port in self.main.spec["ports"] if port["name"] == port_name]

@@ -6,13 +6,13 @@ import yaml
 from typer.main import get_command
 
 from rankband_cli.main import app
-from tests.deploy.chart import CHART, ROOT, render, succeed, template, workloads
+from tests.deploy.chart import CHART, CLUSTER, ROOT, render, succeed, template, workloads
 
 _SECRETS = {"loginSecret": "login", "caSecret": "ca", "clientCertificateSecret": "client"}
 EVERYTHING = {
     "image": {"tag": "1.10", "pullSecrets": ["pull"]},
-    "etcd": _SECRETS,
-    "cassandra": _SECRETS | {"datacenter": "eu west&1", "serverName": "db"},
+    "etcd": CLUSTER["etcd"] | _SECRETS,
+    "cassandra": CLUSTER["cassandra"] | _SECRETS | {"datacenter": "eu west&1", "serverName": "db"},
     "auth": {"jwksUrl": "https://id.example.com/keys?a=1#b", "issuer": 'say: "hi"\n- x', "audience": "true"},
     "ipv6": True,
     "router": {"serviceType": "LoadBalancer", "serviceAnnotations": {"a": "b"}},
@@ -43,14 +43,18 @@ def variables(pod):
     return {one["name"]: one.get("value") or one["valueFrom"] for one in pod["containers"][0]["env"]}
 
 
-@pytest.mark.parametrize("values", [{}, EVERYTHING, MESH, DOCUMENTED], ids=["default", "all", "mesh", "documented"])
+@pytest.mark.parametrize(
+    "values",
+    [{}, MESH, EVERYTHING, CLUSTER | MESH, DOCUMENTED],
+    ids=["single", "single-mesh", "all", "mesh", "documented"],
+)
 def test_it_passes_lint_and_the_schemas_of_kubernetes(values, tmp_path):
     (tmp_path / "values.yaml").write_text(json.dumps(values))
     succeed("helm", "lint", "--strict", "--kube-version=1.29.0", CHART, "--values", tmp_path / "values.yaml")
     built_in = [one for one in render(values).values() if "coreos" not in one["apiVersion"]]
     (tmp_path / "all.yaml").write_text(yaml.safe_dump_all(built_in))
     said = succeed("kubernetes-validate", "--strict", "-k", "1.29", tmp_path / "all.yaml")
-    assert said.count(" passed ") == len(built_in) > 10
+    assert said.count(" passed ") == len(built_in) >= 3
 
 
 @pytest.mark.parametrize(
@@ -63,7 +67,9 @@ def test_it_passes_lint_and_the_schemas_of_kubernetes(values, tmp_path):
         ({"auth": {"tokenSecret": ""}}, "without auth"),
         ({"auth": {"jwksUrl": "https://id.example.com"}}, "auth.issuer"),
         ({"tls": {"certificateSecret": ""}}, "without TLS"),
-        ({"ingest": {"replicas": 1}}, "ingest.brokers"),
+        (CLUSTER | {"ingest": {"replicas": 1}}, "ingest.brokers"),
+        ({"ingest": {"replicas": 1}}, "needs a cluster"),
+        ({"etcd": CLUSTER["etcd"]}, "needs both"),
         ({"router": {"minReplicas": 11}}, "maxReplicas"),
     ],
 )
@@ -74,8 +80,8 @@ def test_bad_values_are_refused_by_name(values, cause):
 
 def test_every_variable_is_one_that_serve_reads(pods):
     known = {option.envvar for option in get_command(app).commands["serve"].params}
-    secret = {"AUTH_SECRET", "CLUSTER_SECRET", "ETCD_PASSWORD", "STORE_USER", "STORE_PASSWORD"}
-    given = {name for pod in [*pods.values(), *_pods(MESH)] for name in variables(pod)}
+    secret = {"AUTH_SECRET", "AUTH_SECOND_SECRET", "CLUSTER_SECRET", "ETCD_PASSWORD", "STORE_USER", "STORE_PASSWORD"}
+    given = {name for pod in [*pods.values(), *_pods(CLUSTER | MESH)] for name in variables(pod)}
     assert given - known == {"POD_IP", *(f"RANKBAND_{name}" for name in secret)}
 
 
@@ -130,7 +136,7 @@ def test_an_empty_list_of_callers_lets_nobody_in():
 
 
 def test_long_release_names_fit_and_differ():
-    first, second = (render({}, "a" * 52 + last) for last in "12")
+    first, second = (render(CLUSTER, "a" * 52 + last) for last in "12")
     assert first.keys().isdisjoint(second) and max(len(name) for _, name in first) <= 52
 
 
@@ -140,6 +146,29 @@ def test_rules_and_dashboard_are_shipped_whole():
     assert shipped["ConfigMap", "rankband-dashboard"]["data"] == {
         "rankband.json": (CHART / "files/dashboard.json").read_text()
     }
+
+
+@pytest.mark.parametrize(("form", "values"), [("A single pod", {}), ("A cluster", CLUSTER)])
+def test_the_manual_totals_what_each_form_requests(form, values):
+    count = millicores = mebibytes = 0
+    for one in workloads(render(values)).values():
+        pod, replicas = one["spec"]["template"]["spec"], one["spec"].get("replicas", 2)
+        count += replicas
+        for container in [*pod["containers"], *pod.get("initContainers", [])]:
+            cpu, memory = map(container["resources"]["requests"].get, ("cpu", "memory"))
+            millicores += replicas * (int(cpu[:-1]) if cpu.endswith("m") else 1000 * int(cpu))
+            mebibytes += replicas * int(memory[:-2]) * {"Mi": 1, "Gi": 1024}[memory[-2:]]
+    row = f"| {form} | {count} | {millicores / 1000:g} | {mebibytes / 1024:g} GiB |"
+    assert row in (ROOT / "docs/deployment.md").read_text()
+
+
+def test_a_single_pod_generates_only_the_secrets_that_are_not_named():
+    def generated(values):
+        return {name for kind, name in render(values) if kind == "Secret"}
+
+    assert generated({}) == {"rankband-tokens", "rankband-tls"}
+    assert generated({"auth": {"tokenSecret": "mine"}}) == {"rankband-tls"}
+    assert generated({"tls": {"certificateSecret": "mine"}}) == generated(MESH) == {"rankband-tokens"}
 
 
 def _pods(values):

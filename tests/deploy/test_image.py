@@ -1,31 +1,27 @@
 """What can be known of the Dockerfile without a container engine."""
 
-import re
-import shutil
 import signal
 import sys
 import tomllib
-import zipfile
 
 import yaml
+from packaging.requirements import Requirement
+from packaging.version import Version
 
-from tests.deploy.chart import CHART, ROOT, render, run, succeed, workloads
+from tests.deploy.chart import CHART, ROOT, render, run, workloads
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 
-def test_the_build_context_is_enough_for_the_wheel(tmp_path):
-    for name in re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.M):
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, tmp_path / name)
-    succeed(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=tmp_path)
-    [wheel] = (tmp_path / "dist").iterdir()
-    packages = {path.partition("/")[2] for path in PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]}
-    with zipfile.ZipFile(wheel) as files:
-        assert {f"{package}/__init__.py" for package in packages} <= set(files.namelist())
+def test_the_lowest_versions_allowed_are_the_ones_that_the_tests_run_on():
+    pins = [Requirement(line) for line in (ROOT / "requirements.txt").read_text().splitlines()]
+    for needed in map(Requirement, PROJECT["project"]["dependencies"]):
+        lowest = min(Version(one.version) for pin in pins if pin.name == needed.name for one in pin.specifier)
+        assert [Version(one.version) for one in needed.specifier if one.operator == ">="] == [lowest], needed
 
 
 def test_the_image_and_the_chart_agree():
-    security = workloads(render({}))["node"]["spec"]["template"]["spec"]["securityContext"]
+    security = workloads(render({}))["single"]["spec"]["template"]["spec"]["securityContext"]
     assert f"USER {security['runAsUser']}:{security['runAsGroup']}\n" in (ROOT / "Dockerfile").read_text()
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == PROJECT["project"]["version"]
 
