@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Failure, Reason, Refused, as_failure
-from rankband_core.model.formats import Change, Write
+from rankband_core.model.formats import Change, Write, WriteBatch
 from rankband_core.model.keys import slot_of
 from rankband_core.model.names import ERASING
 from rankband_core.peers import messages
@@ -50,6 +50,9 @@ class AdminTasks:
                 for slot in self._home.serving:
                     with suppress(Failure):
                         await self._resume(slot)
+
+    async def submit(self, writes: WriteBatch) -> messages.Outcomes:
+        return await self._home.writer.submit(writes)
 
     async def answer(self, call: messages.AdminTask) -> object:
         await self._started.wait()
