@@ -9,7 +9,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 import rankband.v1
 from rankband_core.peers.wire.v1 import peer_pb2
-from rankband_core.server.auth.rules import RULES
+from rankband_core.server.method_table import policy_of
 from rankband_router.http.routes import ROUTES
 from tests.harness.tokens import token
 
@@ -149,7 +149,7 @@ def _expected(allowed, let_in, unknown, denied):
 def test_a_method_lets_in_only_those_it_is_for(channels, method):
     assert method.name in EXPECTED, (
         f"Say who may call {method.full_name}. If admins alone, add its name to ADMIN_ONLY in {__file__}. Otherwise "
-        "give it a rule in server/auth/rules.py, and requests in EXPECTED. List it in docs/security.md."
+        "give it a rule in server/method_table.py, and requests in EXPECTED. List it in docs/security.md."
     )
     for role in _ROLES.get(method.containing_service.name, ["router", "plain"]):
         for allowed, fields in EXPECTED[method.name]:
@@ -166,8 +166,14 @@ def test_a_route_lets_in_only_those_it_is_for(secured, path):
         assert found == _expected(allowed, 200, 401, 403), target
 
 
-def test_every_rule_is_for_a_method_that_exists():
-    assert RULES.keys() <= {method.full_name for method in METHODS}
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
+def test_a_method_counts_every_list_and_page_that_it_takes(method):
+    policy, fields = policy_of(method), method.input_type.fields
+    lists = {
+        field.name for field in fields if field.is_repeated and field.type in (field.TYPE_MESSAGE, field.TYPE_STRING)
+    }
+    sizes = {field.name for field in fields} & {"page_size", "above", "below"}
+    assert {*policy.lists, *policy.sizes} == (set() if method.server_streaming else lists | sizes)
 
 
 def test_a_cluster_command_is_logged_under_its_caller_at_any_door(secured, channels, client_of):

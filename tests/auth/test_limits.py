@@ -144,4 +144,4 @@ def test_players_see_of_a_board_what_they_need_to_show_it():
     board = Board(name="laps", columns=[{"decimals": 3}], timezone="Asia/Tokyo", grace_s=0, public=True)
     whole = admin_pb2.GetBoardResponse(board=board)
     whole.board.MergeFromString(b"\xf8\x7f\x01")  # a field that the rules do not know
-    assert rules.RULES["rankband.v1.AdminService.GetBoard"].trim(whole).board == board
+    assert rules.shown_board(whole).board == board

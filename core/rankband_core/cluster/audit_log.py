@@ -6,7 +6,7 @@ entry point, as only it knows the caller.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,29 +19,12 @@ from rankband_core.errors import Failure, Reason, Unreachable
 from rankband_core.model import formats
 from rankband_core.model.names import NAME
 from rankband_core.server.auth.caller import current_caller
+from rankband_core.server.method_table import Logged, policy_of
 from rankband_core.server.services import Handler, Service
 from rankband_core.store.journals import ACTIONS_SHELF, DAY_US
 
 log = logging.getLogger(__name__)
-# The board and the period that each is about.
-_EDITS: dict[str, Callable[[Any], tuple[str, str]]] = {
-    "CreateBoard": lambda request: (request.board.name, ""),
-    "UpdateBoard": lambda request: (request.board.name, ""),
-    "DeleteBoard": lambda request: (request.name, ""),
-    "CloseSeason": lambda request: (request.board, request.season),
-    "DisqualifyPlayer": lambda request: (request.board, request.period),
-    "ErasePlayer": lambda _: ("", ""),
-}
-# These edit no board, and may have taken effect even if they fail as "not ready".
-_LONG = ("DisqualifyPlayer", "ErasePlayer")
 _UNSURE = (Reason.OUTCOME_UNKNOWN, Reason.INTERNAL)
-# The board that each is about, or None if the request changes nothing.
-_COMMANDS: dict[str, Callable[[Any], str | None]] = {
-    **dict.fromkeys(("Drain", "Undrain", "ForgetNode", "ForgetTopic", "Pause", "Resume"), lambda _: ""),
-    **dict.fromkeys(("Split", "Unpin"), lambda request: request.ladder.board),
-    "Rebalance": lambda request: None if request.dry_run else request.board,
-    "Verify": lambda request: "" if request.repair else None,
-}
 # After any other failure, a command's pin or drain may stand.
 _MISTAKEN = (Reason.INVALID_FIELD, Reason.BOARD_NOT_FOUND, Reason.NODE_NOT_FOUND)
 _POLL_GAP_US = 30 * 10**6
@@ -63,17 +46,19 @@ class Recorder:
         self._followed: dict[tuple[str, str, str], tuple[_Line, int]] = {}
 
     def recording(self, service: Service) -> Service:
-        ways: dict[str, Callable[[str, Handler, Any], Any]] = {"ReadBackup": self._backup}
-        ways |= dict.fromkeys(_EDITS, self._edit) | dict.fromkeys(_COMMANDS, self._command)
-        logged = {name: partial(ways[name], name, one) for name, one in service.handlers.items() if name in ways}
-        return service._replace(handlers=service.handlers | logged)
+        ways: dict[str, Handler] = {}
+        for method, handler in service.methods():
+            if isinstance(logged := policy_of(method).audit, Logged):
+                way = {"command": self._command, "stream": self._stream}.get(logged.way, self._edit)
+                ways[method.name] = partial(way, method.name, logged, handler)
+        return service._replace(handlers=service.handlers | ways)
 
-    async def _edit(self, method: str, handler: Handler, request: Any) -> Any:
-        view, (board, period) = self._context.view, _EDITS[method](request)
+    async def _edit(self, method: str, logged: Logged, handler: Handler, request: Any) -> Any:
+        view, (board, period) = self._context.view, logged.about(request) or ("", "")
         if not all(NAME.fullmatch(name) for name in (board, period) if name):
             return await handler(request)  # It will say what is wrong.
         view.require_founded()
-        line, edits = self._begin(method, board), method not in _LONG
+        line, edits = self._begin(method, board), logged.way == "edit"
         action = line.action
         action.period = period
         await view.sync()
@@ -96,8 +81,8 @@ class Recorder:
             await self._write(line)
         return reply
 
-    async def _command(self, method: str, handler: Handler, request: Any) -> Any:
-        board = _COMMANDS[method](request)
+    async def _command(self, method: str, logged: Logged, handler: Handler, request: Any) -> Any:
+        board, _ = logged.about(request) or (None, None)
         if board is None or (board and not NAME.fullmatch(board)):
             return await handler(request)
         self._context.view.require_founded()
@@ -125,7 +110,7 @@ class Recorder:
             await self._write_if_possible(line)
         return reply
 
-    async def _backup(self, method: str, handler: Handler, request: Any) -> AsyncIterator[Any]:
+    async def _stream(self, method: str, logged: Logged, handler: Handler, request: Any) -> AsyncIterator[Any]:
         self._context.view.require_founded()
         await self._write_if_possible(line := self._begin(method, ""))
         async with aclosing(handler(request)) as replies:

@@ -28,7 +28,7 @@ class InFlight:
     """What the calls of a port hold."""
 
     def __init__(self) -> None:
-        self.finite = 0  # calls other than those of the methods named Watch...
+        self.finite = 0  # calls other than endless streams
         self.request_bytes = 0
         self.unsent_bytes: dict[Peer, int] = {}  # of replies that h2corn has had no room for, by connection
         self.refusing = False

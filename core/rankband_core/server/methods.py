@@ -19,6 +19,7 @@ from rankband_core.server.auth.gate import Gate
 from rankband_core.server.auth.peers import PEER_SERVICE
 from rankband_core.server.grpc_call import Call
 from rankband_core.server.grpc_status import OK, Aborted, Status, status_of
+from rankband_core.server.method_table import policy_of
 from rankband_core.server.services import Handler
 
 _CROWDED = status_of(Failure(Reason.OVERLOADED, "this server has too many calls in flight; try again"))
@@ -33,7 +34,7 @@ class Method:
         self._method = method
         self._streams = method.server_streaming
         self._takes_many = method.client_streaming
-        self._finite = not method.name.startswith("Watch")
+        self._finite = not policy_of(method).endless
         self._decode = GetMessageClass(method.input_type).FromString
         self._identify = gate.identifier(method)
         self._handler = gate.guard(method, handler)

@@ -7,15 +7,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor
+from google.protobuf.descriptor import MethodDescriptor
 
 from rankband_core import limits
 from rankband_core.errors import Failure, Reason
 from rankband_core.server.auth.caller import Scope, current_caller
+from rankband_core.server.method_table import policy_of
 from rankband_core.server.services import Handler
-
-_ITEM_TYPES = (FieldDescriptor.TYPE_MESSAGE, FieldDescriptor.TYPE_STRING)
-_PAGE_FIELDS = ("page_size", "above", "below")
 
 
 class Workload:
@@ -24,9 +22,8 @@ class Workload:
 
     def bounded(self, method: MethodDescriptor, handler: Handler) -> Handler:
         """Refuses before the handler spends anything on a call, or refusals alone could fill the process."""
-        lists = [field.name for field in method.input_type.fields if field.is_repeated and field.type in _ITEM_TYPES]
-        sizes = [field.name for field in method.input_type.fields if field.name in _PAGE_FIELDS]
-        if method.server_streaming or not (lists or sizes):
+        lists, sizes = policy_of(method).lists, policy_of(method).sizes
+        if not (lists or sizes):
             return handler
         return _Share(method.name, self._items, lists, sizes, handler).answer
 
@@ -35,8 +32,8 @@ class Workload:
 class _Share:
     method: str
     in_flight: Counter[str]
-    lists: list[str]
-    sizes: list[str]
+    lists: tuple[str, ...]
+    sizes: tuple[str, ...]
     handler: Handler
 
     def take(self, request: Any) -> int:
@@ -44,7 +41,7 @@ class _Share:
         entries = 0
         for size in self.sizes:
             entries += getattr(request, size)
-        # A larger page is refused as invalid, and a few of those must not shut others out of a burst.
+        # A larger page is refused as invalid, and a few of those must not shut others out of a batch.
         items = entries if limits.PAGE_SIZE_SMALL < entries <= limits.PAGE_SIZE_MAX else 0
         for listed in self.lists:
             items += len(getattr(request, listed))

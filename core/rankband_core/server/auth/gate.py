@@ -1,4 +1,4 @@
-"""The one way in, for gRPC and HTTP. A entry point sets `CALLER` from `identifier`, then calls what `guard` gave."""
+"""The one way in, for gRPC and HTTP. An entry point sets `CALLER` from `identifier`, then calls what `guard` gave."""
 
 import time
 from collections import Counter
@@ -15,6 +15,7 @@ from rankband_core.server.auth.caller import ANONYMOUS, CALLER, Caller, Scope
 from rankband_core.server.auth.peers import PEER_SERVICE, PeerTrust
 from rankband_core.server.auth.rates import Rate
 from rankband_core.server.auth.settings import NO_SECURITY, Security
+from rankband_core.server.method_table import policy_of
 from rankband_core.server.services import Handler
 from rankband_core.server.workload import Workload
 from rankband_core.shardmap.view import ShardMap
@@ -53,7 +54,7 @@ class Gate:
         handler = self._workload.bounded(method, handler)
         if not self.identify or method.containing_service.name == PEER_SERVICE:
             return handler
-        rule, public = rules.RULES.get(method.full_name, rules.ADMIN_ONLY), self._public
+        rule, public = policy_of(method).access, self._public
         lists = [] if method.client_streaming else [item.name for item in method.input_type.fields if item.is_repeated]
 
         def admit(request: Any) -> Caller:

@@ -1,4 +1,4 @@
-"""What each method needs. A method that is not in `RULES` is for admins alone."""
+"""Checks a request against its method's rule of access. `method_table` gives each method its rule."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -57,39 +57,39 @@ def _refusal(caller: Caller, why: str) -> Failure:
     return Failure(Reason.PERMISSION_DENIED, why)
 
 
-def _board(request: Any) -> Iterable[str]:
+def its_board(request: Any) -> Iterable[str]:
     return (request.board,)
 
 
-def _ladder(request: Any) -> Iterable[str]:
+def its_ladder(request: Any) -> Iterable[str]:
     return (request.ladder.board,)
 
 
-def _queried(request: Any) -> Iterable[str]:
+def queried(request: Any) -> Iterable[str]:
     return ((query if query.HasField("ladder") else request).ladder.board for query in request.queries)
 
 
-def _own(request: Any, caller: Caller, _: Public) -> str | None:
+def own(request: Any, caller: Caller, _: Public) -> str | None:
     return None if request.player == caller.subject else "only a player's own token reads their place"
 
 
-def _own_queries(request: Any, caller: Caller, public: Public) -> str | None:
-    return next(filter(None, (_own(query, caller, public) for query in request.queries)), None)
+def own_queries(request: Any, caller: Caller, public: Public) -> str | None:
+    return next(filter(None, (own(query, caller, public) for query in request.queries)), None)
 
 
-def _own_surroundings(request: Any, caller: Caller, public: Public) -> str | None:
+def own_surroundings(request: Any, caller: Caller, public: Public) -> str | None:
     if max(request.above, request.below) > limits.PLAYER_NEIGHBOURS_MAX:
         return f"a player sees at most {limits.PLAYER_NEIGHBOURS_MAX} on each side"
-    return _own(request, caller, public)
+    return own(request, caller, public)
 
 
-def _own_friends(request: Any, caller: Caller, public: Public) -> str | None:
+def own_friends(request: Any, caller: Caller, public: Public) -> str | None:
     if len(request.friends) > limits.PLAYER_FRIENDS_MAX:
         return f"a player names at most {limits.PLAYER_FRIENDS_MAX:,} friends"
-    return _own(request, caller, public)
+    return own(request, caller, public)
 
 
-def _described(board: str, caller: Caller, public: Public) -> str | None:
+def described(board: str, caller: Caller, public: Public) -> str | None:
     """A player needs a board's columns and periods to make sense of their own place."""
     return None if caller.scope is Scope.PLAYER else _not_public(board, public)
 
@@ -104,48 +104,18 @@ def _past_the_top(request: Any, skipped: int, public: Public) -> str | None:
     return _not_public(request.ladder.board, public)
 
 
-def _public_page(request: Any, _: Caller, public: Public) -> str | None:
+def public_page(request: Any, _: Caller, public: Public) -> str | None:
     # A page token is not signed, so one can be made up for any place in a ladder.
     if request.page_token:
         return f"page tokens need the service scope; from_rank moves within the public top {public.top:,}"
     return _past_the_top(request, max(request.from_rank - 1, 0), public)
 
 
-def _watchable(request: Any, caller: Caller, public: Public) -> str | None:
-    return _own_surroundings(request, caller, public) if request.player else _past_the_top(request, 0, public)
+def watchable(request: Any, caller: Caller, public: Public) -> str | None:
+    return own_surroundings(request, caller, public) if request.player else _past_the_top(request, 0, public)
 
 
-def _shown_board(reply: GetBoardResponse) -> GetBoardResponse:
+def shown_board(reply: GetBoardResponse) -> GetBoardResponse:
     shown = GetBoardResponse()
     _SHOWN.MergeMessage(reply.board, shown.board)
     return shown
-
-
-ADMIN_ONLY = Rule(Scope.ADMIN)
-_LEADERBOARD, _ADMIN = "rankband.v1.LeaderboardService.", "rankband.v1.AdminService."
-RULES = {
-    _LEADERBOARD + "ListEntries": Rule(Scope.PUBLIC, _ladder, _public_page),
-    _LEADERBOARD + "WatchEntries": Rule(Scope.PUBLIC, _ladder, _watchable),
-    _LEADERBOARD + "ListPeriods": Rule(Scope.PUBLIC, _board, lambda r, *rest: _described(r.board, *rest)),
-    _ADMIN + "GetBoard": Rule(
-        Scope.PUBLIC, lambda r: (r.name,), lambda r, *rest: _described(r.name, *rest), _shown_board
-    ),
-    _LEADERBOARD + "GetRank": Rule(Scope.PLAYER, _ladder, _own),
-    _LEADERBOARD + "GetRanks": Rule(Scope.PLAYER, _queried, _own_queries),
-    _LEADERBOARD + "ListAround": Rule(Scope.PLAYER, _ladder, _own_surroundings),
-    _LEADERBOARD + "ListFriends": Rule(Scope.PLAYER, _ladder, _own_friends),
-    # The handlers of these two leave out the boards that a token is not for.
-    _LEADERBOARD + "ListPlayerEntries": Rule(Scope.PLAYER, lambda r: (r.board,) if r.board else (), _own),
-    _ADMIN + "ListBoards": Rule(Scope.SERVICE, lambda _: ()),
-    _LEADERBOARD + "GetRankForScore": Rule(Scope.SERVICE, _ladder),
-    _LEADERBOARD + "ScanEntries": Rule(Scope.SERVICE, _ladder),
-    _LEADERBOARD + "StreamStandings": Rule(Scope.SERVICE, _ladder),
-    _LEADERBOARD + "GetDisplayNames": Rule(Scope.SERVICE),
-    _LEADERBOARD + "SubmitScore": Rule(Scope.SERVER, lambda r: (r.submission.board,)),
-    _LEADERBOARD + "SubmitScores": Rule(Scope.SERVER, lambda r: [item.board for item in r.submissions]),
-    _LEADERBOARD + "DeleteScore": Rule(Scope.SERVER, _ladder),
-    _LEADERBOARD + "UpdateMetadata": Rule(Scope.SERVER, _ladder),
-    _LEADERBOARD + "SetDisplayNames": Rule(Scope.SERVER),
-    _ADMIN + "BeginImport": Rule(Scope.SERVER, _board),
-    _ADMIN + "ListImports": Rule(Scope.SERVER, _board),
-}
