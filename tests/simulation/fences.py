@@ -6,7 +6,7 @@ import textwrap
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tests.simulation import erasure_stories, long_stories, stories
+from tests.simulation import erasure_stories, long_stories, outage_stories, stories
 
 
 class Fence(NamedTuple):
@@ -37,6 +37,7 @@ _BANDS, _HOME, _WRITER = (
     "rankband_node.home.writer:Writer.",
 )
 _BATCH, _CHORES = "rankband_node.rules.decide:_Batch.", "rankband_node.home.reconciler:Reconciler."
+_DELIVERY = "rankband_node.home.key_delivery:KeyDelivery."
 _ERASE = "rankband_node.admin.eraser:Eraser.erase"
 _HELD, _STALE = "await self._lease.held()", "not self._lease.holds()"
 
@@ -130,7 +131,24 @@ FENCES = {
         "exact_ranks",
     ),
     "confirmation before a reply": Fence(
-        _WRITER + "submit", "await self._key_delivery.confirmed()", "pass", stories.delivery_overtaken, "exact_ranks"
+        _WRITER + "submit",
+        "await self._key_delivery.confirmed(writes)",
+        "pass",
+        stories.delivery_overtaken,
+        "exact_ranks",
+    ),
+    "backlog before a reply": Fence(
+        _DELIVERY + "confirmed", "late.concerns(writes)", "False", stories.delivery_overtaken, "exact_ranks"
+    ),
+    "order of a late key": Fence(
+        _DELIVERY + "run", "self._follow_backlogs(states)", "pass", outage_stories.late_key_changes_again, "exact_ranks"
+    ),
+    "position of a backlog": Fence(
+        _DELIVERY + "confirmed_position",
+        "late.after",
+        "self._sent_position",
+        outage_stories.home_dies_with_a_backlog,
+        "exact_ranks",
     ),
     "freeze": Fence(
         _BANDS + "deliver", "self.frozen.get(part.ladder)", "None", stories.writes_during_a_copy, "exact_ranks"

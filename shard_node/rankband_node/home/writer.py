@@ -78,7 +78,7 @@ class Writer:
         self._wake.set()
         outcomes = await decided
         # Duplicates and writes that change nothing wait too: their callers must read what they are told.
-        await self._key_delivery.confirmed()
+        await self._key_delivery.confirmed(writes)
         return outcomes
 
     async def run(self) -> None:
@@ -130,7 +130,7 @@ class Writer:
     async def _commit(self, writes: WriteBatch) -> Outcomes | None:
         """None, with nothing done, if they do not fit in an entry."""
         outcomes, entry, group = decide(writes, self._slots, self._context.view)
-        entry.time_us, entry.confirmed = self._context.clock.now_us(), self._key_delivery.confirmed_position
+        entry.time_us, entry.confirmed = self._context.clock.now_us(), self._key_delivery.confirmed_position()
         data = formats.encode(entry)
         if len(data) > (_WRITE_BYTES_MAX if len(writes) == 1 else ENTRY_BYTES_MAX):
             return None
@@ -152,7 +152,7 @@ class Writer:
 
         Only a task that ends with the incarnation may call it: cancelled half way, it would leave a position undecided.
         """
-        now_us, confirmed = self._context.clock.now_us(), self._key_delivery.confirmed_position
+        now_us, confirmed = self._context.clock.now_us(), self._key_delivery.confirmed_position()
         entry = Entry(now_us, confirmed, Changes.of(changes), [], [*erasures])
         data = formats.encode(entry)
         if len(data) > _WRITE_BYTES_MAX:
