@@ -18,6 +18,7 @@ from rankband_node.admin.tasks import AdminTasks
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.mover import Mover
 from rankband_node.bands.sorted_sets import SortedSets
+from rankband_node.checkup import checkup
 from rankband_node.home.home import Home
 from rankband_node.home.reconciler import Reconciler
 
@@ -43,8 +44,14 @@ class RunningIncarnation:
                 for part in (self._home, self._reconciler, self._admin_tasks, self._mover):
                     tasks.create_task(part.run())
                 tasks.create_task(retry_forever(Pruner(self._context, self._home).run, "let go of past players"))
-                await self._view.until(lambda: self.incarnation.id not in self._view.incarnations)
-                raise IncarnationEnded("its lease ran out")
+                await self._view.until(self._reason_to_end)
+                raise IncarnationEnded(self._reason_to_end())
+
+    def _reason_to_end(self) -> str:
+        if self.incarnation.id not in self._view.incarnations:
+            return "its lease ran out"
+        entry = self._view.nodes.get(self.incarnation.node)
+        return entry.unfit if entry and entry.dismissed == self.incarnation.id else ""
 
     async def answer(self, call: messages.Call[Any]) -> object:
         match call:
@@ -71,6 +78,8 @@ class RunningIncarnation:
                 return await self._admin_tasks.answer(call)
             case messages.AskReport():
                 return self._report()
+            case messages.Examine():
+                return await checkup(self._context, self.incarnation.node, call)
             case messages.AskUsage():
                 return await self._usage(call.brief)
             case messages.AuditSlots():
@@ -91,8 +100,8 @@ class RunningIncarnation:
             unconfirmed_keys=home.key_delivery.unconfirmed,
             delivery_lag_s=home.key_delivery.lag_s,
             snapshot_lag_bytes=home.snapshots.owed_bytes,
-            trouble=home.writer.trouble
-            or home.damage
+            trouble=home.damage
+            or home.trouble
             or ("" if self.lease.holds() else "it cannot renew its lease in the shard map"),
             clocks=timekeeping.readings(self._context.clock),
         )

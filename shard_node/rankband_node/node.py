@@ -27,12 +27,20 @@ _BETWEEN_INCARNATIONS_S = 0.2
 
 
 class Node:
-    def __init__(self, context: Context, name: str, address: str, connect: Callable[[], Awaitable[Link]]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        name: str,
+        address: str,
+        connect: Callable[[], Awaitable[Link]],
+        on_lease: Callable[[int], None] = lambda lease: None,
+    ) -> None:
         self.name = name
         self._context = context
         self._view = context.view
         self._address = address
         self._connect = connect
+        self._on_lease = on_lease
         self._running: RunningIncarnation | None = None
         self._answering = Cutoff()
 
@@ -65,14 +73,11 @@ class Node:
         incarnation = replace(running.incarnation, leaving=True)
         while view.incarnations.get(incarnation.id, incarnation) != incarnation:
             await view.swap({INCARNATIONS + self.name: incarnation}, lease=running.lease.id)
-
-        def needed() -> bool:
-            bands = (band for ladder in view.ladders.values() for band in ladder.bands)
-            return any(assignment.incarnation == incarnation.id for assignment in view.slots) or any(
-                band.incarnation == incarnation.id for band in bands
-            )
-
-        while incarnation.id in view.incarnations and incarnation not in view.willing_incarnations() and needed():
+        while (
+            incarnation.id in view.incarnations
+            and incarnation not in view.willing_incarnations()
+            and view.has_work(incarnation.id)
+        ):
             await asyncio.sleep(_BETWEEN_INCARNATIONS_S)
 
     async def _run_incarnation(self) -> None:
@@ -89,6 +94,7 @@ class Node:
                 leased(self._view.registry, context.clock, context.settings.lease_s) as lease,
                 asyncio.TaskGroup() as tasks,
             ):
+                self._on_lease(lease.id)
                 tasks.create_task(lease.keep())
                 tasks.create_task(link.keep())
                 await self._serve(lease, link, tasks)

@@ -68,7 +68,7 @@ def refused(traffic, words):
 
 def test_a_killed_node_fails_over_and_meanwhile_no_answer_is_a_silent_guess(cluster, traffic):
     with traffic.running():
-        cluster.nodes[1].kill()
+        cluster.nodes[1].lose_host()
         # The traffic's own readers are soon all waiting for it. These give up, and ask again.
         wait_for(lambda: traffic.read(timeout_s=0.2) and traffic.read("exact", timeout_s=0.2).kind == "exact read")
         traffic.goes_on()

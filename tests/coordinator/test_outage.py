@@ -21,7 +21,7 @@ def test_histograms_stand_in_for_a_dead_band_even_under_a_new_leader_and_router(
         true = {score: client.rank_for_score("big", score).entry.rank for score in (500, 50, 0)}
         last = partial(client.rank_for_score, "big", 0, precision="approximate")
         wait_for(lambda: last().estimate.rank_min == PLAYERS + 1)
-        cluster.nodes[1].kill()
+        cluster.nodes[1].lose_host()
         leader = cluster.leader()
         leader.stop()
         wait_for(lambda: status(client).leader not in ("", leader.name))
@@ -80,7 +80,7 @@ def test_a_pin_fails_over_with_its_dead_node_and_goes_back_when_it_returns(tmp_p
         client.create_board("b")
         client.submit_many(submission("b", f"p{score}", score) for score in range(100))
         split(client, "b", 69, "node-2")
-        cluster.nodes[1].kill()
+        cluster.nodes[1].lose_host()
         client.submit("b", "p100", 100)
         wait_for(lambda: pinned() == ("node-2", "node-1", 31))
         cluster.nodes[1].start()

@@ -105,6 +105,12 @@ class RankbandProcess(ServerProcess):
     def signal(self, number):
         self._process.send_signal(number)
 
+    def lose_host(self):
+        """Kills it with its children, so that nothing is left to end its lease early."""
+        for child in psutil.Process(self.pid).children(recursive=True):
+            child.kill()
+        self.kill()
+
     def wait(self, timeout_s=60):
         """Returns the exit status."""
         return self._process.wait(timeout_s)

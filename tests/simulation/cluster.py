@@ -42,7 +42,7 @@ class Cluster:
 
     def _new_registry(self):
         """`view` follows it with no lag, for the faults to aim by."""
-        self.registry = MemoryRegistry()
+        self.registry, self._leases = MemoryRegistry(), {}
         self.view = ShardMap(self.registry)
         if self._observer:
             self._observer.cancel()
@@ -63,6 +63,11 @@ class Cluster:
         for name in names:
             self.world.note("crash", name)
             self.processes[name].crash()
+
+    def report_exit(self, name):
+        """As a crashed node's exit watcher does."""
+        if lease := self._leases.pop(name, None):
+            self.world.loop.nobody.spawn(self.registry.revoke(lease))
 
     def pause(self, name, seconds):
         self.world.note("pause", name, seconds)
@@ -121,7 +126,13 @@ class Cluster:
             self._handlers[process] = {key: it for part in role.services for key, it in part.handlers.items()}
         else:
             if name in NODES:
-                role = Node(context, name, name, partial(self.redis[name].connect, process))
+                role = Node(
+                    context,
+                    name,
+                    name,
+                    partial(self.redis[name].connect, process),
+                    partial(self._leases.__setitem__, name),
+                )
             else:
                 role = Coordinator(context, name, name, len(NODES), recover_after_s=LEASE_S)
             self.network.listeners[name] = process, role.receive

@@ -51,6 +51,8 @@ class Faults:
 
     def _restart(self, *names):
         self._cluster.crash(*names)
+        for name in names if self._world.chance(0.5) else ():
+            self._cluster.report_exit(name)
         self._world.loop.outside(self._while_s(), self._cluster.start, *names)
 
     async def crash(self):
@@ -84,6 +86,11 @@ class Faults:
 
     async def cut_link(self):
         self._world.cut(self._random.choice(["network", "store", "registry", "watch"]), self._victim(), self._while_s())
+
+    async def isolate(self):
+        """For long enough that the node may be failed over, though it keeps its lease."""
+        seconds = 2 * LEASE_S + self._while_s()
+        self._world.cut(self._random.choice(["network", "store"]), self._random.choice(NODES), seconds)
 
     async def misdirect(self):
         self._cluster.network.misdirect(*self._random.sample(NODES, 2), self._while_s())
@@ -131,6 +138,7 @@ _KINDS = [
     Faults.pause,
     Faults.step_clock,
     Faults.cut_link,
+    Faults.isolate,
     Faults.misdirect,
     Faults.leave_behind,
     Faults.outage,

@@ -150,6 +150,20 @@ FENCES = {
         outage_stories.home_dies_with_a_backlog,
         "exact_ranks",
     ),
+    "half of the nodes stay": Fence(
+        "rankband_coordinator.fitness:at_fault",
+        "2 * len(faulty) > len(nodes)",
+        "False",
+        outage_stories.outage_of_the_store,
+        "moved in an outage",
+    ),
+    "end of a dismissed incarnation": Fence(
+        "rankband_node.incarnation:RunningIncarnation._reason_to_end",
+        "entry.dismissed == self.incarnation.id",
+        "False",
+        outage_stories.node_cut_off("store"),
+        "not failed over",
+    ),
     "freeze": Fence(
         _BANDS + "deliver", "self.frozen.get(part.ladder)", "None", stories.writes_during_a_copy, "exact_ranks"
     ),

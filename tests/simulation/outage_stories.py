@@ -4,8 +4,11 @@ import asyncio
 
 from rankband_core.model.keys import END
 from rankband_core.peers.messages import Deliver
+from tests.simulation.cluster import LEASE_S
 from tests.simulation.moves import finish_move
 from tests.simulation.stage import story
+
+FAILED_OVER_S = 6 * LEASE_S
 
 
 async def beside_the_holder(stage):
@@ -39,3 +42,28 @@ async def home_dies_with_a_backlog(stage):
         await asyncio.sleep(0.3)
         await write_elsewhere()
     await stage.replace(stage.home)
+
+
+@story
+async def outage_of_the_store(stage):
+    """One node is a little slower to come back. No score is at stake, so the story is the judge."""
+    before = stage.view.incarnations
+    stage.world.cut("store", None, FAILED_OVER_S)
+    stage.world.cut("store", stage.third, FAILED_OVER_S + 1)
+    await stage.write()
+    await asyncio.sleep(3 * LEASE_S)
+    if stage.view.incarnations != before:
+        stage.run.findings["moved in an outage"] = f"{before} became {stage.view.incarnations}"
+
+
+def node_cut_off(seam):
+    @story
+    async def tell(stage):
+        stage.world.cut(seam, stage.home, FAILED_OVER_S + 2)
+        writing = stage.run.start(stage.write())
+        await asyncio.sleep(FAILED_OVER_S)
+        if not writing.done():
+            stage.run.findings["not failed over"] = f"{stage.home} still has its slots"
+        await asyncio.sleep(2)
+
+    return tell

@@ -4,8 +4,12 @@ import asyncio
 
 import pytest
 
-from tests.simulation.cluster import LEASE_S
-from tests.simulation.outage_stories import beside_the_holder
+from rankband.v1 import coordinator_pb2 as coordinator
+from rankband_coordinator.fitness import at_fault
+from rankband_core.peers.messages import Checkup
+from tests.simulation.cluster import COORDINATORS, LEASE_S
+from tests.simulation.moves import move_slots
+from tests.simulation.outage_stories import FAILED_OVER_S, beside_the_holder
 from tests.simulation.run import simulate
 from tests.simulation.stage import story
 
@@ -30,5 +34,83 @@ def test_writes_that_need_nothing_of_a_silent_node_go_on(fault):
         assert stage.holder in stage.view.incarnation_of
         assert max(took_s) < 0.2
         stage.cluster.start(stage.holder)
+
+    play(tell)
+
+
+def lose_calls(stage, lost):
+    stage.cluster.network.extra_delay = lambda sender, address, call: 5 * lost(sender, address)
+
+
+async def status(stage):
+    return await stage.callers.call("GetStatus", coordinator.GetStatusRequest())
+
+
+@pytest.mark.parametrize(
+    ("lost", "reason"),
+    [
+        (lambda sender, address, node: address == node, "other nodes cannot reach it"),
+        (lambda sender, address, node: sender == node, "it cannot reach other nodes"),
+    ],
+)
+def test_a_node_that_is_cut_off_one_way_is_failed_over_and_later_taken_back(lost, reason):
+    async def tell(stage):
+        lose_calls(stage, lambda sender, address: lost(sender, address, stage.home))
+        async with asyncio.timeout(FAILED_OVER_S):
+            await stage.write()
+        await asyncio.sleep(FAILED_OVER_S)
+        assert not stage.view.has_work(stage.view.incarnation_of[stage.home].id)
+        report = await status(stage)
+        assert report.serving and f"{stage.home} was failed over, because {reason}" in report.warnings[0]
+        lose_calls(stage, lambda *_: False)
+        async with asyncio.timeout(FAILED_OVER_S):
+            await stage.view.until(lambda: len(stage.view.willing_incarnations()) == 3)
+
+    play(tell)
+
+
+def test_a_coordinator_that_is_cut_off_fails_nobody_over():
+    async def tell(stage):
+        before = stage.view.incarnations
+        for unreached in ([stage.home], list(stage.view.incarnation_of)):
+            lose_calls(stage, lambda sender, address, to=unreached: sender in COORDINATORS and address in to)
+            await asyncio.sleep(FAILED_OVER_S)
+        lose_calls(stage, lambda *_: False)
+        assert stage.view.incarnations == before
+
+    play(tell)
+
+
+@pytest.mark.parametrize(
+    ("unreached", "known", "blamed"),
+    [
+        ({"a": "", "b": "", "c": ""}, "", ""),
+        ({"a": "b", "b": "", "c": ""}, "", "b"),
+        ({"a": "b", "b": "", "c": ""}, "a", "a"),
+        ({"a": "bc", "b": "", "c": ""}, "", "a"),
+        ({"a": "c", "b": "c"}, "", "c"),
+        ({"a": "bc", "b": "ac", "c": "ab"}, "", None),
+        ({"a": "", "b": ""}, "", None),
+    ],
+)
+def test_the_fewest_nodes_are_blamed_and_never_most(unreached, known, blamed):
+    faulty = at_fault("abc", {node: Checkup(True, list(others)) for node, others in unreached.items()}, list(known))
+    assert (None if faulty is None else "".join(faulty)) == blamed
+
+
+def test_slots_that_change_homes_as_planned_are_no_problem_until_that_takes_long():
+    async def tell(stage):
+        for node in (stage.home, stage.third):  # while one lets go, and then while the other loads
+            await stage.write()
+            reached, let_go = stage.hold_up(node, "write_snapshot")
+            source = stage.home_of(stage.player)
+            slots = [n for n, it in enumerate(stage.view.slots) if it.node == source]
+            await move_slots(stage.cluster, slots, stage.holder if node == stage.home else stage.third)
+            await reached.wait()
+            report = await status(stage)
+            assert report.serving and sum(one.slots_serving for one in report.nodes) < len(stage.view.slots)
+            await asyncio.sleep(20)
+            assert f"{node} refuses writes: it has been moving slots for" in " ".join((await status(stage)).problems)
+            let_go.set()
 
     play(tell)

@@ -1,7 +1,7 @@
 """Whether the address that a role advertises leads back to it.
 
-A node that holds a lease and cannot be called never fails over, and stalls every write that has a key for it. So a
-role joins only once it has heard itself.
+A node that holds a lease and cannot be called stalls the writes that need it until it is found unfit. So a role joins
+only once it has heard itself.
 """
 
 from collections.abc import Awaitable, Callable

@@ -19,6 +19,7 @@ from rankband_cli.output.text import print_line
 from rankband_cli.running import addresses
 from rankband_cli.running.contexts import clustered
 from rankband_cli.running.echo import Echo
+from rankband_cli.running.exit_watcher import exit_watcher
 from rankband_cli.running.process import background, forever, until
 from rankband_cli.running.waiting import wait_for
 from rankband_core.cluster.context import Context, Settings, retry_forever
@@ -109,7 +110,7 @@ async def node(setup: Setup, signals: list[int]) -> None:
         report = await stack.enter_async_context(_reporting(setup, "node", listener))
         await wait_for("its Redis", check_redis)
         context = await stack.enter_async_context(_context(setup))
-        role = Node(context, setup.name, address, connect_redis)
+        role = Node(context, setup.name, address, connect_redis, stack.enter_context(exit_watcher(setup.etcd)))
 
         async def is_serving() -> bool:
             return role.alive and not signals

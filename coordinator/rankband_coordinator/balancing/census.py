@@ -145,7 +145,9 @@ class Census:
                 for incarnation in incarnations
                 if usages[incarnation.id].redis_bytes_max
             },
-            unsettled="" if len(incarnations) == len(view.incarnations) else "a node does not answer",
+            unsettled="a node does not answer"
+            if any(one.id not in usages and not view.unfit(one.node) for one in view.incarnations.values())
+            else "",
         )
         for slot, assignment in enumerate(view.slots):
             usage = usages.get(assignment.incarnation)

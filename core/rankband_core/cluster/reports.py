@@ -10,9 +10,13 @@ R = TypeVar("R")
 _TIMEOUT_S = 2.0
 
 
-async def ask_all(context: Context, call: Call[R]) -> dict[str, R]:
-    """The replies of those incarnations that gave one."""
-    incarnations = list(context.view.incarnations)
+async def ask_all(context: Context, call: Call[R], unfit_too: bool = False) -> dict[str, R]:
+    """The replies of those incarnations that gave one. An unfit node has no work, and would hold up the answer."""
+    view = context.view
+    willing = view.willing_incarnations()
+    incarnations = [
+        one.id for one in view.incarnations.values() if unfit_too or one in willing or not view.unfit(one.node)
+    ]
     replies = await asyncio.gather(
         *(context.peers.attempt(incarnation, call, _TIMEOUT_S) for incarnation in incarnations)
     )

@@ -3,11 +3,13 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from rankband.v1 import coordinator_pb2 as api
 from rankband_core.cluster import timekeeping, topics
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.reports import ask_all
+from rankband_core.errors import Unreachable
 from rankband_core.model.keys import SLOTS
 from rankband_core.peers.messages import AskReport, AskUsage, Report, Usage
 from rankband_core.shardmap.entries import NodeEntry
@@ -18,7 +20,12 @@ REDIS_FILL_MAX = 0.9
 
 
 async def cluster_status(context: Context) -> api.GetStatusResponse:
-    reports, usages = await asyncio.gather(ask_all(context, AskReport()), ask_all(context, AskUsage(brief=True)))
+    reports, usages = await asyncio.gather(
+        ask_all(context, AskReport(), unfit_too=True), ask_all(context, AskUsage(brief=True), unfit_too=True)
+    )
+    # A slot that a node has let go of is a problem unless the map shows why.
+    with suppress(Unreachable):
+        await context.view.catch_up(max((report.revision for report in reports.values()), default=0))
     status = status_of(context.view, reports, usages)
     topics.describe(status, context.view, context.clock.now_us())
     clocks = [reading for report in reports.values() for reading in report.clocks]
@@ -58,8 +65,12 @@ def status_of(view: ShardMap, reports: Mapping[str, Report], usages: Mapping[str
                 node.slots_serving = len(epochs.items() & report.serving.items())
                 _describe(node, report, usage, incarnation.leaving or view.nodes.get(name, NodeEntry()).draining)
     homeless = sum(count for incarnation, count in bands.items() if incarnation not in view.incarnations)
-    status.problems.extend(_problems(status, homeless) if view.founded else ["the cluster is not founded yet"])
-    status.warnings.extend(_warnings(status))
+    status.problems.extend(
+        _problems(status, homeless, _changing_homes(view, reports))
+        if view.founded
+        else ["the cluster is not founded yet"]
+    )
+    status.warnings.extend(_warnings(status, view))
     status.serving = not status.problems
     return status
 
@@ -78,8 +89,18 @@ def _describe(node: api.NodeStatus, report: Report, usage: Usage, draining: bool
         node.state = api.NODE_STATE_UP
 
 
-def _problems(status: api.GetStatusResponse, homeless_bands: int) -> Iterator[str]:
-    if unserved := SLOTS - sum(node.slots_serving for node in status.nodes):
+def _changing_homes(view: ShardMap, reports: Mapping[str, Report]) -> int:
+    """How many slots are not served only because they are in the middle of a planned move."""
+    return sum(
+        bool(assignment.next_home or assignment.handed_over)
+        for slot, assignment in enumerate(view.slots)
+        if (report := reports.get(assignment.incarnation))
+        and assignment.epoch not in (report.serving.get(slot), report.damaged.get(slot))
+    )
+
+
+def _problems(status: api.GetStatusResponse, homeless_bands: int, moving_slots: int) -> Iterator[str]:
+    if unserved := SLOTS - moving_slots - sum(node.slots_serving for node in status.nodes):
         yield f"{unserved} of {SLOTS} slots are not served"
     if homeless_bands:
         yield f"bands with no node: {homeless_bands:,}"
@@ -92,11 +113,13 @@ def _problems(status: api.GetStatusResponse, homeless_bands: int) -> Iterator[st
             yield f"{node.id} refuses writes: {node.trouble}"
 
 
-def _warnings(status: api.GetStatusResponse) -> Iterator[str]:
+def _warnings(status: api.GetStatusResponse, view: ShardMap) -> Iterator[str]:
     if not status.leader:
         yield "no coordinator leads, so nothing fails over or is balanced; start one"
     for node in status.nodes:
-        if node.state == api.NODE_STATE_DOWN:
+        if unfit := view.unfit(node.id):
+            yield f"{node.id} was failed over, because {unfit}; it is given work again once that is mended"
+        elif node.state == api.NODE_STATE_DOWN:
             yield f"{node.id} is down; start it, or if it is gone for good, `rankband coordinator forget {node.id}`"
         elif node.redis_bytes > REDIS_FILL_MAX * node.redis_bytes_max > 0:
             yield f"the Redis of {node.id} is {node.redis_bytes / node.redis_bytes_max:.0%} full"

@@ -99,15 +99,26 @@ class ShardMap:
             return None
         return self.boards_by_id[board_of(table)].layout(table)
 
+    def unfit(self, node: str) -> str:
+        """Why a node was failed over while it ran, until it is found to be well."""
+        return self.nodes.get(node, NodeEntry()).unfit
+
+    def has_work(self, incarnation: str) -> bool:
+        """Whether it holds a slot or a band."""
+        return any(assignment.incarnation == incarnation for assignment in self.slots) or any(
+            band.incarnation == incarnation for ladder in self.ladders.values() for band in ladder.bands
+        )
+
     def willing_incarnations(self) -> list[Incarnation]:
         """Those that may be given work, by node. If every one is on its way out, they all may."""
         incarnations = [incarnation for _, incarnation in sorted(self.incarnation_of.items())]
+        fit = [incarnation for incarnation in incarnations if not self.unfit(incarnation.node)]
         willing = [
             incarnation
-            for incarnation in incarnations
+            for incarnation in fit
             if not incarnation.leaving and not self.nodes.get(incarnation.node, NodeEntry()).draining
         ]
-        return willing or incarnations
+        return willing or fit or incarnations
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:

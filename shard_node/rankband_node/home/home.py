@@ -1,6 +1,7 @@
 """The slots that an incarnation holds: taking them, serving them, and letting them go."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import groupby, islice
@@ -22,6 +23,7 @@ from rankband_node.state.groups import group_of, served
 from rankband_node.state.slot import Memory, Slot
 
 _SETTLED_AT_ONCE = 8
+_SLOW_MOVE_S = 15
 _FORGET_EVERY_S = 10
 _SWEEP_EVERY_S = 600
 
@@ -40,6 +42,15 @@ class Home:
         self.incarnation = incarnation
         self._lease = lease
         self._memory = Memory(context.settings.retry_window_s)
+        self._moving_since_s = math.inf
+
+    @property
+    def trouble(self) -> str:
+        """Why it takes no writes for some or all of its slots, or ""."""
+        moving_s = self._context.clock.elapsed_s() - self._moving_since_s
+        return self.writer.trouble or (
+            f"it has been moving slots for {moving_s:.0f} s" if moving_s > _SLOW_MOVE_S else ""
+        )
 
     @property
     def serving(self) -> list[Slot]:
@@ -97,6 +108,7 @@ class Home:
                 for number, assignment in enumerate(assignments)
                 if assignment.incarnation == self.incarnation.id
             }
+            self._moving_since_s = self._context.clock.elapsed_s()
             if leaving := {number: assignment.epoch for number, assignment in mine.items() if assignment.next_home}:
                 await self._let_go(leaving)
             elif arriving := {
@@ -104,6 +116,7 @@ class Home:
             }:
                 await self._take(arriving)
             else:
+                self._moving_since_s = math.inf
                 await view.until(lambda seen=assignments: view.slots is not seen)  # type: ignore[misc]
 
     async def _take(self, epochs: dict[int, int]) -> None:
@@ -163,7 +176,7 @@ class Home:
         for number, epoch in epochs.items():
             if number < len(assignments) and assignments[number].epoch == epoch:
                 next_home = view.incarnations.get(assignments[number].next_home, self.incarnation)
-                assignments[number] = Assignment(epoch + 1, next_home.id, next_home.node)
+                assignments[number] = Assignment(epoch + 1, next_home.id, next_home.node, handed_over=True)
         return assignments == list(view.slots) or await view.swap({SLOTS_KEY: assignments})
 
     async def _forget(self) -> None:
