@@ -8,7 +8,7 @@ from rankband_core.store.opening import open_store
 def test_a_cassandra_url_gives_its_settings():
     settings = parse_url(
         "cassandra://a:9043,b,[::1]:7/Game_1?replication=5&datacenter=west&tls=true",
-        {"RANKBAND_STORE_USER": "game", "RANKBAND_STORE_PASSWORD": "hunter2"},
+        {"RANKBAND_STORE_USER": "game\n", "RANKBAND_STORE_PASSWORD": "hunter2\r\n"},
     )
     assert settings.hosts == (("a", 9043), ("b", 9042), ("::1", 7))
     assert (settings.keyspace, settings.login) == ("game_1", ("game", "hunter2"))

@@ -73,8 +73,9 @@ def _host(text: str) -> tuple[str, int]:
 
 
 def _login(options: Options, environment: Mapping[str, str]) -> tuple[str, str] | None:
-    user = options.user or environment.get(USER_VARIABLE, "")
-    password = environment.get(PASSWORD_VARIABLE, "")
+    # A Kubernetes secret that was made from a file ends in that file's newline.
+    user = options.user or environment.get(USER_VARIABLE, "").rstrip("\r\n")
+    password = environment.get(PASSWORD_VARIABLE, "").rstrip("\r\n")
     if options.password_file:
         try:
             password = options.password_file.read_text().rstrip("\r\n")
