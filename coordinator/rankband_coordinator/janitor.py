@@ -1,12 +1,17 @@
 """Finishes what others began, and clears away what nothing needs."""
 
 import asyncio
+import logging
+
+from msgspec.structs import replace
 
 from rankband_core.cluster import catalog
 from rankband_core.cluster.context import Context
 from rankband_core.model.names import BOARD_ID_LENGTH
-from rankband_core.shardmap.entries import LADDERS, PERIODS
+from rankband_core.shardmap.entries import CLUSTER, LADDERS, PERIODS
+from rankband_core.shardmap.registry import UNCOMPACTED, Uncompacted
 
+log = logging.getLogger(__name__)
 _TURN_S = 1
 _SLOW_EVERY_TURNS = 60
 
@@ -25,12 +30,25 @@ class Janitor:
                 await asyncio.sleep(_TURN_S)
                 if self._view.revision != self._swept_revision:
                     await self._sweep_map()
+            await self.compact()
             await self._keep_cuts()
             await self._sweep_shelves()
-            # A minute of history lets a watch that was cut off resume, rather than read the whole map.
-            if self._compact_to:
-                await self._view.registry.compact(self._compact_to)
-            self._compact_to = self._view.revision
+
+    async def compact(self) -> None:
+        """Compacts up to its previous call: a minute of history lets a watch that was cut off resume."""
+        view = self._view
+        revision, self._compact_to = self._compact_to, view.revision
+        if not revision:
+            return
+        uncompacted = False
+        try:
+            await view.registry.compact(revision)
+        except Uncompacted:
+            uncompacted = True
+        if (cluster := view.cluster) and cluster.uncompacted != uncompacted:
+            if uncompacted:
+                log.warning(UNCOMPACTED)
+            await view.swap({CLUSTER: replace(cluster, uncompacted=uncompacted)})
 
     async def _sweep_map(self) -> None:
         view, revision = self._view, self._view.revision

@@ -4,6 +4,7 @@ import shutil
 
 import grpc
 from aetcd import rpc
+from aetcd.rpc import KVStub
 
 from rankband_cli.local.etcd import etcd_command
 from rankband_core.shardmap.etcd import EtcdSettings
@@ -89,6 +90,12 @@ class Etcd:
     def kill(self):
         for member in self.members:
             member.kill()
+
+    def compact(self, revision):
+        """As root, on an etcd with `auth`."""
+        with self.members[0].channel() as channel:
+            token = rpc.AuthStub(channel).Authenticate(rpc.AuthenticateRequest(name="root", password=PASSWORD)).token
+            KVStub(channel).Compact(rpc.CompactionRequest(revision=revision), metadata=[("token", token)])
 
     def __enter__(self):
         try:

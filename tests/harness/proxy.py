@@ -1,26 +1,21 @@
 """A TCP proxy on loopback that can cut, hold and slow a link. It runs on threads, so any test can use it."""
 
+import itertools
 import socket
 import threading
 import time
 from contextlib import suppress
 
 
-class Proxy:
-    """Listens on `address` and forwards to `target`, a "host:port". Use it as a context manager."""
+class Link:
+    """The faults of some connections, and the copying of their bytes."""
 
-    def __init__(self, target):
-        host, _, port = target.rpartition(":")
-        self._target = (host, int(port))
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.port = self._listener.getsockname()[1]
-        self.address = f"127.0.0.1:{self.port}"
+    def __init__(self):
         self._lock = threading.Lock()
         self._sockets = set()
         self._requests_flow, self._replies_flow = threading.Event(), threading.Event()
         self._closed = False
         self.restore()
-        threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
         """Break the open connections, losing whatever is held. New ones are let through."""
@@ -55,26 +50,12 @@ class Proxy:
         self._closed = True
         self.cut()
         self.restore()
-        # Closing the listener would not wake `accept` everywhere.
-        with suppress(OSError):
-            socket.create_connection(("127.0.0.1", self.port)).close()
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.close()
-
-    def _accept(self):
-        with self._listener:
-            while not self._closed:
-                threading.Thread(target=self._link, args=[self._listener.accept()[0]], daemon=True).start()
-
-    def _link(self, near):
+    def carry(self, near, target):
         with near, suppress(OSError):
             if self._refusing or self._closed:
                 return
-            with socket.create_connection(self._target) as far:
+            with socket.create_connection(target) as far:
                 with self._lock:
                     if self._refusing or self._closed:
                         return
@@ -96,6 +77,39 @@ class Proxy:
                 sink.sendall(data)
         flow.wait()  # A held link does not pass on that one end has gone, either.
         _shut(source, sink)
+
+
+class Proxy(Link):
+    """A context manager that listens on `address` and forwards to a "host:port".
+
+    With several targets it takes them in turn for each new connection, as a load balancer does.
+    """
+
+    def __init__(self, *targets, listen=("127.0.0.1", 0)):
+        super().__init__()
+        self._targets = itertools.cycle([(host, int(port)) for host, port in (one.rsplit(":", 1) for one in targets)])
+        self._listener = socket.create_server(listen)
+        self._host, self.port = self._listener.getsockname()
+        self.address = f"{self._host}:{self.port}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        super().close()
+        # Closing the listener would not wake `accept` everywhere.
+        with suppress(OSError):
+            socket.create_connection((self._host, self.port)).close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def _accept(self):
+        with self._listener:
+            while not self._closed:
+                ends = [self._listener.accept()[0], next(self._targets)]
+                threading.Thread(target=self.carry, args=ends, daemon=True).start()
 
 
 def _shut(*sockets):

@@ -22,6 +22,8 @@ async def of_coordinator(context: Context, coordinator: "Coordinator") -> list[M
     if leading:
         status = await cluster_status(context)
         found += [*_of_cluster(status), *_of_topics(status, context.clock.now_us())]
+        uncompacted = bool(context.view.cluster and context.view.cluster.uncompacted)
+        found.append(gauge("etcd_uncompacted", "1 while etcd's history grows and may not be compacted.", uncompacted))
     return found
 
 

@@ -32,6 +32,7 @@ class Cluster(Struct, frozen=True):
     founded: bool = False  # the map holds all that the store knows, so it may be used
     paused: bool = False  # no balancing
     format: int = VERSION
+    uncompacted: bool = False  # etcd's history is growing towards its quota
 
 
 class Incarnation(Struct, frozen=True):

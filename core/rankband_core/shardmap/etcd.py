@@ -17,7 +17,7 @@ from aetcd import rpc
 
 from rankband_core.errors import Denied, Misconfigured, Unreachable
 from rankband_core.shardmap.etcd_client import EtcdClient, EtcdSettings, Member, Rejected
-from rankband_core.shardmap.registry import SWAP_KEYS_MAX, Item, Update
+from rankband_core.shardmap.registry import SWAP_KEYS_MAX, Item, Uncompacted, Update
 
 __all__ = ["EtcdRegistry", "EtcdSettings"]
 
@@ -26,6 +26,8 @@ SLOW_TIMEOUT_S = 5.0
 # A watch that has been silent this long checks that its member is still answering.
 QUIET_S = 2.0
 RETRY_S = 0.2
+# Even if each revision rewrote the 16 kB that name the slots' homes, these would fill under half of etcd's quota.
+HISTORY_REVISIONS_MAX = 50_000
 # Other refusals, such as "too many requests", pass.
 _WRONG_SETTING = {
     grpc.StatusCode.INVALID_ARGUMENT,
@@ -119,7 +121,7 @@ class EtcdRegistry:
             requests = iter([rpc.LeaseKeepAliveRequest(ID=lease)])
             return [reply async for reply in member.lease.LeaseKeepAlive(requests, **options)]
 
-        if replies := await self._client.call(keep_alive):
+        if replies := await self._client.call_urgently(keep_alive):
             return bool(replies[0].TTL > 0)
         raise Unreachable("etcd did not answer a renewal")
 
@@ -131,7 +133,13 @@ class EtcdRegistry:
     async def compact(self, revision: int) -> None:
         request = rpc.CompactionRequest(revision=revision)
         with _unless(grpc.StatusCode.OUT_OF_RANGE):
-            await self._client.call(lambda member, options: member.kv.Compact(request, **options))
+            with _unless(grpc.StatusCode.PERMISSION_DENIED):
+                await self._client.call(lambda member, options: member.kv.Compact(request, **options))
+                return
+            # From 3.4.42, 3.5.28 and 3.6.9 only root may. That is no fault if etcd compacts by itself.
+            if revision > HISTORY_REVISIONS_MAX:
+                await self._range(key=self._prefix, revision=revision - HISTORY_REVISIONS_MAX)
+                raise Uncompacted
 
     async def close(self) -> None:
         await self._client.close()
@@ -178,8 +186,11 @@ class EtcdRegistry:
         reading = asyncio.create_task(_next_reply(stream))
         try:
             while True:
-                while not (await asyncio.wait([reading], timeout=QUIET_S))[0]:
+                ends = [reading, member.retired]
+                while not (await asyncio.wait(ends, timeout=QUIET_S, return_when=asyncio.FIRST_COMPLETED))[0]:
                     await self._client.call_member(member, self._client.band_query)
+                if member.retired.done():
+                    return
                 reply = reading.result()
                 if reply is None or reply.canceled:
                     return

@@ -1,6 +1,11 @@
-"""Calls to an etcd cluster over its generated stubs: one channel a member, failover, TLS and a token kept fresh."""
+"""Calls to an etcd cluster over its generated stubs: one channel an endpoint, failover, TLS and a token kept fresh.
+
+An endpoint may be a load balancer, such as a Kubernetes Service. Its connection stays with one member, even a frozen
+one, so a channel that goes silent is replaced by a new one.
+"""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,10 +15,15 @@ import msgspec
 from aetcd import rpc
 
 from rankband_core.errors import Misconfigured, Unreachable
+from rankband_core.hedging import hedged
 from rankband_core.tls import client_context
 
-# Short, so that a lease can still be renewed through another member when one hangs.
 ATTEMPT_TIMEOUT_S = 2.0
+# An urgent call is sent on up to so many new channels, this far apart: all within the default lease.
+HEDGES = 6
+HEDGE_AFTER_S = 0.5
+# Longer than any call. Closing a channel would raise `CancelledError` in the callers that still wait on it.
+_CLOSE_GRACE_S = 10.0
 _OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.initial_reconnect_backoff_ms", 200),
@@ -62,6 +72,8 @@ class Member:
         self.kv = rpc.KVStub(self.channel)
         self.lease = rpc.LeaseStub(self.channel)
         self.watch = rpc.WatchStub(self.channel)
+        self.opened_s = time.monotonic()
+        self.retired: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
 
 # Starts a call on a member, with the given keyword arguments for gRPC.
@@ -74,11 +86,12 @@ class EtcdClient:
             raise Misconfigured("give etcd's endpoints as host:port, and any user and password as their own settings")
         if bool(settings.user) != bool(settings.password):
             raise Misconfigured("give both a user and a password for etcd, or neither")
-        credentials = _credentials(settings)
+        self._credentials = _credentials(settings)
         self._settings = settings
         self._band_query = rpc.RangeRequest(key=probe_key)
-        self._members = [Member(_address(endpoint), credentials) for endpoint in settings.endpoints]
-        self._current = self._members[0]
+        self._members = [Member(_address(endpoint), self._credentials) for endpoint in settings.endpoints]
+        self._current = 0
+        self._closing: dict[Member, asyncio.Task[None]] = {}
         self._token = ""
         self._signing_in = asyncio.Lock()
         self._closed = False
@@ -86,9 +99,8 @@ class EtcdClient:
     async def call(self, request: Request[T], repeatable: bool = True, timeout_s: float = ATTEMPT_TIMEOUT_S) -> T:
         """Tries each member in turn. A request that is not repeatable is never sent again once it may have arrived."""
         problems = []
-        first = self._members.index(self._current)
-        for member in self._members[first:] + self._members[:first]:
-            sent = False
+        for place in self._places(len(self._members)):
+            member, sent = self._members[place], False
             try:
                 if not repeatable and member.channel.get_state() != grpc.ChannelConnectivity.READY:
                     await self.call_member(member, self.band_query)
@@ -102,18 +114,36 @@ class EtcdClient:
                     break
         raise Unreachable(f"no answer from etcd ({'; '.join(problems)})")
 
+    async def call_urgently(self, request: Request[T]) -> T:
+        """For a repeatable request that cannot wait for a timeout. A new channel that answers first is kept."""
+        usual = self._members[self._current]
+
+        async def attempt(place: int | None) -> T:
+            if place is None:
+                return await self.call_member(usual, request)
+            member = Member(self._members[place].address, self._credentials)
+            try:
+                result = await self.call_member(member, request)
+            except BaseException:
+                await member.channel.close()
+                raise
+            self._replace(place, member)
+            self._avoid(usual)  # which moves a watch too
+            self._current = place
+            return result
+
+        return await hedged(attempt, [None, *self._places(1 + max(HEDGES, len(self._members)))[1:]], HEDGE_AFTER_S)
+
     async def call_member(self, member: Member, request: Request[T], timeout_s: float = ATTEMPT_TIMEOUT_S) -> T:
-        if self._closed:
-            raise Unreachable("the etcd client is closed")
         try:
             token = self._token or await self._sign_in(member, stale="")
             try:
-                return await request(member, {"metadata": self.metadata(), "timeout": timeout_s})
+                return await self._send(member, request, timeout_s)
             except grpc.aio.AioRpcError as error:
                 if not (token and _token_is_stale(error)):
                     raise
             await self._sign_in(member, stale=token)
-            return await request(member, {"metadata": self.metadata(), "timeout": timeout_s})
+            return await self._send(member, request, timeout_s)
         except grpc.aio.AioRpcError as error:
             if error.code() not in _SILENCE and error.code() != grpc.StatusCode.UNKNOWN:
                 raise Rejected(error) from None
@@ -131,19 +161,52 @@ class EtcdClient:
 
     async def close(self) -> None:
         self._closed = True
-        for member in self._members:
+        for closing in self._closing.values():
+            closing.cancel()
+        for member in [*self._members, *self._closing]:
             await member.channel.close()
 
+    async def _send(self, member: Member, request: Request[T], timeout_s: float) -> T:
+        self._require_open(member)
+        return await request(member, {"metadata": self.metadata(), "timeout": timeout_s})
+
+    def _require_open(self, member: Member) -> None:
+        if self._closed or member.retired.done():
+            raise Unreachable(f"{member.address}: the channel was closed")
+
+    def _places(self, count: int) -> list[int]:
+        """Indexes of endpoints, round and round from the current one."""
+        return [(self._current + turn) % len(self._members) for turn in range(count)]
+
     def _avoid(self, member: Member) -> None:
-        if member is self._current:
-            self._current = self._members[(self._members.index(member) + 1) % len(self._members)]
+        if member in self._members and not self._closed:
+            place = self._members.index(member)
+            # Calls that fail at once must not open a channel each.
+            if time.monotonic() - member.opened_s > HEDGE_AFTER_S:
+                self._replace(place, Member(member.address, self._credentials))
+            if place == self._current:
+                self._current = (place + 1) % len(self._members)
+
+    def _replace(self, place: int, member: Member) -> None:
+        old, self._members[place] = self._members[place], member
+
+        async def close() -> None:
+            await asyncio.sleep(_CLOSE_GRACE_S)
+            await old.channel.close()
+            del self._closing[old]
+
+        old.retired.set_result(None)
+        self._closing[old] = asyncio.create_task(close())
 
     async def _sign_in(self, member: Member, stale: str) -> str:
         if not self._settings.user:
             return ""
         async with self._signing_in:
             if self._token == stale:
-                request = rpc.AuthenticateRequest(name=self._settings.user, password=self._settings.password)
+                self._require_open(member)
+                # A Kubernetes secret that was made from a file ends in that file's newline.
+                user = self._settings.user.rstrip("\r\n")
+                request = rpc.AuthenticateRequest(name=user, password=self._settings.password)
                 self._token = (await member.auth.Authenticate(request, timeout=ATTEMPT_TIMEOUT_S)).token
             return self._token
 

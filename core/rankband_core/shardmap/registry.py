@@ -3,11 +3,21 @@
 Every verb but `watch` may raise `Unreachable`, after which a change may or may not have been made.
 """
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 # etcd takes 128 comparisons and 128 operations in a transaction.
 SWAP_KEYS_MAX = 100
+# Of values. etcd takes a request of 1.5 MiB, keys and comparisons included.
+SWAP_BYTES_MAX = 1 << 20
+UNCOMPACTED = (
+    "etcd does not let this user compact its history, which will grow until etcd refuses writes; "
+    "start etcd with --auto-compaction-retention=5m"
+)
+
+
+class Uncompacted(Exception):
+    """The registry does not let this user compact its history, and nobody else has for a long time."""
 
 
 class Item(NamedTuple):
@@ -48,6 +58,20 @@ class Registry(Protocol):
         """Ends a lease now, if it has not ended."""
 
     async def compact(self, revision: int) -> None:
-        """Lets go of the history before a revision."""
+        """Lets go of the history before a revision. May raise `Uncompacted`."""
 
     async def close(self) -> None: ...
+
+
+def swap_batches(change: Mapping[str, bytes | None], keys_max: int) -> Iterator[dict[str, bytes | None]]:
+    """Cuts a change into parts that each fit in one swap."""
+    batch: dict[str, bytes | None] = {}
+    size = 0
+    for key, value in change.items():
+        if batch and (len(batch) == keys_max or size + len(value or b"") > SWAP_BYTES_MAX):
+            yield batch
+            batch, size = {}, 0
+        batch[key] = value
+        size += len(value or b"")
+    if batch:
+        yield batch

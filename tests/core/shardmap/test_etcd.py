@@ -5,9 +5,10 @@ import pytest
 
 from rankband_core.errors import Denied, Misconfigured, Unreachable
 from rankband_core.shardmap.etcd import EtcdRegistry, EtcdSettings
-from tests.harness.etcd import PASSWORD, Etcd
+from tests.harness.etcd import PASSWORD, USER, Etcd
 from tests.harness.map_copy import MapCopy
 from tests.harness.ports import free_ports
+from tests.harness.proxy import Proxy
 from tests.harness.server_process import make_certificate
 
 
@@ -53,6 +54,19 @@ async def test_a_watch_and_a_lease_outlive_a_killed_leader_and_a_frozen_member(t
             assert sum(update.whole for update in copy.updates) == 1
 
 
+async def test_one_address_is_connected_to_again_when_its_member_goes_silent(etcd, etcd_settings):
+    direct = etcd.endpoints[0]
+    with Proxy(direct) as frozen, Proxy(frozen.address, frozen.address, direct) as service:
+        behind = etcd.settings(prefix=etcd_settings.prefix, endpoints=(service.address,))
+        async with opened(behind) as registry, opened(etcd_settings) as other, MapCopy(registry) as copy:
+            lease = await registry.grant(60)
+            await copy.reach(await put(other, "before"))
+            frozen.hold()
+            # One call, though its first new connection leads to the silent member too.
+            assert await registry.renew(lease)
+            assert set(await copy.reach(await put(other, "after"))) == {"before", "after"}
+
+
 async def test_a_watch_starts_over_after_a_compaction_and_after_a_wipe(tmp_path):
     with Etcd(tmp_path) as etcd:
         async with opened(etcd.settings()) as registry:
@@ -88,7 +102,10 @@ async def test_a_neighbour_under_another_prefix_is_unseen_and_holds_up_no_watche
 
 async def test_mutual_tls_with_a_password_and_tokens_that_expire(tmp_path):
     with Etcd(tmp_path, tls=True, auth=True, flags=["--auth-token-ttl=1"]) as etcd:
-        async with opened(etcd.settings()) as registry, MapCopy(registry) as copy:
+        async with (
+            opened(etcd.settings(user=f"{USER}\n")) as registry,
+            MapCopy(registry) as copy,
+        ):
             lease = await registry.grant(60)
             await asyncio.sleep(2.5)
             await copy.reach(await registry.swap({"a": 0}, {"a": b""}, lease))
