@@ -23,8 +23,11 @@ _LOGBACK = """<configuration>
 
 
 class Cassandra(ServerProcess):
-    def __init__(self, folder, tuned=False):
-        """`tuned` gives the JVM its optimizing compiler, as a deployed one has. Without, it leaves tests the cores."""
+    def __init__(self, folder, tuned=False, config=(), options=()):
+        """`tuned` gives the JVM its optimizing compiler, as a deployed one has. Without, it leaves tests the cores.
+
+        `config` changes cassandra.yaml, and `options` go to the JVM.
+        """
         [agent] = jars("cassandra").glob("jamm-*.jar")
         self.port, storage_port = free_ports(2)
         self.certificate = make_certificate(folder)
@@ -33,8 +36,8 @@ class Cassandra(ServerProcess):
         self._password_file.write_text(PASSWORD)
         (folder / "server.pem").write_text(self.certificate.key.read_text() + self.certificate.cert.read_text())
         (folder / "logback.xml").write_text(_LOGBACK)
-        (folder / "cassandra.yaml").write_text(json.dumps(_config(folder, self.port, storage_port)))
-        super().__init__(_command(folder, agent, tuned), folder / "cassandra.log")
+        (folder / "cassandra.yaml").write_text(json.dumps(_config(folder, self.port, storage_port) | dict(config)))
+        super().__init__(_command(folder, agent, tuned, options), folder / "cassandra.log")
 
     def start(self):
         first = not self.log.exists()
@@ -76,7 +79,7 @@ def _config(folder, port, storage_port):
     }
 
 
-def _command(folder, agent, tuned):
+def _command(folder, agent, tuned, options):
     return [
         *java("cassandra", "1g"),
         *["-XX:TieredStopAtLevel=4"] * tuned,
@@ -93,5 +96,6 @@ def _command(folder, agent, tuned):
         "-Dcassandra.superuser_setup_delay_ms=0",
         "-Dcassandra.auth_bcrypt_gensalt_log2_rounds=4",
         f"-Dlogback.configurationFile={folder / 'logback.xml'}",
+        *options,
         "org.apache.cassandra.service.CassandraDaemon",
     ]

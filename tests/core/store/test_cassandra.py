@@ -1,15 +1,19 @@
 import asyncio
+import socket
 import time
 from types import SimpleNamespace
 
 import pytest
 
+from rankband_core.cluster.context import retry_forever
 from rankband_core.errors import Misconfigured, Unreachable
 from rankband_core.store.cassandra import schema, session
 from rankband_core.store.cassandra import store as cassandra_store
+from rankband_core.store.cassandra.settings import parse_url
 from rankband_core.store.opening import open_store
 from tests.harness.cassandra import USER
 from tests.harness.ports import free_ports
+from tests.harness.proxy import Proxy
 from tests.harness.server_process import make_certificate
 from tests.harness.servers import uses_cassandra
 
@@ -82,3 +86,32 @@ async def test_a_silent_server_is_unreachable_until_it_is_back(cassandra, opened
         cassandra.thaw()
     await store.append("silent", 1, b"x")
     assert [entry async for entry in store.read_journal("silent", 1)] == [(1, b"x")]
+
+
+async def test_a_name_is_resolved_again_when_its_node_has_moved(cassandra, opened, monkeypatch):
+    monkeypatch.setattr(session, "RECONNECT_AFTER_S", 0.05)
+    resolve, direct = socket.getaddrinfo, f"127.0.0.1:{cassandra.port}"
+    with Proxy(direct) as before, Proxy(direct) as after:
+        names = {"db.test": ("127.0.0.1", before.port)}
+        monkeypatch.setattr(
+            socket, "getaddrinfo", lambda host, port, *rest: resolve(*names.get(host, (host, port)), *rest)
+        )
+        store = await opened(cassandra.url("shared").replace("127.0.0.1", "db.test"))
+        await store.append("moved", 1, b"before")
+        names["db.test"] = ("127.0.0.1", after.port)
+        before.refuse()
+        async with asyncio.timeout(60):
+            await retry_forever(lambda: store.append("moved", 2, b"after"), "append")
+        assert [entry async for _, entry in store.read_journal("moved", 1)] == [b"before", b"after"]
+
+
+async def test_an_older_keyspace_is_leveled_once_and_an_operators_choice_is_kept(cassandra, opened):
+    url = cassandra.url("shared")
+    await opened(url)
+    with session.make_cluster(parse_url(url, {})) as cluster:
+        admin, tiered = cluster.connect("shared"), "compaction = {'class': 'SizeTieredCompactionStrategy'}"
+        admin.execute(f"ALTER TABLE journal_entries WITH {tiered} AND comment = ''")
+        admin.execute(f"ALTER TABLE blocks WITH {tiered}")
+        await opened(url)
+        found = admin.execute("SELECT table_name, compaction FROM system_schema.tables WHERE keyspace_name = 'shared'")
+        assert {table for table, chosen in found if "Leveled" in chosen["class"]} == {"journal_entries", "items"}

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
 from rankband_core.errors import Misconfigured
 
@@ -17,7 +18,8 @@ DEFAULT_PORT = 9042
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     replication: Annotated[int, msgspec.Meta(ge=1)] = 3  # used only to create the keyspace
-    datacenter: str = ""  # that of the first host to answer
+    datacenter: str = ""  # the one that the keyspace has recorded, or its only one
+    allow_periodic_sync: bool = False  # accepts a single replica that acknowledges writes before they are on its disk
     user: str = ""
     password_file: Path | None = None
     tls: bool = False  # any of the four settings below turns it on too
@@ -36,6 +38,9 @@ class CassandraSettings(msgspec.Struct, frozen=True):
     keyspace: str
     options: Options
     login: tuple[str, str] | None  # user and password
+
+    def within(self, datacenter: str) -> Self:
+        return replace(self, options=replace(self.options, datacenter=datacenter))
 
     def __repr__(self) -> str:
         return f"Cassandra at {','.join(f'{host}:{port}' for host, port in self.hosts)}"

@@ -11,17 +11,20 @@ rests on a clock alone:
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import NamedTuple, Self
 
 from rankband_core.clock import PROCESS_CLOCK
 from rankband_core.store import BLOCK_BYTES_MAX, BUCKET_ENTRIES, LAST_CHARACTER, Header
 from rankband_core.store.buckets import bucket_of, first_position
+from rankband_core.store.cassandra.replicas import OWN_SHELF
 from rankband_core.store.cassandra.schema import connect
-from rankband_core.store.cassandra.session import Session
+from rankband_core.store.cassandra.session import Connected, Session
 from rankband_core.store.cassandra.settings import CassandraSettings
 
-# For rows that hold a megabyte or more. The driver's default page is 5,000 rows.
-PAGE_ROWS = 16
+# The driver's default page is 5,000 rows, and read repair writes at most 16 MiB. Entries and blocks are about 1 MiB,
+# and most items far less. A page that is too large all the same is read again a row at a time.
+PAGE_ROWS = {"entries": 8, "blocks": 8, "items": 16, "named_items": 16}
 BATCH_ROWS = 100
 _BUCKET_MAX = 1 << 57
 _EARLIER = "USING TIMESTAMP 2 WHERE slot = ? AND (epoch, position, journal) < (?, ?, ?)"
@@ -71,17 +74,15 @@ class _Buckets(NamedTuple):
 
 
 class CassandraStore:
-    def __init__(self, session: Session, statements: dict[str, Any]) -> None:
+    def __init__(self, session: Session) -> None:
         self._session = session
-        self._cql = statements
+        self._run = session.run
         self._last_stamp = 0
-        for name in ("entries", "blocks", "named_items", "items"):
-            statements[name].fetch_size = PAGE_ROWS
 
     @classmethod
     async def open(cls, settings: CassandraSettings, create: bool = True) -> Self:
-        session, statements = await asyncio.to_thread(connect, settings, _STATEMENTS, create)
-        return cls(Session(session), statements)
+        connected = await asyncio.to_thread(_connect, settings, create)
+        return cls(Session(connected, partial(_connect, settings, create=False)))
 
     async def append(self, journal: str, position: int, entry: bytes) -> None:
         await self._mark_bucket(journal, position)
@@ -92,15 +93,15 @@ class CassandraStore:
         if position == first_position(bucket):
             await self._session.run_together(
                 [
-                    (self._cql["mark_first"], (_BUCKET_MAX - bucket, bucket, journal)),
-                    (self._cql["mark_last"], (bucket, bucket, journal)),
+                    ("mark_first", (_BUCKET_MAX - bucket, bucket, journal)),
+                    ("mark_last", (bucket, bucket, journal)),
                 ]
             )
 
     async def read_journal(self, journal: str, start: int) -> AsyncIterator[tuple[int, bytes]]:
         while True:
             bucket = bucket_of(start)
-            async for position, entry in self._session.rows(self._cql["entries"], journal, bucket, start):
+            async for position, entry in self._session.rows("entries", journal, bucket, start):
                 if position != start:
                     return
                 yield position, entry
@@ -115,7 +116,7 @@ class CassandraStore:
     async def swap_entry(self, journal: str, position: int, old: bytes | None, new: bytes) -> None:
         if old is None:
             await self._mark_bucket(journal, position)
-        await self._run("swap_entry", new, journal, bucket_of(position), position, old)
+        await self._session.run_transaction("swap_entry", new, journal, bucket_of(position), position, old)
 
     async def last_position(self, journal: str) -> int:
         for _, last, *_ in await self._run("journal", journal):
@@ -158,9 +159,7 @@ class CassandraStore:
         return Header(*rows[0]) if rows else None
 
     async def affirm_header(self, slot: int, header: Header) -> None:
-        await self._session.run_together(
-            [(self._cql["put_header"], (slot, *header)), (self._cql["drop_headers"], (slot, *header[:3]))]
-        )
+        await self._session.run_together([("put_header", (slot, *header)), ("drop_headers", (slot, *header[:3]))])
 
     async def read_snapshot(self, slot: int, header: Header) -> list[bytes] | None:
         rows = await self._run("blocks", slot, header.epoch, header.position, header.journal)
@@ -171,28 +170,27 @@ class CassandraStore:
         for batch in _batches(items):
             await self._session.run_together(
                 [
-                    (self._cql["drop_item"], (stamp, shelf, name))
-                    if item is None
-                    else (self._cql["put_item"], (stamp, item, shelf, name))
+                    ("drop_item", (stamp, shelf, name)) if item is None else ("put_item", (stamp, item, shelf, name))
                     for name, item in batch
                 ]
             )
 
     async def fetch(self, shelf: str, names: Sequence[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
-        for start in range(0, len(names), PAGE_ROWS):
-            found.update(await self._run("named_items", shelf, names[start : start + PAGE_ROWS]))
+        size = PAGE_ROWS["named_items"]
+        for start in range(0, len(names), size):
+            found.update(await self._run("named_items", shelf, names[start : start + size]))
         return found
 
     async def swap_item(self, shelf: str, name: str, old: bytes | None, new: bytes) -> None:
-        await self._run("swap_item", new, shelf, name, old)
+        await self._session.run_transaction("swap_item", new, shelf, name, old)
 
     async def read_shelf(self, shelf: str, prefix: str = "") -> AsyncIterator[tuple[str, bytes]]:
-        async for name, item in self._session.rows(self._cql["items"], shelf, prefix, prefix + LAST_CHARACTER):
+        async for name, item in self._session.rows("items", shelf, prefix, prefix + LAST_CHARACTER):
             yield name, item
 
     async def shelves(self) -> list[str]:
-        return sorted(shelf for (shelf,) in await self._run("shelves"))
+        return sorted(shelf for (shelf,) in await self._run("shelves") if shelf != OWN_SHELF)
 
     async def drop_shelf(self, shelf: str) -> None:
         await self._run("drop_shelf", await self._next_stamp(shelf), shelf)
@@ -203,15 +201,19 @@ class CassandraStore:
     async def close(self) -> None:
         await self._session.close()
 
-    async def _run(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
-        return await self._session.run(self._cql[statement], *values)
-
     async def _next_stamp(self, shelf: str) -> int:
         """A timestamp above that of every write to the shelf that has returned, on any machine."""
         seen = [stamp for (stamp,) in await self._run("stamp", shelf)]
         stamp = self._last_stamp = max(PROCESS_CLOCK.now_us(), max([self._last_stamp, *seen]) + 1)
         await self._run("put_stamp", stamp, stamp, shelf)
         return stamp
+
+
+def _connect(settings: CassandraSettings, create: bool) -> Connected:
+    connected = connect(settings, _STATEMENTS, create)
+    for name, rows in PAGE_ROWS.items():
+        connected.statements[name].fetch_size = rows
+    return connected
 
 
 def _batches(items: Mapping[str, bytes | None]) -> Iterator[list[tuple[str, bytes | None]]]:
