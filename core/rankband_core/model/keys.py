@@ -28,6 +28,10 @@ def slot_of(player: bytes) -> int:
     return crc32(player) & 255
 
 
+def slots_of(players: Iterable[bytes]) -> list[int]:
+    return [checksum % SLOTS for checksum in map(crc32, players)]
+
+
 def player_digest(key: bytes, player: bytes) -> bytes:
     """What stands for an erased player, under their slot's secret."""
     return blake2b(player, key=key, digest_size=16).digest()

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, repeat, starmap
 from operator import itemgetter
 from typing import Any, TypeVar
-from zlib import crc32
 
 from rankband_core import limits
 from rankband_core.cluster.context import Context
@@ -13,7 +12,7 @@ from rankband_core.cluster.final_standings.ladder import FinalLadder
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
 from rankband_core.model.costs import costs_of, steps
 from rankband_core.model.formats import Effect, Write, WriteBatch
-from rankband_core.model.keys import SLOTS, slot_of
+from rankband_core.model.keys import SLOTS, slot_of, slots_of
 from rankband_core.model.names import DISPLAY_NAMES
 from rankband_core.peers.band_queries import together
 from rankband_core.peers.messages import (
@@ -133,7 +132,7 @@ class Homes:
 
     def _homes_of(self, players: Iterable[bytes]) -> list[str]:
         assignments = self._context.view.slots or _NO_ASSIGNMENTS
-        return [assignments[checksum % SLOTS].incarnation for checksum in map(crc32, players)]
+        return [assignments[slot].incarnation for slot in slots_of(players)]
 
     async def _lookup_open(self, asks: list[tuple[str, bytes]]) -> Answers[bytes | None]:
         """A home that gives no answers leaves None for all of its own."""

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
-from zlib import crc32
 
 from confluent_kafka import Message
 
@@ -14,7 +13,7 @@ from rankband_core.cluster.targets import Targets
 from rankband_core.cluster.topics import position_of
 from rankband_core.errors import Failure, Reason
 from rankband_core.model.formats import WriteBatch
-from rankband_core.model.keys import SLOTS
+from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import partition_source
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.ingest.broker import Partition, Topic
@@ -116,6 +115,6 @@ async def pack(events: Sequence[Event], view: ShardMap, targets: Targets, room: 
 def chain(events: Sequence[Event], writes: WriteBatch) -> None:
     """Has each write name the one before it, so that many batches can be in flight and none overtakes."""
     for event, player in zip(events, writes.players, strict=True):
-        last, slot = event.lane.last, crc32(player) % SLOTS
+        last, slot = event.lane.last, slot_of(player)
         writes.afters.append(last[slot])
         last[slot] = event.position
