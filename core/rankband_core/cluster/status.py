@@ -13,6 +13,7 @@ from rankband_core.errors import Unreachable
 from rankband_core.model.keys import SLOTS
 from rankband_core.peers.messages import AskReport, AskUsage, Report, Usage
 from rankband_core.shardmap.entries import NodeEntry
+from rankband_core.shardmap.registry import UNCOMPACTED
 from rankband_core.shardmap.view import ShardMap
 
 # The share of its maxmemory that a Redis is planned to, since it also needs room for buffers and growth.
@@ -71,6 +72,8 @@ def status_of(view: ShardMap, reports: Mapping[str, Report], usages: Mapping[str
         else ["the cluster is not founded yet"]
     )
     status.warnings.extend(_warnings(status, view))
+    if view.cluster and view.cluster.uncompacted:
+        status.warnings.append(UNCOMPACTED)
     status.serving = not status.problems
     return status
 

@@ -24,7 +24,7 @@ from rankband_core.shardmap.entries import (
     NodeEntry,
     PeriodEntry,
 )
-from rankband_core.shardmap.registry import SWAP_KEYS_MAX, Item, Registry, Update
+from rankband_core.shardmap.registry import SWAP_KEYS_MAX, Item, Registry, Update, swap_batches
 
 Listener = Callable[[list[str]], None]
 T = TypeVar("T")
@@ -164,35 +164,32 @@ class ShardMap:
 
     async def sync(self) -> None:
         """Afterwards, this copy has every change made before the call. It costs a write."""
-        await self._swap({}, {entries.TICK: 0})
+        await self._swap({}, {entries.TICK: b"0"})
 
     async def swap(self, change: Mapping[str, object], also: Iterable[str] = (), lease: int = 0) -> bool:
         """Sets keys (None deletes) if they and `also` are still as this copy has them, and waits to see it done.
 
         Decide and call with no `await` in between. After False, look again: the change may be in the map all the same.
         """
-        return await self._swap(self._as_seen([*change, *also]), change, lease)
+        return await self._swap(self._as_seen([*change, *also]), _encoded(change), lease)
 
     def prepare(self, change: Mapping[str, object], also: Iterable[str] = ()) -> Callable[[], Awaitable[bool]]:
         """A `swap` to be made later, if the keys are then as they are now."""
-        return partial(self._swap, self._as_seen([*change, *also]), change)
+        return partial(self._swap, self._as_seen([*change, *also]), _encoded(change))
 
     async def swap_each(self, change: Mapping[str, object], also: Iterable[str] = ()) -> bool:
         """Like `swap`, for any number of keys that need not change together. True if all did."""
-        keys, seen, conditions = list(change), self._as_seen(change), self._as_seen(also)
-        won, size = True, SWAP_KEYS_MAX - len(conditions)
-        for at in range(0, len(keys), size):
-            part = keys[at : at + size]
-            won &= await self._swap(conditions | {key: seen[key] for key in part}, {key: change[key] for key in part})
+        won, seen, conditions = True, self._as_seen(change), self._as_seen(also)
+        for part in swap_batches(_encoded(change), SWAP_KEYS_MAX - len(conditions)):
+            won &= await self._swap(conditions | {key: seen[key] for key in part}, part)
         return won
 
     def _as_seen(self, keys: Iterable[str]) -> dict[str, int]:
         return {key: self.changed_at(key) for key in keys}
 
-    async def _swap(self, expect: dict[str, int], change: Mapping[str, object], lease: int = 0) -> bool:
+    async def _swap(self, expect: dict[str, int], change: Mapping[str, bytes | None], lease: int = 0) -> bool:
         began = self.revision
-        encoded = {key: None if value is None else json.encode(value) for key, value in change.items()}
-        revision = await self.registry.swap(expect, encoded, lease)
+        revision = await self.registry.swap(expect, change, lease)
         if revision is not None:
             await self.catch_up(revision)
         elif self._as_seen(expect) == expect:
@@ -273,6 +270,10 @@ def _file(groups: dict[str, dict[str, None]], group: str, name: str, present: bo
     else:
         names.pop(name, None)
     _put(groups, group, names or None)
+
+
+def _encoded(change: Mapping[str, object]) -> dict[str, bytes | None]:
+    return {key: None if value is None else json.encode(value) for key, value in change.items()}
 
 
 def _put(values: dict[str, T], name: str, value: T | None) -> None:
