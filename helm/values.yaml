@@ -26,6 +26,7 @@ cassandra:
   keyspace: rankband
   replication: 3
   datacenter: ""
+  allowPeriodicSync: false # true accepts one replica whose commit log can lose acknowledged writes
   loginSecret: "" # username, password
   caSecret: "" # ca.crt; turns TLS on
   clientCertificateSecret: "" # tls.crt, tls.key

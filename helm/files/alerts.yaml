@@ -83,6 +83,12 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "A Redis is over 80% of its maxmemory."}
 
+      - alert: RankbandEtcdUncompacted
+        expr: rankband_etcd_uncompacted == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "etcd's history is not compacted, and will fill its quota."}
+
       - alert: RankbandHistogramsOld
         expr: max by (job) (rankband_histograms_max_age_seconds) > 60
         for: 5m

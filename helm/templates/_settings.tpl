@@ -84,6 +84,7 @@
 {{- define "rankband.store" -}}
 cassandra://{{ join "," .hosts }}/{{ .keyspace }}?replication={{ int .replication }}
 {{- with .datacenter }}&datacenter={{ urlquery . }}{{ end }}
+{{- if .allowPeriodicSync }}&allow_periodic_sync=true{{ end }}
 {{- with .serverName }}&server_name={{ urlquery . }}{{ end }}
 {{- if .caSecret }}&ca_file=/etc/rankband/cassandra-ca/ca.crt{{ end }}
 {{- if .clientCertificateSecret }}&cert_file=/etc/rankband/cassandra/tls.crt&key_file=/etc/rankband/cassandra/tls.key{{ end }}

@@ -104,8 +104,8 @@ class Release(ExitStack):
             "rankband-tokens": {"secret": SECRET},
             "rankband-tls": _tls(self.certificate),
             "etcd-tls": _tls(self.etcd.certificate),
-            "etcd-login": {"username": etcd_server.USER, "password": etcd_server.PASSWORD},
-            "db-login": {"username": cassandra_server.USER, "password": cassandra_server.PASSWORD},
+            "etcd-login": _login(etcd_server),
+            "db-login": _login(cassandra_server),
             "kafka": {"kafka.properties": "".join(f"{name}={value}\n" for name, value in self._sasl().items())},
         }
 
@@ -117,6 +117,11 @@ class Release(ExitStack):
             "sasl.username": kafka_server.USER,
             "sasl.password": kafka_server.PASSWORD,
         }
+
+
+def _login(server):
+    """As `kubectl create secret --from-file` reads them, each with its file's last newline."""
+    return {"username": f"{server.USER}\n", "password": f"{server.PASSWORD}\n"}
 
 
 def _tls(certificate):

@@ -12,7 +12,9 @@ _SECRETS = {"loginSecret": "login", "caSecret": "ca", "clientCertificateSecret":
 EVERYTHING = {
     "image": {"tag": "1.10", "pullSecrets": ["pull"]},
     "etcd": CLUSTER["etcd"] | _SECRETS,
-    "cassandra": CLUSTER["cassandra"] | _SECRETS | {"datacenter": "eu west&1", "serverName": "db"},
+    "cassandra": CLUSTER["cassandra"]
+    | _SECRETS
+    | {"datacenter": "eu west&1", "serverName": "db", "allowPeriodicSync": True},
     "auth": {"jwksUrl": "https://id.example.com/keys?a=1#b", "issuer": 'say: "hi"\n- x', "audience": "true"},
     "ipv6": True,
     "router": {"serviceType": "LoadBalancer", "serviceAnnotations": {"a": "b"}},
@@ -90,7 +92,7 @@ def test_values_reach_the_processes_as_they_were_written(pods):
     assert [router[f"RANKBAND_{name}"] for name in ("JWKS_URL", "AUTH_ISSUER", "AUTH_AUDIENCE")] == list(
         EVERYTHING["auth"].values()
     )
-    assert "datacenter=eu+west%261&" in router["RANKBAND_STORE"]
+    assert "datacenter=eu+west%261&allow_periodic_sync=true&" in router["RANKBAND_STORE"]
     assert variables(pods["node"])["RANKBAND_ADVERTISE"] == "[$(POD_IP)]"
 
 
