@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.chart import chart
 from benchmarks.figures import Options
 
-SECTIONS = ["audit", "calls", "cluster", "features", "kafka", "ladders", "roles", "transfer", "trust"]
+SECTIONS = ["audit", "calls", "cluster", "features", "json_writes", "kafka", "ladders", "roles", "transfer", "trust"]
 # It takes ten times the players.
 NAMED_ONLY = ["scale"]
 

@@ -1,10 +1,13 @@
 """Every method and every HTTP route against every kind of token, so that nothing ships open."""
 
 import importlib
+import json
 import pkgutil
+from unittest.mock import ANY
 
 import grpc
 import pytest
+from google.protobuf.json_format import MessageToDict
 from google.protobuf.message_factory import GetMessageClass
 
 import rankband.v1
@@ -12,6 +15,7 @@ from rankband_core.peers.wire.v1 import peer_pb2
 from rankband_core.server.method_table import policy_of
 from rankband_router.http.routes import ROUTES
 from tests.harness.tokens import token
+from tests.harness.web import event_stream, fetch, post
 
 pytestmark = pytest.mark.xdist_group("auth")
 
@@ -94,6 +98,8 @@ EXPECTED = {name: [(ADMINS, {})] for name in ADMIN_ONLY.split()} | {
 EXPECTED_OF_ROUTES = {
     "/v1/boards/{board}/top": [(EVERYONE, "open", ""), (READERS, "shut", ""), (READERS, "open", "from_rank=101")],
     "/v1/boards/{board}/rank": [(OWNER, "open", "player=p1"), (OWNER, "shut", "player=p1")],
+    "/v1/boards/{board}/ranks": [(OWNER, "open", "player=p1"), (READERS, "open", "player=p1&player=p2")],
+    "/v1/boards/{board}/standings": [(READERS, "shut", "period=2020-01-01")],
     "/v1/boards/{board}/around": [(OWNER, "open", "player=p1")],
     "/v1/boards/{board}/friends": [(OWNER, "open", "player=p1&friend=p2")],
     "/v1/boards/{board}/rank-for-score": [(READERS, "open", "score=5")],
@@ -157,13 +163,63 @@ def test_a_method_lets_in_only_those_it_is_for(channels, method):
             assert found == _expected(allowed, "let in", "UNAUTHENTICATED", "PERMISSION_DENIED"), (role, fields)
 
 
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
+def test_connect_lets_in_the_same_callers(behind_proxy, method):
+    path = f"/{method.containing_service.full_name}/{method.name}"
+    for allowed, fields in EXPECTED[method.name]:
+        body = MessageToDict(GetMessageClass(method.input_type)(**fields))
+        found = {kind: post(behind_proxy.address, path, body, **_bearer(kind)).status for kind in TOKENS}
+        if method.server_streaming:
+            assert set(found.values()) == {404 if method.containing_service.name == "PeerService" else 501}
+        else:
+            found = {kind: 200 if status in (400, 404) else status for kind, status in found.items()}
+            assert found == _expected(allowed, 200, 401, 403), fields
+
+
+def test_scores_and_watches_over_http_let_in_only_those_they_are_for(behind_proxy):
+    def watch(kind, board):
+        with event_stream(behind_proxy.url, f"/v1/boards/{board}/watch", **_bearer(kind)) as (reply, _):
+            return reply.status
+
+    for board, watchers in (("open", EVERYONE), ("shut", READERS)):
+        path, body = f"/v1/boards/{board}/scores", {"player": "p1", "score": 0}
+        found = {kind: post(behind_proxy.address, path, body, **_bearer(kind)).status for kind in TOKENS}
+        assert found == _expected(WRITERS, 200, 401, 403)
+        assert {kind: watch(kind, board) for kind in TOKENS} == _expected(watchers, 200, 401, 403)
+    assert post(behind_proxy.address, "/v1/boards/absent/scores", body).status == 401
+
+
+def test_a_watch_over_http_ends_with_its_token(behind_proxy):
+    brief = f"Bearer {token('service', lifetime_s=1.5)}"
+    with event_stream(behind_proxy.url, "/v1/boards/shut/watch", authorization=brief) as (_, events):
+        assert list(events)[-1] == ("failure", {"error": {"reason": "UNAUTHENTICATED", "message": ANY}})
+
+
+def test_with_auth_on_a_page_may_call_with_its_own_token_and_a_small_body(behind_proxy):
+    path, page = "/rankband.v1.LeaderboardService/GetRank", {"origin": "https://game.example"}
+    asked = fetch(behind_proxy.address, path, "OPTIONS", page)
+    assert (asked.status, asked.headers["Access-Control-Allow-Origin"]) == (204, "*")
+    reply = post(behind_proxy.address, path, MINE, **page, **_bearer("player"))
+    assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (200, "*")
+    padded = json.dumps(MINE).encode().ljust((256 << 10) + 1)
+    assert [post(behind_proxy.address, path, padded, **_bearer(kind)).status for kind in ("player", "service")] == [
+        400,
+        200,
+    ]
+
+
+def _bearer(kind):
+    return {"authorization": f"Bearer {TOKENS[kind]}"} if TOKENS[kind] else {}
+
+
 @pytest.mark.parametrize("path", [route.path for route in ROUTES])
 def test_a_route_lets_in_only_those_it_is_for(secured, path):
     assert path in EXPECTED_OF_ROUTES, f"Say who may read {path}: add it to EXPECTED_OF_ROUTES in {__file__}."
     for allowed, board, query in EXPECTED_OF_ROUTES[path]:
         target = f"{path.format(board=board)}?{query}"
         found = {kind: secured.get(given, target).status for kind, given in TOKENS.items()}
-        assert found == _expected(allowed, 200, 401, 403), target
+        let_in = 400 if path.endswith("/standings") else 200  # These boards have no periods.
+        assert found == _expected(allowed, let_in, 401, 403), target
 
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)

@@ -110,7 +110,7 @@ async def test_with_auth_off_what_a_web_page_can_send_reaches_no_handler(listene
         head = f"POST /{LEADERBOARD.full_name}/SubmitScore HTTP/1.1\r\nHost: {listener.address}\r\n"
         writer.write(f"{head}Content-Type: {kind}\r\nContent-Length: 5\r\n\r\n".encode() + bytes(5))
         with closing(writer), suppress(ConnectionResetError):
-            assert not (await reader.read()).startswith(b"HTTP/1.1 2")
+            assert not (await reader.readline()).startswith(b"HTTP/1.1 2")
     assert not reached
 
 

@@ -37,7 +37,7 @@ async def embedded(
     async with AsyncExitStack() as stack:
         port_settings = plan.security.api_port_settings
         listener = Listener(plan.host, plan.port, port_settings=port_settings)
-        http = HttpListener(plan.host, plan.http_port, port_settings)
+        http = HttpListener(plan.host, plan.http_port, port_settings, listener)
         registry = await EmbeddedRegistry.open(folder.embedded_map)
         stack.push_async_callback(registry.close)
         transport = DirectTransport()

@@ -74,7 +74,7 @@ async def router(setup: Setup, signals: list[int]) -> None:
 
     port_settings = setup.security.port_settings_of("router")
     listener = Listener(setup.host, setup.port, port_settings=port_settings, age_s=setup.connection_age_s)
-    http = HttpListener(setup.http_host, setup.http_port, port_settings)
+    http = HttpListener(setup.http_host, setup.http_port, port_settings, listener)
     async with _reporting(setup, "router", listener) as report, _context(setup) as context:
         role = Router(context)
 

@@ -29,6 +29,7 @@ _PIECE_BYTES = 128 << 10
 
 
 class Call:
+    protocol = "grpc"  # for metrics
     __slots__ = (
         *("_buffer", "_more", "_receipt", "_receive", "_scope", "_send", "_sending", "_started", "_timer", "_unsent"),
         *("closed", "headers", "interruption", "peer"),

@@ -31,7 +31,7 @@ class Method:
         self, method: MethodDescriptor, handler: Handler, bytes_max: int, calls: InFlight, gate: Gate, meters: Meters
     ) -> None:
         self.path = f"/{method.containing_service.full_name}/{method.name}"
-        self._method = method
+        self.descriptor = method
         self._streams = method.server_streaming
         self._takes_many = method.client_streaming
         self._finite = not policy_of(method).endless
@@ -41,7 +41,7 @@ class Method:
         self._bytes_max = bytes_max
         self._calls = calls
         self._meters = meters
-        self._labels = ("grpc", method.name)
+        self._name = method.name
         # Calls that share a reply end one after another, and it is serialized once.
         self._last_reply: tuple[object, bytes] = None, b""
 
@@ -66,15 +66,15 @@ class Method:
                 raise
             outcome = call.interruption
             if outcome is _EXPIRED:
-                self._meters.failures[*self._labels, Reason.UNAUTHENTICATED] += 1
+                self._meters.failures[call.protocol, self._name, Reason.UNAUTHENTICATED] += 1
         except Exception as error:
             if error is call.closed:
                 raise
-            outcome = self._failed(error)
+            outcome = self._failed(call, error)
         finally:
             call.stop_timing()
             if not self._streams:
-                self._meters.call_s[self._labels].observe(time.perf_counter() - began_s)
+                self._meters.call_s[call.protocol, self._name].observe(time.perf_counter() - began_s)
         # The call has given up its room, so a caller who does not read takes none.
         await (self._reply(call, outcome) if isinstance(outcome, bytes) else call.end(outcome))
 
@@ -82,7 +82,7 @@ class Method:
         unsent, peer = self._calls.unsent_bytes, call.peer
         if (earlier := unsent.get(peer, 0)) > limits.UNREAD_BYTES_MAX:
             dropped = Failure(Reason.OUTCOME_UNKNOWN, "this connection has not read its replies, so this one is lost")
-            return await call.end(self._failed(dropped))
+            return await call.end(self._failed(call, dropped))
         unsent[peer] = earlier + len(message)
         try:
             return await call.reply(message)
@@ -111,7 +111,7 @@ class Method:
     async def _stream(self, call: Call, request: Any) -> Status:
         if not self._takes_many:
             await call.read_end()
-        shares_connection = self._method.containing_service.name != PEER_SERVICE
+        shares_connection = self.descriptor.containing_service.name != PEER_SERVICE
         async with aclosing(self._handler(request)) as replies:
             async for reply in replies:
                 await call.write(reply.SerializeToString(), shares_connection)
@@ -126,14 +126,14 @@ class Method:
         try:
             return self._decode(data)
         except DecodeError:
-            raise invalid("request", f"is not a valid {self._method.input_type.name}; text must be UTF-8") from None
+            raise invalid("request", f"is not a valid {self.descriptor.input_type.name}; text must be UTF-8") from None
 
-    def _failed(self, error: Exception) -> Status:
+    def _failed(self, call: Call, error: Exception) -> Status:
         if isinstance(error, Aborted):
             return error.status
         if isinstance(error, Crowded):
-            self._meters.failures[*self._labels, Reason.OVERLOADED] += 1
+            self._meters.failures[call.protocol, self._name, Reason.OVERLOADED] += 1
             return _CROWDED
         failure = as_failure(error)
-        self._meters.failures[*self._labels, failure.reason] += 1
+        self._meters.failures[call.protocol, self._name, failure.reason] += 1
         return status_of(failure)

@@ -23,7 +23,7 @@ from rankband_core.server.grpc_status import plain_status, status_of
 from rankband_core.server.health import Health, IsServing
 from rankband_core.server.methods import Method
 from rankband_core.server.services import Service
-from rankband_core.server.web import HTTP, SILENCE_S, Event, Receive, Send, WebListener
+from rankband_core.server.web import HTTP, SILENCE_S, Application, Event, Receive, Send, WebListener
 
 GRACE_S = 10.0
 # For the last replies to leave.
@@ -45,7 +45,6 @@ _policy = partial(RequestPolicy, max_request_body_size=0, h2_timeout_response_st
 _GRPC = replace(
     HTTP,
     grpc=True,
-    http1=False,  # A browser speaks nothing else in plain text, which keeps web pages from a port with no auth.
     date_header=False,
     max_concurrent_streams=_STREAMS_MAX,
     # For calls that come faster than they can be refused. One connection alone cannot reach it.
@@ -73,7 +72,8 @@ class Listener:
         self._port_settings = port_settings
         self._request_bytes_max = request_bytes_max
         self._health = Health()
-        self._methods: dict[str, Method] = {}
+        self.methods: dict[str, Method] = {}  # by path
+        self.web: Application | None = None  # answers what is not gRPC
         self._otherwise = _STARTING
         self._running = AsyncExitStack()
 
@@ -81,7 +81,7 @@ class Listener:
     async def starting(self) -> AsyncIterator[None]:
         """Until `serving` begins inside it, health says NOT_SERVING and every call is refused as retryable."""
         async with self._running:
-            if not self._methods:
+            if not self.methods:
                 self._add_open(self._health.service)
                 await self._running.enter_async_context(self._web.running(self._route, limits.CONNECTIONS_MAX, 0))
             yield
@@ -122,7 +122,7 @@ class Listener:
     def _add(self, service: Service, bytes_max: int, calls: InFlight, gate: Gate, meters: Meters) -> None:
         for descriptor, handler in service.methods():
             method = Method(descriptor, handler, bytes_max, calls, gate, meters)
-            self._methods[method.path] = method
+            self.methods[method.path] = method
 
     def _add_open(self, service: Service) -> None:
         """With room of its own, so that it answers a server's monitors however busy the server is."""
@@ -130,11 +130,15 @@ class Listener:
 
     def _route(self, scope: Event, receive: Receive, send: Send) -> Awaitable[None]:
         call = Call(scope, receive, send)
-        if scope.get("method") != "POST" or not _is_grpc(call.headers.get(b"content-type", b"")):
-            return _refuse(scope, send)
+        # A browser speaks no HTTP/2 in plain text, which keeps web pages from gRPC on a port with no auth.
+        is_post = scope.get("method") == "POST" and scope.get("http_version", "2") == "2"
+        if not (is_post and _is_grpc(call.headers.get(b"content-type", b""))):
+            if self._otherwise is _STARTING or scope["type"] != "http":
+                return _refuse(scope, send, 503)
+            return self.web(scope, receive, send) if self.web else _refuse(scope, send, 415)
         if call.headers.get(b"te") != b"trailers":
             return call.end(_NO_TRAILERS)
-        method = self._methods.get(scope["path"])
+        method = self.methods.get(scope["path"])
         return method.answer(call) if method else call.end(self._otherwise)
 
 
@@ -149,9 +153,9 @@ def _is_grpc(content_type: bytes) -> bool:
     return content_type == b"application/grpc" or content_type.startswith((b"application/grpc+", b"application/grpc;"))
 
 
-async def _refuse(scope: Event, send: Send) -> None:
+async def _refuse(scope: Event, send: Send, status: int) -> None:
     if scope["type"] == "websocket":
         await send({"type": "websocket.close"})
     else:
-        await send({"type": "http.response.start", "status": 415})
+        await send({"type": "http.response.start", "status": status})
         await send({"type": "http.response.body"})

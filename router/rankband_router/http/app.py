@@ -1,12 +1,11 @@
 """The web application: each route, with its errors and headers."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
 from typing import Any
 
 from google.protobuf.message import Message
-from grpc import StatusCode
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -17,33 +16,19 @@ from starlette.routing import Route as Path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rankband.security import is_loopback
-from rankband_core.errors import STATUS, Reason, as_failure
+from rankband_core.errors import as_failure
 from rankband_core.metrics import Meters
 from rankband_core.server.auth.caller import CALLER
 from rankband_core.server.auth.gate import Gate
 from rankband_core.server.services import Service
-from rankband_router.http import headers, openapi, queries
+from rankband_router.http import errors, headers, openapi, queries, scores
 from rankband_router.http.console import files
 from rankband_router.http.console.routes import ROUTES as CONSOLE_ROUTES
 from rankband_router.http.routes import ROUTES, Body, Call, Route, body_of, find_board
+from rankband_router.http.watching import Watches
 
-_STATUS = {
-    StatusCode.INVALID_ARGUMENT: 400,
-    StatusCode.OUT_OF_RANGE: 400,
-    StatusCode.UNAUTHENTICATED: 401,
-    StatusCode.PERMISSION_DENIED: 403,
-    StatusCode.NOT_FOUND: 404,
-    StatusCode.ALREADY_EXISTS: 409,
-    StatusCode.FAILED_PRECONDITION: 409,
-    StatusCode.RESOURCE_EXHAUSTED: 429,
-    StatusCode.INTERNAL: 500,
-    StatusCode.DATA_LOSS: 500,
-    StatusCode.UNAVAILABLE: 503,
-}
-_ALWAYS = {"x-content-type-options": "nosniff"}
 # A token is no cookie: a page has none but its own, so every origin may ask.
 _WITH_AUTH = headers.ANY_ORIGIN | {"vary": "Authorization"}
-_ADVICE = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
 _PREFLIGHT = {
     "access-control-allow-methods": "GET, HEAD",
     "access-control-allow-headers": "Authorization, If-None-Match",
@@ -51,7 +36,7 @@ _PREFLIGHT = {
 }
 
 
-def application(services: Sequence[Service], gate: Gate, meters: Meters) -> Starlette:
+def caller(services: Sequence[Service], gate: Gate) -> Call:
     handlers = {
         method.input_type.full_name: gate.guard(method, handler)
         for service in services
@@ -59,20 +44,27 @@ def application(services: Sequence[Service], gate: Gate, meters: Meters) -> Star
     }
 
     def call(request: Message) -> Any:
-        """The one way from HTTP to the data."""
+        """The one way from a route to the data."""
         return handlers[request.DESCRIPTOR.full_name](request)
 
-    description = body_of(openapi.description())
+    return call
+
+
+def application(services: Sequence[Service], call: Call, gate: Gate, meters: Meters, console: bool) -> Starlette:
+    routes = (*ROUTES, Watches().route)
+    description = cache(lambda: body_of(openapi.description(routes, services)))
 
     async def describe(request: Request) -> Response:
-        return _reply(request, description, {"cache-control": headers.PRIVATE})
+        return _reply(request, description(), {"cache-control": headers.PRIVATE})
 
     paths = [
         Path(route.path, partial(_answer, gate, meters, call, route), methods=["GET", "OPTIONS"])
-        for route in (*ROUTES, *CONSOLE_ROUTES)
+        for route in (*routes, *(CONSOLE_ROUTES if console else ()))
     ]
-    paths += [Path(path, partial(_console_file, *file)) for path, file in files.by_path().items()]
-    paths += [Path(path, _to_console) for path in ("/", files.PATH.rstrip("/"))]
+    if console:
+        paths += [Path(path, partial(_console_file, *file)) for path, file in files.by_path().items()]
+        paths += [Path(scores.PATH, _no_writes, methods=["POST"])]
+        paths += [Path(path, _to_console) for path in ("/", files.PATH.rstrip("/"))]
     app = Starlette(
         routes=[*paths, Path("/openapi.json", describe)],
         # Without auth the port is on loopback. With it, a page can read only what its own token allows.
@@ -104,10 +96,12 @@ async def _answer(gate: Gate, meters: Meters, call: Call, route: Route, request:
     except Exception as error:
         failure = as_failure(error)
         meters.failures["http", route.path, failure.reason] += 1
-        status = 429 if failure.reason is Reason.RATE_LIMITED else _STATUS[STATUS[failure.reason]]
-        return _error(status, failure.reason, str(failure), access)
+        return errors.response(errors.status_of(failure), failure.reason, str(failure), access)
     finally:
         meters.call_s["http", route.path].observe(perf_counter() - began_s)
+    if isinstance(body, Response):
+        body.headers.update(headers.ALWAYS | access)
+        return body
     return _reply(request, body, {"cache-control": headers.cache_control(board, shared, body.exact)} | access)
 
 
@@ -121,26 +115,26 @@ async def _to_console(request: Request) -> Response:
 
 
 def _preflight(access: dict[str, str]) -> Response:
-    return Response(None, 204, _ALWAYS | {"cache-control": headers.NEVER_KEPT} | (access and access | _PREFLIGHT))
+    return Response(None, 204, headers.of_uncached(204) | (access and access | _PREFLIGHT))
 
 
 def _reply(request: Request, body: Body, more: dict[str, str], media_type: str = "application/json") -> Response:
-    sent = {**_ALWAYS, **more, "etag": body.etag}
+    sent = {**headers.ALWAYS, **more, "etag": body.etag}
     if headers.matches(request.headers.get("if-none-match", ""), body.etag):
         return Response(None, 304, sent)
     return Response(body.data, 200, sent, media_type)
 
 
-def _error(status: int, reason: str, message: str, more: dict[str, str]) -> Response:
-    sent = {**_ALWAYS, **more, "cache-control": headers.NEVER_KEPT} | _ADVICE.get(status, {})
-    return Response(body_of({"error": {"reason": reason, "message": message}}).data, status, sent, "application/json")
+async def _no_writes(request: Request) -> Response:
+    raise HTTPException(405)
 
 
 async def _no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     if error.status_code == 405:
-        return _error(405, "READ_ONLY", "HTTP only reads; writes use the gRPC port", dict(error.headers or {}))
-    return _error(404, "PATH_NOT_FOUND", "nothing is served here; /openapi.json lists the paths", {})
+        message = f"this only reads; POST scores to {scores.PATH} on the API port"
+        return errors.response(405, "READ_ONLY", message, dict(error.headers or {}))
+    return errors.response(404, "PATH_NOT_FOUND", "nothing is served here; /openapi.json lists the paths", {})
 
 
 class _LoopbackOnly:
@@ -153,5 +147,4 @@ class _LoopbackOnly:
         # A browser always sends a Host.
         if is_loopback(Headers(scope=scope).get("host", "localhost")):
             return await self._app(scope, receive, send)
-        message = "on loopback, the Host header must be localhost or a loopback address; have a proxy send that"
-        return await _error(403, "HOST_NOT_ALLOWED", message, {})(scope, receive, send)
+        return await errors.response(403, "HOST_NOT_ALLOWED", headers.HOST_RULE, {})(scope, receive, send)

@@ -7,6 +7,13 @@ NEVER_KEPT = "no-store"
 PRIVATE = "private, no-cache"
 _STALE_IF_ERROR_S = 86_400
 ANY_ORIGIN = {"access-control-allow-origin": "*", "access-control-expose-headers": "ETag"}
+ALWAYS = {"x-content-type-options": "nosniff"}
+HOST_RULE = "on loopback, the Host header must be localhost or a loopback address; have a proxy send that"
+_ADVICE = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
+
+
+def of_uncached(status: int) -> dict[str, str]:
+    return ALWAYS | {"cache-control": NEVER_KEPT} | _ADVICE.get(status, {})
 
 
 def cache_control(board: pb.Board | None, shared: bool, exact: bool) -> str:

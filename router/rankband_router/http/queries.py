@@ -31,10 +31,13 @@ class Paged(Query, kw_only=True):
     page: Token = ""
 
 
-class InLadder(Query, kw_only=True):
+class Ladder(Query, kw_only=True):
     window: Annotated[WindowName | None, Meta(description="The current period of this window.")] = None
     period: Annotated[str, Meta(description="2025-06-10, 2025-W01, 2025-06 or a season's name.")] = ""
     segment: Annotated[str, Meta(description="Such as region:eu.")] = ""
+
+
+class InLadder(Ladder, kw_only=True):
     precision: Annotated[
         Literal["exact", "approximate"] | None, Meta(description="`exact` fails rather than mark an answer.")
     ] = None
@@ -49,6 +52,25 @@ class Top(InLadder, kw_only=True):
 
 class Rank(InLadder, kw_only=True):
     player: Player
+
+
+class Ranks(InLadder, kw_only=True):
+    player: Annotated[list[str], Meta(description=f"A player's id. Repeat it for up to {limits.RANK_QUERIES_MAX:,}.")]
+    details: Details = False
+
+
+class Standings(Paged, kw_only=True):
+    period: Annotated[str, Meta(description="A closed period, such as 2025-06-10.")]
+    segment: Annotated[str, Meta(description="Such as region:eu.")] = ""
+    names: Annotated[bool, Meta(description="Add each entry's display name.")] = False
+
+
+class Watch(Ladder, kw_only=True):
+    n: Annotated[int, Meta(ge=0, le=limits.PAGE_SIZE_MAX, description="How many of the top. 0 means 10.")] = 0
+    player: Annotated[str, Meta(description="Watch this player's surroundings instead of the top.")] = ""
+    above: Annotated[Neighbours | None, Meta(description="With `player`: how many above. The default is 2.")] = None
+    below: Annotated[Neighbours | None, Meta(description="With `player`: how many below. The default is 2.")] = None
+    details: Details = False
 
 
 class RankForScore(InLadder, kw_only=True):

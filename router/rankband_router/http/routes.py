@@ -1,11 +1,13 @@
 """What each path reads. A route turns a query into a call of the gRPC API, and the reply into plain data."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from google.protobuf.message import Message
+from starlette.responses import Response
 from xxhash import xxh3_128_hexdigest
 
 from rankband import plain
@@ -15,11 +17,13 @@ from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.errors import Failure, Reason, invalid
+from rankband_router.codec.page_tokens import decode_token, encode_token
 from rankband_router.http import queries, shapes
 
-# Makes the call that takes this request.
-Call = Callable[[Message], Awaitable[Any]]
+# Makes the call that takes this request. It gives an awaitable, or for a stream an asynchronous generator.
+Call = Callable[[Message], Any]
 _REMEMBERED_BYTES_MAX = 64 << 10
+_Unsigned = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 
 
 class Body(NamedTuple):
@@ -30,7 +34,8 @@ class Body(NamedTuple):
 
 class Route(NamedTuple):
     path: str
-    read: Callable[[Call, Any, Any], Awaitable[Body]]  # given the path's board, if it has one, and the query
+    # Given the path's board, if it has one, and the query.
+    read: Callable[[Call, Any, Any], Awaitable[Body | Response]]
     query: type[queries.Query]
     reply: type
     shared: bool  # the same for everyone, so on a public board any cache may keep it
@@ -77,7 +82,10 @@ async def get_top(call: Call, board: pb.Board, query: queries.Top) -> Body:
         page_token=query.page,
         with_details=query.details,
     )
-    page = (await call(request)).page
+    return page_body((await call(request)).page, board)
+
+
+def page_body(page: api.Page, board: pb.Board) -> Body:
     data, definition = page.SerializeToString(), board.SerializeToString()
     if len(data) + len(definition) > _REMEMBERED_BYTES_MAX:
         return body_of(plain.page_fields(page, board))
@@ -93,11 +101,41 @@ def _page_body(page: bytes, board: bytes) -> Body:
 async def get_rank(call: Call, board: pb.Board, query: queries.Rank) -> Body:
     """A player's rank. 404 with PLAYER_NOT_RANKED if they have no score."""
     rank = (await call(api.GetRankRequest(**place(board, query), player=query.player))).rank
+    if fields := _rank_or_none(rank, board):
+        return body_of(fields)
+    raise Failure(Reason.PLAYER_NOT_RANKED, f"player: has no score in this ladder of {board.name}")
+
+
+async def get_ranks(call: Call, board: pb.Board, query: queries.Ranks) -> Body:
+    """The ranks of many players."""
+    asked = [api.RankQuery(player=player) for player in query.player]
+    reply = await call(api.GetRanksRequest(**place(board, query), queries=asked, with_details=query.details))
+    return body_of({"ranks": [_rank_or_none(raise_if_failed(rank), board) for rank in reply.ranks]})
+
+
+def _rank_or_none(rank: api.Rank, board: pb.Board) -> plain.Fields | None:
     if rank.HasField("entry"):
-        return body_of(plain.rank_fields(rank, board))
+        return plain.rank_fields(rank, board)
     if not rank.exact:
         raise Failure(Reason.NOT_READY, "no score was found, but part of the ladder is out of reach; try again")
-    raise Failure(Reason.PLAYER_NOT_RANKED, f"player: has no score in this ladder of {board.name}")
+    return None
+
+
+async def get_standings(call: Call, board: pb.Board, query: queries.Standings) -> Body:
+    """A closed period's final standings, up to 2,048 entries a page. Later pages keep to the first one's revision."""
+    revision, position = decode_token(query.page, tuple[_Unsigned, _Unsigned]) if query.page else (0, 0)
+    request = api.StreamStandingsRequest(
+        ladder=pb.Ladder(board=board.name, period=query.period, segment=query.segment),
+        after_position=position,
+        revision=revision,
+        with_names=query.names,
+    )
+    async with aclosing(call(request)) as replies:
+        run = await anext(replies)
+    fields = {"entries": plain.entries_fields(run.entries, board), **plain.ladder_fields(run.ladder)}
+    fields |= {"total": run.total, "revision": run.revision, "checksum": run.checksum}
+    token = encode_token((run.revision, run.position)) if run.position < run.total else None
+    return body_of(fields | {"held": run.held if run.HasField("held") else None, "next": token})
 
 
 async def get_rank_for_score(call: Call, board: pb.Board, query: queries.RankForScore) -> Body:
@@ -145,17 +183,20 @@ def raise_if_failed(rank: api.Rank) -> api.Rank:
     return rank
 
 
-def place(board: pb.Board, query: queries.InLadder) -> dict[str, Any]:
+def ladder(board: pb.Board, query: queries.Ladder) -> pb.Ladder:
     window = enum_number("window", query.window)
-    return {
-        "ladder": pb.Ladder(board=board.name, window=window, period=query.period, segment=query.segment),
-        "precision": enum_number("precision", query.precision),
-    }
+    return pb.Ladder(board=board.name, window=window, period=query.period, segment=query.segment)
+
+
+def place(board: pb.Board, query: queries.InLadder) -> dict[str, Any]:
+    return {"ladder": ladder(board, query), "precision": enum_number("precision", query.precision)}
 
 
 ROUTES = (
     Route("/v1/boards/{board}/top", get_top, queries.Top, shapes.Page, True),
     Route("/v1/boards/{board}/rank", get_rank, queries.Rank, shapes.Rank, False),
+    Route("/v1/boards/{board}/ranks", get_ranks, queries.Ranks, shapes.Ranks, False),
+    Route("/v1/boards/{board}/standings", get_standings, queries.Standings, shapes.Standings, False),
     Route("/v1/boards/{board}/around", get_around, queries.Around, shapes.Page, False),
     Route("/v1/boards/{board}/friends", get_friends, queries.Friends, shapes.Page, False),
     Route("/v1/boards/{board}/rank-for-score", get_rank_for_score, queries.RankForScore, shapes.Rank, False),

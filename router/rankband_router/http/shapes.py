@@ -68,6 +68,46 @@ class Rank(Entry, Ladder):
     rank_max: NotRequired[int]
 
 
+class Ranks(TypedDict):
+    ranks: Annotated[list[Rank | None], Meta(description="One for each player, in order. Null if they have no score.")]
+
+
+class Standings(Ladder):
+    entries: list[Entry]
+    total: int
+    revision: int
+    checksum: Annotated[str, Meta(description="SHA-256 of the whole of the standings, not of this page.")]
+    held: Annotated[int | None, Meta(description="Scores in quarantine that may yet revise them. Null if unknown.")]
+    next: Token
+
+
+class Standing(Ladder):
+    score: Score | None
+    score_text: NotRequired[str]
+    subscores: NotRequired[list[Score]]
+    rank: Annotated[int | None, Meta(description="Null without `with_rank`.")]
+    total: int | None
+    exact: Exact
+    top_percent: NotRequired[float]
+    previous_rank: NotRequired[int]
+
+
+class Hold(TypedDict):
+    id: str
+    rule: str
+    reason: str
+
+
+class Result(Standing):
+    player: str
+    changed: bool
+    duplicate: bool
+    held: NotRequired[Hold]
+    hidden: NotRequired[bool]
+    ladders: NotRequired[list[Standing]]
+    missed_periods: NotRequired[list[str]]
+
+
 class Place(Rank):
     board: str
 
@@ -101,3 +141,15 @@ class Problem(TypedDict):
 
 class Error(TypedDict):
     error: Problem
+
+
+class Detail(TypedDict):
+    type: str
+    value: Annotated[str, Meta(description="A google.rpc.ErrorInfo, in base64.")]
+    debug: Annotated[dict[str, str], Meta(description="The same in JSON, with its `reason`.")]
+
+
+class ConnectError(TypedDict):
+    code: Annotated[str, Meta(description="gRPC's code in lower case. Only `unavailable` is worth a retry.")]
+    message: str
+    details: list[Detail]

@@ -7,7 +7,7 @@ import pytest
 from rankband_cli.failures import CommandError
 from rankband_cli.running.options import choose_http_port
 from rankband_core.errors import STATUS
-from rankband_router.http.app import _STATUS
+from rankband_router.http import errors
 from rankband_router.http.routes import ROUTES
 from tests.harness.web import fetch
 
@@ -103,7 +103,7 @@ def test_errors_are_json_with_a_reason(get, nine):
         assert get(f"{at}/{path}", player="nobody").failure == (404, "PLAYER_NOT_RANKED")
     assert get(f"{at}/top/").failure == (404, "PATH_NOT_FOUND")
     assert get(f"{at}/top", "POST").failure == (405, "READ_ONLY")
-    assert set(STATUS.values()) <= set(_STATUS)
+    assert set(STATUS.values()) <= set(errors.STATUS)
 
 
 def test_a_request_has_a_size_limit(get):
@@ -126,7 +126,8 @@ def test_openapi_describes_every_route_and_its_real_replies(get, client, new_boa
         client.submit(board, player, 5, metadata="m", segments=["region:eu"])
     client.set_name("api-1", "One")
     description = get("/openapi.json").json
-    assert set(description["paths"]) == {route.path for route in ROUTES}
+    reads = {path: item for path, item in description["paths"].items() if "get" in item}
+    assert reads.keys() - {route.path for route in ROUTES} == {"/v1/boards/{board}/watch"}
     for schema in description["components"]["schemas"].values():
         schema["additionalProperties"] = False  # So a field that is not described fails.
     values = {"player": "api-1", "friend": "api-2", "score": "1.5", "details": "true", "segment": "region:eu"}
@@ -136,7 +137,9 @@ def test_openapi_describes_every_route_and_its_real_replies(get, client, new_boa
         schema = response["content"]["application/json"]["schema"]
         jsonschema.validate(reply.json, schema | {"components": description["components"]})
 
-    for template, item in description["paths"].items():
+    for template, item in reads.items():
+        if template.endswith(("/watch", "/standings")):  # test_more_reads.py checks these.
+            continue
         path, responses = template.format(board=board), item["get"]["responses"]
         parameters = [parameter for parameter in item["get"]["parameters"] if parameter["in"] == "query"]
         every = {one["name"]: values.get(one["name"], one["schema"].get("default")) for one in parameters}
