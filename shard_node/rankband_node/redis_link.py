@@ -5,10 +5,12 @@ parses in C.
 """
 
 import asyncio
+import re
 import ssl
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -21,27 +23,27 @@ from rankband_core.shardmap.lease import IncarnationEnded
 T = TypeVar("T")
 _CONNECT_TIMEOUT_S = 3
 _SILENT_SECONDS_MAX = 5
-_JOINED_MIN = 8
+_HEADS_MAX = 256
+_VERSION_MIN = (7, 0)
 _NOT_YET = ("LOADING", "BUSY", "ERR max number of clients")
 
 
-class WithAll(Struct, gc=False):
-    """One command: the words, and then each key after the words in `each`."""
-
-    words: tuple[bytes, ...]
-    each: tuple[bytes, ...]
-    keys: Sequence[bytes]
-
-
 class ForEach(Struct, gc=False):
-    """A command for each key: the words, and then the key with a prefix."""
+    """A command for each name. The names are all of one length.
 
-    words: tuple[bytes, ...]
-    prefix: bytes
-    keys: Sequence[bytes]
+    Each command takes as many of the keys as its count. The words of `each` and the prefix go before every key.
+    """
+
+    verb: bytes
+    names: Sequence[bytes]
+    counts: Sequence[int] = ()
+    keys: Sequence[bytes] = ()
+    each: tuple[bytes, ...] = ()
+    prefix: bytes = b""
+    last: tuple[bytes, ...] = ()  # the words that end each command
 
 
-Command = tuple[bytes | int, ...] | WithAll | ForEach
+Command = tuple[bytes | int, ...] | ForEach
 
 
 class Link(Protocol):
@@ -96,7 +98,7 @@ class RedisLink(asyncio.Protocol):
     def send(self, commands: Sequence[Command], read: Callable[[list[Any]], T]) -> asyncio.Future[T]:
         future: asyncio.Future[T] = self._loop.create_future()
         if not self._broken.done():
-            replies = sum([len(command.keys) if type(command) is ForEach else 1 for command in commands])
+            replies = sum([len(command.names) if type(command) is ForEach else 1 for command in commands])
             self._waiters.append(_Waiter(replies, read, future))
             if not self._unsent:
                 self._loop.call_soon(self._flush)
@@ -129,32 +131,65 @@ class RedisLink(asyncio.Protocol):
 
 
 def _pack(command: Command) -> bytes:
-    """Joining many keys takes a small part of the time that hiredis does over each."""
+    """Joining many commands takes a small part of the time that hiredis does over each."""
     if isinstance(command, tuple):
         return cast(bytes, hiredis.pack_command(command))  # type: ignore[arg-type]
-    if isinstance(command, ForEach):
-        return _keys(b"*%d\r\n" % (len(command.words) + 1) + _words(command.words), command.prefix, command.keys)
-    if len(command.keys) < _JOINED_MIN:
-        words = command.words
-        for key in command.keys:
-            words += (*command.each, key)
-        return cast(bytes, hiredis.pack_command(words))  # type: ignore[arg-type]
-    count = len(command.words) + (len(command.each) + 1) * len(command.keys)
-    return b"*%d\r\n" % count + _words(command.words) + _keys(_words(command.each), b"", command.keys)
+    names, keys = command.names, command.keys
+    before_name, before_key, end = _heads(command.verb, len(names[0]), command.each, command.prefix, command.last)
+    if not keys:
+        return before_name[0].join([b"", *names])[len(end) :] + end
+    pieces = [b""] * (4 * len(keys) + 1)
+    pieces[2::4], pieces[3::4] = map(before_key.__getitem__, map(len, keys)), keys
+    at = 0
+    for name, count in zip(names, command.counts, strict=True):
+        pieces[at], pieces[at + 1] = before_name[count], name
+        at += 4 * count
+    pieces[0], pieces[-1] = pieces[0][len(end) :], end
+    return b"".join(pieces)
+
+
+class _Heads(dict[int, bytes]):
+    """Makes each value when it is first needed. A dictionary is read faster than a cached function is called."""
+
+    def __init__(self, make: Callable[[int], bytes]) -> None:
+        self._make = make
+
+    def __missing__(self, number: int) -> bytes:
+        head = self._make(number)
+        return self.setdefault(number, head) if number < _HEADS_MAX else head
+
+
+@lru_cache(_HEADS_MAX)
+def _heads(
+    verb: bytes, name_size: int, each: tuple[bytes, ...], prefix: bytes, last: tuple[bytes, ...]
+) -> tuple[_Heads, _Heads, bytes]:
+    """Returns what goes before a name, by its count of keys; before a key, by its size; and after a command.
+
+    The first begins with the end of the command before.
+    """
+    start, between, end, fixed = _words([verb]), _words(each), b"\r\n" + _words(last), 2 + len(last)
+    return (
+        _Heads(lambda count: b"%b*%d\r\n%b$%d\r\n" % (end, fixed + count * (len(each) + 1), start, name_size)),
+        _Heads(lambda size: b"\r\n%b$%d\r\n%b" % (between, len(prefix) + size, prefix)),
+        end,
+    )
 
 
 def _words(words: Sequence[bytes]) -> bytes:
     return b"".join([b"$%d\r\n%b\r\n" % (len(word), word) for word in words])
 
 
-def _keys(before: bytes, prefix: bytes, keys: Sequence[bytes]) -> bytes:
-    """At least one, each after `before`."""
-    heads = {size: b"\r\n%b$%d\r\n%b" % (before, len(prefix) + size, prefix) for size in set(map(len, keys))}
-    if len(heads) == 1:
-        return b"".join([(head := heads.popitem()[1])[2:], head.join(keys), b"\r\n"])
-    pieces = [*keys, *keys, b"\r\n"]
-    pieces[:-1:2], pieces[1::2] = map(heads.__getitem__, map(len, keys)), keys
-    return b"".join(pieces)[2:]
+def checked(replies: list[Any]) -> list[Any]:
+    """Returns the replies. Raises `IncarnationEnded` if any is an error."""
+    if hiredis.ReplyError in map(type, replies):
+        error = next(reply for reply in replies if isinstance(reply, hiredis.ReplyError))
+        raise IncarnationEnded(f"its Redis failed: {error}")
+    return replies
+
+
+def facts_of(info: bytes) -> dict[str, str]:
+    """Reads the reply to INFO."""
+    return dict(line.split(":", 1) for line in info.decode(errors="replace").splitlines() if ":" in line)
 
 
 class _Server(NamedTuple):
@@ -211,8 +246,11 @@ async def _greet(link: Link, user: str, password: str, database: int) -> None:
     commands: list[Command] = [(b"AUTH", *([user.encode()] if user else []), password.encode())] if password else []
     if database:
         commands.append((b"SELECT", database))
-    for reply in await link.send([*commands, (b"PING",)], list):
+    for reply in (replies := await link.send([*commands, (b"PING",), (b"INFO", b"server")], list)):
         if isinstance(reply, hiredis.ReplyError):
             kind = Unreachable if str(reply).startswith(_NOT_YET) else Misconfigured
             # A Redis with no AUTH command repeats its arguments.
             raise kind(f"Redis refused this node: {str(reply).partition(', with args')[0]}")
+    version = facts_of(replies[-1]).get("redis_version", "unknown")
+    if tuple(map(int, re.findall(r"\d+", version))) < _VERSION_MIN:
+        raise Misconfigured(f"this node's Redis has version {version}: use Redis 7.0 or later, or Valkey")

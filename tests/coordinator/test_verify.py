@@ -47,12 +47,14 @@ def found(reply):
 def plant(up, node, remove, add):
     """Swaps keys in a node's Redis, given by player, behind its back."""
     with redis_of(up, node) as redis:
-        [name] = redis.keys()
-        keys = [key for key in redis.zrange(name, 0, -1) if LAYOUT.player(key).decode() in remove]
+        held = sorted((key, name) for name in redis.scan_iter() for key in redis.zrange(name, 0, -1))
         with redis.pipeline() as both:
-            both.zadd(name, {LAYOUT.pack(score) + bytes(8) + player.encode(): 0 for player, score in add.items()})
-            for key in keys:
-                both.zrem(name, key)
+            for player, score in add.items():
+                new = LAYOUT.pack(score) + bytes(8) + player.encode()
+                both.zadd(next((name for key, name in held if key > new), held[-1][1]), {new: 0})
+            for key, name in held:
+                if LAYOUT.player(key).decode() in remove:
+                    both.zrem(name, key)
             both.execute()
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import socket
 
 import hiredis
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from rankband_core.errors import Misconfigured, Unreachable
 from rankband_node import redis_link
-from rankband_node.redis_link import ForEach, WithAll, _pack, _server
+from rankband_node.redis_link import ForEach, _pack, _server
 from tests.simulation.redis import spelled_out
 
 
@@ -16,8 +17,9 @@ from tests.simulation.redis import spelled_out
     st.lists(st.sampled_from([b"", b"ab", b"\r\n", b"%b", b"$1\r\n" * 9]), min_size=1, max_size=4), st.integers(1, 9)
 )
 def test_keys_are_packed_as_hiredis_would(keys, times):
-    words, keys = (b"COMMAND", b"100%d\r\n"), keys * times
-    for command in (ForEach(words, b"(", keys), WithAll(words, (), keys), WithAll(words, (b"0",), keys)):
+    names, counts = [b"%%d\r\n%d" % n for n in range(len(keys))], [times] * len(keys)
+    for rest in (), (counts, keys * times), (counts, keys * times, (b"0",), b"(", (b"%b", b"")):
+        command = ForEach(b"COMMAND", names, *rest)
         assert _pack(command) == b"".join(map(hiredis.pack_command, spelled_out([command])))
 
 
@@ -47,3 +49,21 @@ async def test_a_silent_server_is_said_to_have_timed_out(monkeypatch):
     monkeypatch.setattr(redis_link, "_CONNECT_TIMEOUT_S", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Unreachable, match=r"\d: timed out$"):
         await redis_link.connect(f"redis://127.0.0.1:{silent.getsockname()[1]}")
+
+
+@pytest.mark.parametrize(("version", "refused"), [("6.2.14", True), ("7.0.0", False), ("10.1.3", False)])
+async def test_a_redis_that_is_too_old_is_refused(version, refused):
+    async def greet(reader, writer):
+        await reader.readuntil(b"server\r\n")
+        facts = f"# Server\r\nredis_version:{version}\r\n".encode()
+        writer.write(b"+PONG\r\n$%d\r\n%b\r\n" % (len(facts), facts))
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
+        connecting = redis_link.connect(f"redis://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        if refused:
+            with pytest.raises(Misconfigured, match=rf"version {version}: use Redis 7\.0 or later"):
+                await connecting
+        else:
+            (await connecting).close()

@@ -1,5 +1,6 @@
 """`SortedSets` over a real Redis and over the simulated one, which must not be told apart."""
 
+import asyncio
 import random
 import tempfile
 from contextlib import closing
@@ -13,6 +14,7 @@ from rankband_cli.local.programs import find_redis
 from rankband_core.model.keys import END
 from rankband_core.peers.messages import BandQuery, BandResult, Part
 from rankband_core.shardmap.lease import IncarnationEnded
+from rankband_node.bands import set_index, set_writes
 from rankband_node.bands.sorted_sets import SortedSets
 from rankband_node.redis_link import connect
 from tests.harness.server_process import ServerProcess
@@ -40,14 +42,17 @@ def server():
 
 @pytest.fixture(params=["real", "simulated"])
 async def redis(request):
-    """Empty. It can `connect`, `flush`, `fill` and `hang_up`."""
+    """A Redis with no keys. `fill` takes its free memory away, and `empty` gives it back."""
     if request.param == "simulated":
         fake = SimulatedRedis(real_time_world())
         return SimpleNamespace(
             connect=lambda: fake.connect(client_process()),
             flush=fake.flushall,
             fill=lambda: setattr(fake, "full_until", float("inf")),
+            empty=lambda: setattr(fake, "full_until", 0),
             hang_up=fake.hang_up,
+            contents=lambda: {name: keys for name in fake.scan(0, 0, b"*")[1] if (keys := fake.zrange(name, 0, -1))},
+            unlink=fake.unlink,
         )
     path, client = request.getfixturevalue("server")
     client.config_set("maxmemory", 0)
@@ -56,6 +61,9 @@ async def redis(request):
         connect=lambda: connect(f"unix://{path}"),
         flush=client.flushall,
         fill=lambda: client.config_set("maxmemory", 1),
+        empty=lambda: client.config_set("maxmemory", 0),
+        contents=lambda: {name: client.zrange(name, 0, -1) for name in client.scan_iter()},
+        unlink=client.unlink,
         hang_up=lambda: client.client_kill_filter(_type="normal", skipme=True),
     )
 
@@ -67,9 +75,14 @@ async def link(redis):
 
 
 @pytest.fixture
-async def sets(link):
+async def sets(link, monkeypatch):
+    for name, size in {"_PACKED_KEYS_MAX": 5, "_SET_KEYS_MAX": 3, "_SET_KEYS_NEW": 3, "_SET_KEYS_MIN": 2}.items():
+        monkeypatch.setattr(set_writes, name, size)
+    monkeypatch.setattr(set_writes, "_UNLINKED_AT_ONCE", 2)
+    monkeypatch.setattr(set_index, "_PAGE_SETS_MAX", 2)
     sets = SortedSets(link, "node", "life")
     await sets.change([Part("a", b"", KEYS, [])])
+    assert await keys_of(sets, "a") == KEYS
     return sets
 
 
@@ -78,9 +91,16 @@ async def keys_of(sets, ladder):
     return band_result.scans[0]
 
 
-async def test_it_answers_as_a_sorted_list_does(sets):
+async def stored(redis, link):
+    """The keys of each set in Redis, once what is discarded has gone."""
+    for _ in KEYS:
+        await link.send([(b"ZCARD", b"none")], list)
+    return sorted(redis.contents().values())
+
+
+async def test_it_answers_as_a_sorted_list_does(redis, link, sets):
     chance, held = random.Random(1), set(KEYS)
-    for _ in range(150):
+    for _ in range(300):
         changed = chance.sample(KEYS, 8)
         present, absent = sorted(changed[: chance.randrange(7)]), sorted(changed[6:])
         start, key, end = sorted(chance.sample(CUTS, 3))
@@ -103,6 +123,81 @@ async def test_it_answers_as_a_sorted_list_does(sets):
             )
         ]
         assert sets.sizes.get("a", 0) == len(held)
+    assert [key for keys in await stored(redis, link) for key in keys] == sorted(held)
+
+
+async def test_a_read_sees_the_work_before_it_and_no_later_trim(sets):
+    def count():
+        return sets.query_bands([BandQuery("a", b"", END)])
+
+    sets.change([Part("a", b"", [], KEYS[:1])])
+    sets.change([Part("a", b"", [b"new"], []), Part("b", b"", KEYS, [])])
+    sets.change([Part("a", b"", [], [b"new"])])
+    counts = [count()]
+    sets.keep_only("a", [(b"", KEYS[10])])
+    counts.append(count())
+    sets.keep_only("a", [])
+    sets.change([Part("a", b"", KEYS[-2:], [])])
+    assert [one.count for [one] in await asyncio.gather(*counts, count())] == [19, 9, 2]
+
+
+async def test_sets_split_as_they_grow_and_merge_as_they_shrink(redis, link, sets):
+    assert list(map(len, await stored(redis, link))) == [2, 3, 3, 3, 3, 3, 3]
+    await sets.change([Part("a", b"", [], [key for key in KEYS if key not in KEYS[::7]])])
+    assert await keys_of(sets, "a") == KEYS[::7]
+    assert await stored(redis, link) == [KEYS[::7]]
+    sets.keep_only("a", [])
+    assert await stored(redis, link) == []
+
+
+async def test_a_redis_that_fills_before_a_split_or_a_merge_loses_nothing(redis, link, sets, monkeypatch):
+    send, more = link.send, [KEYS[-1] + bytes([n]) for n in range(9)]
+
+    def fill_first(commands, read):
+        if any(isinstance(command, tuple) and command[0].endswith(b"STORE") for command in commands):
+            redis.fill()
+        return send(commands, read)
+
+    monkeypatch.setattr(link, "send", fill_first)
+    assert await sets.change([Part("a", b"", more, KEYS[1:4])]) == []
+    assert await keys_of(sets, "a") == KEYS[:1] + KEYS[4:] + more
+    assert list(map(len, await stored(redis, link))) == [1, 1, 3, 3, 3, 3, 12]
+    monkeypatch.setattr(link, "send", send)
+    redis.empty()
+    await sets.change([Part("a", b"", [], more[-1:])])
+    assert await keys_of(sets, "a") == KEYS[:1] + KEYS[4:] + more[:-1]
+    assert max(map(len, await stored(redis, link))) == 3
+
+
+async def test_redis_packs_the_sets_of_real_keys_with_its_default_limits(server):
+    path, client = server
+    client.config_set("maxmemory", 0)
+    client.flushall()
+    chance = random.Random(1)
+    with closing(await connect(f"unix://{path}")) as link:
+        sets = SortedSets(link, "node", "life")
+        for count in 5_000, *[1_000] * 25:
+            await sets.change([Part("a", b"", sorted(chance.randbytes(16 + 36) for _ in range(count)), [])])
+        await keys_of(sets, "a")
+    names = client.keys()
+    assert {client.object("encoding", name) for name in names} == {b"listpack"}
+    assert sum(map(client.memory_usage, names)) / 30_000 < 70
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda sets: sets.query_bands([BandQuery("a", b"", END, [KEYS[9]])]),
+        lambda sets: sets.query_bands([BandQuery("a", b"", END, scans=[(b"", 12)])]),
+        lambda sets: sets.query_bands([BandQuery("a", b"", END, offsets=[9])]),
+        lambda sets: sets.change([Part("a", b"", [b"new"], [KEYS[9]])]),
+    ],
+)
+async def test_the_loss_of_one_set_ends_the_life_when_its_keys_are_needed(redis, link, sets, use):
+    redis.unlink(*[name for name, keys in redis.contents().items() if KEYS[9] in keys])
+    use(sets)
+    with pytest.raises(IncarnationEnded, match="should have"):
+        await link.keep()
 
 
 async def test_a_full_redis_refuses_new_keys_and_does_the_rest(redis, sets):
@@ -152,14 +247,14 @@ async def test_a_broken_connection_ends_the_life(redis, link):
         await link.keep()
 
 
-async def test_a_new_life_removes_the_keys_of_its_own_node_alone(link, sets):
+async def test_a_new_life_removes_the_keys_of_its_own_node_alone(redis, link, sets):
     neighbour = SortedSets(link, "node-2", "life")
     await neighbour.change([Part("a", b"", KEYS, [])])
     await (
         neighbour.remove_earlier_incarnations()
     )  # An incarnation sweeps again as it runs, and must spare its own keys.
     await SortedSets(link, "node", "next").remove_earlier_incarnations()
-    assert await keys_of(SortedSets(link, "node", "life"), "a") == []
+    assert {name.split(b":")[1] for name in redis.contents()} == {b"node-2"}
     assert await keys_of(neighbour, "a") == KEYS
     used, allowed = await neighbour.memory()
     assert used > allowed == 0

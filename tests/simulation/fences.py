@@ -107,9 +107,7 @@ FENCES = {
         long_stories.refill_that_its_node_never_hears_of,
         "exact_ranks",
     ),
-    "live count": Fence(
-        "rankband_node.bands.sorted_sets:SortedSets._expect", "size != expected", "False", stories.flush, "exact_ranks"
-    ),
+    "live count": Fence("rankband_node.bands.set_reads:Reading.results", "expect(", "(", stories.flush, "exact_ranks"),
     "snapshot before serving": Fence(
         _HOME + "_take", "await self.snapshots.write(", "(", stories.every_slot_moves, "rebuildable"
     ),
@@ -241,9 +239,9 @@ FENCES = {
         _BATCH + "_settle", "self._overlay.record(", "(", stories.calls_in_one_batch("a", "b"), "durable"
     ),
     "bounds of a count": Fence(
-        "rankband_node.bands.sorted_sets:SortedSets.change",
-        "del self._bounds[part.ladder]",
-        "pass",
+        "rankband_node.bands.sorted_sets:SortedSets._needs_only_size",
+        "query.start <= index.start and index.end <= query.end",
+        "True",
         stories.count_a_band_that_is_growing,
         "exact_ranks",
     ),

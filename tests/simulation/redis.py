@@ -4,13 +4,13 @@ import asyncio
 from bisect import bisect_left, bisect_right
 from collections import deque
 from fnmatch import fnmatchcase
+from itertools import chain, islice, zip_longest
 
 from hiredis import ReplyError
 
 from rankband_core.errors import Unreachable
 from rankband_core.shardmap.lease import IncarnationEnded
-from rankband_node.bands.sorted_sets import KEY_AT_OFFSET
-from rankband_node.redis_link import ForEach, WithAll
+from rankband_node.redis_link import ForEach
 from tests.simulation.world import settle
 
 TIMEOUT_S = 2.0
@@ -54,11 +54,9 @@ class SimulatedRedis:
         return sum(self._sets.pop(name, None) is not None for name in names)
 
     def zadd(self, name, *pairs):
-        if self.world.loop.time() < self.full_until:
-            return ReplyError("OOM command not allowed when used memory > 'maxmemory'.")
         size = self.zcard(name)
-        self._sets[name] = sorted({*self._sets.get(name, ()), *pairs[1::2]})
-        return self.zcard(name) - size
+        stored = self._store(name, sorted({*self._sets.get(name, ()), *pairs[1::2]}))
+        return stored if isinstance(stored, ReplyError) else stored - size
 
     def zrem(self, name, *keys):
         size = self.zcard(name)
@@ -68,6 +66,21 @@ class SimulatedRedis:
     def zremrangebylex(self, name, low, high):
         return self.zrem(name, *self._between(name, low, high))
 
+    def zremrangebyrank(self, name, start, stop):
+        return self.zrem(name, *self.zrange(name, start, stop))
+
+    def zrangestore(self, target, name, start, stop):
+        return self._store(target, self.zrange(name, start, stop))
+
+    def zunionstore(self, target, _, *names):
+        return self._store(target, sorted({key for name in names for key in self._sets.get(name, ())}))
+
+    def _store(self, name, keys):
+        if self.world.loop.time() < self.full_until:
+            return ReplyError("OOM command not allowed when used memory > 'maxmemory'.")
+        self._sets[name] = keys
+        return len(keys)
+
     def zcard(self, name):
         return len(self._sets.get(name, ()))
 
@@ -75,26 +88,25 @@ class SimulatedRedis:
         return len(self._between(name, low, high))
 
     def zrange(self, name, start, stop, *options):
-        keys = self._between(name, stop, start)[::-1] if b"REV" in options else self._between(name, start, stop)
-        return keys[: options[-1]]
-
-    def eval(self, script, _, name, start, offset):
-        assert script == KEY_AT_OFFSET
-        at = self.zlexcount(name, b"-", start) + offset
-        return self._sets[name][at] if at < self.zcard(name) else b""
+        step = -1 if b"REV" in options else 1
+        if b"BYLEX" in options:
+            return self._between(name, *(start, stop)[::step])[::step][: int(options[-1])]
+        return self._sets.get(name, [])[::step][int(start) : int(stop) + 1 or None]
 
     def _between(self, name, low, high):
         keys = self._sets.get(name, [])
         start = (bisect_right if low[:1] == b"(" else bisect_left)(keys, low[1:])
-        return keys[start : (bisect_left if high[:1] == b"(" else bisect_right)(keys, high[1:])]
+        return keys[
+            start : None if high == b"+" else (bisect_left if high[:1] == b"(" else bisect_right)(keys, high[1:])
+        ]
 
 
 def spelled_out(commands):
     for command in commands:
         if isinstance(command, ForEach):
-            yield from ((*command.words, command.prefix + key) for key in command.keys)
-        elif isinstance(command, WithAll):
-            yield *command.words, *(word for key in command.keys for word in (*command.each, key))
+            words = iter([(*command.each, command.prefix + key) for key in command.keys])
+            for name, count in zip_longest(command.names, command.counts, fillvalue=0):
+                yield command.verb, name, *chain.from_iterable(islice(words, count)), *command.last
         else:
             yield command
 

@@ -248,10 +248,11 @@ async def count_a_band_that_is_growing(stage):
     """Keys that are on their way to a band are in its set already."""
     await stage.split(stage.third)
     last = (await stage.callers.page(BOARD, len(PLAYERS))).entries[-1].player
-    await stage.callers.ranks(BOARD, [last])
-    moving = stage.run.start(stage.move(stage.third, start=stage.view.ladders[stage.ladder].bands[1].start))
-    while not moving.done():
-        await stage.callers.ranks(BOARD, [last])
+    start = stage.view.ladders[stage.ladder].bands[1].start
+    for node in [stage.third, stage.holder] * 4:  # The race is short.
+        moving = stage.run.start(stage.move(node, start=start))
+        while not moving.done():
+            await stage.callers.ranks(BOARD, [last])
 
 
 @story

@@ -92,7 +92,7 @@ class Mover:
                 freeze.silent = True
         while steps := [step for step in steps if view.ladder_revision(step.name) == step.revision]:
             try:
-                await view.swap({LADDERS + step.name: step.outcome for step in steps})
+                await view.swap_each({LADDERS + step.name: step.outcome for step in steps})
             except Unreachable:
                 await asyncio.sleep(_RETRY_S)
 

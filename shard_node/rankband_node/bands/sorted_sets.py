@@ -1,37 +1,52 @@
-"""An incarnation's keys in Redis: one sorted set for each ladder, every score 0, so that order is the keys' own.
+"""An incarnation's keys in Redis. Every score is 0, so that order is the keys' own.
 
-Commands on a set end by asking its size. Only this incarnation writes it, so any size but the one expected means that
-Redis lost or gained keys behind its back, and that ends the incarnation.
+A ladder is many small sorted sets, which Redis packs into under half the memory of a large one. The node holds an index
+of them, and commands are made from it. So while a write is unanswered, and the index may be wrong, other work waits.
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
-from hiredis import ReplyError
+from msgspec import Struct
 
 from rankband_core.errors import Misconfigured
-from rankband_core.model.keys import END
 from rankband_core.peers.messages import BandQuery, BandResult, Part
-from rankband_core.shardmap.lease import IncarnationEnded
-from rankband_node.redis_link import Command, ForEach, Link, WithAll
+from rankband_node.bands.set_reads import Reading
+from rankband_node.bands.set_writes import Exchange, SetWriter
+from rankband_node.redis_link import Link, checked, facts_of
 
-# In Redis 7.0 a LIMIT offset walks every key that it skips, and an index does not. The flag lets it run when full.
-KEY_AT_OFFSET = b"""#!lua flags=no-writes
-local at = redis.call('ZLEXCOUNT', KEYS[1], '-', ARGV[1]) + ARGV[2]
-return redis.call('ZRANGE', KEYS[1], at, at)[1] or ''"""
+T = TypeVar("T")
+
+
+class _Change(Struct):
+    parts: Sequence[Part]
+    unfit: asyncio.Future[list[Part]]
+
+
+class _Read(Struct):
+    queries: Sequence[BandQuery]
+    results: asyncio.Future[list[BandResult]]
+
+
+class _Trim(Struct):
+    ladder: str
+    ranges: Sequence[tuple[bytes, bytes]]
 
 
 class SortedSets:
+    """Work is done in the order of asking, even if nobody waits for it, except that a change may pass a read."""
+
     def __init__(self, link: Link, node: str, incarnation: str) -> None:
-        self.sizes: dict[str, int] = {}  # as of the replies read so far
-        self._bounds: dict[str, tuple[bytes, bytes]] = {}  # likewise: a range that is known to hold all of a set
-        self._trims = 0  # sent and not yet answered
         self._link = link
         self._node_prefix = f"rankband:{node}:"
         self._prefix = f"{self._node_prefix}{incarnation}:"
-        self._written: set[str] = set()  # as of the commands sent so far
+        self._writer = SetWriter(link, self._prefix.encode())
+        self.sizes = self._writer.sizes  # by ladder, as of the replies read so far
+        self._waiting: deque[_Change | _Read | _Trim] = deque()
+        self._working: Exchange[None] | None = None
+        self._trims = 0  # asked for and not yet done
 
     async def memory(self) -> tuple[int, int]:
         """Bytes used, and allowed (0: no limit)."""
@@ -45,128 +60,101 @@ class SortedSets:
             raise Misconfigured("this node's Redis may evict keys: set its maxmemory-policy to noeviction")
 
     async def _memory_facts(self) -> dict[str, str]:
-        [text] = await self._link.send([(b"INFO", b"memory")], _checked)
-        return dict(line.split(":", 1) for line in text.decode().splitlines() if ":" in line)
+        [text] = await self._link.send([(b"INFO", b"memory")], checked)
+        return facts_of(text)
 
     async def remove_earlier_incarnations(self) -> None:
         cursor, pattern = b"0", f"{self._node_prefix}*".encode()
         while True:
-            [(cursor, names)] = await self._link.send([(b"SCAN", cursor, b"MATCH", pattern, b"COUNT", 1000)], _checked)
+            [(cursor, names)] = await self._link.send([(b"SCAN", cursor, b"MATCH", pattern, b"COUNT", 1000)], checked)
             if names := [name for name in names if not name.startswith(self._prefix.encode())]:
-                await self._link.send([(b"UNLINK", *names)], _checked)
+                await self._link.send([(b"UNLINK", *names)], checked)
             if cursor == b"0":
                 return
 
     def change(self, parts: Sequence[Part]) -> asyncio.Future[list[Part]]:
         """Gives the parts that Redis had no memory for. Their removals are made all the same."""
-        commands: list[Command] = []
-        for part in parts:
-            name = self._name(part.ladder)
-            if part.absent:
-                commands.append(WithAll((b"ZREM", name), (), part.absent))
-            if part.present:
-                commands.append(WithAll((b"ZADD", name), (b"0",), part.present))
-                self._written.add(part.ladder)
-            commands.append((b"ZCARD", name))
-
-        def read(replies: list[Any]) -> list[Part]:
-            unfit, reply = [], iter(replies)
-            for part in parts:
-                removed, added = next(reply) if part.absent else 0, next(reply) if part.present else 0
-                if isinstance(added, ReplyError) and str(added).startswith("OOM"):
-                    unfit.append(part)
-                    added = 0
-                removed, added, size = _checked([removed, added, next(reply)])
-                self._expect(part.ladder, added - removed, size)
-                start, end = self._bounds.get(part.ladder, (b"", END))
-                if added and not (start <= part.present[0] and part.present[-1] < end):
-                    del self._bounds[part.ladder]
-            return unfit
-
-        return self._link.send(commands, read)
+        self._queue(change := _Change(parts, asyncio.Future()))
+        return change.unfit
 
     def keep_only(self, ladder: str, ranges: Sequence[tuple[bytes, bytes]]) -> None:
         """Removes every key outside these ranges, which are in order."""
-        if ladder not in self._written:
-            return
-        name = self._name(ladder)
         self._trims += 1
-        if not ranges:
-            self._written.remove(ladder)
-            self._link.send([(b"UNLINK", name)], partial(self._forget, ladder))
-            return
-        edges = [b"", *(edge for span in ranges for edge in span), END]
-        gaps = [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
-        commands: list[Command] = [(b"ZREMRANGEBYLEX", name, b"[" + start, b"(" + end) for start, end in gaps]
-        self._link.send([*commands, (b"ZCARD", name)], partial(self._shrink, ladder))
-
-    def _shrink(self, ladder: str, replies: list[Any]) -> None:
-        self._expect(ladder, -sum(_checked(replies)[:-1]), replies[-1])
-        self._trims -= 1
+        self._queue(_Trim(ladder, ranges))
 
     def query_bands(self, band_queries: Sequence[BandQuery]) -> asyncio.Future[list[BandResult]]:
+        read = _Read(band_queries, asyncio.Future())
         if all(map(self._needs_only_size, band_queries)):
-            counted: asyncio.Future[list[BandResult]] = asyncio.Future()
-            counted.set_result(
-                [BandResult(self.sizes.get(band_query.ladder, 0), [], [], []) for band_query in band_queries]
-            )
-            return counted
-        commands: list[Command] = []
-        for band_query in band_queries:
-            name, start, end = self._name(band_query.ladder), b"[" + band_query.start, b"(" + band_query.end
-            if band_query.places:
-                # A script that loops over them costs Redis a quarter more, and ZRANK is no quicker.
-                commands.append(ForEach((b"ZLEXCOUNT", name, start), b"(", band_query.places))
-            for key, count in band_query.scans:
-                if count >= 0:
-                    commands.append((b"ZRANGE", name, b"[" + key, end, b"BYLEX", b"LIMIT", b"0", count))
-                else:
-                    commands.append((b"ZRANGE", name, b"(" + key, start, b"BYLEX", b"REV", b"LIMIT", b"0", -count))
-            commands += [
-                (b"EVAL", KEY_AT_OFFSET, b"1", name, b"(" + band_query.start, offset) for offset in band_query.offsets
-            ]
-            commands += [(b"ZLEXCOUNT", name, start, end), (b"ZCARD", name)]
-        return self._link.send(commands, lambda replies: list(self._band_results(band_queries, _checked(replies))))
+            read.results.set_result([BandResult(self.sizes.get(one.ladder, 0), [], [], []) for one in band_queries])
+        else:
+            self._queue(read)
+        return read.results
 
-    def _needs_only_size(self, band_query: BandQuery) -> bool:
+    def _needs_only_size(self, query: BandQuery) -> bool:
         """Most bands of a read are only counted. What Redis has not yet answered is a write in flight."""
-        asks_more = band_query.checked or band_query.places or band_query.scans or band_query.offsets
-        return not (asks_more or self._trims) and self._bounds.get(band_query.ladder) == (
-            band_query.start,
-            band_query.end,
-        )
+        if query.checked or query.places or query.scans or query.offsets or self._trims:
+            return False
+        index = self._writer.indexes.get(query.ladder)
+        return not index or (query.start <= index.start and index.end <= query.end)
 
-    def _band_results(self, band_queries: Sequence[BandQuery], replies: list[Any]) -> Iterator[BandResult]:
-        at = 0
-        for band_query in band_queries:
-            scans_at = at + len(band_query.places)
-            offsets_at = scans_at + len(band_query.scans)
-            count_at = offsets_at + len(band_query.offsets)
-            self._expect(band_query.ladder, 0, replies[count_at + 1])
-            if 0 < replies[count_at] == replies[count_at + 1]:
-                self._bounds[band_query.ladder] = band_query.start, band_query.end
-            offsets = [key if key < band_query.end else b"" for key in replies[offsets_at:count_at]]
-            yield BandResult(replies[count_at], replies[at:scans_at], replies[scans_at:offsets_at], offsets)
-            at = count_at + 2
+    def _queue(self, job: _Change | _Read | _Trim) -> None:
+        self._waiting.append(job)
+        if not self._working:
+            self._working = self._work()
+            try:
+                self._resume(None)
+            except Exception:
+                self._link.close()  # No later work could run.
+                raise
 
-    def _forget(self, ladder: str, replies: list[Any]) -> None:
-        _checked(replies)
-        self.sizes.pop(ladder, None)
-        self._bounds.pop(ladder, None)
-        self._trims -= 1
+    def _resume(self, replies: Any) -> None:
+        """Runs `_work` until it needs Redis. As a task, it would lose a turn of the loop at each reply."""
+        assert self._working
+        try:
+            while not (commands := self._working.send(replies)):
+                replies = []
+        except StopIteration:
+            self._working = None
+        else:
+            self._link.send(commands, self._resume)
 
-    def _name(self, ladder: str) -> bytes:
-        return (self._prefix + ladder).encode()
+    def _work(self) -> Exchange[None]:
+        while self._waiting:
+            job = self._waiting.popleft()
+            if isinstance(job, _Read):
+                yield from self._read(job)
+            elif isinstance(job, _Trim):
+                yield from self._writer.trim(job.ladder, job.ranges)
+                self._trims -= 1
+            else:
+                changes = [job, *self._take_changes()] if self._waiting else [job]
+                unfit = yield from self._writer.change([change.parts for change in changes])
+                for change, parts in zip(changes, unfit, strict=True):
+                    _settle(change.unfit, parts)
+            while self._writer.due:
+                yield from self._writer.resize()
 
-    def _expect(self, ladder: str, growth: int, size: int) -> None:
-        expected = self.sizes.get(ladder, 0) + growth
-        if size != expected:
-            raise IncarnationEnded(f"its Redis holds {size} keys of a ladder that should have {expected}")
-        if growth:
-            self.sizes[ladder] = size
+    def _take_changes(self) -> list[_Change]:
+        """Takes those before the next trim, so that many homes' deliveries share a round trip."""
+        jobs = []
+        while self._waiting and not isinstance(self._waiting[0], _Trim):
+            jobs.append(self._waiting.popleft())
+        self._waiting.extendleft([job for job in reversed(jobs) if isinstance(job, _Read)])
+        return [job for job in jobs if isinstance(job, _Change)]
+
+    def _read(self, read: _Read) -> Exchange[None]:
+        """Holds up later work only to find where the ranges start, which offsets need."""
+        indexes, starts = self._writer.indexes, []
+        if any(query.offsets for query in read.queries):
+            above = Reading(indexes, [BandQuery(one.ladder, b"", one.start, checked=False) for one in read.queries], [])
+            starts = [result.count for result in above.results((yield above.commands))]
+        reading = Reading(indexes, read.queries, starts)
+        if reading.commands:
+            self._link.send(reading.commands, lambda replies: _settle(read.results, reading.results(replies)))
+        else:
+            _settle(read.results, reading.results([]))
 
 
-def _checked(replies: list[Any]) -> list[Any]:
-    if ReplyError in map(type, replies):
-        raise IncarnationEnded(f"its Redis failed: {next(reply for reply in replies if isinstance(reply, ReplyError))}")
-    return replies
+def _settle(future: asyncio.Future[T], result: T) -> None:
+    if not future.cancelled():
+        future.set_result(result)

@@ -162,7 +162,7 @@ class TestOnItsOwnService:
             async with band.monitor() as monitor:
                 while len(scans) < 2 or min(scans.values()) < 8:
                     command = (await monitor.next_command())["command"]
-                    scans.update(re.findall(r"(?is)^zrange.*?([0-9a-f]{12})//", command))
+                    scans.update(re.findall(r"(?i)^zrange (\S+)", command))
             assert max(scans.values()) <= 16
             await client.submit("crowded", "p4", 100)
             assert {players(page)[0] for page in await asyncio.gather(*map(anext, watches[1:]))} == {"p4"}

@@ -1,0 +1,190 @@
+"""The index of a ladder's sorted sets: each set's name, its size, and the first key that belongs in it.
+
+It has two levels, so that a split moves one page's items, and a rank adds up one page's sizes.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from rankband_core.model.keys import END
+
+_PAGE_SETS_MAX = 128
+
+
+class Page(Struct, gc=False):
+    firsts: list[bytes]
+    names: list[bytes]
+    sizes: list[int]
+
+
+class SmallSet(Struct, gc=False):
+    first: bytes
+    name: bytes
+    size: int
+
+
+# A page's number, and a set's place in that page. It holds until a set is added or removed.
+Spot = tuple[int, int]
+
+
+class Runs(Struct, gc=False):
+    """Keys, and how many of them in turn belong in each of some sets."""
+
+    keys: list[bytes] = []
+    counts: list[int] = []
+    names: list[bytes] = []
+    # The two parts of each set's spot.
+    numbers: list[int] = []
+    places: list[int] = []
+
+
+class SetIndex:
+    """It has at least one set, and every key belongs in exactly one. A set may be empty."""
+
+    __slots__ = "_before", "_firsts", "_totals", "end", "pages", "size", "start"
+
+    def __init__(self, name: bytes) -> None:
+        self.pages = [Page([b""], [name], [0])]
+        self.size = 0
+        self.start, self.end = END, b""  # a range that holds every key
+        self._firsts = [b""]  # of the pages
+        self._totals = [0]  # each page's keys
+        self._before: list[int] | None = None  # the keys before each page, once a read has needed them
+
+    def __getitem__(self, spot: Spot) -> SmallSet:
+        page, at = self.pages[spot[0]], spot[1]
+        return SmallSet(page.firsts[at], page.names[at], page.sizes[at])
+
+    def spot(self, key: bytes) -> Spot:
+        number = bisect_right(self._firsts, key) - 1
+        return number, bisect_right(self.pages[number].firsts, key) - 1
+
+    def spot_at(self, position: int) -> tuple[Spot, int]:
+        """Returns the set of the key that has this many before it, and how many of those are in that set."""
+        number = bisect_right(before := self._keys_before(), position) - 1
+        within = list(accumulate(self.pages[number].sizes, initial=before[number]))
+        at = bisect_right(within, position) - 1
+        return (number, at), position - within[at]
+
+    def beside(self, spot: Spot, step: int) -> Spot | None:
+        """Returns the next set (a step of 1) or the one before (-1), if there is one."""
+        number, at = spot[0], spot[1] + step
+        if 0 <= at < len(self.pages[number].names):
+            return number, at
+        if 0 <= (number := number + step) < len(self.pages):
+            return number, 0 if step > 0 else len(self.pages[number].names) - 1
+        return None
+
+    def route(self, keys: list[bytes], runs: Runs) -> None:
+        """Adds sorted keys to the runs, last first: Redis looks for a new key's place from the start of a set."""
+        counts, names, numbers, places = runs.counts, runs.names, runs.numbers, runs.places
+        runs.keys += (keys := keys[::-1])
+        first = page_first = keys[0] + b"\0"
+        for key in keys:
+            if key >= first:
+                counts[-1] += 1
+                continue
+            if key < page_first:
+                page = self.pages[number := bisect_right(self._firsts, key) - 1]
+                firsts, page_first = page.firsts, page.firsts[0]
+            first = firsts[at := bisect_right(firsts, key) - 1]
+            counts.append(1)
+            names.append(page.names[at])
+            numbers.append(number)
+            places.append(at)
+
+    def locate(self, keys: list[bytes], names: list[bytes], sizes: dict[bytes, int]) -> list[int]:
+        """Returns how many keys are in the sets before each key's. Adds that set to `names` and to `sizes`."""
+        before, counts, last, page_end = self._keys_before(), [], b"", b""
+        for key in keys:
+            if not last <= key < page_end:  # Sorted keys carry on from the last one.
+                after = bisect_right(self._firsts, key)
+                page, count, summed = self.pages[after - 1], before[after - 1], 0
+                page_end = self._firsts[after] if after < len(self._firsts) else END
+            at = bisect_right(page.firsts, key, summed) - 1
+            count, summed, last = sum(page.sizes[summed:at], count), at, key
+            names.append(name := page.names[at])
+            sizes[name] = page.sizes[at]
+            counts.append(count)
+        return counts
+
+    def reach(self, key: bytes, count: int, names: list[bytes], sizes: dict[bytes, int]) -> int:
+        """Adds the sets that may have the next keys from this one on, or before it if the count is negative.
+
+        Returns how many those are. The key may be at the edge of its own set, so that one is seldom enough.
+        """
+        page = self.pages[number := bisect_right(self._firsts, key) - 1]
+        names.append(name := page.names[at := bisect_right(page.firsts, key) - 1])
+        sizes[name], step, added = page.sizes[at], -1 if count < 0 else 1, 1
+        wanted = count - sizes[name] if count > 0 and key <= self.start else count * step
+        while wanted > 0:
+            if not 0 <= (at := at + step) < len(page.names):
+                if not 0 <= (number := number + step) < len(self.pages):
+                    break
+                page = self.pages[number]
+                at = 0 if step > 0 else len(page.names) - 1
+            names.append(name := page.names[at])
+            size = sizes[name] = page.sizes[at]
+            wanted, added = wanted - size, added + 1
+        return added
+
+    def grow(self, growths: Iterable[tuple[int, int, int]], least: int, most: int) -> list[bytes]:
+        """Takes spots, each with the keys that it gained. Returns the first keys of sets to split or to merge."""
+        pages, totals, gained, misfits = self.pages, self._totals, 0, []
+        for number, at, keys in growths:
+            sizes = pages[number].sizes
+            size = sizes[at] = sizes[at] + keys
+            totals[number] += keys
+            gained += keys
+            if not least <= size <= most:
+                misfits.append(pages[number].firsts[at])
+        self.size += gained
+        self._before = None
+        return misfits if len(pages) > 1 or len(pages[0].names) > 1 or self.size > most else []
+
+    def split(self, spot: Spot, sets: Sequence[SmallSet]) -> None:
+        """Puts sets in place of one. Together they have its keys, and they begin where it did."""
+        number, at = spot
+        page = self.pages[number]
+        page.firsts[at : at + 1], page.names[at : at + 1], page.sizes[at : at + 1] = zip(
+            *map(astuple, sets), strict=True
+        )
+        if len(page.names) > _PAGE_SETS_MAX:
+            self._put(number, number, [_part(page, *span) for span in even_spans(len(page.names), _PAGE_SETS_MAX)])
+
+    def remove_after(self, kept: Spot, last: Spot) -> list[Page]:
+        """Removes the sets after `kept`, up to and with `last`, and returns them. `kept` takes over their range."""
+        (low, start), (high, stop) = kept, last
+        removed = self.pages[low : high + 1]
+        head, tail = _part(removed[0], 0, start + 1), _part(removed[-1], stop + 1, None)
+        removed[-1] = _part(removed[-1], 0, stop + 1)
+        removed[0] = _part(removed[0], start + 1, None)
+        rest = Page(head.firsts + tail.firsts, head.names + tail.names, head.sizes + tail.sizes)
+        self._put(low, high, [_part(rest, *span) for span in even_spans(len(rest.names), _PAGE_SETS_MAX)])
+        return removed
+
+    def _put(self, low: int, high: int, pages: list[Page]) -> None:
+        totals = [sum(page.sizes) for page in pages]
+        self.size += sum(totals) - sum(self._totals[low : high + 1])
+        self.pages[low : high + 1], self._totals[low : high + 1] = pages, totals
+        self._firsts[low : high + 1] = [page.firsts[0] for page in pages]
+        self._before = None
+
+    def _keys_before(self) -> list[int]:
+        if self._before is None:
+            self._before = list(accumulate(self._totals, initial=0))
+        return self._before
+
+
+def even_spans(count: int, most: int) -> list[tuple[int, int]]:
+    """Cuts a count into the fewest parts of at most so many, of about one size."""
+    parts = -(-count // most)
+    return [(count * n // parts, count * (n + 1) // parts) for n in range(parts)]
+
+
+def _part(page: Page, start: int, stop: int | None) -> Page:
+    return Page(page.firsts[start:stop], page.names[start:stop], page.sizes[start:stop])

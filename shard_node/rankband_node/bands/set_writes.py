@@ -1,0 +1,230 @@
+"""Changes the small sets, and keeps their indexes true: adds and removes keys, trims ranges, splits and merges sets.
+
+Each of these is a generator that yields commands and is sent their replies. Only one may run at a time.
+"""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Generator, Sequence
+from itertools import accumulate, compress, count, islice, starmap
+from operator import ne, neg
+from typing import Any, TypeVar
+
+from hiredis import ReplyError
+from msgspec import Struct
+
+from rankband_core.model.keys import END
+from rankband_core.peers.messages import Part
+from rankband_node.bands.set_index import Page, Runs, SetIndex, SmallSet, even_spans
+from rankband_node.bands.set_reads import expect
+from rankband_node.redis_link import Command, ForEach, Link, checked
+
+T = TypeVar("T")
+Exchange = Generator[list[Command], list[Any], T]
+
+# By default Redis packs a set of up to 128 keys of up to 64 bytes. A set that has once been larger stays a skip list.
+_PACKED_KEYS_MAX = 128
+# This leaves room for a batch's keys before the split. Smaller sets are hardly quicker, and each costs 300 bytes.
+_SET_KEYS_MAX = 88
+_SET_KEYS_NEW = 64  # at most, after a split or a merge
+_SET_KEYS_MIN = 20
+_UNLINKED_AT_ONCE = 500
+
+
+class _Step(Struct, gc=False):
+    """The removals or the additions of one delivery."""
+
+    adds: bool
+    runs: Runs
+    parts: list[tuple[Part, SetIndex, int]]  # each with how many of the runs are its own
+    unfit: list[Part]  # of the delivery
+
+
+class SetWriter:
+    def __init__(self, link: Link, prefix: bytes) -> None:
+        self.indexes: dict[str, SetIndex] = {}
+        self.sizes: dict[str, int] = {}  # of the ladders
+        # Sets that `resize` must look at, each by a key in its range. True if its size must be checked in any case.
+        self.due: dict[tuple[SetIndex, bytes], bool] = {}
+        self._link = link
+        self._names = (b"%b%010x" % (prefix, number) for number in count())
+        self._discarded: deque[Page] = deque()
+        self._unlinking = False
+
+    def change(self, deliveries: Sequence[Sequence[Part]]) -> Exchange[list[list[Part]]]:
+        """Returns, for each delivery, the parts that Redis had no memory for."""
+        unfit: list[list[Part]] = []
+        steps: list[_Step] = []
+        commands: list[Command] = []
+        for parts in deliveries:
+            unfit.append([])
+            for adds, verb, each in (False, b"ZREM", ()), (True, b"ZADD", (b"0",)):
+                runs = Runs()
+                if routed := self._route(parts, adds, runs):
+                    steps.append(_Step(adds, runs, routed, unfit[-1]))
+                    commands.append(ForEach(verb, runs.names, runs.counts, runs.keys, each))
+        if steps:
+            # One size is enough to show a flush. Asking for all would cost Redis a fifth more.
+            runs, index, at = steps[-1].runs, steps[-1].parts[-1][1], 0
+            replies = yield [*commands, (b"ZCARD", runs.names[-1])]
+            for step in steps:
+                self._count(step, replies[at : (at := at + len(step.runs.names))])
+            expect(checked(replies[at:]), [index.pages[runs.numbers[-1]].sizes[runs.places[-1]]])
+        return unfit
+
+    def _route(self, parts: Sequence[Part], adds: bool, runs: Runs) -> list[tuple[Part, SetIndex, int]]:
+        routed = []
+        for part in parts:
+            if keys := part.present if adds else part.absent:
+                if not (index := self.indexes.get(part.ladder)):
+                    index = self.indexes[part.ladder] = SetIndex(next(self._names))
+                already = len(runs.names)
+                index.route(keys, runs)
+                routed.append((part, index, len(runs.names) - already))
+                if adds and (keys[0] < index.start or keys[-1] >= index.end):
+                    index.start, index.end = min(index.start, keys[0]), max(index.end, keys[-1] + b"\0")
+        return routed
+
+    def _count(self, step: _Step, replies: list[Any]) -> None:
+        runs = step.runs
+        if replies != runs.counts:
+            self._doubt(step, replies)
+        growths = zip(runs.numbers, runs.places, replies if step.adds else map(neg, replies), strict=True)
+        for part, index, own in step.parts:
+            for first in index.grow(islice(growths, own), _SET_KEYS_MIN, _SET_KEYS_MAX):
+                self.due.setdefault((index, first), False)
+            self.sizes[part.ladder] = index.size
+
+    def _doubt(self, step: _Step, replies: list[Any]) -> None:
+        """Has the sets checked whose commands did less than was asked. Puts 0 in place of a refusal for memory.
+
+        A key that was not there to remove has usually been delivered twice, but its set may have been lost.
+        """
+        runs, ends = step.runs, list(accumulate([own for _, _, own in step.parts]))
+        for n in compress(count(), map(ne, replies, runs.counts)):
+            part, index, _ = step.parts[bisect_right(ends, n)]
+            self.due[index, index[runs.numbers[n], runs.places[n]].first] = True
+            if step.adds and _is_full(replies[n]):
+                replies[n] = 0
+                step.unfit += [] if step.unfit and step.unfit[-1] is part else [part]
+        checked(replies)
+
+    def trim(self, ladder: str, ranges: Sequence[tuple[bytes, bytes]]) -> Exchange[None]:
+        """Removes every key outside these ranges, which are in order."""
+        if not (index := self.indexes.get(ladder)):
+            return
+        if not ranges:
+            self.sizes.pop(ladder, None)
+            self._discard(self.indexes.pop(ladder).pages)
+            return
+        edges = [b"", *(edge for span in ranges for edge in span), END]
+        for start, end in zip(edges[::2], edges[1::2], strict=True):
+            if max(start, index.start) < min(end, index.end):
+                yield from self._clear(index, start, end)
+        index.start, index.end = max(index.start, edges[1]), min(index.end, edges[-2])
+        self.sizes[ladder] = index.size
+
+    def _clear(self, index: SetIndex, start: bytes, end: bytes) -> Exchange[None]:
+        """Only the sets at the two edges are cut. Those between them are discarded whole."""
+        first, last = index.spot(start), index.spot(end)
+        if first != last and (before_last := index.beside(last, -1)):
+            self._discard(index.remove_after(first, before_last))
+        for spot in dict.fromkeys([index.spot(start), index.spot(end)]):
+            one = index[spot]
+            removed, size = checked(
+                (yield [(b"ZREMRANGEBYLEX", one.name, b"[" + start, b"(" + end), (b"ZCARD", one.name)])
+            )
+            expect([size], [one.size - removed])
+            index.grow([(*spot, -removed)], 0, 0)
+            self.due[index, one.first] = False
+
+    def resize(self) -> Exchange[None]:
+        """Checks, splits or merges the sets that are due. Merging may make more of them due."""
+        due, self.due = self.due, {}
+        taken: set[bytes] = set()  # the names of the sets that are being split or merged
+        sizes: dict[bytes, int] = {}
+        exchanges = []
+        for (index, key), doubtful in due.items():
+            one = index[index.spot(key)]
+            if doubtful:
+                sizes[one.name] = one.size
+            if one.size > _SET_KEYS_MAX:
+                exchanges.append(self._split(index, one))
+            elif one.size < _SET_KEYS_MIN and one.name not in taken and (pair := _pair(index, one, taken)):
+                taken.update(half.name for half in pair)
+                exchanges.append(self._merge(index, *pair))
+        each = list(map(next, exchanges))
+        commands: list[Command] = [ForEach(b"ZCARD", list(sizes))] if sizes else []
+        replies = iter((yield commands + [command for own in each for command in own]))
+        expect(checked(list(islice(replies, len(sizes)))), list(sizes.values()))
+        # Later commands are sent after these, so nothing need wait for them.
+        pairs = zip(exchanges, each, strict=True)
+        if last := [command for exchange, own in pairs for command in exchange.send(list(islice(replies, len(own))))]:
+            self._link.send(last, checked)
+
+    def _split(self, index: SetIndex, one: SmallSet) -> Exchange[None]:
+        """Yields commands that copy the keys, and then those that remove what is left over. A full Redis loses none."""
+        spans = even_spans(one.size, _SET_KEYS_NEW)
+        kept = one.size <= _PACKED_KEYS_MAX  # If so, the first part stays where it is.
+        copies = {next(self._names): span for span in spans[kept:]}
+        replies = yield [
+            (b"ZCARD", one.name),
+            *[(b"ZRANGE", one.name, start - 1, start) for start, _ in spans[1:]],
+            *[(b"ZRANGESTORE", name, one.name, start, stop - 1) for name, (start, stop) in copies.items()],
+        ]
+        size, *neighbours = checked(replies[: len(spans)])
+        expect([size], [one.size])
+        if any(map(_is_full, copied := replies[len(spans) :])):
+            yield [(b"UNLINK", *copies)]
+            return
+        sizes = [stop - start for start, stop in spans]
+        expect(checked(copied), sizes[kept:])
+        firsts = [one.first, *starmap(_between, neighbours)]
+        index.split(index.spot(one.first), list(map(SmallSet, firsts, [one.name] * kept + [*copies], sizes)))
+        yield [(b"ZREMRANGEBYRANK", one.name, sizes[0], -1) if kept else (b"UNLINK", one.name)]
+
+    def _merge(self, index: SetIndex, left: SmallSet, right: SmallSet) -> Exchange[None]:
+        """Yields twice, as `_split` does."""
+        [size] = yield [(b"ZUNIONSTORE", left.name, b"2", left.name, right.name)]
+        if _is_full(size):
+            yield []
+            return
+        index.remove_after(index.spot(left.first), index.spot(right.first))
+        expect(checked([size]), [left.size + right.size])
+        index.grow([(*index.spot(left.first), right.size)], 0, 0)
+        self.due[index, left.first] = False
+        yield [(b"UNLINK", right.name)]
+
+    def _discard(self, pages: list[Page]) -> None:
+        self._discarded += pages
+        if not self._unlinking:
+            self._unlink([])
+
+    def _unlink(self, replies: list[Any]) -> None:
+        """Removes a few discarded sets for each round trip, so that other commands get their turn."""
+        checked(replies)
+        names: list[bytes] = []
+        while self._discarded and len(names) < _UNLINKED_AT_ONCE:
+            names += self._discarded.popleft().names
+        self._unlinking = bool(names)
+        if names:
+            self._link.send([(b"UNLINK", *names)], self._unlink)
+
+
+def _pair(index: SetIndex, one: SmallSet, taken: set[bytes]) -> list[SmallSet]:
+    """Returns a small set and a neighbour with room for its keys, in order, or nothing."""
+    for step in -1, 1:
+        if spot := index.beside(index.spot(one.first), step):
+            other = index[spot]
+            if other.name not in taken and one.size + other.size <= _SET_KEYS_NEW:
+                return [one, other][::step]
+    return []
+
+
+def _between(before: bytes, after: bytes) -> bytes:
+    """Returns the shortest key that parts two neighbours. It is quick to compare, and seldom reaches a player's id."""
+    return after[: next(compress(count(1), map(ne, before, after)), len(before) + 1)]
+
+
+def _is_full(reply: Any) -> bool:
+    return isinstance(reply, ReplyError) and str(reply).startswith("OOM")
