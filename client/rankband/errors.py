@@ -1,9 +1,14 @@
 """What a failed call raises, and how a gRPC failure becomes one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 import grpc
+from google.protobuf.any_pb2 import Any as Packed
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 from grpc import StatusCode
 
 from rankband.v1.leaderboard_pb2 import Submission
@@ -102,13 +107,17 @@ def from_rpc(error: grpc.RpcError, address: str) -> RankbandError:
 
 
 def _reason(call: grpc.Call) -> str:
-    # Imported late, as only failures need them and every command pays for start-up.
-    from google.rpc.error_details_pb2 import ErrorInfo
-    from grpc_status import rpc_status
+    """Reads google.rpc.Status and its ErrorInfo by field number, which spares the client two packages."""
+    data = next((value for name, value in call.trailing_metadata() or () if name == "grpc-status-details-bin"), b"")
+    with suppress(DecodeError, UnicodeDecodeError):
+        # A proxy may have changed the status but not its details.
+        if _field(data, 1) == [call.code().value[0]]:
+            for detail in map(Packed.FromString, _field(data, 3)):
+                if detail.TypeName() == "google.rpc.ErrorInfo":
+                    return b"".join(_field(detail.value, 1)).decode()
+    return ""
 
-    try:
-        status = rpc_status.from_call(call)
-    except ValueError:  # A proxy changed the status but not its details.
-        return ""
-    info = ErrorInfo()
-    return str(info.reason) if status and any(detail.Unpack(info) for detail in status.details) else ""
+
+def _field(data: Any, number: int) -> list[Any]:
+    fields: Any = UnknownFieldSet(Empty.FromString(data))
+    return [field.data for field in fields if field.field_number == number]

@@ -142,6 +142,8 @@ spec:
     - {{ int $redis.maxmemoryMi }}mb
     - --maxmemory-policy
     - noeviction
+    - --zset-max-listpack-value
+    - "256"
   startupProbe:
     exec: {command: [redis-cli, -s, /run/redis/redis.sock, ping]}
     periodSeconds: 1

@@ -6,19 +6,28 @@ Bubblewrap's root has the system's programs, Python, the installation and the po
 import re
 import shutil
 import sys
+from functools import partial
 
 import psutil
 
 from tests.deploy.chart import ROOT, succeed
 from tests.deploy.pods import Container
 
+_copy_folder = partial(shutil.copytree, ignore=shutil.ignore_patterns("__pycache__"))
 
-def install(folder):
-    """As the Dockerfile does, from the files that .dockerignore lets through. Returns the environment's folder."""
-    source, environment = folder / "source", folder / "rankband"
+
+def copy_source(folder):
+    """The files that .dockerignore lets through. Returns their new folder."""
+    source = folder / "source"
     source.mkdir()
     for name in re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.M):
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
+        (_copy_folder if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
+    return source
+
+
+def install(folder):
+    """As the Dockerfile does. Returns the environment's folder."""
+    source, environment = copy_source(folder), folder / "rankband"
     succeed(sys.executable, "-m", "venv", environment)
     succeed(environment / "bin/pip", "install", "--no-compile", "--constraint", source / "requirements.txt", source)
     return environment
