@@ -44,6 +44,7 @@ class Settings(Rules, total=False):
     exclusive: Iterable[str] | None
     public: bool | None
     cache: timedelta | None
+    live_top: int | Literal["off"] | None
 
 
 class BoardCalls(Caller):
@@ -148,6 +149,7 @@ def _changes(
     exclusive: Iterable[str] | None = None,
     public: bool | None = None,
     cache: timedelta | None = None,
+    live_top: int | Literal["off"] | None = None,
     **rules: Unpack[Rules],
 ) -> dict[str, Any]:
     if unknown := rules.keys() - Rules.__optional_keys__:
@@ -167,6 +169,7 @@ def _changes(
         "segments_max": segments_max,
         "public": public,
         "cache_s": None if cache is None else cache // timedelta(seconds=1),
+        "live_top": 0 if live_top == "off" else live_top,
         "exclusive_dimensions": None if exclusive is None else list(listed(exclusive)),
     }
     # A rule that is off is named, and left unset.

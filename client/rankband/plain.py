@@ -33,6 +33,7 @@ def board_fields(board: Board) -> Fields:
         "public": board.public,
         "cache_s": board.cache_s,
         "description": board.description,
+        **({"live_top": board.live_top} if board.live_top else {}),
     }
 
 
@@ -110,6 +111,7 @@ def page_fields(page: Page, board: Board) -> Fields:
         "next": page.next_page_token or None,
         "previous": page.previous_page_token or None,
         "exact": page.exact,
+        **({"age_s": round(page.age_s, 3)} if page.HasField("age_s") else {}),
         **ladder_fields(page.ladder),
         **_period_end(page, board),
     }

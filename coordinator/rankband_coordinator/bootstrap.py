@@ -70,7 +70,9 @@ async def _fill(context: Context, cluster: Cluster) -> None:
     wanted |= {INGESTS + name: ingest for name, ingest in (await topics.stored(context.store)).items()}
     # No incarnation is named, so failover gives each band a node and has it filled.
     wanted |= {
-        LADDERS + name: Ladder(tuple(replace(band, incarnation="") for band in ladder.bands), pins=ladder.pins)
+        LADDERS + name: Ladder(
+            tuple(replace(band, incarnation="") for band in ladder.bands), pins=ladder.pins, tail=ladder.tail
+        )
         for name, ladder in ladders.items()
         if period_of(name) not in periods
     }

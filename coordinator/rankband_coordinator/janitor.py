@@ -67,7 +67,7 @@ class Janitor:
         changed = {
             name: ladder
             for name, ladder in view.ladders.items()
-            if len(ladder.bands) > 1 and view.ladder_revision(name) > self._shelved_revision
+            if (len(ladder.bands) > 1 or name in view.tiered) and view.ladder_revision(name) > self._shelved_revision
         }
         await catalog.shelve_ladders(self._context.store, changed)
         self._shelved_revision = revision

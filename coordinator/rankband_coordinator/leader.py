@@ -19,6 +19,7 @@ from rankband_coordinator.retention import Retention
 from rankband_coordinator.service.band_calls import BandCalls
 from rankband_coordinator.service.node_calls import NodeCalls
 from rankband_coordinator.service.verifier import Verifier
+from rankband_coordinator.tiering import Tiering
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.forwarding import COORDINATOR_SERVICE
 from rankband_core.cluster.histograms import Histograms
@@ -40,6 +41,7 @@ class Leader:
             "examine the nodes": lambda: Fitness(context).run(),
             "close periods": Closing(context).run,
             "prepare the next periods": PeriodPrecreation(context).run,
+            "keep the live tops": partial(_contained, Tiering(context).run),
             "tidy up": Janitor(context).run,
             "drop old journal entries": partial(_contained, Retention(context).run),
             "sample histograms": partial(_contained, sampler.run),

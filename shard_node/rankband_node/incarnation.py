@@ -21,6 +21,7 @@ from rankband_node.bands.sorted_sets import SortedSets
 from rankband_node.checkup import checkup
 from rankband_node.home.home import Home
 from rankband_node.home.reconciler import Reconciler
+from rankband_node.tails.copies import Copies
 
 _TABLES_AT_ONCE = 20_000
 
@@ -34,6 +35,7 @@ class RunningIncarnation:
         self._sets = sets
         self._home = Home(context, incarnation, lease)
         self._reconciler = Reconciler(context, self._home)
+        self._copies = Copies(context, self._home)
         self._admin_tasks = AdminTasks(context, self._home, lease)
         self._bands = Bands(context.view, incarnation.id, lease, sets)
         self._mover = Mover(context, incarnation.id, self._bands, sets)
@@ -41,7 +43,7 @@ class RunningIncarnation:
     async def run(self) -> None:
         with self._view.listening(self._bands.notice):
             async with asyncio.TaskGroup() as tasks:
-                for part in (self._home, self._reconciler, self._admin_tasks, self._mover):
+                for part in (self._home, self._reconciler, self._copies, self._admin_tasks, self._mover):
                     tasks.create_task(part.run())
                 tasks.create_task(retry_forever(Pruner(self._context, self._home).run, "let go of past players"))
                 await self._view.until(self._reason_to_end)
@@ -66,6 +68,8 @@ class RunningIncarnation:
             case messages.Copy():
                 await self._bands.copy(call)
                 return None
+            case messages.QueryCopies() if self.lease.holds():
+                return self._copies.answer(call)
             case messages.LookupProfile():
                 return self._home.profile(call.player)
             case messages.Scan() if self.lease.holds():

@@ -31,6 +31,7 @@ class Callers:
         self.history = History()
         self.cluster = Cluster(world, self._note_stamps)
         self.routers = ROUTERS
+        self.excuses = []  # more reasons that any call may fail for
         self._attempts = {}
         self._labels = count()
 
@@ -45,7 +46,7 @@ class Callers:
             return await self.cluster.call(self.world.random.choice(self.routers), method, request)
         except Failure as failure:
             self.world.note("failed", method, failure.reason, failure)
-            if failure.reason not in (*_OUTCOMES, *expected):
+            if failure.reason not in (*_OUTCOMES, *expected, *self.excuses):
                 raise
             return failure.reason
 

@@ -6,7 +6,7 @@ import textwrap
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tests.simulation import erasure_stories, long_stories, outage_stories, stories
+from tests.simulation import erasure_stories, long_stories, outage_stories, stories, tails
 
 
 class Fence(NamedTuple):
@@ -303,6 +303,16 @@ FENCES = {
     ),
     "word to the caches": Fence(
         _ERASE, "not await self._view.swap({ERASURE: 0})", "False", erasure_stories.erase_after_a_close, "erased"
+    ),
+    "end of a tiered ladder": Fence(
+        "rankband_core.shardmap.entries:Ladder.serves", "end <= self.end", "True", tails.read_past_a_trim, "exact_ranks"
+    ),
+    "changes since a sorted copy": Fence(
+        _DELIVERY + "run",
+        "self.changes[ladder] += len(states[ladder])",
+        "pass",
+        tails.tail_changes_after_its_copy,
+        "tails",
     ),
     "wait for a close": Fence(
         _ERASE, "while self._tables(slot, player):", "while False:", erasure_stories.erase_during_a_close, "convergence"

@@ -23,6 +23,7 @@ from tests.simulation.loop import VirtualLoop
 from tests.simulation.moves import move_any_band, move_any_slots, spread
 from tests.simulation.operating import operate
 from tests.simulation.sizes import small_product
+from tests.simulation.tails import keep_tiering
 from tests.simulation.workload import BOARD, EVERYBODY, PLAYERS, Workload
 from tests.simulation.world import DAYS, World
 
@@ -50,6 +51,7 @@ class Run:
         self.cluster = self.callers.cluster
         self.workload = Workload(self.callers)
         self.findings = {}
+        self.epilogues = []  # to be called once the cluster is quiet
         self._tasks = None
         self._started = []
 
@@ -77,6 +79,8 @@ class Run:
         async with asyncio.timeout(CONVERGENCE_S):
             await asyncio.gather(*self._started)
             await asyncio.sleep(self.world.quiet_at - self.world.loop.now)
+            for epilogue in self.epilogues:
+                await epilogue()
             # Read first: a write would mend its player's keys.
             await self._read_all()
             await self.workload.fill(BOARD)
@@ -165,6 +169,8 @@ async def random_story(run):
         run.start(work(0.25))
     if world.chance(0.5):
         run.start(operate(run.callers, lambda: workload.running))
+    if world.chance(0.25):
+        run.start(keep_tiering(run))
     await asyncio.sleep(1)
     faults.make_noise()
     run.start(faults.run(world.random.choice([1, 2.5]), meet_it))

@@ -43,6 +43,10 @@ Format = Annotated[
     Literal["number", "time"] | None,
     typer.Option(case_sensitive=False, help="With time, the first column is seconds, shown and typed as 1:07.075."),
 ]
+LiveTop = Annotated[
+    str | None,
+    typer.Option(metavar="N|off", help="Keep only about the best N of each ladder in Redis, and estimate lower ranks."),
+]
 Description = Annotated[str | None, typer.Option(metavar="TEXT", help="Free text, such as a title.")]
 
 
@@ -91,6 +95,7 @@ def create(
     verify_keys: board_rules.VerifyKeys = None,
     public: Public = None,
     cache: Cache = None,
+    live_top: LiveTop = None,
     description: Description = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -112,7 +117,7 @@ def create(
             seasons=board_periods.merged_seasons([], seasons or [], [], timezone),
             **board_periods.settings(season_length, retention, segments, segments_max, exclusive),
             **board_rules.settings(decimals[0] if decimals else 0, format or "number", (*rules, *rates), verify_keys),
-            **_changes(windows, grace, description, public, cache),
+            **_changes(windows, grace, description, public, cache, live_top),
         )
     _print_board(created, as_json, "Created the board")
 
@@ -162,6 +167,7 @@ def update(
     verify_keys: board_rules.VerifyKeys = None,
     public: Public = None,
     cache: Cache = None,
+    live_top: LiveTop = None,
     description: Description = None,
     yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,
@@ -174,7 +180,7 @@ def update(
     """
     from rankband import RankbandError, format_of
 
-    changes = _changes(windows, grace, description, public, cache)
+    changes = _changes(windows, grace, description, public, cache, live_top)
     changes |= board_periods.settings(season_length, retention, segments, segments_max, exclusive)
     rules = (min_score, max_score, max_gain, max_hourly_gain, gain_from)
     rates = (max_hourly_submissions, max_hourly_devices, max_hourly_addresses)
@@ -212,7 +218,12 @@ def delete(board: BoardName, yes: Yes = False, address: Address = DEFAULT_ADDRES
 
 
 def _changes(
-    windows: list[WindowName] | None, grace: str | None, description: str | None, public: bool | None, cache: str | None
+    windows: list[WindowName] | None,
+    grace: str | None,
+    description: str | None,
+    public: bool | None,
+    cache: str | None,
+    live_top: str | None,
 ) -> dict[str, Any]:
     given = {
         "windows": windows or None,
@@ -220,8 +231,18 @@ def _changes(
         "description": description,
         "public": public,
         "cache": None if cache is None else parse_duration(cache),
+        "live_top": None if live_top is None else _live_top(live_top),
     }
     return {name: value for name, value in given.items() if value is not None}
+
+
+def _live_top(text: str) -> int | str:
+    digits = text.strip().replace(",", "").replace("_", "")
+    if digits.lower() == "off":
+        return "off"
+    if not (digits.isdecimal() and len(digits) <= 9 and int(digits)):
+        raise CommandError("--live-top takes a number of players from 1 to 999,999,999, or off.")
+    return int(digits)
 
 
 def _fields(board: "Board") -> dict[str, Any]:
@@ -245,7 +266,7 @@ def _readable(fields: dict[str, Any]) -> dict[str, str]:
         "public": "yes" if fields["public"] else "",
         "cache_s": format_duration(fields["cache_s"]) if fields["public"] else "",
     }
-    return {name.removesuffix("_s"): text for name, text in texts.items() if name != "format"}
+    return {name.removesuffix("_s"): text for name, text in texts.items() if name not in ("format", "live_top")}
 
 
 def _print_board(board: "Board", as_json: bool, title: str) -> None:
@@ -253,6 +274,7 @@ def _print_board(board: "Board", as_json: bool, title: str) -> None:
         print_json(_all_fields(board))
         return
     texts = _readable(_fields(board)) | board_periods.readable(board) | board_rules.readable(board)
+    texts["live top"] = f"{board.live_top:,}" if board.live_top else ""
     print_line(f"{title} {texts.pop('name')}")
     for name, text in texts.items():
         if text:

@@ -215,11 +215,16 @@ def _print_bands(client: "Client", ladder: "Ladder", as_json: bool) -> None:
         for band in reply.bands
     ]
     if as_json:
-        print_json({"bands": listed})
+        tail = {name: getattr(reply.tail, name) if reply.tail.HasField(name) else None for name in ("count", "age_s")}
+        print_json({"bands": listed, **({"tail": tail} if reply.HasField("tail") else {})})
     elif listed:
         most = max(band.count for band in reply.bands)
         headers = ["NODE", "BEST", "WORST", "PLAYERS", "READS/S", "WRITES/S", "SIZE", "NOTES"]
         print_table(headers, [_band_row(band, most) for band in listed], right=headers[1:6])
+        if reply.HasField("tail"):
+            count = f"{reply.tail.count:,}" if reply.tail.HasField("count") else "The other"
+            age = f"is {reply.tail.age_s:.0f} s old" if reply.tail.HasField("age_s") else "is being made"
+            print_line(f"{count} players are in the tail, below the live top. Their sorted copy {age}.")
     else:
         print_line(f"{ladder.board} has no bands here yet. Its first score makes one.")
 

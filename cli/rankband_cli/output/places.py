@@ -66,7 +66,9 @@ def print_page(page: "Page", board: "Board", as_json: bool, player: str | None =
     print_line(
         f"{counted(page.total, 'player')} in {title}{', none of them here' if page.total and not entries else ''}."
     )
-    if not page.exact:
+    if page.HasField("age_s"):
+        print_line(f"NOT EXACT: below the live top, the order is as it was {page.age_s:,.0f} s ago.")
+    elif not page.exact:
         print_line(NOT_EXACT)
 
 

@@ -377,6 +377,7 @@ class ListBandsResponse(_message.Message):
     BANDS_FIELD_NUMBER: _builtins.int
     DECIMALS_FIELD_NUMBER: _builtins.int
     FORMAT_FIELD_NUMBER: _builtins.int
+    TAIL_FIELD_NUMBER: _builtins.int
     decimals: _builtins.int
     """The decimal places of the first column, for a caller that cannot reach AdminService."""
     format: _types_pb2.Format.ValueType
@@ -385,20 +386,58 @@ class ListBandsResponse(_message.Message):
     def bands(self) -> _containers.RepeatedCompositeFieldContainer[Global___Band]:
         """Best first. A ladder that was never written or split has none."""
 
+    @_builtins.property
+    def tail(self) -> Global___Tail:
+        """Set if the board's `live_top` leaves players out of the bands."""
+
     def __init__(
         self,
         *,
         bands: _abc.Iterable[Global___Band] | None = ...,
         decimals: _builtins.int = ...,
         format: _types_pb2.Format.ValueType = ...,
+        tail: Global___Tail | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["tail", b"tail"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bands", b"bands", "decimals", b"decimals", "format", b"format"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bands", b"bands", "decimals", b"decimals", "format", b"format", "tail", b"tail"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListBandsResponse: _TypeAlias = ListBandsResponse  # noqa: Y015
+
+@_typing.final
+class Tail(_message.Message):
+    """The players of a ladder who are below its bands."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    AGE_S_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    """Absent while a band or a home is loading or out of reach."""
+    age_s: _builtins.float
+    """The age of their sorted copy. Absent until every home has one."""
+    def __init__(
+        self,
+        *,
+        count: _builtins.int | None = ...,
+        age_s: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_age_s", b"_age_s", "_count", b"_count", "age_s", b"age_s", "count", b"count"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_s", b"_age_s", "_count", b"_count", "age_s", b"age_s", "count", b"count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__age_s: _TypeAlias = _typing.Literal["age_s"]  # noqa: Y015
+    _WhichOneofArgType__age_s: _TypeAlias = _typing.Literal["_age_s", b"_age_s"]  # noqa: Y015
+    _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
+    _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__age_s) -> _WhichOneofReturnType__age_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__count) -> _WhichOneofReturnType__count | None: ...
+
+Global___Tail: _TypeAlias = Tail  # noqa: Y015
 
 @_typing.final
 class Band(_message.Message):

@@ -726,6 +726,7 @@ class Page(_message.Message):
     PREVIOUS_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     PERIOD_END_US_FIELD_NUMBER: _builtins.int
     LADDER_FIELD_NUMBER: _builtins.int
+    AGE_S_FIELD_NUMBER: _builtins.int
     total: _builtins.int
     """Players in the ladder."""
     exact: _builtins.bool
@@ -736,6 +737,8 @@ class Page(_message.Message):
     """Gives ListEntries the entries before these. Empty at the top."""
     period_end_us: _builtins.int
     """When the period ends, in microseconds since 1970 UTC, if it has an end."""
+    age_s: _builtins.float
+    """Set if the page reaches below the board's `live_top`: the age of the sorted copy that it was read from."""
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Entry]:
         """Best first."""
@@ -754,13 +757,19 @@ class Page(_message.Message):
         previous_page_token: _builtins.str = ...,
         period_end_us: _builtins.int | None = ...,
         ladder: _types_pb2.Ladder | None = ...,
+        age_s: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us", "ladder", b"ladder", "period_end_us", b"period_end_us"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_age_s", b"_age_s", "_period_end_us", b"_period_end_us", "age_s", b"age_s", "ladder", b"ladder", "period_end_us", b"period_end_us"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us", "entries", b"entries", "exact", b"exact", "ladder", b"ladder", "next_page_token", b"next_page_token", "period_end_us", b"period_end_us", "previous_page_token", b"previous_page_token", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_s", b"_age_s", "_period_end_us", b"_period_end_us", "age_s", b"age_s", "entries", b"entries", "exact", b"exact", "ladder", b"ladder", "next_page_token", b"next_page_token", "period_end_us", b"period_end_us", "previous_page_token", b"previous_page_token", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__age_s: _TypeAlias = _typing.Literal["age_s"]  # noqa: Y015
+    _WhichOneofArgType__age_s: _TypeAlias = _typing.Literal["_age_s", b"_age_s"]  # noqa: Y015
     _WhichOneofReturnType__period_end_us: _TypeAlias = _typing.Literal["period_end_us"]  # noqa: Y015
     _WhichOneofArgType__period_end_us: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__age_s) -> _WhichOneofReturnType__age_s | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__period_end_us) -> _WhichOneofReturnType__period_end_us | None: ...
 
 Global___Page: _TypeAlias = Page  # noqa: Y015

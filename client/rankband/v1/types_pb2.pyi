@@ -293,6 +293,7 @@ class Board(_message.Message):
     NO_GLOBAL_FIELD_NUMBER: _builtins.int
     PUBLIC_FIELD_NUMBER: _builtins.int
     CACHE_S_FIELD_NUMBER: _builtins.int
+    LIVE_TOP_FIELD_NUMBER: _builtins.int
     MIN_SCORE_FIELD_NUMBER: _builtins.int
     MAX_SCORE_FIELD_NUMBER: _builtins.int
     MAX_GAIN_FIELD_NUMBER: _builtins.int
@@ -326,6 +327,10 @@ class Board(_message.Message):
     """Over HTTP, let any web page read the board and shared caches keep its top. The default is off."""
     cache_s: _builtins.int
     """How long a cache may serve a public board's top, in seconds: 1 to 3,600. The default is 10."""
+    live_top: _builtins.int
+    """Only about this many of each ladder's best players are kept in Redis. The ranks of the rest, its tail, are
+    estimates. With 0, every rank is exact.
+    """
     min_score: _builtins.int
     """Hold a score below this. On an ADD board it bounds the total. Rules judge the first column, in its smallest unit."""
     max_score: _builtins.int
@@ -388,6 +393,7 @@ class Board(_message.Message):
         no_global: _builtins.bool = ...,
         public: _builtins.bool = ...,
         cache_s: _builtins.int = ...,
+        live_top: _builtins.int = ...,
         min_score: _builtins.int | None = ...,
         max_score: _builtins.int | None = ...,
         max_gain: _builtins.int | None = ...,
@@ -400,7 +406,7 @@ class Board(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_segments_max", b"_segments_max", "gain_from", b"gain_from", "grace_s", b"grace_s", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "segments_max", b"segments_max"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_segments_max", b"_segments_max", "cache_s", b"cache_s", "columns", b"columns", "description", b"description", "exclusive_dimensions", b"exclusive_dimensions", "gain_from", b"gain_from", "grace_s", b"grace_s", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "name", b"name", "no_global", b"no_global", "operator", b"operator", "public", b"public", "retention_s", b"retention_s", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "ties", b"ties", "timezone", b"timezone", "verify_keys", b"verify_keys", "windows", b"windows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_segments_max", b"_segments_max", "cache_s", b"cache_s", "columns", b"columns", "description", b"description", "exclusive_dimensions", b"exclusive_dimensions", "gain_from", b"gain_from", "grace_s", b"grace_s", "live_top", b"live_top", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "name", b"name", "no_global", b"no_global", "operator", b"operator", "public", b"public", "retention_s", b"retention_s", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "ties", b"ties", "timezone", b"timezone", "verify_keys", b"verify_keys", "windows", b"windows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gain_from: _TypeAlias = _typing.Literal["gain_from"]  # noqa: Y015
     _WhichOneofArgType__gain_from: _TypeAlias = _typing.Literal["_gain_from", b"_gain_from"]  # noqa: Y015

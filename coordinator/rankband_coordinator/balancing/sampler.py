@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from rankband_coordinator.balancing.census import Census
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.histograms import Histograms, sample_offsets
+from rankband_core.model.keys import END
 from rankband_core.peers.band_queries import Gap, count_bands, keys_at
 from rankband_core.peers.messages import Samples
 
@@ -55,10 +56,10 @@ class Sampler:
     async def _sample(self, name: str) -> Samples | None:
         """Each request goes by the bands as they are then, so that a move does not make it start over."""
         view, peers = self._view, self._context.peers
-        total, offsets, failures = 0, list[int](), 0
+        total, offsets, failures, partial = 0, list[int](), 0, False
         prefixes: list[bytes] = []
         while (ladder := view.ladders.get(name)) and (layout := view.layout(name)) and failures < _ATTEMPTS_MAX:
-            revision = view.revision
+            revision, partial = view.revision, partial or ladder.end < END
             keys: list[bytes] | Gap
             if isinstance(counts := await count_bands(peers, name, ladder), Gap):
                 keys = counts
@@ -80,5 +81,5 @@ class Sampler:
             prefixes += [key[:width].ljust(width, b"\0") for key in keys]
             if len(prefixes) == len(offsets):
                 # Writes between requests may have left them a little out of order.
-                return Samples(name, total, b"".join(sorted(prefixes)))
+                return Samples(name, total, b"".join(sorted(prefixes)), partial)
         return None

@@ -1,4 +1,4 @@
-"""Copies frozen periods to the store: the order from their bands, and the records from the players' homes.
+"""Copies frozen periods to the store: the order from their bands or sorted copies, and the records from the homes.
 
 Nothing can change a frozen ladder, so any answer is good whenever it comes, and a move or a failover only means
 asking again. Many small ladders share each round, so that thousands of periods take no more calls than one large one.
@@ -7,9 +7,9 @@ asking again. Many small ladders share each round, so that thousands of periods 
 import asyncio
 import logging
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from rankband_core.cluster.catalog import shelve_all
 from rankband_core.cluster.context import Context
@@ -17,8 +17,10 @@ from rankband_core.cluster.final_standings.finals import SHELF_ROWS, FinalsWrite
 from rankband_core.errors import Unreachable
 from rankband_core.model.keys import END, slot_of
 from rankband_core.model.names import board_of, period_of
-from rankband_core.peers.band_queries import query_bands, together
-from rankband_core.peers.messages import BandQuery, BandResult, Lookup
+from rankband_core.peers.band_queries import Gap, query_bands, together
+from rankband_core.peers.copy_queries import query_copies
+from rankband_core.peers.messages import BandQuery, BandResult, CopyQuery, CopyResult, Lookup
+from rankband_core.peers.positions import Run
 from rankband_core.shardmap.entries import Ladder, StandingsVersion
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,10 @@ class _Job:
     name: str
     writer: FinalsWriter
     cursor: bytes = b""
+
+    @property
+    def wanted(self) -> int:
+        return min(self.writer.left, _ROUND_ROWS)
 
 
 class Copier:
@@ -78,13 +84,17 @@ class Copier:
         waiting = deque(names)
         while waiting:
             some = {name: self._ladder(name) for name in [waiting.popleft() for _ in range(min(len(waiting), 512))]}
+            tiered = [name for name, ladder in some.items() if ladder.tail is not None]
+            for name, copy in zip(tiered, await self._ask_copies([CopyQuery(name) for name in tiered]), strict=True):
+                counts.update({name: copy.count}) if copy else waiting.append(name)
+            plain = {name: ladder for name, ladder in some.items() if ladder.tail is None}
             asks = [
                 (band, BandQuery(name, band.start, end))
-                for name, ladder in some.items()
+                for name, ladder in plain.items()
                 for band, end in ladder.spans()
             ]
             answers = iter((await query_bands(self._context.peers, asks))[0])
-            for name, ladder in some.items():
+            for name, ladder in plain.items():
                 found = [
                     answer.count for answer in islice(answers, len(ladder.bands)) if isinstance(answer, BandResult)
                 ]
@@ -96,21 +106,37 @@ class Copier:
                 await asyncio.sleep(_RETRY_S)
         return {name: count for name, count in counts.items() if count}
 
-    async def _round(self, jobs: list[_Job]) -> None:
-        asks = []
+    async def _ask_copies(self, queries: list[CopyQuery]) -> list[CopyResult | None]:
+        """None for a ladder whose copies are not all up to date."""
+        results = await query_copies(self._context.peers, self._view, queries) if queries else []
+        if isinstance(results, Gap):
+            return [None] * len(queries)
+        return [result if result.age_s is not None and not result.changes else None for result in results]
+
+    async def _scan(self, jobs: list[_Job]) -> Iterator[tuple[_Job, Run]]:
+        """The next keys of those jobs that get an answer."""
+        asks, queries, plain, tiered = [], [], [], []
         for job in jobs:
-            ladder = self._ladder(job.name)
-            band, end = ladder.bands[index := ladder.index(job.cursor)], ladder.ends[index]
-            asks.append(
-                (band, BandQuery(job.name, band.start, end, scans=[(job.cursor, min(job.writer.left, _ROUND_ROWS))]))
-            )
-        answers, _ = await query_bands(self._context.peers, asks)
+            ladder, scans = self._ladder(job.name), [(job.cursor, job.wanted)]
+            if ladder.tail is None:
+                band, end = ladder.bands[index := ladder.index(job.cursor)], ladder.ends[index]
+                asks.append((band, BandQuery(job.name, band.start, end, scans=scans)))
+                plain.append(job)
+            else:
+                queries.append(CopyQuery(job.name, scans=scans))
+                tiered.append(job)
+        answers = zip(plain, asks, (await query_bands(self._context.peers, asks))[0], strict=True)
+        copies = zip(tiered, await self._ask_copies(queries), strict=True)
+        return chain(
+            ((job, (found.scans[0], ask.end)) for job, (_, ask), found in answers if isinstance(found, BandResult)),
+            ((job, copy.scans[0]) for job, copy in copies if copy),
+        )
+
+    async def _round(self, jobs: list[_Job]) -> None:
         read = []
-        for job, (_, band_query), answer in zip(jobs, asks, answers, strict=True):
-            if isinstance(answer, BandResult):
-                [keys], [(_, wanted)] = answer.scans, band_query.scans
-                job.cursor = keys[-1] + b"\0" if len(keys) == wanted else band_query.end
-                read.append((job, keys))
+        for job, (keys, edge) in await self._scan(jobs):
+            job.cursor = keys[-1] + b"\0" if len(keys) == job.wanted else edge
+            read.append((job, list(keys)))
         if len(read) < len(jobs):
             await asyncio.sleep(_RETRY_S)
         found = iter(

@@ -12,8 +12,10 @@ from rankband_core.cluster import catalog
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Target, Targets
 from rankband_core.errors import Failure, Reason
+from rankband_core.model.keys import END
 from rankband_core.peers.band_queries import Gap, query_bands
-from rankband_core.peers.messages import BandQuery, BandResult
+from rankband_core.peers.copy_queries import query_copies
+from rankband_core.peers.messages import BandQuery, BandResult, CopyQuery
 from rankband_core.shardmap.entries import LADDERS, Pin
 
 _ATTEMPTS_MAX = 20
@@ -57,6 +59,13 @@ class BandCalls:
                 listed.count = answer.count
                 if answer.count:
                     listed.best_score, listed.worst_score = (target.layout.score(keys[0]) for keys in answer.scans)
+        if ladder.end < END:
+            reply.tail.SetInParent()
+            if not isinstance(copies := await query_copies(self._context.peers, view, [CopyQuery(target.name)]), Gap):
+                if copies[0].age_s is not None:
+                    reply.tail.age_s = copies[0].age_s
+                if all(band.HasField("count") for band in reply.bands):
+                    reply.tail.count = max(copies[0].count - sum(band.count for band in reply.bands), 0)
         return reply
 
     async def split(self, request: api.SplitRequest) -> api.SplitResponse:

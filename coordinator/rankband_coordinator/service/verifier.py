@@ -150,7 +150,7 @@ class _Check:
         limit = _KEYS_AT_ONCE // len(starts)
         for name, start in before.items():
             ladder = view.ladders.get(name)
-            if ladder is None or view.dropped(name):
+            if ladder is None or view.dropped(name) or start >= ladder.end:
                 del starts[name]
                 continue
             index = ladder.index(start)

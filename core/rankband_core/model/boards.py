@@ -30,6 +30,7 @@ CHANGEABLE = (
     "exclusive_dimensions",
     "public",
     "cache_s",
+    "live_top",
     *ScoreRules._fields,
 )
 _GRACE_DEFAULT_S = 300

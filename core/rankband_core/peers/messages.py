@@ -288,6 +288,32 @@ class QueryBands(Call[BandResults]):
     band_queries: list[BandQuery]
 
 
+# Router or coordinator to home, about tiered ladders.
+
+
+class CopyQuery(Struct, array_like=True, gc=False):
+    """Questions about a home's sorted copy of a ladder. They mean what those of a `BandQuery` do."""
+
+    ladder: str
+    places: list[bytes] = []
+    scans: list[tuple[bytes, int]] = []
+
+
+class CopyResult(Struct, array_like=True, gc=False):
+    count: int  # of the ladder's records, now
+    age_s: float | None = None  # None: there is no copy yet, and so no answers
+    changes: int = 0  # since it was made, and so the most that a place can be off
+    places: list[int] = []
+    scans: list[tuple[list[bytes], bytes]] = []  # the keys, and where to read on
+
+
+class QueryCopies(Call[list[CopyResult]]):
+    """Refused unless the node serves all of these slots."""
+
+    slots: list[int]
+    queries: list[CopyQuery]
+
+
 # Any process to a node or the leader.
 
 
@@ -407,6 +433,7 @@ class Samples(Struct, array_like=True):
     ladder: str
     total: int
     prefixes: bytes
+    partial: bool = False  # it lacks the ladder's tail
 
 
 class News(Struct):

@@ -12,6 +12,8 @@ from rankband_core.peers.band_queries import Gap
 Scan = tuple[bytes, int]
 # The keys read, which stop at the edge of their band; and that edge, to read on from.
 Run = tuple[Sequence[bytes], bytes]
+# The best and the worst that a rank can be, and the age of what says so.
+Estimate = tuple[int, int, float]
 
 
 class PositionQuery(NamedTuple):
@@ -28,6 +30,9 @@ class Positions(Struct, gc=False):
     total: int = 0
     whole: bool = False  # every band was counted; if not, `total` lacks some that are below the keys
     gap: Gap | None = None  # why a part has no answer
+    # For each key and each scan, if any of them is in a tail: the bounds of its rank, and the age of what it read.
+    estimates: Sequence[Estimate | None] = ()
+    ages_s: Sequence[float | None] = ()
 
 
 def unanswered(ask: PositionQuery, gap: Gap) -> Positions:

@@ -137,6 +137,8 @@ class Ladder(Struct, frozen=True, omit_defaults=True, dict=True):
     move: Move | None = None
     pins: tuple[Pin, ...] = ()
     lacking: tuple[int, ...] = ()  # damaged slots, without whose keys its bands went live
+    # Where the last band ends, if the ladder is tiered. Every home keeps a sorted copy of such a ladder.
+    tail: bytes | None = None
 
     @cached_property
     def starts(self) -> list[bytes]:
@@ -144,7 +146,19 @@ class Ladder(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached_property
     def ends(self) -> list[bytes]:
-        return [*self.starts[1:], END]
+        return [*self.starts[1:], self.end]
+
+    @property
+    def end(self) -> bytes:
+        return END if self.tail is None else self.tail
+
+    @cached_property
+    def live(self) -> "Ladder":
+        """As readers see it. A tiered ladder's last bands are part of its tail for as long as they are loading."""
+        kept = len(self.bands)
+        while self.tail is not None and kept > 1 and self.bands[kept - 1].loading:
+            kept -= 1
+        return replace(self, bands=self.bands[:kept], tail=self.starts[kept] if kept < len(self.bands) else self.tail)
 
     @property
     def loading(self) -> bool:
@@ -160,7 +174,7 @@ class Ladder(Struct, frozen=True, omit_defaults=True, dict=True):
 
     def serves(self, incarnation: str, start: bytes, end: bytes) -> bool:
         """Whether an incarnation holds all of a range, loaded."""
-        return all(
+        return end <= self.end and all(
             band.incarnation == incarnation and not band.loading
             for band, stop in self.spans()
             if band.start < end and start < stop
@@ -175,13 +189,18 @@ class Ladder(Struct, frozen=True, omit_defaults=True, dict=True):
     def rebanded(self, bands: Iterable[Band]) -> "Ladder":
         """With these bands, cut at each pin and joined wherever else neighbours are alike."""
         given = Ladder(tuple(bands))
-        pinned = {pin.cut for pin in self.pins}
+        pinned = {pin.cut for pin in self.pins if pin.cut < self.end}
         joined: list[Band] = []
         for start in sorted({*given.starts, *pinned}):
             band = replace(given.bands[given.index(start)], start=start)
             if not joined or start in pinned or replace(joined[-1], start=start) != band:
                 joined.append(band)
         return replace(self, bands=tuple(joined))
+
+    def ending_at(self, end: bytes) -> "Ladder":
+        """With its tail from here on. What that takes from the tail is to be loaded."""
+        added = replace(self.bands[-1], start=self.end, loading=True)
+        return replace(self, tail=end, move=None).rebanded(band for band in (*self.bands, added) if band.start < end)
 
     def given(self, start: bytes, end: bytes, incarnation: str, node: str) -> "Ladder":
         """With a range given to an incarnation."""

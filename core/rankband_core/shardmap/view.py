@@ -52,6 +52,7 @@ class ShardMap:
         # Small subsets of the above. Dicts, not sets, so that a seeded run replays in the same order.
         self.loading: dict[str, Ladder] = {}
         self.moving: dict[str, Ladder] = {}
+        self.tiered: dict[str, Ladder] = {}
         self.closing: dict[str, PeriodEntry] = {}
         # The ladders by period; and by board and segment.
         self.ladders_of: dict[str, dict[str, None]] = {}
@@ -243,6 +244,7 @@ class ShardMap:
                 self._index_ladder(name, ladder is not None)
                 _put(self.loading, name, ladder if ladder and ladder.loading else None)
                 _put(self.moving, name, ladder if ladder and ladder.move else None)
+                _put(self.tiered, name, ladder if ladder and ladder.tail is not None else None)
             case entries.PERIODS:
                 period = read(PeriodEntry)
                 _put(self.periods, name, period)

@@ -38,13 +38,12 @@ class Finals:
 
     def beside(
         self,
-        live: Asker[A, R],
         final: Callable[[FinalLadder, list[A]], Awaitable[Sequence[R]]],
         failed: Callable[[A], R],
-    ) -> Asker[A, R]:
-        """Sends each ask, which starts with its table, where that is now. Open ladders never wait for the store."""
+    ) -> Callable[[Asker[A, R], list[A]], Awaitable[Answers[R]]]:
+        """Sends each ask, which starts with its table, to the store or to `live`, which does not wait for that."""
 
-        async def split(asks: list[A], closed: list[str]) -> Answers[R]:
+        async def split(live: Asker[A, R], asks: list[A], closed: list[str]) -> Answers[R]:
             groups: dict[str, list[A]] = {name: [] for name in closed}
             rest: list[A] = []
             for ask in asks:
@@ -58,8 +57,8 @@ class Finals:
                     answers[name] = map(failed, group)
             return [next(answers[ask[0] if ask[0] in groups else ""]) for ask in asks], stale
 
-        def route(asks: list[A]) -> Awaitable[Answers[R]]:
+        def route(live: Asker[A, R], asks: list[A]) -> Awaitable[Answers[R]]:
             closed = self._view.periods and sorted(filter(self.has, {ask[0] for ask in asks}))
-            return split(asks, closed) if closed else live(asks)
+            return split(live, asks, closed) if closed else live(asks)
 
         return route

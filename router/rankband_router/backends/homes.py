@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain, repeat, starmap
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -62,7 +63,7 @@ class Homes:
         self._context = context
         self._writes_in_flight = 0
         # Each player's value in a table: b"" if there is none, and None if the home gave no answer.
-        self.lookup = finals.beside(self._lookup_open, FinalLadder.records, lambda _: None)
+        self.lookup = partial(finals.beside(FinalLadder.records, lambda _: None), self._lookup_open)
 
     def require_room(self) -> None:
         """Ask before packing. A write whose caller gave up is still on its way, and no other limit counts it."""

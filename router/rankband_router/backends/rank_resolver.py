@@ -10,15 +10,12 @@ from rankband_core.cluster.context import Context
 from rankband_core.cluster.histograms import Histograms
 from rankband_core.limits import EXACT_TOP
 from rankband_core.peers.band_queries import Gap
-from rankband_core.peers.positions import PositionQuery
+from rankband_core.peers.positions import Estimate, PositionQuery
 from rankband_router.backends.bands import Bands
 from rankband_router.scheduler.retry import bands_not_ready, retrying
 
 # An older histogram is used only when a band is down. It means that the coordinator is, or cannot keep up.
 _AGE_MAX_S = 60
-
-# The best and the worst that a rank can be, and the age of the histogram that says so.
-Estimate = tuple[int, int, float]
 
 
 class Ranking(Struct, gc=False):
@@ -75,12 +72,13 @@ class RankResolver:
         return max(counted, histogram.total) if histogram else counted
 
     async def _from_bands(self, asks: list[PositionQuery], exact: bool, left_s: float) -> list[Ranking]:
-        found, stale = await self._bands.ask(asks, exact)
+        found, stale = await self._bands.ask(asks, exact, bool(left_s))
         rankings = []
         for ask, positions in zip(asks, found, strict=True):
             ranks = [0 if before is None else before + 1 for before in positions.before]
             total = positions.total if positions.whole else self.total(ask.ladder, positions.total)
-            ranking = Ranking(ranks, [total] * len(ranks), [None] * len(ranks), positions.whole and not stale)
+            estimates = list(positions.estimates) or [None] * len(ranks)
+            ranking = Ranking(ranks, [total] * len(ranks), estimates, positions.whole and not stale)
             ranking.moved = positions.gap is Gap.MOVED
             if positions.gap and not exact and not (ranking.moved and left_s):
                 missing = [n for n, rank in enumerate(ranks) if not rank]
@@ -92,7 +90,7 @@ class RankResolver:
     def _estimated(self, ask: PositionQuery) -> Ranking | None:
         histogram = self._histograms.by_ladder.get(ask.ladder)
         # A closed period's ranks are final, and come from the store.
-        if not histogram or self._view.dropped(ask.ladder):
+        if not histogram or histogram.samples.partial or self._view.dropped(ask.ladder):
             return None
         fewest, most = histogram.bounds(ask.keys)
         age_s = self._histograms.age_s(ask.ladder)

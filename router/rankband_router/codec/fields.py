@@ -7,7 +7,7 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.cluster.targets import Target
-from rankband_core.errors import STATUS, Reason, invalid
+from rankband_core.errors import STATUS, Failure, Reason, invalid
 from rankband_core.model.boards import Board
 from rankband_core.model.keys import Layout
 
@@ -45,6 +45,10 @@ def known_precision(precision: api.Precision.ValueType) -> api.Precision.ValueTy
     if precision > api.PRECISION_APPROXIMATE or precision < 0:
         raise invalid("precision", "is not a known precision")
     return precision
+
+
+def below_live_top() -> Failure:
+    return Failure(Reason.NOT_POSSIBLE, "precision: no rank below the board's live top is exact; ask without it")
 
 
 def error_message(reason: Reason, message: str) -> pb.Error:

@@ -26,6 +26,7 @@ class Board(TypedDict):
     grace_s: int
     public: bool
     cache_s: int
+    live_top: NotRequired[int]
     description: str
 
 
@@ -58,6 +59,7 @@ class Page(Ladder):
     next: Token
     previous: Token
     exact: Exact
+    age_s: NotRequired[float]
 
 
 class Rank(Entry, Ladder):

@@ -11,7 +11,15 @@ from rankband_core.cluster.targets import Targets
 from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import Ranking, RankResolver
-from rankband_router.codec.fields import add_entries, at_most, known_precision, player_id, ranks_of, write_details
+from rankband_router.codec.fields import (
+    add_entries,
+    at_most,
+    below_live_top,
+    known_precision,
+    player_id,
+    ranks_of,
+    write_details,
+)
 from rankband_router.scheduler.retry import bands_not_ready, home_not_ready, retrying
 
 
@@ -61,7 +69,10 @@ class Friends:
             page.period_end_us = target.period_end_us
         if not request.friend_ranks_only:
             ask = PositionQuery(target.name, target.places(keys or [b""]))
-            _add_ranks(page, *await self._places.of([ask], precision, left_s))
+            [ranking] = await self._places.of([ask], precision, left_s)
+            if precision == api.PRECISION_EXACT and any(ranking.estimates):
+                raise below_live_top()
+            _add_ranks(page, ranking)
         return reply
 
 

@@ -61,6 +61,12 @@ class PageBuilder(Struct, gc=False):
         if through < self.total or not exact:
             page.next_page_token = encode_token((target.name, keys[-1] + b"\0" if keys else self.start, False))
 
+    def write_age(self, age_s: float, ended: bool) -> None:
+        """For a page of a tail, whose positions do not tell where it ends."""
+        self.page.age_s = age_s
+        if ended:
+            self.page.next_page_token = ""
+
     def write_details(self, records: Sequence[bytes | None], names: Mapping[bytes, bytes]) -> None:
         layout = self.target.layout
         for entry, key, record in zip(self.page.entries, self.keys, records, strict=True):

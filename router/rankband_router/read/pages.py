@@ -18,7 +18,7 @@ from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.bands import Bands
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
-from rankband_router.codec.fields import at_most, known_precision, player_id
+from rankband_router.codec.fields import at_most, below_live_top, known_precision, player_id
 from rankband_router.codec.page_tokens import decode_token
 from rankband_router.read.page_builder import PageBuilder, Token
 from rankband_router.read.page_reader import Walk
@@ -66,6 +66,7 @@ class _Reading(Struct, eq=False):
     builder: PageBuilder | None = None
     failure: Failure | None = None
     gap: Gap | None = None  # why a walk failed
+    age_s: float | None = None  # of the tail, if a walk has read it
 
 
 class Pages:
@@ -125,7 +126,7 @@ class Pages:
                 reading.failure = bands_not_ready()
             else:
                 reading.walks = [Walk(reading.target, start, query.size, query.backward, set())]
-        stale = await self._walk(readings.values(), kind[0])
+        stale = await self._walk(readings.values(), kind[0], left_s)
         for query, reading in readings.items():
             if not reading.failure:
                 [walk] = reading.walks
@@ -171,14 +172,14 @@ class Pages:
                 key, seen = target.layout.key(record, player), {player}
                 reading.walks = [Walk(target, key, above, True, seen), Walk(target, key, below, False, seen)]
                 going.append((reading, key, above + below))
-        stale |= await self._walk(readings, exact)
+        stale |= await self._walk(readings, exact, left_s)
         short = []
         for reading, _, size in going:
             up, down = reading.walks
             if len(up.keys) + len(down.keys) < size:
                 up.wanted, down.wanted = size - len(down.keys), size - len(up.keys)
                 short.append(reading)
-        stale |= await self._walk(short, exact)
+        stale |= await self._walk(short, exact, left_s)
         for reading, key, _ in going:
             if not reading.failure:
                 up, down = reading.walks
@@ -190,7 +191,7 @@ class Pages:
         await self._finish(readings, kind, left_s)
         return [reading.failure or reply for reading, reply in zip(readings, replies, strict=True)]
 
-    async def _walk(self, readings: Iterable[_Reading], exact: bool) -> bool:
+    async def _walk(self, readings: Iterable[_Reading], exact: bool, left_s: float) -> bool:
         """Finishes the walks. True if what they read may be stale."""
         going, any_stale = [(one, walk) for one in readings for walk in one.walks], False
         while going := [pair for pair in going if not pair[0].failure and (pair[1].before is None or not pair[1].done)]:
@@ -203,7 +204,7 @@ class Pages:
                 )
                 for name, own in by_ladder.items()
             ]
-            found, stale = await self._bands.ask(asks, exact)
+            found, stale = await self._bands.ask(asks, exact, bool(left_s))
             any_stale |= stale
             for own, positions in zip(by_ladder.values(), found, strict=True):
                 before = iter(positions.before)
@@ -215,6 +216,10 @@ class Pages:
                     else:
                         walk.whole &= positions.whole
                         walk.take(run)
+                for (reading, walk), age_s in zip(own, positions.ages_s, strict=False):
+                    if age_s is not None:
+                        reading.age_s, walk.whole = age_s, False
+                        reading.failure = below_live_top() if exact else reading.failure
         return any_stale
 
     async def _finish(self, readings: Iterable[_Reading], kind: _Kind, left_s: float) -> None:
@@ -229,6 +234,8 @@ class Pages:
                 reading.failure = bands_not_ready()
             else:
                 builder.write(ranking, self._places.total(builder.target.name, builder.total))
+                if reading.age_s is not None:
+                    builder.write_age(reading.age_s, ended=reading.walks[-1].cursor == END)
         if details:
             await self._add_details([pair for pair in going if not pair[0].failure], exact, left_s)
 

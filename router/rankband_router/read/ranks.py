@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain, islice, repeat, starmap
+from itertools import chain, compress, islice, repeat, starmap
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
@@ -14,7 +14,14 @@ from rankband_core.server.auth.caller import current_caller
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.columns import Columns
-from rankband_router.codec.fields import at_most, checked_player, known_precision, packed_score, player_id
+from rankband_router.codec.fields import (
+    at_most,
+    below_live_top,
+    checked_player,
+    known_precision,
+    packed_score,
+    player_id,
+)
 from rankband_router.codec.page_tokens import decode_token, encode_token
 from rankband_router.read.questions import Question, Questions, by_ladder, fail
 from rankband_router.scheduler.retry import Again, home_not_ready, retrying
@@ -142,11 +149,14 @@ class Ranks:
         rankings = await self._places.of([questions.ask() for questions in groups], precision, left_s)
         for questions, ranking in zip(groups, rankings, strict=True):
             questions.write(ranking, stale, names)
+            for answer in compress(questions.answers, ranking.estimates) if precision == api.PRECISION_EXACT else ():
+                answer.Clear()
+                fail(answer, below_live_top())
         return not any(0 in ranking.ranks for ranking in rankings)
 
 
 def _again(asked: list[Question]) -> Again | None:
-    failed = (answer.error.message for answer, *_ in asked if answer.HasField("error"))
+    failed = (answer.error.message for answer, *_ in asked if answer.error.reason == Reason.NOT_READY)
     return next((Again(Reason.NOT_READY, message) for message in failed), None)
 
 

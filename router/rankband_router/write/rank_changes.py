@@ -3,8 +3,7 @@
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import repeat
-from operator import not_
+from itertools import compress, repeat
 from typing import Any
 
 from msgspec import Struct
@@ -101,7 +100,10 @@ class _Shifts:
             for rank, old_rank, more, fewer in zip(ranks, old_ranks, arrived, left, strict=True)
         ]
         totals = [total if total > rank > 0 else rank for rank, total in zip(ranks, ranking.totals, strict=False)]
-        exact = list(map(not_, ranking.estimates[:count])) if ranking.exact else [False] * count
+        exact = [ranking.exact] * count
+        if any(ranking.estimates):
+            guessed = set(compress(self.ask.keys, ranking.estimates))
+            exact = [ranking.exact and guessed.isdisjoint(pair) for pair in zip(places, old_places, strict=True)]
         return Standings(self._target, places, ranks, previous_ranks, totals, exact)
 
 

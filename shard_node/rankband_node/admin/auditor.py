@@ -139,7 +139,7 @@ class Auditor:
                 self._note(Fault(kind, name, player, key))
 
     async def _look_for(self, keys: list[tuple[str, bytes]]) -> dict[tuple[str, bytes], bool]:
-        """Whether the bands have each of these sorted keys. Those of dropped ladders are left out."""
+        """Whether the bands have each of these sorted keys. Those of tails and dropped ladders are left out."""
         view, clock, present = self._view, self._context.clock, {}
         deadline_s = clock.elapsed_s() + _PATIENCE_S
         while keys:
@@ -149,7 +149,8 @@ class Auditor:
             revision, dropped = view.revision, cache(view.dropped)
             for name, key in keys:
                 if ladder := view.ladders.get(name):
-                    by_band[name, ladder.bands[ladder.index(key)]].append(key)
+                    if key < ladder.end:
+                        by_band[name, ladder.bands[ladder.index(key)]].append(key)
                 elif not dropped(name):
                     present[name, key] = False
             asks = [

@@ -33,6 +33,7 @@ class KeyDelivery:
         self.queue: KeyStates = defaultdict(dict)
         self.queued_position = 0
         self.full_node = ""  # a node whose Redis has no room for a backlog
+        self.changes: dict[str, int] = {}  # for the ladders that are put in it: keys added and removed since
         self._context = context
         self._view = context.view
         self._incarnation = incarnation
@@ -89,6 +90,8 @@ class KeyDelivery:
                 self._round_done, self._next_round_done = self._next_round_done, asyncio.Event()
                 self._in_round, self._round_began_s = _count(self.queue), self._context.clock.elapsed_s()
                 states, position, self.queue = self.queue, self.queued_position, defaultdict(dict)
+                for ladder in self.changes.keys() & states.keys():
+                    self.changes[ladder] += len(states[ladder])
                 self._follow_backlogs(states)
                 await self._deliver(_sorted_parts(states))
                 self._sent_position, self._in_round = position, 0
@@ -157,7 +160,7 @@ class KeyDelivery:
             ladder = view.ladders.get(part.ladder)
             if ladder is None:  # A dropped ladder's keys count as confirmed.
                 continue
-            if len(ladder.bands) == 1:
+            if len(ladder.bands) == 1 and ladder.tail is None:
                 routes[ladder.bands[0].incarnation].append(part)
                 continue
             for band, end in ladder.spans():

@@ -85,7 +85,7 @@ class Reconciler:
             keys = layout.keys(group_in(slot, chunk).values(name), chunk)
             self._scanned += len(keys)
             ladder = view.ladders[name]
-            if not all(band.loading for band in ladder.bands):
+            if ladder.tail is not None or not all(band.loading for band in ladder.bands):
                 keys.sort()
                 keys = [key for band, end in ladder.spans() if band.loading for key in within(keys, band.start, end)]
             key_delivery.queue[name].update(dict.fromkeys(keys, True))

@@ -217,6 +217,12 @@ class Members:
             lengths[n] = len(listed[n])
         return b"".join(listed), rows.compress(lengths > 0)
 
+    def player(self, row: int) -> bytes:
+        """Or b"" if they were removed, or their id is one of the long ones."""
+        ids = self.player_index.ids
+        player, ended, _ = ids.data[row * ids.width : (row + 1) * ids.width].partition(_END)
+        return bytes(player) if ended else b""
+
     def players(self, rows: Indexes) -> list[bytes]:
         ids, long = self.player_index.ids.texts.take(rows).tolist(), self._long_by_row()
         return b"".join(map(long.get, rows.tolist(), ids) if long else ids).split(_END)[:-1]

@@ -13,7 +13,7 @@ from rankband_core.server.auth.caller import Caller, Scope
 # What players and the public see of a board. A field that is not listed, such as a limit on scores, is hidden.
 _SHOWN = FieldMask(
     paths=[
-        *("name", "description", "operator", "columns", "ties", "public", "cache_s"),
+        *("name", "description", "operator", "columns", "ties", "public", "cache_s", "live_top"),
         *("windows", "timezone", "grace_s", "seasons", "season_days", "retention_s"),
         *("segments", "segments_max", "exclusive_dimensions", "no_global"),
     ]

@@ -35,12 +35,13 @@ async def get_status(call: Call, _: None, query: queries.Query) -> Body:
 
 async def get_bands(call: Call, _: None, query: OfBoard) -> Body:
     reply = await call(cluster.ListBandsRequest(ladder=place(pb.Board(name=query.board), query)["ladder"]))
-    bands = _fields(reply)["bands"]
+    fields = _fields(reply)
+    bands = fields["bands"]
     format = format_of(pb.Column(format=reply.format))
     for band in bands:
         for end in band.keys() & {"best_score", "worst_score"}:
             band[end] = format_score(int(band[end]), reply.decimals, format)
-    return body_of({"bands": bands})
+    return body_of({"bands": bands, "tail": fields.get("tail")})
 
 
 async def get_histogram(call: Call, _: None, query: OfBoard) -> Body:

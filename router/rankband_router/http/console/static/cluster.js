@@ -67,10 +67,10 @@ export function nodes(status, colourOf) {
   ];
 }
 
-export function bands(listed, colourOf) {
+export function bands({ bands: listed, tail }, colourOf) {
   if (!listed.length) return empty("No bands. A ladder has them from its first score until its period closes.");
   const most = Math.max(...listed.map((band) => band.count ?? 0));
-  return table(["Node", ">Players", ">Best", ">Worst", ">Reads/s", ">Writes/s"], listed.map((band) => [
+  return table(["Node", ">Players", ">Best", ">Worst", ">Reads/s", ">Writes/s"], [...listed.map((band) => [
     [
       named(band.node, colourOf),
       band.moving_to && badge("warn", `moving to ${band.moving_to}`),
@@ -82,7 +82,12 @@ export function bands(listed, colourOf) {
     ...[band.best_score, band.worst_score].map((end) => (end ? score(end) : "–")),
     whole(band.reads_per_s),
     whole(band.writes_per_s),
-  ]));
+  ]), ...(tail ? [tailRow(tail)] : [])]);
+}
+
+function tailRow({ count, age_s }) {
+  const age = age_s === undefined ? badge("warn", "being sorted") : badge("plain", `sorted ${whole(age_s)} s ago`);
+  return [["Tail", age], count === undefined ? "–" : whole(count), "–", "–", "–", "–"];
 }
 
 /** `listed` has the bands of the ladder in view. */

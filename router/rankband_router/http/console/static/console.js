@@ -66,7 +66,7 @@ function draw() {
       empty("There are no boards yet. Make one with ", h("code", "rankband board create NAME"), "."));
   }
   panel("top", top, "a service token", boardViews.top);
-  panel("bands", bands, "an admin token", (data) => cluster.bands(data.bands, colourOf));
+  panel("bands", bands, "an admin token", (data) => cluster.bands(data, colourOf));
   panel("histogram", histogram, "a service token", (data) => {
     if (!data.total) return boardViews.inexact(data) || empty("No scores here yet.");
     return board.data ? [boardViews.inexact(data), chart({

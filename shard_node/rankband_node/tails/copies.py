@@ -1,0 +1,78 @@
+"""Keeps a sorted copy of each tiered ladder, renews those that are out of date, and answers from them."""
+
+import asyncio
+from typing import NamedTuple
+
+from rankband_core.cluster.context import Context
+from rankband_core.errors import Refused
+from rankband_core.model.names import period_of
+from rankband_core.peers.messages import CopyQuery, CopyResult, QueryCopies
+from rankband_node.home.home import Home
+from rankband_node.state.slot import Slot
+from rankband_node.tails.sorted_copy import SortedCopy
+
+_TURN_S = 0.2
+# Renewing takes at most a tenth of the time, however large the ladders are. They grow older instead.
+_REST_FOR_WORK = 9
+_LADDERS_A_TURN = 200
+
+
+class _Kept(NamedTuple):
+    copy: SortedCopy
+    made_s: float
+    changes_before: int
+
+
+class Copies:
+    def __init__(self, context: Context, home: Home) -> None:
+        self._view = context.view
+        self._clock = context.clock
+        self._home = home
+        self._changes = home.key_delivery.changes
+        self._kept: dict[str, _Kept] = {}  # the oldest first
+
+    async def run(self) -> None:
+        view, rested_s = self._view, 0.0
+        while True:
+            await view.until(lambda: view.tiered or self._kept)
+            for n, name in enumerate(dict.fromkeys([*self._kept, *view.tiered]), 1):
+                if name not in view.tiered or not (layout := view.layout(name)):
+                    self._kept.pop(name, None)
+                    self._changes.pop(name, None)
+                elif self._is_due(name, self._clock.elapsed_s() >= rested_s):
+                    began_s, before = self._clock.elapsed_s(), self._changes.setdefault(name, 0)
+                    copy = await SortedCopy(name, layout, self._home.slots).fill()
+                    self._kept.pop(name, None)
+                    self._kept[name] = _Kept(copy, began_s, before)
+                    # Short rests are saved up, so that many small ladders are renewed in one turn.
+                    now_s = self._clock.elapsed_s()
+                    rested_s = max(rested_s, now_s - _TURN_S) + _REST_FOR_WORK * (now_s - began_s)
+                    await asyncio.sleep(0)
+                elif not n % _LADDERS_A_TURN:
+                    await asyncio.sleep(_TURN_S)
+            await asyncio.sleep(_TURN_S)
+
+    def answer(self, call: QueryCopies) -> list[CopyResult]:
+        slots = list(filter(None, map(self._home.slots.__getitem__, call.slots)))
+        if len(slots) < len(call.slots):
+            raise Refused("a slot is not served here")
+        return [self._answer(query, slots) for query in call.queries]
+
+    def _answer(self, query: CopyQuery, slots: list[Slot]) -> CopyResult:
+        result = CopyResult(sum([len(slot.held(query.ladder)) for slot in slots]))
+        if (changes := self._changes_since(query.ladder, slots)) is not None:
+            copy, made_s, _ = self._kept[query.ladder]
+            result.age_s, result.changes = self._clock.elapsed_s() - made_s if changes else 0, changes
+            result.places, result.scans = copy.places(query.places), [copy.scan(*scan) for scan in query.scans]
+        return result
+
+    def _changes_since(self, name: str, slots: list[Slot]) -> int | None:
+        """None if the ladder has no copy that is of use."""
+        if not (kept := self._kept.get(name)) or (strays := kept.copy.strays(slots)) is None:
+            return None
+        return strays + self._changes[name] - kept.changes_before
+
+    def _is_due(self, name: str, rested: bool) -> bool:
+        """A closing period is copied out of these, so it does not wait."""
+        changes = self._changes_since(name, self._home.serving)
+        return changes is None or (changes > 0 and (rested or period_of(name) in self._view.periods))
