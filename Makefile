@@ -22,6 +22,7 @@ test-deploy: .venv/installed test-servers examples
 	@scripts/need-helm
 	@scripts/need-kubernetes
 	@scripts/need-promtool
+	@scripts/need-seaweedfs
 	@scripts/need-program bubblewrap bubblewrap bwrap
 	@PATH="$$PATH:/usr/sbin" scripts/need-program nginx-light nginx nginx
 	@scripts/need-program chromium chromium chromium chromium-browser

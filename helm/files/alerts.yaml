@@ -89,6 +89,11 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "etcd's history is not compacted, and will fill its quota."}
 
+      - alert: RankbandPublishFailing
+        expr: rankband_publish_failing_seconds > 600
+        labels: {severity: warning}
+        annotations: {summary: "A published top is not being kept current. The leading coordinator's log says why."}
+
       - alert: RankbandHistogramsOld
         expr: max by (job) (rankband_histograms_max_age_seconds) > 60
         for: 5m

@@ -16,6 +16,7 @@ from rankband_cli.local.plan import HOST, Plan
 from rankband_cli.local.readiness import is_healthy, is_whole
 from rankband_cli.local.socket_folders import socket_folder
 from rankband_cli.running.contexts import clustered
+from rankband_cli.running.outbound import outbound_variables
 from rankband_cli.running.security import variables
 from rankband_core.cluster import catalog
 from rankband_core.cluster.context import Context
@@ -114,7 +115,6 @@ def _role(plan: Plan, folder: DataFolder, etcd: EtcdSettings, role: str, name: s
     # The other roles are on loopback, where the router's certificate would not name them.
     security = plan.security if role == "router" else replace(plan.security, tls_cert_file=None, tls_key_file=None)
     inherited = {variable: value for variable, value in os.environ.items() if not variable.startswith(_NOT_INHERITED)}
-    environment = {
-        variable: value for variable, value in (inherited | variables(security)).items() if value is not None
-    }
+    given = inherited | variables(security) | outbound_variables(plan.settings)
+    environment = {variable: value for variable, value in given.items() if value is not None}
     return Child(name, command, folder.lock, environment=environment)

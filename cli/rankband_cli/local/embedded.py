@@ -13,6 +13,7 @@ from rankband_cli.metrics.port import serving_metrics
 from rankband_cli.metrics.report import Report
 from rankband_cli.metrics.roles import of_nodes, of_router
 from rankband_cli.running.contexts import following
+from rankband_cli.running.outbound import outbound
 from rankband_cli.running.process import background, until
 from rankband_coordinator.coordinator import Coordinator
 from rankband_core.cluster.context import Context
@@ -58,6 +59,7 @@ async def embedded(
             partial(of_router, context, router.histograms),
             partial(of_nodes, context, nodes),
             partial(of_coordinator, context, coordinator),
+            await stack.enter_async_context(outbound(context, lambda: coordinator.leading, plan.security.public_top)),
         ]
         report = Report()
         stack.enter_context(report.of_role(context.meters, is_serving, sources))

@@ -38,6 +38,9 @@ HttpPort = Annotated[
 Lease = Annotated[int, setting("lease", "SECONDS", "How long a silent node keeps its share.", min=2, max=300)]
 RetryWindow = Annotated[str, setting("retry-window", "DURATION", "How long an event id is remembered.")]
 JournalRetention = Annotated[str, setting("journal-retention", "DURATION", "How long history is kept.")]
+PublishUrl = Annotated[
+    str, setting("publish-url", "URL", "Write public tops to s3://BUCKET/PREFIX or file:///DIR.", show_default=False)
+]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
     setting("log-level", None, "The least that is logged.", case_sensitive=False),
@@ -55,11 +58,14 @@ MetricsListen = Annotated[
 ]
 
 
-def settings(lease_s: int, retry_window: str, journal_retention: str) -> "Settings":
+def settings(lease_s: int, retry_window: str, journal_retention: str, publish_url: str = "") -> "Settings":
     from rankband_core.cluster.context import Settings
 
     return Settings(
-        lease_s, _seconds(retry_window, "--retry-window"), _seconds(journal_retention, "--journal-retention")
+        lease_s,
+        _seconds(retry_window, "--retry-window"),
+        _seconds(journal_retention, "--journal-retention"),
+        publish_url,
     )
 
 

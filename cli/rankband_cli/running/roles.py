@@ -20,6 +20,7 @@ from rankband_cli.running import addresses
 from rankband_cli.running.contexts import clustered
 from rankband_cli.running.echo import Echo
 from rankband_cli.running.exit_watcher import exit_watcher
+from rankband_cli.running.outbound import outbound
 from rankband_cli.running.process import background, forever, until
 from rankband_cli.running.waiting import wait_for
 from rankband_core.cluster.context import Context, Settings, retry_forever
@@ -139,8 +140,12 @@ async def coordinator(setup: Setup, signals: list[int]) -> None:
 
         echo = Echo(context, role.receive, setup.advertise and address)
         services = [*role.services, peer_service(echo.receive)]
-        async with _serving(setup, context, listener, services, is_serving), background(echo.then(role.run)):
-            with report.of_role(context.meters, is_serving, [partial(of_coordinator, context, role)]):
+        async with (
+            outbound(context, lambda: role.leading, setup.security.public_top) as of_outbound,
+            _serving(setup, context, listener, services, is_serving),
+            background(echo.then(role.run)),
+        ):
+            with report.of_role(context.meters, is_serving, [partial(of_coordinator, context, role), of_outbound]):
                 await forever()
 
 

@@ -24,6 +24,7 @@ class Settings:
     lease_s: int = 5
     retry_window_s: int = 3600
     journal_retention_s: int = 30 * 86_400
+    publish_url: str = ""
 
 
 @dataclass(frozen=True)
