@@ -23,24 +23,19 @@ from rankband_core.shardmap.lease import IncarnationEnded
 T = TypeVar("T")
 _CONNECT_TIMEOUT_S = 3
 _SILENT_SECONDS_MAX = 5
-_HEADS_MAX = 256
 _VERSION_MIN = (7, 0)
 _NOT_YET = ("LOADING", "BUSY", "ERR max number of clients")
 
 
 class ForEach(Struct, gc=False):
-    """A command for each name. The names are all of one length.
-
-    Each command takes as many of the keys as its count. The words of `each` and the prefix go before every key.
-    """
+    """A command for each name: the verb, the name and, if keys are given, the words around the key beside that name."""
 
     verb: bytes
-    names: Sequence[bytes]
-    counts: Sequence[int] = ()
+    names: Sequence[bytes]  # all of one length
     keys: Sequence[bytes] = ()
-    each: tuple[bytes, ...] = ()
-    prefix: bytes = b""
-    last: tuple[bytes, ...] = ()  # the words that end each command
+    before: tuple[bytes, ...] = ()
+    prefix: bytes = b""  # of the key
+    after: tuple[bytes, ...] = ()
 
 
 Command = tuple[bytes | int, ...] | ForEach
@@ -135,47 +130,24 @@ def _pack(command: Command) -> bytes:
     if isinstance(command, tuple):
         return cast(bytes, hiredis.pack_command(command))  # type: ignore[arg-type]
     names, keys = command.names, command.keys
-    before_name, before_key, end = _heads(command.verb, len(names[0]), command.each, command.prefix, command.last)
+    sizes = set(map(len, keys))
+    end = b"\r\n" + _words(command.after)
+    words = 3 + len(command.before) + len(command.after) if keys else 2
+    start = b"%b*%d\r\n%b$%d\r\n" % (end, words, _words((command.verb,)), len(names[0]))
     if not keys:
-        return before_name[0].join([b"", *names])[len(end) :] + end
-    pieces = [b""] * (4 * len(keys) + 1)
-    pieces[2::4], pieces[3::4] = map(before_key.__getitem__, map(len, keys)), keys
-    at = 0
-    for name, count in zip(names, command.counts, strict=True):
-        pieces[at], pieces[at + 1] = before_name[count], name
-        at += 4 * count
-    pieces[0], pieces[-1] = pieces[0][len(end) :], end
+        return start.join([b"", *names])[len(end) :] + end
+    before, prefix = _words(command.before), command.prefix
+    middles = {size: b"\r\n%b$%d\r\n%b" % (before, len(prefix) + size, prefix) for size in sizes}
+    pieces = [start, b"", middles[len(keys[0])], b""] * len(keys)
+    pieces[0], pieces[1::4], pieces[3::4] = start[len(end) :], names, keys
+    if len(sizes) > 1:
+        pieces[2::4] = map(middles.__getitem__, map(len, keys))
+    pieces.append(end)
     return b"".join(pieces)
 
 
-class _Heads(dict[int, bytes]):
-    """Makes each value when it is first needed. A dictionary is read faster than a cached function is called."""
-
-    def __init__(self, make: Callable[[int], bytes]) -> None:
-        self._make = make
-
-    def __missing__(self, number: int) -> bytes:
-        head = self._make(number)
-        return self.setdefault(number, head) if number < _HEADS_MAX else head
-
-
-@lru_cache(_HEADS_MAX)
-def _heads(
-    verb: bytes, name_size: int, each: tuple[bytes, ...], prefix: bytes, last: tuple[bytes, ...]
-) -> tuple[_Heads, _Heads, bytes]:
-    """Returns what goes before a name, by its count of keys; before a key, by its size; and after a command.
-
-    The first begins with the end of the command before.
-    """
-    start, between, end, fixed = _words([verb]), _words(each), b"\r\n" + _words(last), 2 + len(last)
-    return (
-        _Heads(lambda count: b"%b*%d\r\n%b$%d\r\n" % (end, fixed + count * (len(each) + 1), start, name_size)),
-        _Heads(lambda size: b"\r\n%b$%d\r\n%b" % (between, len(prefix) + size, prefix)),
-        end,
-    )
-
-
-def _words(words: Sequence[bytes]) -> bytes:
+@lru_cache(256)
+def _words(words: tuple[bytes, ...]) -> bytes:
     return b"".join([b"$%d\r\n%b\r\n" % (len(word), word) for word in words])
 
 

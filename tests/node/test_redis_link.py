@@ -17,8 +17,9 @@ from tests.simulation.redis import spelled_out
     st.lists(st.sampled_from([b"", b"ab", b"\r\n", b"%b", b"$1\r\n" * 9]), min_size=1, max_size=4), st.integers(1, 9)
 )
 def test_keys_are_packed_as_hiredis_would(keys, times):
-    names, counts = [b"%%d\r\n%d" % n for n in range(len(keys))], [times] * len(keys)
-    for rest in (), (counts, keys * times), (counts, keys * times, (b"0",), b"(", (b"%b", b"")):
+    keys = keys * times
+    names = [b"%%d\r\n%02d" % n for n in range(len(keys))]
+    for rest in (), (keys,), (keys, (b"0",), b"(", (b"%b", b"")):
         command = ForEach(b"COMMAND", names, *rest)
         assert _pack(command) == b"".join(map(hiredis.pack_command, spelled_out([command])))
 

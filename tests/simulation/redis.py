@@ -4,7 +4,7 @@ import asyncio
 from bisect import bisect_left, bisect_right
 from collections import deque
 from fnmatch import fnmatchcase
-from itertools import chain, islice, zip_longest
+from itertools import zip_longest
 
 from hiredis import ReplyError
 
@@ -104,9 +104,12 @@ class SimulatedRedis:
 def spelled_out(commands):
     for command in commands:
         if isinstance(command, ForEach):
-            words = iter([(*command.each, command.prefix + key) for key in command.keys])
-            for name, count in zip_longest(command.names, command.counts, fillvalue=0):
-                yield command.verb, name, *chain.from_iterable(islice(words, count)), *command.last
+            for name, key in zip_longest(command.names, command.keys):
+                yield (
+                    command.verb,
+                    name,
+                    *(() if key is None else (*command.before, command.prefix + key, *command.after)),
+                )
         else:
             yield command
 

@@ -1,24 +1,33 @@
 """The index of a ladder's sorted sets: each set's name, its size, and the first key that belongs in it.
 
-It has two levels, so that a split moves one page's items, and a rank adds up one page's sizes.
+The sets are listed in pages, so that a split moves one page's items, and a rank adds up one page's sizes.
 """
 
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from itertools import accumulate
 
+import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from rankband_core.model.keys import END
 
-_PAGE_SETS_MAX = 128
+# Large, so that the keys of a batch mostly share their page.
+_PAGE_SETS_MAX = 4096
 
 
 class Page(Struct, gc=False):
     firsts: list[bytes]
     names: list[bytes]
-    sizes: list[int]
+    sizes: "array[int]"
+    before: "memoryview | None" = None  # the page's keys before each set, once a read has needed them
+
+    def keys_before(self) -> memoryview:
+        if self.before is None:
+            sizes = np.frombuffer(self.sizes, np.int64)
+            self.before = (sizes.cumsum() - sizes).data
+        return self.before
 
 
 class SmallSet(Struct, gc=False):
@@ -29,17 +38,8 @@ class SmallSet(Struct, gc=False):
 
 # A page's number, and a set's place in that page. It holds until a set is added or removed.
 Spot = tuple[int, int]
-
-
-class Runs(Struct, gc=False):
-    """Keys, and how many of them in turn belong in each of some sets."""
-
-    keys: list[bytes] = []
-    counts: list[int] = []
-    names: list[bytes] = []
-    # The two parts of each set's spot.
-    numbers: list[int] = []
-    places: list[int] = []
+# A page's number, and the place in it of the set of each of some keys.
+Spots = tuple[int, list[int]]
 
 
 class SetIndex:
@@ -48,7 +48,7 @@ class SetIndex:
     __slots__ = "_before", "_firsts", "_totals", "end", "pages", "size", "start"
 
     def __init__(self, name: bytes) -> None:
-        self.pages = [Page([b""], [name], [0])]
+        self.pages = [Page([b""], [name], array("q", [0]))]
         self.size = 0
         self.start, self.end = END, b""  # a range that holds every key
         self._firsts = [b""]  # of the pages
@@ -66,7 +66,7 @@ class SetIndex:
     def spot_at(self, position: int) -> tuple[Spot, int]:
         """Returns the set of the key that has this many before it, and how many of those are in that set."""
         number = bisect_right(before := self._keys_before(), position) - 1
-        within = list(accumulate(self.pages[number].sizes, initial=before[number]))
+        within, position = self.pages[number].keys_before(), position - before[number]
         at = bisect_right(within, position) - 1
         return (number, at), position - within[at]
 
@@ -79,37 +79,30 @@ class SetIndex:
             return number, 0 if step > 0 else len(self.pages[number].names) - 1
         return None
 
-    def route(self, keys: list[bytes], runs: Runs) -> None:
-        """Adds sorted keys to the runs, last first: Redis looks for a new key's place from the start of a set."""
-        counts, names, numbers, places = runs.counts, runs.names, runs.numbers, runs.places
-        runs.keys += (keys := keys[::-1])
-        first = page_first = keys[0] + b"\0"
-        for key in keys:
-            if key >= first:
-                counts[-1] += 1
-                continue
-            if key < page_first:
-                page = self.pages[number := bisect_right(self._firsts, key) - 1]
-                firsts, page_first = page.firsts, page.firsts[0]
-            first = firsts[at := bisect_right(firsts, key) - 1]
-            counts.append(1)
-            names.append(page.names[at])
-            numbers.append(number)
-            places.append(at)
+    def route(self, keys: list[bytes], names: list[bytes]) -> list[Spots]:
+        """Returns the sets of sorted keys, and adds their names to `names`."""
+        routes, start = [], 0
+        while start < len(keys):
+            after = bisect_right(self._firsts, keys[start])
+            stop = bisect_left(keys, self._firsts[after], start) if after < len(self._firsts) else len(keys)
+            firsts = (page := self.pages[after - 1]).firsts
+            routes.append((after - 1, places := [bisect_right(firsts, key) - 1 for key in keys[start:stop]]))
+            names += map(page.names.__getitem__, places)
+            start = stop
+        return routes
 
     def locate(self, keys: list[bytes], names: list[bytes], sizes: dict[bytes, int]) -> list[int]:
-        """Returns how many keys are in the sets before each key's. Adds that set to `names` and to `sizes`."""
-        before, counts, last, page_end = self._keys_before(), [], b"", b""
-        for key in keys:
-            if not last <= key < page_end:  # Sorted keys carry on from the last one.
-                after = bisect_right(self._firsts, key)
-                page, count, summed = self.pages[after - 1], before[after - 1], 0
-                page_end = self._firsts[after] if after < len(self._firsts) else END
-            at = bisect_right(page.firsts, key, summed) - 1
-            count, summed, last = sum(page.sizes[summed:at], count), at, key
-            names.append(name := page.names[at])
-            sizes[name] = page.sizes[at]
-            counts.append(count)
+        """Returns how many keys are in the sets before each sorted key's. Adds that set to `names` and to `sizes`."""
+        counts: list[int] = []
+        own: list[bytes] = []
+        own_sizes: list[int] = []
+        for number, places in self.route(keys, own):
+            page, before = self.pages[number], self._keys_before()[number]
+            within = page.keys_before()
+            counts += [before + within[at] for at in places]
+            own_sizes += map(page.sizes.__getitem__, places)
+        names += own
+        sizes.update(zip(own, own_sizes, strict=True))
         return counts
 
     def reach(self, key: bytes, count: int, names: list[bytes], sizes: dict[bytes, int]) -> int:
@@ -132,29 +125,35 @@ class SetIndex:
             wanted, added = wanted - size, added + 1
         return added
 
-    def grow(self, growths: Iterable[tuple[int, int, int]], least: int, most: int) -> list[bytes]:
-        """Takes spots, each with the keys that it gained. Returns the first keys of sets to split or to merge."""
-        pages, totals, gained, misfits = self.pages, self._totals, 0, []
-        for number, at, keys in growths:
-            sizes = pages[number].sizes
-            size = sizes[at] = sizes[at] + keys
-            totals[number] += keys
-            gained += keys
-            if not least <= size <= most:
-                misfits.append(pages[number].firsts[at])
-        self.size += gained
-        self._before = None
-        return misfits if len(pages) > 1 or len(pages[0].names) > 1 or self.size > most else []
+    def grow(self, number: int, places: Sequence[int], keys: int) -> None:
+        """Adds so many keys to a set for each time that it is named."""
+        page = self.pages[number]
+        sizes, page.before, self._before = page.sizes, None, None
+        for at in places:
+            sizes[at] += keys
+        self._totals[number] += keys * len(places)
+        self.size += keys * len(places)
 
     def split(self, spot: Spot, sets: Sequence[SmallSet]) -> None:
         """Puts sets in place of one. Together they have its keys, and they begin where it did."""
         number, at = spot
         page = self.pages[number]
-        page.firsts[at : at + 1], page.names[at : at + 1], page.sizes[at : at + 1] = zip(
-            *map(astuple, sets), strict=True
-        )
+        page.firsts[at : at + 1] = [one.first for one in sets]
+        page.names[at : at + 1] = [one.name for one in sets]
+        page.sizes[at : at + 1], page.before = array("q", [one.size for one in sets]), None
         if len(page.names) > _PAGE_SETS_MAX:
             self._put(number, number, [_part(page, *span) for span in even_spans(len(page.names), _PAGE_SETS_MAX)])
+
+    def join(self, left: Spot, right: Spot) -> None:
+        """Gives a set the keys and the range of the next."""
+        page, at = self.pages[right[0]], right[1]
+        self.grow(left[0], [left[1]], size := page.sizes[at])
+        self.grow(right[0], [at], -size)
+        if len(page.names) == 1:
+            self._put(right[0], right[0], [])
+        else:
+            del page.firsts[at], page.names[at], page.sizes[at]
+            self._firsts[right[0]] = page.firsts[0]
 
     def remove_after(self, kept: Spot, last: Spot) -> list[Page]:
         """Removes the sets after `kept`, up to and with `last`, and returns them. `kept` takes over their range."""

@@ -21,8 +21,9 @@ class _Plan(Struct, gc=False):
     # Whether the range may leave out keys at its start, and at its end. Redis is then asked where that edge is.
     cut_start: bool
     cut_end: bool
-    before: list[int]  # the keys in earlier sets, for each place and then for those edges
     scan_sets: list[int]  # how many each scan reads
+    places: list[bytes] = []  # with those edges, sorted
+    before: list[int] = []  # the keys in earlier sets, for each of those
 
 
 class Reading:
@@ -36,24 +37,25 @@ class Reading:
         self._plans = [
             self._plan(query, index, starts[n] if query.offsets else 0)
             if (index := indexes.get(query.ladder)) and index.start < query.end
-            else _Plan(query, 0, False, False, [], [0] * len(query.scans))
+            else _Plan(query, 0, False, False, [0] * len(query.scans))
             for n, query in enumerate(queries)
         ]
         self._offsets = len(self.commands)
         for count, (names, keys) in self._scans.items():
             prefix, *words = (b"(", b"-", b"BYLEX", b"REV") if count < 0 else (b"[", b"+", b"BYLEX")
             last = (*words, b"LIMIT", b"0", b"%d" % abs(count))
-            self.commands.append(ForEach(b"ZRANGE", names, [1] * len(keys), keys, (), prefix, last))
+            self.commands.append(ForEach(b"ZRANGE", names, keys, (), prefix, last))
         names, keys = self._places
         if keys:
-            self.commands.append(ForEach(b"ZLEXCOUNT", names, [1] * len(keys), keys, (b"-",), b"("))
+            self.commands.append(ForEach(b"ZLEXCOUNT", names, keys, (b"-",), b"("))
         if self._sizes:
             self.commands.append(ForEach(b"ZCARD", list(self._sizes)))
 
     def _plan(self, query: BandQuery, index: SetIndex, start: int) -> _Plan:
-        plan = _Plan(query, index.size, query.start > index.start, query.end < index.end, [], [])
-        if places := query.places + [query.start] * plan.cut_start + [query.end] * plan.cut_end:
+        plan = _Plan(query, index.size, query.start > index.start, query.end < index.end, [])
+        if places := sorted([query.start] * plan.cut_start + query.places + [query.end] * plan.cut_end):
             self._places[1].extend(places)
+            plan.places = places
             plan.before = index.locate(places, self._places[0], self._sizes)
         for key, count in query.scans:
             names, keys = self._scans.get(count) or self._scans.setdefault(count, ([], []))
@@ -84,10 +86,11 @@ class Reading:
 def _result(
     plan: _Plan, counts: Iterator[int], scanned: Mapping[int, Iterator[list[bytes]]], at_offsets: Iterator[list[bytes]]
 ) -> BandResult:
-    query, places = plan.query, list(map(add, plan.before, counts))
-    end = places.pop() if plan.cut_end else plan.size
-    if start := places.pop() if plan.cut_start else 0:
-        places = [place - start if place > start else 0 for place in places]
+    query, places, start, end = plan.query, list(map(add, plan.before, counts)), 0, plan.size
+    if plan.places != query.places and places:
+        positions = dict(zip(plan.places, places, strict=True))
+        start, end = positions[query.start] if plan.cut_start else 0, positions[query.end] if plan.cut_end else end
+        places = [position - start if position > start else 0 for position in map(positions.__getitem__, query.places)]
     result = BandResult(max(end - start, 0), places or [0] * len(query.places), [], [])
     for sets, (_, count) in zip(plan.scan_sets, query.scans, strict=True):
         keys: list[bytes] = []

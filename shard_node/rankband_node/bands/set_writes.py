@@ -3,11 +3,10 @@
 Each of these is a generator that yields commands and is sent their replies. Only one may run at a time.
 """
 
-from bisect import bisect_right
 from collections import deque
-from collections.abc import Generator, Sequence
-from itertools import accumulate, compress, count, islice, starmap
-from operator import ne, neg
+from collections.abc import Generator, Iterator, Sequence
+from itertools import compress, count, islice, repeat, starmap
+from operator import eq, ne, not_
 from typing import Any, TypeVar
 
 from hiredis import ReplyError
@@ -15,7 +14,7 @@ from msgspec import Struct
 
 from rankband_core.model.keys import END
 from rankband_core.peers.messages import Part
-from rankband_node.bands.set_index import Page, Runs, SetIndex, SmallSet, even_spans
+from rankband_node.bands.set_index import Page, SetIndex, SmallSet, Spots, even_spans
 from rankband_node.bands.set_reads import expect
 from rankband_node.redis_link import Command, ForEach, Link, checked
 
@@ -32,12 +31,13 @@ _UNLINKED_AT_ONCE = 500
 
 
 class _Step(Struct, gc=False):
-    """The removals or the additions of one delivery."""
+    """The removals or the additions of one delivery, with a command for each key."""
 
     adds: bool
-    runs: Runs
-    parts: list[tuple[Part, SetIndex, int]]  # each with how many of the runs are its own
     unfit: list[Part]  # of the delivery
+    names: list[bytes] = []
+    keys: list[bytes] = []
+    routes: list[tuple[Part, SetIndex, list[Spots]]] = []
 
 
 class SetWriter:
@@ -59,55 +59,57 @@ class SetWriter:
         for parts in deliveries:
             unfit.append([])
             for adds, verb, each in (False, b"ZREM", ()), (True, b"ZADD", (b"0",)):
-                runs = Runs()
-                if routed := self._route(parts, adds, runs):
-                    steps.append(_Step(adds, runs, routed, unfit[-1]))
-                    commands.append(ForEach(verb, runs.names, runs.counts, runs.keys, each))
+                self._route(parts, step := _Step(adds, unfit[-1]))
+                if step.keys:
+                    steps.append(step)
+                    commands.append(ForEach(verb, step.names, step.keys, each))
         if steps:
             # One size is enough to show a flush. Asking for all would cost Redis a fifth more.
-            runs, index, at = steps[-1].runs, steps[-1].parts[-1][1], 0
-            replies = yield [*commands, (b"ZCARD", runs.names[-1])]
+            (_, index, routes), at = steps[-1].routes[-1], 0
+            replies = yield [*commands, (b"ZCARD", steps[-1].names[-1])]
             for step in steps:
-                self._count(step, replies[at : (at := at + len(step.runs.names))])
-            expect(checked(replies[at:]), [index.pages[runs.numbers[-1]].sizes[runs.places[-1]]])
+                self._count(step, replies[at : (at := at + len(step.keys))])
+            number, places = routes[-1]
+            expect(checked(replies[at:]), [index.pages[number].sizes[places[-1]]])
         return unfit
 
-    def _route(self, parts: Sequence[Part], adds: bool, runs: Runs) -> list[tuple[Part, SetIndex, int]]:
-        routed = []
+    def _route(self, parts: Sequence[Part], step: _Step) -> None:
         for part in parts:
-            if keys := part.present if adds else part.absent:
+            if keys := part.present if step.adds else part.absent:
                 if not (index := self.indexes.get(part.ladder)):
                     index = self.indexes[part.ladder] = SetIndex(next(self._names))
-                already = len(runs.names)
-                index.route(keys, runs)
-                routed.append((part, index, len(runs.names) - already))
-                if adds and (keys[0] < index.start or keys[-1] >= index.end):
+                step.keys += keys
+                step.routes.append((part, index, index.route(keys, step.names)))
+                if step.adds and (keys[0] < index.start or keys[-1] >= index.end):
                     index.start, index.end = min(index.start, keys[0]), max(index.end, keys[-1] + b"\0")
-        return routed
 
     def _count(self, step: _Step, replies: list[Any]) -> None:
-        runs = step.runs
-        if replies != runs.counts:
-            self._doubt(step, replies)
-        growths = zip(runs.numbers, runs.places, replies if step.adds else map(neg, replies), strict=True)
-        for part, index, own in step.parts:
-            for first in index.grow(islice(growths, own), _SET_KEYS_MIN, _SET_KEYS_MAX):
-                self.due.setdefault((index, first), False)
+        all_done, each_reply = replies.count(1) == len(replies), iter(replies)
+        for part, index, routes in step.routes:
+            for number, places in routes:
+                page = index.pages[number]
+                done = places if all_done else self._done(step, part, number, places, each_reply)
+                index.grow(number, done, 1 if step.adds else -1)
+                if index.size > _SET_KEYS_MAX or len(page.names) > 1 or len(index.pages) > 1:
+                    sizes, least, most = page.sizes, _SET_KEYS_MIN, _SET_KEYS_MAX
+                    for at in {at for at in places if not least <= sizes[at] <= most}:
+                        self.due.setdefault((index, page.firsts[at]), False)
             self.sizes[part.ladder] = index.size
 
-    def _doubt(self, step: _Step, replies: list[Any]) -> None:
-        """Has the sets checked whose commands did less than was asked. Puts 0 in place of a refusal for memory.
+    def _done(self, step: _Step, part: Part, number: int, places: list[int], replies: Iterator[Any]) -> list[int]:
+        """Returns the places whose commands changed their sets, and has the other sets checked.
 
         A key that was not there to remove has usually been delivered twice, but its set may have been lost.
         """
-        runs, ends = step.runs, list(accumulate([own for _, _, own in step.parts]))
-        for n in compress(count(), map(ne, replies, runs.counts)):
-            part, index, _ = step.parts[bisect_right(ends, n)]
-            self.due[index, index[runs.numbers[n], runs.places[n]].first] = True
-            if step.adds and _is_full(replies[n]):
-                replies[n] = 0
-                step.unfit += [] if step.unfit and step.unfit[-1] is part else [part]
-        checked(replies)
+        index, own = self.indexes[part.ladder], list(islice(replies, len(places)))
+        done = list(map(eq, own, repeat(1)))
+        for at, reply in compress(zip(places, own, strict=True), map(not_, done)):
+            self.due[index, index.pages[number].firsts[at]] = True
+            if not (step.adds and _is_full(reply)):
+                checked([reply])
+            elif not step.unfit or step.unfit[-1] is not part:
+                step.unfit.append(part)
+        return list(compress(places, done))
 
     def trim(self, ladder: str, ranges: Sequence[tuple[bytes, bytes]]) -> Exchange[None]:
         """Removes every key outside these ranges, which are in order."""
@@ -135,7 +137,7 @@ class SetWriter:
                 (yield [(b"ZREMRANGEBYLEX", one.name, b"[" + start, b"(" + end), (b"ZCARD", one.name)])
             )
             expect([size], [one.size - removed])
-            index.grow([(*spot, -removed)], 0, 0)
+            index.grow(spot[0], [spot[1]], -removed)
             self.due[index, one.first] = False
 
     def resize(self) -> Exchange[None]:
@@ -189,9 +191,8 @@ class SetWriter:
         if _is_full(size):
             yield []
             return
-        index.remove_after(index.spot(left.first), index.spot(right.first))
         expect(checked([size]), [left.size + right.size])
-        index.grow([(*index.spot(left.first), right.size)], 0, 0)
+        index.join(index.spot(left.first), index.spot(right.first))
         self.due[index, left.first] = False
         yield [(b"UNLINK", right.name)]
 
