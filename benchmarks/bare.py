@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.crowd import BOARD, Crowd, player
+from benchmarks.crowd import BOARD, REGIONS, Crowd, player
 
 
 class BareRedis:
@@ -30,6 +30,16 @@ class BareRedis:
     def update(self, count: int = 500_000) -> float:
         """Updates a second."""
         return count / self._pipe(f"ZINCRBY {BOARD} {gain} {player(n)}\r\n" for n, gain in self._crowd.updates(count))
+
+    def tournament(self, count: int = 100_000) -> float:
+        """Events a second, each for three windows, globally and in its player's region."""
+        lines = (
+            f"ZINCRBY {window}{region} {gain} {player(n)}\r\n"
+            for n, gain in self._crowd.updates(count)
+            for window in ("all", "weekly", "daily")
+            for region in ("", n % REGIONS)
+        )
+        return count / self._pipe(lines)
 
     def resident_bytes(self) -> int:
         return self._process.memory_info().rss

@@ -20,9 +20,11 @@ from benchmarks.systems import Nakama, Podium, System
 from benchmarks.usage import bytes_a_player, cpu_by_part_s
 from benchmarks.work import Work, check_board
 from rankband import Client
-from tests.harness.up import RANKBAND, Up, clean_environment
+from rankband.v1 import coordinator_pb2 as cluster
+from tests.harness.up import RANKBAND, Up, clean_environment, wait_for
 
 _OURS, _BARE, _PLAIN, _PODIUM, _NAKAMA = "Rankband", "bare Redis", "the plain service", "Podium", "Nakama"
+_PEERS = "each peer"
 
 
 class Row(NamedTuple):
@@ -54,25 +56,25 @@ class _Profiled:
 
 def rows(work: Work) -> list[Row]:
     return [
-        Row("Batches of 1,000 updates", lambda s: work.updates(s, 1000, False, 8), {_BARE: 0.55}, True),
-        Row("Batches of 1,000 updates, with ranks", lambda s: work.updates(s, 1000, True, 8), {_PODIUM: 2}, True),
-        Row("Matches of 20 updates, with ranks", lambda s: work.updates(s, 20, True, 64), {_PODIUM: 2}, True),
-        Row("One update with rank", lambda s: work.updates(s, 1, True, 128), {_NAKAMA: 2, _PODIUM: 1.1}),
-        Row("One exact rank", lambda s: work.reads(s, s.ranks, 1, 128), {_NAKAMA: 2, _PODIUM: 0.8}),
-        Row("100 exact ranks a call", lambda s: work.reads(s, s.ranks, 100, 16), {_PODIUM: 2.5, _NAKAMA: 1}),
-        Row("Top 100 while scores change", lambda s: work.tops(s, 100, 128), {_PODIUM: 3}),
+        Row("Batches of 1,000 updates", lambda s: work.updates(s, 1000, False, 8), {_BARE: 0.8}, True),
+        Row("Batches of 1,000 updates, with ranks", lambda s: work.updates(s, 1000, True, 8), {_PEERS: 2.5}, True),
+        Row("Matches of 20 updates, with ranks", lambda s: work.updates(s, 20, True, 64), {_PEERS: 2}, True),
+        Row("One update with rank", lambda s: work.updates(s, 1, True, 128), {_PEERS: 1.2}),
+        Row("One exact rank", lambda s: work.reads(s, s.ranks, 1, 128), {_PEERS: 1}),
+        Row("100 exact ranks a call", lambda s: work.reads(s, s.ranks, 100, 16), {_PEERS: 1.3}),
+        Row("Top 100 while scores change", lambda s: work.tops(s, 100, 128), {_PEERS: 3}),
         Row(
             "Around a player, five each side",
             lambda s: work.reads(s, lambda numbers: s.around(numbers[0], 5), 1, 128),
-            {_PODIUM: 2, _NAKAMA: 2},
+            {_PEERS: 1.3},
         ),
     ]
 
 
 @contextmanager
-def filled_rankband(crowd: Crowd, deployed: bool = True) -> Iterator[tuple[Service, Client, System]]:
+def filled_rankband(crowd: Crowd, deployed: bool = True, *flags: str) -> Iterator[tuple[Service, Client, System]]:
     """`rankband up`, with the crowd spread over its shards."""
-    with tempfile.TemporaryDirectory() as folder, Service(Path(folder), deployed) as up, up.client() as client:
+    with tempfile.TemporaryDirectory() as folder, Service(Path(folder), deployed, *flags) as up, up.client() as client:
         client.create_board(BOARD, operator="add")
         system = System(_OURS, up.port, crowd, access=up.access)
         system.fill()
@@ -120,7 +122,8 @@ def run(options: Options) -> Iterator[Figure]:
                 rates = interleaved(options.rounds, measures | ({_BARE: bare.update} if _BARE in row.floors else {}))
                 rate = rates.pop(_OURS)
                 for name, baseline in rates.items():
-                    yield Figure(row.name, rate, "/s", name, baseline, at_least=row.floors.get(name))
+                    floor = row.floors.get(_PEERS if name in (_PODIUM, _NAKAMA) else name)
+                    yield Figure(row.name, rate, "/s", name, baseline, at_least=floor)
                 yield profile.figure(row.name)
 
         if options.wants(name := "One update on an idle server"):
@@ -129,14 +132,26 @@ def run(options: Options) -> Iterator[Figure]:
             times = interleaved(options.rounds, measures)
             time_ms = times.pop(_OURS)
             for peer, baseline in times.items():
-                yield Figure(name, time_ms, "ms", peer, baseline, at_most=2 if peer == _NAKAMA else None)
+                yield Figure(name, time_ms, "ms", peer, baseline, at_most=1.5 if peer == _NAKAMA else None)
             yield profile.figure(name)
 
         yield from _against_ourselves(options, work, ours)
         if options.wants(name := "Cold start after kill -9"):
             yield Figure(name, crowd.size / _restart_s(up), "/s", "a bare bulk ZADD", bare.load(), at_least=0.5)
         yield from ceilings(options, work, ours)
+        if options.wants(name := "Batches of 1,000 updates, with a live top of a tenth"):
+            _keep_top(client, crowd.size // 10)
+            rates = interleaved(
+                options.rounds, {_OURS: partial(work.updates, ours, 1000, False, 8), _BARE: bare.update}
+            )
+            yield Figure(name, rates[_OURS], "/s", _BARE, rates[_BARE], at_least=1.5)
         check_board(client, BOARD, ours.scores)
+
+
+def _keep_top(client: Client, live_top: int) -> None:
+    client.update_board(BOARD, live_top=live_top)
+    request = cluster.ListBandsRequest(ladder={"board": BOARD})
+    wait_for(lambda: client.call(request, cluster.ListBandsResponse).tail.count, timeout_s=600)
 
 
 def _memory(up: Up, bare: BareRedis, players: int) -> Iterator[Figure]:

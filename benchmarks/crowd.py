@@ -3,6 +3,7 @@
 import numpy as np
 
 BOARD = "bench"
+REGIONS = 10
 _SCATTER = 0x9E3779B97F4A7C15F39CC0605CEDC835
 # A player's number, and points to add.
 Update = tuple[int, int]

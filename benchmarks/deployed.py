@@ -27,7 +27,7 @@ NO_ACCESS = Access()
 
 
 class Service(Up):
-    def __init__(self, folder: Path, deployed: bool = True) -> None:
+    def __init__(self, folder: Path, deployed: bool = True, *more: str) -> None:
         self._security = Security(auth_secret=secrets.token_hex(32) if deployed else None)
         self.access, flags, variables = NO_ACCESS, (), {}
         if deployed:
@@ -36,7 +36,7 @@ class Service(Up):
             variables = {"RANKBAND_AUTH_SECRET": self._security.auth_secret}
             servers = tuple(self.token(Scope.SERVER, f"game-{number}") for number in range(_GAME_SERVERS))
             self.access = Access(str(cert), self.token(Scope.ADMIN, "operator"), servers)
-        super().__init__(folder, *flags, **variables)
+        super().__init__(folder, *flags, *more, **variables)
 
     def token(self, scope: Scope, subject: str) -> str:
         """Each is new, since its lifetime is."""

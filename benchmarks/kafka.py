@@ -59,5 +59,5 @@ def run(options: Options) -> Iterator[Figure]:
         measures = {name: partial(drained, encode) for name, encode in _FORMS.items() if options.wants(name)}
         rates = interleaved(options.rounds, {_BASELINE: batched, **measures})
         for name in measures:
-            yield Figure(name, rates[name], "/s", _BASELINE, rates[_BASELINE], at_least=0.6)
+            yield Figure(name, rates[name], "/s", _BASELINE, rates[_BASELINE], at_least=0.8)
         check_board(client, BOARD, system.scores)

@@ -15,7 +15,7 @@ from redis import Redis
 
 from benchmarks.bare import bare_redis
 from benchmarks.calls import filled_rankband, rebalance
-from benchmarks.crowd import BOARD, Crowd, Update, player
+from benchmarks.crowd import BOARD, REGIONS, Crowd, Update, player
 from benchmarks.deployed import Service
 from benchmarks.figures import Figure, Options, interleaved
 from benchmarks.replay import Request
@@ -29,7 +29,8 @@ _PLAYERS_MAX = 200_000
 _TRACKS = 5_000
 _FRIENDS = 10_000
 _HTTP_CONNECTIONS = 32
-_FOUR, _SPREAD = "An event that feeds four ladders", "Writes spread over 5,000 ladders"
+_TOURNAMENT, _SPREAD = "Batches of 1,000 tournament events", "Writes spread over 5,000 ladders"
+_MIXED, _ROLES = "Batches on a board of mixed ids and three columns", "Batches with the roles as processes"
 _FRIEND_RANKS, _GLOBAL_RANKS = "10,000 friends, with friend ranks", "10,000 friends, with global ranks too"
 _HTTP = "Top 100 over HTTP"
 
@@ -37,15 +38,16 @@ _HTTP = "Top 100 over HTTP"
 class Segmented(System):
     """A board on which each player keeps to one segment."""
 
-    def __init__(self, board: str, up: Service, crowd: Crowd, segments: int) -> None:
+    def __init__(self, board: str, up: Service, crowd: Crowd, segments: int, metadata: str = "") -> None:
         super().__init__(board, up.port, crowd, board, up.access)
         self._segments = segments
+        self._metadata = metadata
 
     def submit(self, updates: Sequence[Update], with_rank: bool) -> Request:
         request = api.SubmitScoresRequest(with_rank=with_rank)
         for number, gain in updates:
             item = request.submissions.add(board=self.name, player=player(number), score=gain)
-            item.event_id = os.urandom(16).hex()
+            item.event_id, item.metadata = os.urandom(16).hex(), self._metadata
             item.segments.append(f"track:{number % self._segments}")
         return self._call(request, "write")
 
@@ -53,6 +55,18 @@ class Segmented(System):
         held = {entry.player: entry.score for entry in client.entries(self.name, segment="track:0")}
         if held != {player(number): self.scores[number] for number in range(0, len(self.scores), self._segments)}:
             raise AssertionError(f"the board {self.name} differs from the updates that were sent")
+
+
+class Mixed(System):
+    """Ids of 2 to 60 bytes, and two subscores."""
+
+    def submit(self, updates: Sequence[Update], with_rank: bool) -> Request:
+        request = api.SubmitScoresRequest(with_rank=with_rank)
+        for number, gain in updates:
+            name = (f"p{number}", player(number), f"steam:7656119{number:010}", f"{number}@{'x' * (number % 50)}")
+            item = request.submissions.add(board=self.name, player=name[number % 4], score=gain, subscores=[1, gain])
+            item.event_id = os.urandom(16).hex()
+        return self._call(request, "write")
 
 
 def run(options: Options) -> Iterator[Figure]:
@@ -65,22 +79,41 @@ def run(options: Options) -> Iterator[Figure]:
             rates = [asyncio.run(_http_tops(up, options.seconds / 2)) for _ in range(options.rounds)]
             yield Figure(_HTTP, statistics.median(rates), "/s")
 
-        def rates_beside_one(many: Segmented) -> tuple[float, float]:
+        def rates_beside_one(many: System) -> tuple[float, float]:
             many.fill()
             rebalance(up.address, up.access)
             rates = interleaved(options.rounds, {s: partial(work.updates, s, 1000, False, 8) for s in (many, one)})
-            many.check_first_segment(client)
             return rates[many], rates[one]
 
-        if options.wants(_FOUR):
-            client.create_board("four", operator="add", windows=["all", "weekly"])
-            rate, baseline = rates_beside_one(four := Segmented("four", up, crowd, 4))
-            check_board(client, four.name, four.scores)
-            yield Figure(_FOUR, 1e6 / rate, "µs", "one that feeds one", 1e6 / baseline, at_most=3)
+        if options.wants(_TOURNAMENT):
+            client.create_board("cup", operator="add", windows=["all", "weekly", "daily"], max_gain=10**9)
+            (cup := Segmented("cup", up, crowd, REGIONS, '{"map":"dust","hero":17,"kills":9}')).fill()
+            rebalance(up.address, up.access)
+            with bare_redis(crowd) as bare:
+                bare.tournament(3 * crowd.size)
+                measures = {"cup": partial(work.updates, cup, 1000, False, 8), "bare": bare.tournament}
+                rates = interleaved(options.rounds, measures)
+            check_board(client, cup.name, cup.scores)
+            cup.check_first_segment(client)
+            client.delete_board(cup.name)
+            yield Figure(_TOURNAMENT, rates["cup"], "/s", "bare Redis", rates["bare"], at_least=0.8)
+        if options.wants(_MIXED):
+            client.create_board("mixed", operator="add", order=["desc", "asc", "desc"], ties="shared")
+            rate, baseline = rates_beside_one(mixed := Mixed("mixed", up.port, crowd, "mixed", up.access))
+            if sorted(entry.score for entry in client.entries(mixed.name)) != sorted(mixed.scores):
+                raise AssertionError("the board mixed differs from the updates that were sent")
+            yield Figure(_MIXED, rate, "/s", "the usual board", baseline)
+        if options.wants(_ROLES):
+            with filled_rankband(crowd, True, "--cluster") as (_, _, apart):
+                by_port = interleaved(
+                    options.rounds, {s.port: partial(work.updates, s, 1000, False, 8) for s in (apart, one)}
+                )
+            yield Figure(_ROLES, by_port[apart.port], "/s", "one process", by_port[one.port])
         if options.wants(_SPREAD):
             client.create_board("tracks", operator="add", no_global=True)
-            rate, baseline = rates_beside_one(Segmented("tracks", up, crowd, _TRACKS))
-            yield Figure(_SPREAD, rate, "/s", "writes to one", baseline, at_least=0.5)
+            rate, baseline = rates_beside_one(tracks := Segmented("tracks", up, crowd, _TRACKS))
+            tracks.check_first_segment(client)
+            yield Figure(_SPREAD, rate, "/s", "writes to one", baseline, at_least=0.6)
         check_board(client, BOARD, one.scores)
 
 
