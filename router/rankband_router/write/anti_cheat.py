@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
+from itertools import starmap
 
 from xxhash import xxh3_64_digest
 
@@ -18,7 +19,7 @@ from rankband_router.codec.fields import short_text
 
 # The sources that `rankband import` names.
 IMPORTS = "import/"
-_CHECKS_A_TURN = 8
+_CHECKS_A_TURN = 64
 _Claim = tuple[tuple[bytes, ...], bytes, bytes]  # a board's keys, a signature, and what it signs
 # Those of the batch that this task is packing.
 _VERDICTS: ContextVar[dict[_Claim, bool] | None] = ContextVar("verdicts", default=None)
@@ -29,12 +30,12 @@ def needs_signatures(view: ShardMap, boards: Iterable[str]) -> bool:
 
 
 class Signatures:
-    """Checks signatures ahead of `gather`, a few in each turn of the loop, since packing cannot give way."""
+    """Checks signatures ahead of `gather`, in a thread, since a check lets go of the GIL and takes 0.1 ms."""
 
     def __init__(self, view: ShardMap, targets: Targets) -> None:
         self._view = view
         self._targets = targets
-        # However many calls have signatures, only one checks any in a turn.
+        # However many calls have signatures, they take turns on one core.
         self._turn = asyncio.Lock()
         self._calls = 0
 
@@ -54,11 +55,12 @@ class Signatures:
         await self._targets.learn_of({item.board for item in signed})
         for start in range(0, len(signed), _CHECKS_A_TURN):
             async with self._turn:
-                for item in signed[start : start + _CHECKS_A_TURN]:
-                    if (board := self._view.boards.get(item.board)) and board.rules.verify_keys:
-                        claim = board.rules.verify_keys, item.signature, signed_bytes(item)
-                        verdicts[claim] = _verifies(*claim)
-                await asyncio.sleep(0)
+                claims = [
+                    (board.rules.verify_keys, item.signature, signed_bytes(item))
+                    for item in signed[start : start + _CHECKS_A_TURN]
+                    if (board := self._view.boards.get(item.board)) and board.rules.verify_keys
+                ]
+                verdicts.update(zip(claims, await asyncio.to_thread(list, starmap(_verifies, claims)), strict=True))
 
 
 def gather(board: Board, item: api.Submission, now_us: int, sent_us: int | None, redirected: bool) -> Evidence:

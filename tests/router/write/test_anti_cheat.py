@@ -1,7 +1,7 @@
 """Signatures are dear, so checking a batch of them must not hold the router's loop."""
 
 import asyncio
-from itertools import pairwise
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -43,12 +43,11 @@ async def test_packing_checks_no_signature_again(signed):
     assert len(signed.checked) == 5
 
 
-async def test_a_turn_checks_few_signatures_however_many_calls_have_them(signed):
-    calls, seen = asyncio.gather(*(signed.signatures.verify(signed.items(20)) for _ in range(10))), [0]
-    while not calls.done():
-        await asyncio.sleep(0)
-        seen.append(len(signed.checked))
-    assert (max(later - earlier for earlier, later in pairwise(seen)), seen[-1]) == (anti_cheat._CHECKS_A_TURN, 200)
+async def test_no_signature_is_checked_on_the_loop(signed, monkeypatch):
+    threads = []
+    monkeypatch.setattr(anti_cheat, "_verifies", lambda *_: threads.append(threading.current_thread()))
+    await asyncio.gather(*(signed.signatures.verify(signed.items(70)) for _ in range(3)))
+    assert len(threads) == 210 and threading.current_thread() not in threads
 
 
 async def test_a_backlog_of_signed_single_scores_is_bounded(signed, monkeypatch):
