@@ -60,7 +60,7 @@ class Standings(Struct, gc=False):
 
 
 class _Shifts:
-    """How one request, or one burst of them, moved the keys of one ladder.
+    """How one request, or one batch of them, moved the keys of one ladder.
 
     Bands are asked only after the writes. Taking the request's own moves back out of their counts gives the ranks from
     before it, so every player of a match is told where they stood before that match.
