@@ -1,4 +1,7 @@
-"""`make chaos`: faults on real processes. Two thirds of the time is on Cassandra, and the rest on SQLite."""
+"""`make chaos`: faults on real processes. Two thirds of the time is on Cassandra, and the rest on SQLite.
+
+With three replicas, all of it is on three Cassandra nodes, with erasures and one-way partitions.
+"""
 
 import argparse
 import contextlib
@@ -8,30 +11,45 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.chaos.linked import LinkedCluster
+from tests.chaos.linked import LinkedCluster, RingCluster
 from tests.chaos.run import run
 from tests.harness.cassandra import Cassandra
+from tests.harness.cassandra_ring import Ring
 
 parser = argparse.ArgumentParser(prog="make chaos", description=__doc__)
 parser.add_argument("--seconds", type=int, default=260, help="of faults; starting and checking come on top")
 parser.add_argument("--faults", type=int, default=0, help="goes on past its seconds until it has done so many")
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes the faults, not their timing")
+parser.add_argument("--replicas", type=int, choices=(1, 3), default=1, help="and so many Cassandra nodes")
+parser.add_argument("--only", default="", metavar="PATTERN", help="the kinds of fault that match this expression")
+parser.add_argument("--alone", action="store_true", help="one fault at a time, which fills the table sooner")
 options = parser.parse_args()
+
+
+def clusters():
+    """Each with its name and its share of the run."""
+    if options.replicas == 3:
+        with Ring(folder) as ring:
+            yield "three Cassandra nodes", RingCluster(folder / "cluster", ring), 1
+        return
+    cassandra = Cassandra(folder)
+    try:
+        cassandra.start()
+        yield "Cassandra", LinkedCluster(folder / "Cassandra", cassandra), 2 / 3
+    finally:
+        cassandra.kill()
+    yield "SQLite", LinkedCluster(folder / "SQLite"), 1 / 3
+
 
 folder = Path(tempfile.mkdtemp(prefix="rankband-chaos-"))
 print(f"Seed {options.seed}. After a failure, logs and data stay in {folder}.", flush=True)
 faults, calls = Counter(), 0
-with contextlib.ExitStack() as held:
-    cassandra = Cassandra(folder)
-    held.callback(cassandra.kill)
-    cassandra.start()
-    for number, (name, store, share) in enumerate([("Cassandra", cassandra, 2 / 3), ("SQLite", None, 1 / 3)]):
+with contextlib.closing(clusters()) as each:
+    for number, (name, cluster, share) in enumerate(each):
         print(f"On {name}:", flush=True)
-        with LinkedCluster(folder / name, store) as cluster:
-            done, history = run(
-                cluster, round(options.seconds * share), 2 * options.seed + number, options.faults * share
-            )
-        cassandra.kill()
+        seconds, seed = round(options.seconds * share), 2 * options.seed + number
+        with cluster:
+            done, history = run(cluster, seconds, seed, options.faults * share, options.only, options.alone)
         print(history, flush=True)
         faults.update(fault.kind for fault in done)
         calls += len(history.calls)

@@ -43,11 +43,47 @@ def kinds(cluster):
     for far in roles[0].links:
         for verb in ("cut", "silence", "slow"):
             add(f"{verb} a link with {far}", [(role.name, role.links[far]) for role in roles], partial(_link, verb))
-    if cluster.cassandra:
+    if cluster.ring:
+        _add_one_way(add, cluster)
+        _add_ring(add, cluster)
+    elif cluster.cassandra:
         add("SIGSTOP Cassandra", [("the store", cluster.cassandra)], _frozen)
     else:
         add("fill the disk", [("the store", cluster.roles)], _disk_full)
     return found
+
+
+def _add_one_way(add, cluster):
+    """The called role still reaches its caller, and both reach everyone else."""
+    for roles in (("router", "node"), ("node", "node"), ("coordinator", "node"), ("router", "coordinator")):
+        links = [
+            (f"{caller.name} to {called.name}", [link])
+            for (caller, called), link in cluster.between.items()
+            if (caller.role, called.role) == roles
+        ]
+        for verb in ("cut", "silence", "hold the replies to"):
+            add(f"{verb} a {roles[0]}'s calls to a {roles[1]}", links, partial(_link, verb))
+
+
+def _add_ring(add, cluster):
+    ring, silence = cluster.ring, partial(_link, "silence")
+
+    def silencing(kind, links_of):
+        add(kind, [(node.name, links_of(node)) for node in ring.nodes], silence)
+
+    def clients_of(node):
+        return [node.clients, *map(node.clients.link_from, cluster.roles)]
+
+    pairs = [(f"{r.name} to {n.name}", [n.clients.link_from(r)]) for r in cluster.nodes for n in ring.nodes]
+    add("silence a node's link with one Cassandra node", pairs, silence)
+    silencing("cut a Cassandra node off from everyone", lambda node: clients_of(node) + ring.links_of(node))
+    silencing("cut a Cassandra node off from its peers", ring.links_of)
+    silencing(
+        "silence what a Cassandra node's peers send it",
+        lambda node: [link for (_, listener), link in ring.links.items() if listener is node],
+    )
+    add("SIGSTOP a Cassandra node", _named(ring.nodes), _frozen)
+    add("kill -9 a Cassandra node", _named(ring.nodes), _killed, restarts=True)
 
 
 def _named(roles):
@@ -92,7 +128,12 @@ def _full(server):
 @contextlib.contextmanager
 def _link(verb, proxies):
     for proxy in proxies:
-        {"cut": proxy.refuse, "silence": proxy.hold, "slow": partial(proxy.slow, _SLOW_S)}[verb]()
+        {
+            "cut": proxy.refuse,
+            "silence": proxy.hold,
+            "hold the replies to": partial(proxy.hold, requests=False),
+            "slow": partial(proxy.slow, _SLOW_S),
+        }[verb]()
     yield
     for proxy in proxies:
         proxy.restore()

@@ -1,11 +1,15 @@
-"""A cluster in which every link that can be harmed runs through a proxy."""
+"""Clusters in which every link that can be harmed runs through a proxy."""
 
+from tests.harness.caller_proxy import CallerProxy
 from tests.harness.cluster import Cluster, Role
 from tests.harness.proxy import Proxy
 
 
 class LinkedCluster(Cluster):
     """Each role has `links` by name: those to its callers, to etcd and, if there is one, to Cassandra."""
+
+    ring = None
+    _callers_proxy = Proxy
 
     def __init__(self, folder, cassandra=None):
         store = cassandra and cassandra.url()
@@ -18,18 +22,42 @@ class LinkedCluster(Cluster):
 
     def _add(self, others, role, flags, wait):
         added = Role(self.folder, role, f"{role}-{len(others) + 1}", flags, self.variables())
-        targets = {"callers": [added.address], "etcd": self.etcd.endpoints}
-        if self.cassandra:
-            targets["Cassandra"] = [f"127.0.0.1:{self.cassandra.port}"]
-        links = added.links = {
-            name: [self._held.enter_context(Proxy(address)) for address in addresses]
-            for name, addresses in targets.items()
+        added.links = {
+            "callers": [self._held.enter_context(self._callers_proxy(added.address))],
+            "etcd": [self._held.enter_context(Proxy(address)) for address in self.etcd.endpoints],
         }
-        added.flags += ["--advertise", links["callers"][0].address]
-        added.variables["RANKBAND_ETCD"] = ",".join(proxy.address for proxy in links["etcd"])
-        if self.cassandra:
-            added.variables["RANKBAND_STORE"] = self.cassandra.url_through(links["Cassandra"][0], self.store)
+        added.flags += ["--advertise", added.links["callers"][0].address]
+        added.variables["RANKBAND_ETCD"] = ",".join(proxy.address for proxy in added.links["etcd"])
+        self._link(added)
         others.append(added)
         self._held.callback(added.kill)
         added.launch()
         return added
+
+    def _link(self, role):
+        if self.cassandra:
+            proxy = self._held.enter_context(Proxy(f"127.0.0.1:{self.cassandra.port}"))
+            role.links["Cassandra"] = [proxy]
+            role.variables["RANKBAND_STORE"] = self.cassandra.url_through(proxy, self.store)
+
+
+class RingCluster(LinkedCluster):
+    """On a `Ring`. It also has a link for the calls of each role to each other: `between[caller, called]`."""
+
+    _callers_proxy = CallerProxy
+
+    def __init__(self, folder, ring):
+        super().__init__(folder, ring)
+        self.ring = ring
+        self.between = {}
+
+    def wait_whole(self, timeout_s=120):
+        self.ring.wait_whole()
+        super().wait_whole(timeout_s)
+
+    def _link(self, role):
+        role.links["Cassandra"] = [node.clients.link_from(role) for node in self.ring.nodes]
+        for other in self.roles:
+            for caller, called in ((role, other), (other, role)):
+                self.between[caller, called] = called.links["callers"][0].link_from(caller)
+                called.links["callers"].append(self.between[caller, called])

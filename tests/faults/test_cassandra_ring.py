@@ -24,7 +24,9 @@ _WRITE_TIMEOUT_S = 2  # Cassandra's, after which it drops a message that it coul
 def ring(tmp_path_factory):
     # With no hints, a replica that missed a write gets it only from read repair.
     config = {"commitlog_sync": "periodic", "commitlog_sync_period": "10s", "hinted_handoff_enabled": False}
-    with Ring(tmp_path_factory.mktemp("ring"), ["east", "east", "east", "west"], **config) as ring:
+    # Tables are made sooner, and would be lost with a node that was killed.
+    options = ["-Dcassandra.test.flush_local_schema_changes=false"]
+    with Ring(tmp_path_factory.mktemp("ring"), ["east", "east", "east", "west"], options, **config) as ring:
         yield ring
 
 

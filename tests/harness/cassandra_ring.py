@@ -12,7 +12,7 @@ from tests.harness.ports import free_ports
 class RingNode(Cassandra):
     """It listens on 127.0.1.N, and announces 127.0.2.N, where its proxies `clients` and `peers` are."""
 
-    def __init__(self, folder, number, datacenter, count, ports, config):
+    def __init__(self, folder, number, datacenter, count, ports, config, options):
         folder.mkdir(parents=True)
         self.name, self.host = f"cassandra-{number}", f"127.0.2.{number}"
         own, (port, storage_port) = f"127.0.1.{number}", ports
@@ -35,8 +35,12 @@ class RingNode(Cassandra):
             "authenticator": "AllowAllAuthenticator",
             "client_encryption_options": {"enabled": False},
         }
-        options = ["-Xmx512m", f"-Dcassandra-rackdc.properties={rack.as_uri()}", "-Dcassandra.ring_delay_ms=1000"]
-        options += ["-Dcassandra.test.flush_local_schema_changes=false"]  # the commit log has them
+        options = [
+            *options,
+            "-Xmx512m",
+            f"-Dcassandra-rackdc.properties={rack.as_uri()}",
+            "-Dcassandra.ring_delay_ms=1000",
+        ]
         super().__init__(folder, config=placed | config, options=options)
         self.port = port
 
@@ -49,12 +53,12 @@ class RingNode(Cassandra):
 
 
 class Ring:
-    """A context manager, with a node in each of the named data centres. `config` changes cassandra.yaml."""
+    """A context manager, with a node in each of the named data centres. `config` and `options` are `Cassandra`'s."""
 
-    def __init__(self, folder, datacenters=("east",) * 3, **config):
+    def __init__(self, folder, datacenters=("east",) * 3, options=(), **config):
         ports = free_ports(2)
         self.nodes = [
-            RingNode(folder / f"cassandra-{number}", number, datacenter, len(datacenters), ports, config)
+            RingNode(folder / f"cassandra-{number}", number, datacenter, len(datacenters), ports, config, options)
             for number, datacenter in enumerate(datacenters, 1)
         ]
         # By the node that connects and the one that listens.

@@ -17,7 +17,7 @@ from rankband import Client
 from rankband_cli.local.programs import find_redis
 from rankband_cli.local.readiness import is_whole
 from rankband_cli.running.contexts import clustered
-from rankband_core.cluster.context import Settings
+from rankband_core.cluster.context import Settings, retry_forever
 from rankband_core.store.opening import open_store
 from tests.harness.etcd import Etcd
 from tests.harness.server_process import ServerProcess
@@ -122,7 +122,8 @@ class Cluster:
         """Runs `async def look(context)` as a process of the cluster would, and returns its result."""
 
         async def run():
-            store = await open_store(self.store, {})
+            async with asyncio.timeout(120):
+                store = await retry_forever(lambda: open_store(self.store, {}), "open the store")
             try:
                 async with clustered(self.etcd.settings(), store, Settings()) as context:
                     return await look(context)
