@@ -64,7 +64,7 @@ class RunningIncarnation:
             case messages.Deliver():
                 return await self._bands.deliver(call)
             case messages.Submit():
-                return await self._home.writer.submit(call.writes)
+                return await self._admin_tasks.submit(call.writes)
             case messages.Copy():
                 await self._bands.copy(call)
                 return None
