@@ -93,12 +93,14 @@ class Copier:
                 for name, ladder in plain.items()
                 for band, end in ladder.spans()
             ]
-            answers = iter((await query_bands(self._context.peers, asks))[0])
+            results, stale = await query_bands(self._context.peers, asks)
+            answers = iter(results)
             for name, ladder in plain.items():
                 found = [
                     answer.count for answer in islice(answers, len(ladder.bands)) if isinstance(answer, BandResult)
                 ]
-                if len(found) == len(ladder.bands):
+                # A ladder that lacks a damaged slot's keys gives stale answers.
+                if len(found) == len(ladder.bands) and not stale:
                     counts[name] = sum(found)
                 else:
                     waiting.append(name)
