@@ -13,6 +13,7 @@ from rankband_cli.commands import (
     backup,
     bench,
     board,
+    contests,
     coordinator,
     ingest,
     labels,
@@ -41,6 +42,7 @@ app.add_typer(ranks.app)
 app.add_typer(labels.app)
 app.add_typer(moderation.app)
 app.add_typer(periods.app)
+app.add_typer(contests.app)
 app.add_typer(audit.app)
 app.add_typer(transfer.app)
 app.add_typer(status.app)

@@ -6,10 +6,11 @@ from rankband.messages import ladder, season, submission
 from rankband.scores import ScoreError, format_of, format_score, parse_score
 from rankband.signing import sign
 from rankband.submitter import AsyncSubmitter, Submitter
+from rankband.tiers import tier
 from rankband.times import to_datetime, to_microseconds
 from rankband.v1.leaderboard_pb2 import Page, PlayerEntry, Rank, Standing, Submission, SubmitResult
 from rankband.v1.moderation_pb2 import HeldScore
-from rankband.v1.types_pb2 import Board, Entry, Ladder, Period, Season
+from rankband.v1.types_pb2 import Board, Entry, Ladder, Period, Season, Tier
 
 __all__ = [
     "AsyncClient",
@@ -32,6 +33,7 @@ __all__ = [
     "SubmitResult",
     "Submitter",
     "SubmitterError",
+    "Tier",
     "format_of",
     "format_score",
     "ladder",
@@ -39,6 +41,7 @@ __all__ = [
     "season",
     "sign",
     "submission",
+    "tier",
     "to_datetime",
     "to_microseconds",
 ]

@@ -11,7 +11,7 @@ from rankband.errors import RankbandError
 from rankband.messages import Operator, Order, Ties, Window, enum_number, listed
 from rankband.scores import Format
 from rankband.v1 import admin_pb2 as pb
-from rankband.v1.types_pb2 import WINDOW_ALL, WINDOW_SEASON, Board, Column, Season
+from rankband.v1.types_pb2 import WINDOW_ALL, WINDOW_SEASON, Board, Column, Season, Tier
 
 Limit = int | Literal["off"] | None
 
@@ -45,6 +45,10 @@ class Settings(Rules, total=False):
     public: bool | None
     cache: timedelta | None
     live_top: int | Literal["off"] | None
+    join: bool | None
+    max_entrants: int | None
+    max_attempts: int | None
+    tiers: Sequence[Tier] | None
 
 
 class BoardCalls(Caller):
@@ -59,6 +63,12 @@ class BoardCalls(Caller):
         ties: Ties = "first",
         timezone: str = "UTC",
         no_global: bool = False,
+        schedule: str | None = None,
+        duration: timedelta | None = None,
+        leagues: Sequence[str] = (),
+        group_size: int | None = None,
+        promote: int | None = None,
+        demote: int | None = None,
         exist_ok: bool = False,
         timeout_s: float | None = None,
         **settings: Unpack[Settings],
@@ -66,8 +76,11 @@ class BoardCalls(Caller):
         """Create a board, with one column for each `order`. One `decimals` applies to every column.
 
         With `format="time"` the first column is seconds.
+        A `schedule` is in cron's form, and `leagues` go from the lowest.
         With `exist_ok`, a board of that name is returned if it ranks in the same way.
         """
+        if duration is not None and not timedelta(seconds=1) <= duration <= timedelta(seconds=2**32 - 1):
+            raise ValueError("a round's duration must be at least a second, and at most a century")
         wanted = Board(
             name=name,
             operator=enum_number("operator", operator),
@@ -75,6 +88,12 @@ class BoardCalls(Caller):
             ties=enum_number("ties", ties),
             timezone=timezone,
             no_global=no_global,
+            schedule=schedule or "",
+            duration_s=0 if duration is None else duration // timedelta(seconds=1),
+            leagues=listed(leagues),
+            group_size=group_size or 0,
+            promote=promote,
+            demote=demote,
             **_changes(**settings),
         )
         if format != "number":
@@ -150,6 +169,10 @@ def _changes(
     public: bool | None = None,
     cache: timedelta | None = None,
     live_top: int | Literal["off"] | None = None,
+    join: bool | None = None,
+    max_entrants: int | None = None,
+    max_attempts: int | None = None,
+    tiers: Sequence[Tier] | None = None,
     **rules: Unpack[Rules],
 ) -> dict[str, Any]:
     if unknown := rules.keys() - Rules.__optional_keys__:
@@ -171,6 +194,10 @@ def _changes(
         "cache_s": None if cache is None else cache // timedelta(seconds=1),
         "live_top": 0 if live_top == "off" else live_top,
         "exclusive_dimensions": None if exclusive is None else list(listed(exclusive)),
+        "join_required": join,
+        "max_entrants": max_entrants,
+        "max_attempts": max_attempts,
+        "tiers": tiers,
     }
     # A rule that is off is named, and left unset.
     return {
@@ -181,6 +208,8 @@ def _changes(
 
 
 def _ranking(board: Board) -> tuple[object, ...]:
-    windows = set(board.windows) or {WINDOW_SEASON if board.seasons or board.season_days else WINDOW_ALL}
+    seasonal = board.seasons or board.season_days or board.schedule
+    windows = set(board.windows) or {WINDOW_SEASON if seasonal else WINDOW_ALL}
     columns = [(column.order, column.decimals) for column in board.columns]
-    return board.operator, columns, board.ties, windows, board.timezone.lower(), board.no_global
+    contest = board.schedule.split(), board.duration_s, list(board.leagues)
+    return board.operator, columns, board.ties, windows, board.timezone.lower(), board.no_global, contest

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import grpc
 
 from rankband.audit import AuditCalls
+from rankband.contests import ContestCalls
 from rankband.entries import EntryCalls
 from rankband.labels import LabelCalls
 from rankband.messages import listed
@@ -26,7 +27,7 @@ DEFAULT_ADDRESS = "127.0.0.1:7420"
 DEFAULT_TIMEOUT_S = 30.0
 
 
-class AsyncClient(AuditCalls, ReadCalls, WatchCalls, LabelCalls, ModerationCalls, EntryCalls, WriteCalls):
+class AsyncClient(AuditCalls, ContestCalls, ReadCalls, WatchCalls, LabelCalls, ModerationCalls, EntryCalls, WriteCalls):
     """Rankband for asyncio. Share one between the tasks of a loop.
 
     `address` is "host:port", or several in a list or between commas; the default is RANKBAND_ADDRESS, then
@@ -153,6 +154,7 @@ class Client:
     delete_board = _blocking(AsyncClient.delete_board)
 
     periods = _blocking(AsyncClient.periods)
+    segments = _blocking(AsyncClient.segments)
     close_season = _blocking(AsyncClient.close_season)
     standings = _iterating(AsyncClient.standings)
 
@@ -172,6 +174,13 @@ class Client:
     player_entries = _blocking(AsyncClient.player_entries)
     watch_top = _iterating(AsyncClient.watch_top)
     watch_around = _iterating(AsyncClient.watch_around)
+
+    league = _blocking(AsyncClient.league)
+    watch_league = _iterating(AsyncClient.watch_league)
+    join = _blocking(AsyncClient.join)
+    tournament = _blocking(AsyncClient.tournament)
+    grant_attempts = _blocking(AsyncClient.grant_attempts)
+    tiers = _blocking(AsyncClient.tiers)
 
     held_scores = _iterating(AsyncClient.held_scores)
     approve = _blocking(AsyncClient.approve)

@@ -71,4 +71,6 @@ class EntryCalls(PeriodCalls):
 
 
 def _bare(entry: Entry) -> Entry:
-    return Entry(player=entry.player, score=entry.score, subscores=entry.subscores, rank=entry.rank)
+    for detail in ("time_us", "metadata", "display_name"):
+        entry.ClearField(detail)
+    return entry

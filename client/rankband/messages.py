@@ -22,6 +22,7 @@ _ENUMS: dict[str, Any] = {
     "format": types_pb2.Format,
     "ties": types_pb2.Ties,
     "window": types_pb2.Window,
+    "move": types_pb2.Move,
     "precision": leaderboard_pb2.Precision,
 }
 _NUMBERS = {
@@ -50,6 +51,8 @@ class Event(TypedDict, total=False):
     device: str | None
     address: str | None
     signing_key: SigningKey | None
+    if_score: int | None
+    if_absent: bool
 
 
 def enum_number(kind: str, name: str | None) -> Any:
@@ -107,6 +110,8 @@ def submission(
     device: str | None = None,
     address: str | None = None,
     signing_key: SigningKey | None = None,
+    if_score: int | None = None,
+    if_absent: bool = False,
 ) -> Submission:
     """Describe one event. It gets an event id unless it has one or a position, so it counts once if sent twice."""
     if score is None:
@@ -127,4 +132,6 @@ def submission(
         item.segments.extend(listed(segments))
     if suspect or device or address:
         item.suspect, item.device, item.address = suspect or "", device or "", address or ""
+    if if_score is not None or if_absent:
+        item.MergeFrom(Submission(if_score=if_score, if_absent=if_absent))
     return sign(item, signing_key) if signing_key else item

@@ -27,6 +27,25 @@ class PeriodCalls(Caller):
         pages = self._paged(request, pb.ListPeriodsResponse, timeout_s, one_deadline=True)
         return [period async for page in pages for period in page.periods]
 
+    async def segments(
+        self,
+        board: str,
+        *,
+        window: Window | None = None,
+        period: str | None = None,
+        revision: int = 0,
+        timeout_s: float | None = None,
+    ) -> pb.ListSegmentsResponse:
+        """Return all the `segments` that have players in a period, each with its `name` and `total`."""
+        request = pb.ListSegmentsRequest(ladder=ladder(board, window=window, period=period), revision=revision)
+        whole = pb.ListSegmentsResponse()
+        async for page in self._paged(request, pb.ListSegmentsResponse, timeout_s):
+            whole.MergeFrom(page)
+            request.ladder.CopyFrom(page.ladder)
+            request.revision = page.revision
+        whole.ClearField("next_page_token")
+        return whole
+
     async def close_season(
         self, board: str, season: str, *, skip_grace: bool = False, timeout_s: float | None = None
     ) -> CloseSeasonResponse:
@@ -77,6 +96,7 @@ class PeriodCalls(Caller):
                                 StatusCode.DATA_LOSS, "BAD_CHECKSUM", "the standings fail their checksum"
                             )
                         request.after_position, request.revision = run.position, run.revision
+                        request.ladder.CopyFrom(run.ladder)  # Stay in this period if `previous` moves on.
                         yield run
                 return
             except RankbandError as error:

@@ -10,9 +10,19 @@ from typing import Any
 from rankband.durations import to_clock
 from rankband.messages import enum_name
 from rankband.scores import format_of, format_score
+from rankband.tiers import format_reach
 from rankband.times import format_time
-from rankband.v1.leaderboard_pb2 import Page, Rank, Standing, Submission, SubmitResult
-from rankband.v1.types_pb2 import Board, Entry, Ladder, Period, PeriodState
+from rankband.v1.leaderboard_pb2 import (
+    GetTournamentResponse,
+    ListSegmentsResponse,
+    ListTiersResponse,
+    Page,
+    Rank,
+    Standing,
+    Submission,
+    SubmitResult,
+)
+from rankband.v1.types_pb2 import Board, Entrant, Entry, Ladder, Period, PeriodState
 
 Fields = dict[str, Any]
 Scored = Entry | Standing | Submission | SubmitResult
@@ -35,6 +45,21 @@ def board_fields(board: Board) -> Fields:
         "description": board.description,
         **({"live_top": board.live_top} if board.live_top else {}),
     }
+
+
+def contest_fields(board: Board) -> Fields:
+    """Those of a board's schedule, limits on entry, leagues and tiers that it has."""
+    fields: Fields = {
+        "schedule": board.schedule,
+        "duration_s": board.duration_s,
+        "join": board.join_required,
+        "max_entrants": board.max_entrants,
+        "max_attempts": board.max_attempts,
+        "leagues": list(board.leagues),
+        "tiers": [{"name": tier.name, "reach": format_reach(tier, board.columns[0].decimals)} for tier in board.tiers],
+    }
+    groups = {"group_size": board.group_size, "promote": board.promote, "demote": board.demote} if board.leagues else {}
+    return {name: value for name, value in fields.items() if value} | groups
 
 
 def period_fields(period: Period, board: Board) -> Fields:
@@ -88,6 +113,10 @@ def _add_scores(fields: Fields, place: Scored, decimals: list[int], timed: bool)
 def _entry_fields(entry: Entry, decimals: list[int], timed: bool, zone: str) -> Fields:
     fields = _add_scores({"player": entry.player}, entry, decimals, timed)
     fields["rank"] = entry.rank
+    if entry.tier or entry.group:
+        fields |= label_fields(entry)
+        if entry.move:
+            fields["move"] = enum_name("move", entry.move)
     if entry.friend_rank:
         fields["friend_rank"] = entry.friend_rank
     if entry.display_name:
@@ -97,6 +126,10 @@ def _entry_fields(entry: Entry, decimals: list[int], timed: bool, zone: str) -> 
     if entry.metadata:
         fields["metadata"] = entry.metadata
     return fields
+
+
+def label_fields(place: Entry | Standing) -> Fields:
+    return {name: text for name in ("tier", "league", "group") if (text := getattr(place, name))}
 
 
 def ladder_fields(ladder: Ladder) -> Fields:
@@ -119,10 +152,56 @@ def page_fields(page: Page, board: Board) -> Fields:
 
 def rank_fields(rank: Rank, board: Board) -> Fields:
     fields = entry_fields(rank.entry, board)
+    if board.tiers:
+        fields.setdefault("tier", None)
     fields |= {"total": rank.total, "top_percent": rank.top_percent, "exact": rank.exact}
     if rank.HasField("estimate"):
         fields |= {"rank_min": rank.estimate.rank_min, "rank_max": rank.estimate.rank_max}
     return fields | _period_end(rank, board)
+
+
+def league_fields(page: Page, board: Board) -> Fields:
+    fields = {name: value for name, value in page_fields(page, board).items() if name not in ("next", "previous")}
+    for entry in fields["entries"]:
+        del entry["league"], entry["group"]
+    return {"league": page.league or None, "group": page.group or None, "waiting": page.waiting, **fields}
+
+
+def tiers_fields(reply: ListTiersResponse, board: Board) -> Fields:
+    decimals = board.columns[0].decimals
+    tiers = [
+        {
+            "name": tier.name,
+            "last_rank": tier.last_rank,
+            "min_score": format_score(tier.min_score, decimals) if tier.HasField("min_score") else None,
+        }
+        for tier in reply.tiers
+    ]
+    return {"tiers": tiers, "total": reply.total, "exact": reply.exact, **ladder_fields(reply.ladder)}
+
+
+def segments_fields(reply: ListSegmentsResponse) -> Fields:
+    return {
+        "segments": [{"name": one.name, "total": one.total} for one in reply.segments],
+        **ladder_fields(reply.ladder),
+    }
+
+
+def entrant_fields(entrant: Entrant) -> Fields:
+    left = entrant.attempts_left if entrant.HasField("attempts_left") else None
+    return {"joined": entrant.joined, "attempts_used": entrant.attempts_used, "attempts_left": left}
+
+
+def tournament_fields(reply: GetTournamentResponse, board: Board) -> Fields:
+    period = period_fields(reply.period, board)
+    return {
+        "period": period["name"],
+        **{name: period[name] for name in ("state", "start", "end")},
+        "entrants": reply.entrants if reply.HasField("entrants") else None,
+        "max_entrants": board.max_entrants or None,
+        "max_attempts": board.max_attempts or None,
+        **(entrant_fields(reply.entrant) if reply.HasField("entrant") else {}),
+    }
 
 
 def _period_end(reply: Page | Rank, board: Board) -> Fields:

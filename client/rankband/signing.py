@@ -16,7 +16,8 @@ def signed_bytes(item: Submission) -> bytes:
     """Every field but the position and the signature. Each has its length before it, so none can pass for another."""
     scores = ",".join(map(str, (item.score, *item.subscores)))
     texts = (item.board, item.player, scores, str(item.time_us), item.event_id, item.metadata)
-    fields = ("rankband-score-1", *texts, item.suspect, item.device, item.address, *item.segments)
+    condition = f" if {item.if_score}" * item.HasField("if_score") + " if absent" * item.if_absent
+    fields = ("rankband-score-1" + condition, *texts, item.suspect, item.device, item.address, *item.segments)
     return b"".join(b"%d:%b," % (len(data), data) for data in map(str.encode, fields))
 
 

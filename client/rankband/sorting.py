@@ -2,8 +2,8 @@
 
 import heapq
 from collections.abc import Iterator
-from itertools import chain
-from operator import itemgetter
+from itertools import chain, groupby
+from operator import attrgetter, itemgetter
 from typing import IO
 
 from rankband.v1.leaderboard_pb2 import ScanEntriesResponse
@@ -32,12 +32,14 @@ class Sorter:
         """Once all have been added."""
         runs = [chain.from_iterable(map(self._read, blocks)) for blocks in self._runs]
         merged = heapq.merge(*runs, sorted(self._unsorted, key=_key), key=_key)
-        rank, last_score = 0, None
-        for position, (_, entry) in enumerate(merged, 1):
-            score = (entry.score, *entry.subscores) if shared_ties else position
-            entry.rank = rank = rank if score == last_score else position
-            last_score = score
-            yield entry
+        # On a board with leagues, each group has ranks of its own. On any other, all have the same empty names.
+        for _, group in groupby(map(itemgetter(1), merged), attrgetter("league", "group")):
+            rank, last_score = 0, None
+            for position, entry in enumerate(group, 1):
+                score = (entry.score, *entry.subscores) if shared_ties else position
+                entry.rank = rank = rank if score == last_score else position
+                last_score = score
+                yield entry
 
     def _write(self, block: list[_Keyed]) -> tuple[int, int]:
         keys, entries = zip(*block, strict=True)

@@ -42,6 +42,12 @@ class WatchCalls(Caller):
             )
         )
 
+    def watch_league(self, board: str, player: str, *, details: bool = False) -> AsyncGenerator[pb.Page, None]:
+        """Like `watch_top`, for the page that `league` gives. It follows the player into each new period."""
+        return self._watch(
+            pb.WatchEntriesRequest(ladder=ladder(board), player=player, league=True, with_details=details)
+        )
+
     async def _watch(self, request: pb.WatchEntriesRequest) -> AsyncGenerator[pb.Page, None]:
         last: pb.Page | None = None
         outage = Attempts(math.inf)

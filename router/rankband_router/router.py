@@ -18,15 +18,18 @@ from rankband_router.admin.audit.remedies import Remedies
 from rankband_router.admin.backup import Backups
 from rankband_router.admin.boards import Admin
 from rankband_router.admin.moderation import Moderation
+from rankband_router.admin.tournaments import Tournaments
 from rankband_router.backends.bands import Bands
 from rankband_router.backends.closed import Finals
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.read.friends import Friends
+from rankband_router.read.leagues import LeagueGroups
 from rankband_router.read.pages import Pages
 from rankband_router.read.periods import Periods
 from rankband_router.read.ranks import Ranks
 from rankband_router.read.scans import Scans
+from rankband_router.read.summaries import Summaries
 from rankband_router.read.watches import Watches
 from rankband_router.write.handlers import Writes
 from rankband_router.write.labels import Labels
@@ -42,7 +45,11 @@ class Router:
         places = RankResolver(context, bands, self.histograms)
         pages = Pages(context, targets, homes, bands, places)
         ranks = Ranks(context, targets, homes, places)
-        watches = Watches(targets, pages, ranks)
+        leagues, tournaments = (
+            LeagueGroups(context, targets, homes, finals, pages),
+            Tournaments(context, targets, homes),
+        )
+        watches = Watches(targets, pages, ranks, leagues)
         self._caches = (finals.forget, pages.forget, watches.forget)
         writes = Writes(context, targets, homes, places)
         self._to_close = (writes, ranks, pages, watches)
@@ -54,10 +61,15 @@ class Router:
             Labels(context, targets, homes),
             Friends(context, targets, homes, places),
             pages,
+            leagues,
+            tournaments,
+            Summaries(context, targets, bands, finals),
             Scans(context, targets),
             Periods(context, targets, finals, homes),
         )._replace(end_watches=watches.close)
-        self.admin = service(admin_pb2.DESCRIPTOR.services_by_name["AdminService"], Admin(context, targets))
+        self.admin = service(
+            admin_pb2.DESCRIPTOR.services_by_name["AdminService"], Admin(context, targets), tournaments
+        )
         self.backup = service(backup_pb2.DESCRIPTOR.services_by_name["BackupService"], Backups(context))
         self.moderation = service(
             moderation_pb2.DESCRIPTOR.services_by_name["ModerationService"], Moderation(context, targets, homes)

@@ -47,7 +47,7 @@ SCORE = {"board": "shut", "player": "p1", "score": 0}
 TOP = [(EVERYONE, OPEN), (READERS, SHUT), (EVERYONE, OPEN | {"page_size": 100}), (READERS, OPEN | {"page_size": 101})]
 # Tried with an empty request.
 ADMIN_ONLY = """
-    CreateBoard UpdateBoard DeleteBoard CloseSeason ReadBackup
+    CreateBoard UpdateBoard DeleteBoard CloseSeason GrantAttempts ReadBackup
     GetStatus ListBands Split Unpin Rebalance Drain Undrain ForgetNode Pause Resume Verify
     ListHeldScores ApproveScore RejectScore HidePlayer UnhidePlayer ListHiddenPlayers
     ForgetTopic
@@ -65,6 +65,11 @@ EXPECTED = {name: [(ADMINS, {})] for name in ADMIN_ONLY.split()} | {
     "GetBoard": [(EVERYONE, {"name": "open"}), (PLAYERS, {"name": "shut"})],
     "ListPeriods": [(EVERYONE, {"board": "open"}), (PLAYERS, {"board": "shut"})],
     "GetRank": [(OWNER, MINE), (OWNER, MINE | OPEN)],
+    "GetLeague": [(OWNER, MINE), (OWNER, MINE | OPEN)],
+    "GetTournament": [(OWNER, MINE), (PLAYERS, OPEN)],
+    "ListTiers": [(EVERYONE, OPEN), (PLAYERS, SHUT)],
+    "ListSegments": [(READERS, OPEN)],
+    "JoinPeriod": [(WRITERS, MINE)],
     "GetRanks": [
         (OWNER, SHUT | {"queries": [{"player": "p1"}, OPEN | {"player": "p1"}]}),
         (READERS, SHUT | {"queries": [{"player": "p1"}, {"player": "p2"}]}),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options import board_periods, board_rules
+from rankband_cli.options import board_contests, board_periods, board_rules
 from rankband_cli.options.common import DEFAULT_ADDRESS, Address, BoardName, Json, Yes, confirm, connect
 from rankband_cli.options.times import format_duration, parse_duration
 from rankband_cli.output.text import print_json, print_line, print_table
@@ -84,6 +84,16 @@ def create(
     segments_max: board_periods.SegmentsMax = None,
     exclusive: board_periods.Exclusive = None,
     no_global: board_periods.NoGlobal = False,
+    leagues: board_contests.Leagues = None,
+    group_size: board_contests.GroupSize = None,
+    promote: board_contests.Promote = None,
+    demote: board_contests.Demote = None,
+    schedule: board_contests.Schedule = None,
+    duration: board_contests.Duration = None,
+    join: board_contests.Join = None,
+    max_entrants: board_contests.MaxEntrants = None,
+    max_attempts: board_contests.MaxAttempts = None,
+    tiers: board_contests.Tiers = None,
     min_score: board_rules.Min = None,
     max_score: board_rules.Max = None,
     max_gain: board_rules.MaxGain = None,
@@ -101,6 +111,10 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Create a board."""
+    from rankband.messages import enum_number
+    from rankband.v1.types_pb2 import Column
+
+    column = Column(decimals=decimals[0] if decimals else 0, format=enum_number("format", format))
     orders: list[Any] = order or ["desc"]
     rules = (min_score, max_score, max_gain, max_hourly_gain, gain_from)
     rates = (max_hourly_submissions, max_hourly_devices, max_hourly_addresses)
@@ -114,9 +128,17 @@ def create(
             ties=ties,
             timezone=timezone,
             no_global=no_global,
+            schedule=schedule,
+            duration=None if duration is None else parse_duration(duration),
+            leagues=leagues or (),
+            group_size=group_size,
+            promote=promote,
+            demote=demote,
             seasons=board_periods.merged_seasons([], seasons or [], [], timezone),
             **board_periods.settings(season_length, retention, segments, segments_max, exclusive),
-            **board_rules.settings(decimals[0] if decimals else 0, format or "number", (*rules, *rates), verify_keys),
+            **board_contests.settings(join, max_entrants, max_attempts),
+            **board_contests.tier_settings(tiers, column),
+            **board_rules.settings(column.decimals, format or "number", (*rules, *rates), verify_keys),
             **_changes(windows, grace, description, public, cache, live_top),
         )
     _print_board(created, as_json, "Created the board")
@@ -156,6 +178,10 @@ def update(
     segments_max: board_periods.SegmentsMax = None,
     exclusive: board_periods.Exclusive = None,
     dropped: board_periods.DroppedSeasons = None,
+    join: board_contests.Join = None,
+    max_entrants: board_contests.MaxEntrants = None,
+    max_attempts: board_contests.MaxAttempts = None,
+    tiers: board_contests.Tiers = None,
     min_score: board_rules.Min = None,
     max_score: board_rules.Max = None,
     max_gain: board_rules.MaxGain = None,
@@ -173,24 +199,27 @@ def update(
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
-    """Change a board's format, windows, grace, seasons, retention, segments, rules, HTTP settings or description.
+    """Change a board's format, windows, grace, seasons, retention, segments, entry, tiers, rules or description.
 
-    The rest is fixed at creation. The windows and segments given replace the old ones; seasons are added, or changed
-    by name. It asks before it stops feeding a ladder that has scores, or drops final standings.
+    The rest is fixed at creation. The windows, segments and tiers given replace the old ones; seasons are added, or
+    changed by name. It asks before it stops feeding a ladder that has scores, or drops final standings.
     """
     from rankband import RankbandError, format_of
 
     changes = _changes(windows, grace, description, public, cache, live_top)
     changes |= board_periods.settings(season_length, retention, segments, segments_max, exclusive)
+    changes |= board_contests.settings(join, max_entrants, max_attempts)
     rules = (min_score, max_score, max_gain, max_hourly_gain, gain_from)
     rates = (max_hourly_submissions, max_hourly_devices, max_hourly_addresses)
     new_rules = verify_keys or any(text is not None for text in (*rules, *rates))
-    if not (changes or format or seasons or dropped or new_rules):
+    if not (changes or format or seasons or dropped or new_rules or tiers):
         raise CommandError("nothing to change. Give --window, --grace, --description or another option of --help.")
     with connect(address) as client:
         if new_rules:
             column = client.get_board(board).columns[0]
             changes |= board_rules.settings(column.decimals, format or format_of(column), (*rules, *rates), verify_keys)
+        if tiers:
+            changes |= board_contests.tier_settings(tiers, client.get_board(board).columns[0])
         if seasons or dropped:
             old = client.get_board(board)
             changes["seasons"] = board_periods.merged_seasons(old.seasons, seasons or [], dropped or [], old.timezone)
@@ -252,7 +281,9 @@ def _fields(board: "Board") -> dict[str, Any]:
 
 
 def _all_fields(board: "Board") -> dict[str, Any]:
-    return _fields(board) | board_periods.fields(board) | board_rules.fields(board)
+    from rankband.plain import contest_fields
+
+    return _fields(board) | board_periods.fields(board) | contest_fields(board) | board_rules.fields(board)
 
 
 def _readable(fields: dict[str, Any]) -> dict[str, str]:
@@ -273,7 +304,8 @@ def _print_board(board: "Board", as_json: bool, title: str) -> None:
     if as_json:
         print_json(_all_fields(board))
         return
-    texts = _readable(_fields(board)) | board_periods.readable(board) | board_rules.readable(board)
+    texts = _readable(_fields(board)) | board_periods.readable(board) | board_contests.readable(board)
+    texts |= board_rules.readable(board)
     texts["live top"] = f"{board.live_top:,}" if board.live_top else ""
     print_line(f"{title} {texts.pop('name')}")
     for name, text in texts.items():

@@ -1,21 +1,32 @@
-"""`rankband periods`, `standings` and `season close`."""
+"""`rankband periods`, `segments`, `standings` and `season close`."""
 
-import json
 import time
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options.common import DEFAULT_ADDRESS, Address, BoardName, Json, Segment, WindowName, connect
-from rankband_cli.options.tiers import parse_tiers, tier_of
-from rankband_cli.output.places import Fields, ladder_fields, ladder_title, score_text
+from rankband_cli.options.common import (
+    DEFAULT_ADDRESS,
+    Address,
+    AllSegments,
+    BoardName,
+    Json,
+    Segment,
+    Window,
+    WindowName,
+    connect,
+)
+from rankband_cli.options.common import Period as PeriodName
+from rankband_cli.options.tiers import chosen_tiers
+from rankband_cli.output.places import ladder_fields, ladder_title
+from rankband_cli.output.standings import Standings
 from rankband_cli.output.text import counted, print_json, print_line, print_note, print_table
 
 if TYPE_CHECKING:
-    from rankband import Board, Client, Period
+    from rankband import Client, Period
     from rankband.v1.admin_pb2 import CloseSeasonResponse
     from rankband.v1.leaderboard_pb2 import StreamStandingsResponse as Run
 
@@ -53,10 +64,11 @@ def periods(
 @app.command()
 def standings(
     board: BoardName,
-    period: Annotated[str, typer.Option(metavar="NAME", help="A closed period, such as S1 or 2025-W01.")],
+    period: Annotated[str, typer.Option(metavar="NAME", help="A closed period, such as S1, 2025-W01 or `previous`.")],
     segment: Segment = None,
+    all_segments: AllSegments = False,
     tiers: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Label each row with the first that it is in: 500,1%,10%.")
+        str | None, typer.Option(metavar="LIST", help="In place of the board's tiers, such as 500,1%,10%.")
     ] = None,
     revision: Annotated[int, typer.Option(min=0, max=2**31, metavar="N", help="An earlier one. 0 is the latest.")] = 0,
     names: Annotated[bool, typer.Option("--names", help="Add display names to the table or the JSON.")] = False,
@@ -69,23 +81,61 @@ def standings(
         raise CommandError("--csv and --json contradict each other: give one.")
     if as_csv and names:
         raise CommandError("the CSV has no column for --names. Use --json.")
-    wanted = [] if tiers is None else parse_tiers(tiers)
+    if segment is not None and all_segments:
+        raise CommandError("--segment and --all-segments contradict each other: give one.")
+    firsts: list[Run] = []
     with connect(address) as client:
         definition = client.get_board(board)
-        runs = client.standings(board, period, segment=segment, revision=revision, names=names)
-        first = next(runs)
-        last_ranks = {tier.label: tier.last_rank(first.total) for tier in wanted}
-        (_print_json if as_json else _print_csv if as_csv else _print_table)(
-            chain([first], runs), definition, last_ranks
-        )
-    if not as_json:
+        printer, segments = Standings(definition, chosen_tiers(tiers, definition), all_segments), [segment]
+        if all_segments:
+            listed = client.segments(board, period=period, revision=revision)
+            period = listed.ladder.period or period
+            if not listed.revision and (listed.segments or not definition.no_global):
+                # Asking for any standings waits for a close that is under way, or says why there are none.
+                next(client.standings(board, period, segment=listed.segments[0].name if listed.segments else None))
+                listed = client.segments(board, period=period, revision=revision)
+            segments, revision = [one.name for one in listed.segments], listed.revision
+
+        def runs() -> Iterator["Run"]:
+            for name in segments:
+                own = client.standings(board, period, segment=name, revision=revision, names=names)
+                firsts.append(first := next(own))
+                yield from chain([first], own)
+                del first.entries[:]
+
+        found = runs()
+        begun = chain(list(islice(found, 1)), found)  # A failure at the start prints nothing.
+        (printer.print_json if as_json else printer.print_csv if as_csv else printer.print_table)(begun)
+    for first in () if as_json else firsts:
         title = ladder_title(board, *ladder_fields(first.ladder).values())
         summary = f"{counted(first.total, 'player')} in {title}, revision {first.revision}, SHA-256 {first.checksum}"
         (print_note if as_csv else print_line)(summary)
-        if not first.revision:
-            print_note(f"{period} of {board} never had a score. Check its name with `rankband periods {board}`.")
-    if note := _held_note(first, board, period):
+    if not (as_json or (firsts and firsts[0].revision)):
+        where = " in a segment" * all_segments
+        print_note(f"{period} of {board} never had a score{where}. Check its name with `rankband periods {board}`.")
+    if firsts and (note := _held_note(firsts[0], board, firsts[0].ladder.period)):
         print_note(note)
+
+
+@app.command()
+def segments(
+    board: BoardName,
+    window: Window = None,
+    period: PeriodName = None,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """List the segments that have players in a period, with their sizes."""
+    from rankband.plain import segments_fields
+
+    with connect(address) as client:
+        listed = client.segments(board, window=window, period=period)
+    if as_json:
+        print_json(segments_fields(listed))
+        return
+    if listed.segments:
+        print_table(["SEGMENT", "PLAYERS"], [[one.name, one.total] for one in listed.segments], right={"PLAYERS"})
+    print_line(f"{counted(len(listed.segments), 'segment')} in {ladder_title(board, listed.ladder.period)}.")
 
 
 @season_app.command()
@@ -153,52 +203,3 @@ def _awaited(client: "Client", board: str, period: "Period") -> "Period":
 
 def _cell(value: object) -> object:
     return "yes" if value is True else "" if value is None or value is False else value
-
-
-def _rows(run: "Run", board: "Board", last_ranks: dict[str, int]) -> list[Fields]:
-    from rankband.plain import entries_fields
-
-    rows = entries_fields(run.entries, board)
-    return [row | {"tier": tier_of(row["rank"], last_ranks) or None} for row in rows] if last_ranks else rows
-
-
-def _print_json(runs: Iterable["Run"], board: "Board", last_ranks: dict[str, int]) -> None:
-    """One object, written a run at a time. A failure leaves it unclosed, so no program takes part for the whole."""
-    separator = ""
-    print('{"entries": [', end="")
-    for run in runs:
-        if rows := _rows(run, board, last_ranks):
-            print(separator + json.dumps(rows)[1:-1], end="")
-            separator = ", "
-    facts = {
-        "total": run.total,
-        "checksum": run.checksum,
-        "revision": run.revision,
-        "held": _held(run),
-        **ladder_fields(run.ladder),
-    }
-    print("], " + json.dumps(facts | ({"tiers": last_ranks} if last_ranks else {}))[1:])
-
-
-def _print_csv(runs: Iterable["Run"], board: "Board", last_ranks: dict[str, int]) -> None:
-    from rankband_cli.transfer.columns import export_header
-    from rankband_cli.transfer.exporting import csv_lines, write_lines
-
-    decimals = [column.decimals for column in board.columns]
-    write_lines([",".join([*export_header(len(decimals)), "tier"])])
-    for run in runs:
-        tiers = (tier_of(entry.rank, last_ranks) for entry in run.entries)
-        write_lines(map(",".join, zip(csv_lines(run.entries, decimals), tiers, strict=True)))
-
-
-def _print_table(runs: Iterable["Run"], board: "Board", last_ranks: dict[str, int]) -> None:
-    """A table for each run, as the whole may not fit in memory."""
-    headers = ["RANK", "PLAYER", "SCORE", "TIER"][: 4 if last_ranks else 3]
-    for run in runs:
-        if rows := _rows(run, board, last_ranks):
-            cells = [
-                [row["rank"], row["player"], score_text(row), row.get("tier") or ""][: len(headers)] for row in rows
-            ]
-            named = ["NAME"] if any("name" in row for row in rows) else []
-            cells = [line + [row.get("name", "")] * len(named) for line, row in zip(cells, rows, strict=True)]
-            print_table(headers + named, cells, right={"RANK", "SCORE"})

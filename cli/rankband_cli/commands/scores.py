@@ -64,6 +64,10 @@ def submit(
     signing_key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Sign it with this Ed25519 private key, in PEM.")
     ] = None,
+    if_score: Annotated[
+        str | None, typer.Option(metavar="SCORE", help="Count it only if this is the player's score now.")
+    ] = None,
+    if_absent: Annotated[bool, typer.Option("--if-absent", help="Count it only if the player has no score.")] = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
@@ -89,6 +93,8 @@ def submit(
                 device=device,
                 address=player_address,
                 signing_key=board_rules.signing_key(signing_key) if signing_key else None,
+                if_score=None if if_score is None else typed_scores([if_score], definition)[0],
+                if_absent=if_absent,
                 with_rank=True,
             )
         except RankbandError as error:
@@ -121,6 +127,8 @@ def _details(client: "Client", player: str, standing: "Standing", board: "Board"
 
 
 def _standing_fields(standing: "Standing", board: "Board") -> Fields:
+    from rankband.plain import label_fields
+
     ranked = standing.HasField("rank")
     fields = score_fields(standing, board) | {
         "rank": standing.rank if ranked else None,
@@ -133,7 +141,7 @@ def _standing_fields(standing: "Standing", board: "Board") -> Fields:
         fields["previous_rank"] = standing.previous_rank
     if standing.HasField("period_end_us"):
         fields["period_end"] = format_time(standing.period_end_us, board.timezone)
-    return fields | ladder_fields(standing.ladder)
+    return fields | label_fields(standing) | ladder_fields(standing.ladder)
 
 
 def _result_fields(player: str, result: "SubmitResult", ladders: list[Fields], board: "Board") -> Fields:
@@ -145,6 +153,10 @@ def _result_fields(player: str, result: "SubmitResult", ladders: list[Fields], b
         fields["held"] = {"id": result.held.id, "rule": result.held.rule, "reason": result.held.reason}
     if result.hidden:
         fields["hidden"] = True
+    if result.HasField("attempts_left"):
+        fields["attempts_left"] = result.attempts_left
+    if board.leagues and ladders and "group" not in ladders[0]:
+        fields["waiting"] = True
     if len(ladders) > 1:
         fields["ladders"] = ladders
     if result.missed_periods:
@@ -165,6 +177,9 @@ def _print_result(board: str, fields: Fields, ladders: list[Fields]) -> None:
         print_line(f"{player} is hidden, so their {score_text(fields)} in {board} shows nowhere.")
     for place in ladders:
         title = ladder_title(board, place.get("period"), place.get("segment"))
+        if fields.get("waiting"):
+            print_line(f"{player} has {score_text(place)} in {title}, and gets a group once the last period is final.")
+            continue
         if place["rank"] is None:
             print_line(f"{player} has {score_text(place)} in {title}. The rank is not known yet.")
             continue
@@ -173,6 +188,8 @@ def _print_result(board: str, fields: Fields, ladders: list[Fields]) -> None:
             f", {'up' if previous > place['rank'] else 'down'} from #{previous:,}" if previous != place["rank"] else ""
         )
         print_line(f"{player} is {place_text(place)} in {title}, with {score_text(place)}{move}.")
+    if "attempts_left" in fields:
+        print_line(f"{player} has {counted(fields['attempts_left'], 'attempt')} left.")
     if "missed_periods" in fields:
         print_line(f"Too late for {', '.join(fields['missed_periods'])}, which had closed.")
     if not all(place["exact"] for place in ladders):

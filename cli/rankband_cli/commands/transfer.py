@@ -113,15 +113,24 @@ def export(
     window: options.Window = None,
     period: options.Period = None,
     segment: options.Segment = None,
+    all_segments: options.AllSegments = False,
     bom: Annotated[bool, typer.Option("--bom", help="Start with the mark that tells Excel this is UTF-8.")] = False,
     address: options.Address = options.DEFAULT_ADDRESS,
 ) -> None:
     """Write a ladder to standard output as CSV, which `import` reads back unchanged."""
     from rankband_cli.transfer import exporting
 
+    if segment is not None and all_segments:
+        raise CommandError("--segment and --all-segments contradict each other: give one.")
     with options.connect(address) as client, _tuned_for_bulk():
-        entries = client.entries(board, details=True, window=window, period=period, segment=segment)
-        exporting.export(client.get_board(board), entries, bom)
+        names = [segment or ""]
+        if all_segments:
+            listed = client.segments(board, window=window, period=period)
+            names, period = [one.name for one in listed.segments], listed.ladder.period or "all"
+        ladders = (
+            (name, client.entries(board, details=True, window=window, period=period, segment=name)) for name in names
+        )
+        exporting.export(client.get_board(board), ladders, bom, all_segments)
 
 
 @contextmanager

@@ -120,6 +120,6 @@ def readable(board: "Board") -> dict[str, str]:
     return {
         "seasons": ", ".join(seasons) + (f", repeating every {board.season_days}d" if board.season_days else ""),
         "retention": format_duration(board.retention_s) if board.retention_s else "",
-        "segments": segments + "; no global ranking" * board.no_global,
+        "segments": "" if board.leagues else segments + "; no global ranking" * board.no_global,
         "exclusive": ", ".join(board.exclusive_dimensions),
     }

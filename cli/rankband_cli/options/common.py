@@ -29,9 +29,11 @@ Window = Annotated[
     typer.Option("--window", case_sensitive=False, help="The current period of this window."),
 ]
 Period = Annotated[
-    str | None, typer.Option("--period", metavar="NAME", help="A period: 2025-06-10, 2025-W01, 2025-06 or a season.")
+    str | None,
+    typer.Option("--period", metavar="NAME", help="A period: 2025-06-10, 2025-W01, 2025-06, a season or `previous`."),
 ]
 Segment = Annotated[str | None, typer.Option("--segment", metavar="NAME", help="A segment, such as region:eu.")]
+AllSegments = Annotated[bool, typer.Option("--all-segments", help="Cover every segment in turn, with a column for it.")]
 
 
 def connect(address: str) -> "Client":

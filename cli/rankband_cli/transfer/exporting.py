@@ -3,7 +3,8 @@
 import codecs
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, repeat
+from functools import partial
+from itertools import chain, islice, repeat
 
 import numpy as np
 
@@ -16,17 +17,27 @@ from rankband_cli.transfer.progress import progress
 _ENTRIES_AT_ONCE = 2_000
 
 
-def export(board: Board, entries: Iterator[Entry], bom: bool) -> None:
+def export(board: Board, ladders: Iterable[tuple[str, Iterator[Entry]]], bom: bool, segmented: bool) -> None:
+    """Takes each segment's name and entries."""
     decimals = [column.decimals for column in board.columns]
+    extra = ["segment"] if segmented else ["league", "group"] if board.leagues else []
+    parts = ((segment, some) for segment, entries in ladders for some in iter(partial(_some, entries), []))
     with progress("Exporting", None, wanted=not sys.stdout.isatty()) as advance:
         # Before the header, so that a failure leaves no file that looks like an empty ladder.
-        some = list(islice(entries, _ENTRIES_AT_ONCE))
+        first = list(islice(parts, 1))
         sys.stdout.buffer.write(codecs.BOM_UTF8 * bom)
-        write_lines([",".join(export_header(len(decimals)))])
-        while some:
-            write_lines(csv_lines(some, decimals))
+        write_lines([",".join([*export_header(len(decimals)), *extra])])
+        for segment, some in chain(first, parts):
+            lines = csv_lines(some, decimals)
+            if extra:
+                ends = csv_cells([segment]) * len(some) if segmented else [f"{one.league},{one.group}" for one in some]
+                lines = list(map(",".join, zip(lines, ends, strict=True)))
+            write_lines(lines)
             advance(len(some))
-            some = list(islice(entries, _ENTRIES_AT_ONCE))
+
+
+def _some(entries: Iterator[Entry]) -> list[Entry]:
+    return list(islice(entries, _ENTRIES_AT_ONCE))
 
 
 def write_lines(lines: Iterable[str]) -> None:

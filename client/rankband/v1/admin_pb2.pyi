@@ -530,3 +530,71 @@ class CloseSeasonResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__held) -> _WhichOneofReturnType__held | None: ...
 
 Global___CloseSeasonResponse: _TypeAlias = CloseSeasonResponse  # noqa: Y015
+
+@_typing.final
+class GrantAttemptsRequest(_message.Message):
+    """The request of GrantAttempts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LADDER_FIELD_NUMBER: _builtins.int
+    PLAYER_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_FIELD_NUMBER: _builtins.int
+    EVENT_ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    player: _builtins.str
+    """Who gets them."""
+    attempts: _builtins.int
+    """How many more: 1 to 1,000,000."""
+    event_id: _builtins.str
+    """Up to 128 bytes. A repeat within the retry window counts once."""
+    reason: _builtins.str
+    """Up to 1 KiB, for the player's history."""
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """The board and its period, with no segment."""
+
+    def __init__(
+        self,
+        *,
+        ladder: _types_pb2.Ladder | None = ...,
+        player: _builtins.str = ...,
+        attempts: _builtins.int = ...,
+        event_id: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "event_id", b"event_id", "ladder", b"ladder", "player", b"player", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GrantAttemptsRequest: _TypeAlias = GrantAttemptsRequest  # noqa: Y015
+
+@_typing.final
+class GrantAttemptsResponse(_message.Message):
+    """The reply of GrantAttempts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRANT_FIELD_NUMBER: _builtins.int
+    DUPLICATE_FIELD_NUMBER: _builtins.int
+    duplicate: _builtins.bool
+    """Whether this event id had been carried out before."""
+    @_builtins.property
+    def entrant(self) -> _types_pb2.Entrant:
+        """The player's part in the period."""
+
+    def __init__(
+        self,
+        *,
+        entrant: _types_pb2.Entrant | None = ...,
+        duplicate: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["entrant", b"entrant"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate", b"duplicate", "entrant", b"entrant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GrantAttemptsResponse: _TypeAlias = GrantAttemptsResponse  # noqa: Y015

@@ -75,6 +75,11 @@ class AdminServiceStub:
                 request_serializer=rankband_dot_v1_dot_admin__pb2.ListImportsRequest.SerializeToString,
                 response_deserializer=rankband_dot_v1_dot_admin__pb2.ListImportsResponse.FromString,
                 _registered_method=True)
+        self.GrantAttempts = channel.unary_unary(
+                '/rankband.v1.AdminService/GrantAttempts',
+                request_serializer=rankband_dot_v1_dot_admin__pb2.GrantAttemptsRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_admin__pb2.GrantAttemptsResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer:
@@ -137,6 +142,13 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GrantAttempts(self, request, context):
+        """Gives a player more attempts in one period.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -179,6 +191,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.ListImports,
                     request_deserializer=rankband_dot_v1_dot_admin__pb2.ListImportsRequest.FromString,
                     response_serializer=rankband_dot_v1_dot_admin__pb2.ListImportsResponse.SerializeToString,
+            ),
+            'GrantAttempts': grpc.unary_unary_rpc_method_handler(
+                    servicer.GrantAttempts,
+                    request_deserializer=rankband_dot_v1_dot_admin__pb2.GrantAttemptsRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_admin__pb2.GrantAttemptsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -398,6 +415,33 @@ class AdminService:
             '/rankband.v1.AdminService/ListImports',
             rankband_dot_v1_dot_admin__pb2.ListImportsRequest.SerializeToString,
             rankband_dot_v1_dot_admin__pb2.ListImportsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GrantAttempts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.AdminService/GrantAttempts',
+            rankband_dot_v1_dot_admin__pb2.GrantAttemptsRequest.SerializeToString,
+            rankband_dot_v1_dot_admin__pb2.GrantAttemptsResponse.FromString,
             options,
             channel_credentials,
             insecure,

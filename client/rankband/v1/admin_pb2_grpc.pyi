@@ -49,6 +49,8 @@ class AdminServiceStub:
     """Returns when an import first began, so that a resumed one can give its rows the same times."""
     ListImports: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListImportsRequest, _admin_pb2.ListImportsResponse]
     """Returns the files that began like one that is being imported, so that a log that has grown can be recognised."""
+    GrantAttempts: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GrantAttemptsRequest, _admin_pb2.GrantAttemptsResponse]
+    """Gives a player more attempts in one period."""
 
 @_typing.type_check_only
 class AdminServiceAsyncStub(AdminServiceStub):
@@ -71,6 +73,8 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Returns when an import first began, so that a resumed one can give its rows the same times."""
     ListImports: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListImportsRequest, _admin_pb2.ListImportsResponse]  # type: ignore[assignment]
     """Returns the files that began like one that is being imported, so that a log that has grown can be recognised."""
+    GrantAttempts: _aio.UnaryUnaryMultiCallable[_admin_pb2.GrantAttemptsRequest, _admin_pb2.GrantAttemptsResponse]  # type: ignore[assignment]
+    """Gives a player more attempts in one period."""
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """Board definitions."""
@@ -138,5 +142,13 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ListImportsResponse, _abc.Awaitable[_admin_pb2.ListImportsResponse]]:
         """Returns the files that began like one that is being imported, so that a log that has grown can be recognised."""
+
+    @_abc_1.abstractmethod
+    def GrantAttempts(
+        self,
+        request: _admin_pb2.GrantAttemptsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.GrantAttemptsResponse, _abc.Awaitable[_admin_pb2.GrantAttemptsResponse]]:
+        """Gives a player more attempts in one period."""
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -63,6 +63,8 @@ class Submission(_message.Message):
     DEVICE_FIELD_NUMBER: _builtins.int
     ADDRESS_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
+    IF_SCORE_FIELD_NUMBER: _builtins.int
+    IF_ABSENT_FIELD_NUMBER: _builtins.int
     board: _builtins.str
     """The board's name."""
     player: _builtins.str
@@ -87,6 +89,12 @@ class Submission(_message.Message):
     """The player's network address, with no port, for a board that limits addresses. Only a hash is kept."""
     signature: _builtins.bytes
     """For a board with `verify_keys`: Ed25519, over the bytes that docs/anti-cheat.md gives."""
+    if_score: _builtins.int
+    """Counts only if this is the player's first column in the first ladder fed; fails with CONDITION_FAILED otherwise.
+    With either condition, an admin's score is exempt from the rules against cheating and uses no attempt.
+    """
+    if_absent: _builtins.bool
+    """Counts only if the player has no score in the first ladder fed."""
     @_builtins.property
     def subscores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The other columns. Give all of them, or none for zeros."""
@@ -111,13 +119,20 @@ class Submission(_message.Message):
         device: _builtins.str = ...,
         address: _builtins.str = ...,
         signature: _builtins.bytes = ...,
+        if_score: _builtins.int | None = ...,
+        if_absent: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "time_us", b"time_us"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_if_score", b"_if_score", "_time_us", b"_time_us", "if_score", b"if_score", "time_us", b"time_us"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "address", b"address", "board", b"board", "device", b"device", "event_id", b"event_id", "metadata", b"metadata", "player", b"player", "position", b"position", "score", b"score", "segments", b"segments", "signature", b"signature", "subscores", b"subscores", "suspect", b"suspect", "time_us", b"time_us"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_if_score", b"_if_score", "_time_us", b"_time_us", "address", b"address", "board", b"board", "device", b"device", "event_id", b"event_id", "if_absent", b"if_absent", "if_score", b"if_score", "metadata", b"metadata", "player", b"player", "position", b"position", "score", b"score", "segments", b"segments", "signature", b"signature", "subscores", b"subscores", "suspect", b"suspect", "time_us", b"time_us"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__if_score: _TypeAlias = _typing.Literal["if_score"]  # noqa: Y015
+    _WhichOneofArgType__if_score: _TypeAlias = _typing.Literal["_if_score", b"_if_score"]  # noqa: Y015
     _WhichOneofReturnType__time_us: _TypeAlias = _typing.Literal["time_us"]  # noqa: Y015
     _WhichOneofArgType__time_us: _TypeAlias = _typing.Literal["_time_us", b"_time_us"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__if_score) -> _WhichOneofReturnType__if_score | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__time_us) -> _WhichOneofReturnType__time_us | None: ...
 
 Global___Submission: _TypeAlias = Submission  # noqa: Y015
@@ -167,6 +182,9 @@ class Standing(_message.Message):
     TOP_PERCENT_FIELD_NUMBER: _builtins.int
     EXACT_FIELD_NUMBER: _builtins.int
     PERIOD_END_US_FIELD_NUMBER: _builtins.int
+    TIER_FIELD_NUMBER: _builtins.int
+    LEAGUE_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
     score: _builtins.int
     """The first column, after the whole request, as the rank is."""
     rank: _builtins.int
@@ -181,6 +199,12 @@ class Standing(_message.Message):
     """False if the ranks are estimated, possibly stale or absent."""
     period_end_us: _builtins.int
     """When the period ends, in microseconds since 1970 UTC, if it has an end."""
+    tier: _builtins.str
+    """The first of the board's tiers that reaches the player, if any."""
+    league: _builtins.str
+    """On a board with leagues, the player's. Empty while they wait for a group."""
+    group: _builtins.str
+    """Their group, which the ranks and the total are within."""
     @_builtins.property
     def ladder(self) -> _types_pb2.Ladder:
         """The ladder, with its period named."""
@@ -201,10 +225,13 @@ class Standing(_message.Message):
         top_percent: _builtins.float = ...,
         exact: _builtins.bool = ...,
         period_end_us: _builtins.int | None = ...,
+        tier: _builtins.str = ...,
+        league: _builtins.str = ...,
+        group: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us", "_previous_rank", b"_previous_rank", "_rank", b"_rank", "ladder", b"ladder", "period_end_us", b"period_end_us", "previous_rank", b"previous_rank", "rank", b"rank"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us", "_previous_rank", b"_previous_rank", "_rank", b"_rank", "exact", b"exact", "ladder", b"ladder", "period_end_us", b"period_end_us", "previous_rank", b"previous_rank", "rank", b"rank", "score", b"score", "subscores", b"subscores", "top_percent", b"top_percent", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us", "_previous_rank", b"_previous_rank", "_rank", b"_rank", "exact", b"exact", "group", b"group", "ladder", b"ladder", "league", b"league", "period_end_us", b"period_end_us", "previous_rank", b"previous_rank", "rank", b"rank", "score", b"score", "subscores", b"subscores", "tier", b"tier", "top_percent", b"top_percent", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__period_end_us: _TypeAlias = _typing.Literal["period_end_us"]  # noqa: Y015
     _WhichOneofArgType__period_end_us: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us"]  # noqa: Y015
@@ -236,6 +263,7 @@ class SubmitResult(_message.Message):
     MISSED_PERIODS_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
     HIDDEN_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_LEFT_FIELD_NUMBER: _builtins.int
     score: _builtins.int
     """The player's score now, in the first ladder fed. Absent if held, and for a duplicate whose score is gone."""
     changed: _builtins.bool
@@ -244,6 +272,8 @@ class SubmitResult(_message.Message):
     """Whether it had been taken before."""
     hidden: _builtins.bool
     """The player is hidden: the score counted toward `score`, but shows nowhere, and there are no standings."""
+    attempts_left: _builtins.int
+    """On a board with `max_attempts`, how many more scores the player may submit in this period."""
     @_builtins.property
     def error(self) -> _types_pb2.Error:
         """Set, in a batch, if the item failed."""
@@ -276,13 +306,19 @@ class SubmitResult(_message.Message):
         missed_periods: _abc.Iterable[_builtins.str] | None = ...,
         held: Global___Hold | None = ...,
         hidden: _builtins.bool = ...,
+        attempts_left: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "error", b"error", "held", b"held", "score", b"score"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_attempts_left", b"_attempts_left", "_score", b"_score", "attempts_left", b"attempts_left", "error", b"error", "held", b"held", "score", b"score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "changed", b"changed", "duplicate", b"duplicate", "error", b"error", "held", b"held", "hidden", b"hidden", "missed_periods", b"missed_periods", "score", b"score", "standings", b"standings", "subscores", b"subscores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attempts_left", b"_attempts_left", "_score", b"_score", "attempts_left", b"attempts_left", "changed", b"changed", "duplicate", b"duplicate", "error", b"error", "held", b"held", "hidden", b"hidden", "missed_periods", b"missed_periods", "score", b"score", "standings", b"standings", "subscores", b"subscores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__attempts_left: _TypeAlias = _typing.Literal["attempts_left"]  # noqa: Y015
+    _WhichOneofArgType__attempts_left: _TypeAlias = _typing.Literal["_attempts_left", b"_attempts_left"]  # noqa: Y015
     _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
     _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__attempts_left) -> _WhichOneofReturnType__attempts_left | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__score) -> _WhichOneofReturnType__score | None: ...
 
 Global___SubmitResult: _TypeAlias = SubmitResult  # noqa: Y015
@@ -726,6 +762,9 @@ class Page(_message.Message):
     PREVIOUS_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     PERIOD_END_US_FIELD_NUMBER: _builtins.int
     LADDER_FIELD_NUMBER: _builtins.int
+    LEAGUE_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
     AGE_S_FIELD_NUMBER: _builtins.int
     total: _builtins.int
     """Players in the ladder."""
@@ -737,6 +776,12 @@ class Page(_message.Message):
     """Gives ListEntries the entries before these. Empty at the top."""
     period_end_us: _builtins.int
     """When the period ends, in microseconds since 1970 UTC, if it has an end."""
+    league: _builtins.str
+    """From GetLeague: the player's league. Empty while they wait for a group."""
+    group: _builtins.str
+    """From GetLeague: their group. Empty until they have a score in the period, and are seated."""
+    waiting: _builtins.bool
+    """From GetLeague: the player has a score, and will be seated once the last period is final."""
     age_s: _builtins.float
     """Set if the page reaches below the board's `live_top`: the age of the sorted copy that it was read from."""
     @_builtins.property
@@ -757,11 +802,14 @@ class Page(_message.Message):
         previous_page_token: _builtins.str = ...,
         period_end_us: _builtins.int | None = ...,
         ladder: _types_pb2.Ladder | None = ...,
+        league: _builtins.str = ...,
+        group: _builtins.str = ...,
+        waiting: _builtins.bool = ...,
         age_s: _builtins.float | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_age_s", b"_age_s", "_period_end_us", b"_period_end_us", "age_s", b"age_s", "ladder", b"ladder", "period_end_us", b"period_end_us"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_s", b"_age_s", "_period_end_us", b"_period_end_us", "age_s", b"age_s", "entries", b"entries", "exact", b"exact", "ladder", b"ladder", "next_page_token", b"next_page_token", "period_end_us", b"period_end_us", "previous_page_token", b"previous_page_token", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_s", b"_age_s", "_period_end_us", b"_period_end_us", "age_s", b"age_s", "entries", b"entries", "exact", b"exact", "group", b"group", "ladder", b"ladder", "league", b"league", "next_page_token", b"next_page_token", "period_end_us", b"period_end_us", "previous_page_token", b"previous_page_token", "total", b"total", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__age_s: _TypeAlias = _typing.Literal["age_s"]  # noqa: Y015
     _WhichOneofArgType__age_s: _TypeAlias = _typing.Literal["_age_s", b"_age_s"]  # noqa: Y015
@@ -1381,6 +1429,7 @@ class WatchEntriesRequest(_message.Message):
     ABOVE_FIELD_NUMBER: _builtins.int
     BELOW_FIELD_NUMBER: _builtins.int
     WITH_DETAILS_FIELD_NUMBER: _builtins.int
+    LEAGUE_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """How many of the top, up to 2,000. The default is 10."""
     player: _builtins.str
@@ -1391,6 +1440,8 @@ class WatchEntriesRequest(_message.Message):
     """Entries below the player, up to 500. The default is 2."""
     with_details: _builtins.bool
     """Fill in each entry's time, metadata and display name."""
+    league: _builtins.bool
+    """Watch the page that GetLeague gives for `player`."""
     @_builtins.property
     def ladder(self) -> _types_pb2.Ladder:
         """Where to look. Unless it names a period, the watch moves on to each new one."""
@@ -1404,10 +1455,11 @@ class WatchEntriesRequest(_message.Message):
         above: _builtins.int | None = ...,
         below: _builtins.int | None = ...,
         with_details: _builtins.bool = ...,
+        league: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_above", b"_above", "_below", b"_below", "above", b"above", "below", b"below", "ladder", b"ladder"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_above", b"_above", "_below", b"_below", "above", b"above", "below", b"below", "ladder", b"ladder", "page_size", b"page_size", "player", b"player", "with_details", b"with_details"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_above", b"_above", "_below", b"_below", "above", b"above", "below", b"below", "ladder", b"ladder", "league", b"league", "page_size", b"page_size", "player", b"player", "with_details", b"with_details"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__above: _TypeAlias = _typing.Literal["above"]  # noqa: Y015
     _WhichOneofArgType__above: _TypeAlias = _typing.Literal["_above", b"_above"]  # noqa: Y015
@@ -1615,3 +1667,377 @@ class UpdateMetadataResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UpdateMetadataResponse: _TypeAlias = UpdateMetadataResponse  # noqa: Y015
+
+@_typing.final
+class ListSegmentsRequest(_message.Message):
+    """The request of ListSegments."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LADDER_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """Up to 1,000, which is also the default."""
+    page_token: _builtins.str
+    """A token from an earlier page."""
+    revision: _builtins.int
+    """For a closed period, a revision of its standings. The default is the latest."""
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """The board and its period. It must name no segment."""
+
+    def __init__(
+        self,
+        *,
+        ladder: _types_pb2.Ladder | None = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder", "page_size", b"page_size", "page_token", b"page_token", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSegmentsRequest: _TypeAlias = ListSegmentsRequest  # noqa: Y015
+
+@_typing.final
+class Segment(_message.Message):
+    """One segment in one period."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as "region:eu"."""
+    total: _builtins.int
+    """Its players."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        total: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Segment: _TypeAlias = Segment  # noqa: Y015
+
+@_typing.final
+class ListSegmentsResponse(_message.Message):
+    """The reply of ListSegments."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEGMENTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LADDER_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Gives the next page. Empty at the end."""
+    revision: _builtins.int
+    """The revision of a closed period's standings that was read, or 0."""
+    @_builtins.property
+    def segments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Segment]:
+        """By name."""
+
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """The board, with its period named."""
+
+    def __init__(
+        self,
+        *,
+        segments: _abc.Iterable[Global___Segment] | None = ...,
+        next_page_token: _builtins.str = ...,
+        ladder: _types_pb2.Ladder | None = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder", "next_page_token", b"next_page_token", "revision", b"revision", "segments", b"segments"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSegmentsResponse: _TypeAlias = ListSegmentsResponse  # noqa: Y015
+
+@_typing.final
+class ListTiersRequest(_message.Message):
+    """The request of ListTiers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LADDER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """Where to look."""
+
+    def __init__(
+        self,
+        *,
+        ladder: _types_pb2.Ladder | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTiersRequest: _TypeAlias = ListTiersRequest  # noqa: Y015
+
+@_typing.final
+class Cutoff(_message.Message):
+    """How far one tier reaches."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LAST_RANK_FIELD_NUMBER: _builtins.int
+    MIN_SCORE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The tier's name."""
+    last_rank: _builtins.int
+    """The last rank that it reaches, at most the ladder's size. It is 0 if it reaches nobody."""
+    min_score: _builtins.int
+    """The worst score that it takes: its own, for a tier by score, or else that of the player at `last_rank`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        last_rank: _builtins.int = ...,
+        min_score: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_min_score", b"_min_score", "min_score", b"min_score"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_min_score", b"_min_score", "last_rank", b"last_rank", "min_score", b"min_score", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__min_score: _TypeAlias = _typing.Literal["min_score"]  # noqa: Y015
+    _WhichOneofArgType__min_score: _TypeAlias = _typing.Literal["_min_score", b"_min_score"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_score) -> _WhichOneofReturnType__min_score | None: ...
+
+Global___Cutoff: _TypeAlias = Cutoff  # noqa: Y015
+
+@_typing.final
+class ListTiersResponse(_message.Message):
+    """The reply of ListTiers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIERS_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    LADDER_FIELD_NUMBER: _builtins.int
+    EXACT_FIELD_NUMBER: _builtins.int
+    total: _builtins.int
+    """Players in the ladder."""
+    exact: _builtins.bool
+    """False if a cut-off is below the board's `live_top`, and so comes from a copy that is a little old."""
+    @_builtins.property
+    def tiers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Cutoff]:
+        """One for each of the board's tiers, in order."""
+
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """The ladder, with its period named."""
+
+    def __init__(
+        self,
+        *,
+        tiers: _abc.Iterable[Global___Cutoff] | None = ...,
+        total: _builtins.int = ...,
+        ladder: _types_pb2.Ladder | None = ...,
+        exact: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exact", b"exact", "ladder", b"ladder", "tiers", b"tiers", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTiersResponse: _TypeAlias = ListTiersResponse  # noqa: Y015
+
+@_typing.final
+class JoinPeriodRequest(_message.Message):
+    """The request of JoinPeriod."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LADDER_FIELD_NUMBER: _builtins.int
+    PLAYER_FIELD_NUMBER: _builtins.int
+    player: _builtins.str
+    """Who joins."""
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """The board and its period, with no segment. To sign up ahead, name a period that has not begun."""
+
+    def __init__(
+        self,
+        *,
+        ladder: _types_pb2.Ladder | None = ...,
+        player: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder", "player", b"player"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JoinPeriodRequest: _TypeAlias = JoinPeriodRequest  # noqa: Y015
+
+@_typing.final
+class JoinPeriodResponse(_message.Message):
+    """The reply of JoinPeriod."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRANT_FIELD_NUMBER: _builtins.int
+    DUPLICATE_FIELD_NUMBER: _builtins.int
+    duplicate: _builtins.bool
+    """Whether they had joined before."""
+    @_builtins.property
+    def entrant(self) -> _types_pb2.Entrant:
+        """The player's part in the period."""
+
+    def __init__(
+        self,
+        *,
+        entrant: _types_pb2.Entrant | None = ...,
+        duplicate: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["entrant", b"entrant"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate", b"duplicate", "entrant", b"entrant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JoinPeriodResponse: _TypeAlias = JoinPeriodResponse  # noqa: Y015
+
+@_typing.final
+class GetTournamentRequest(_message.Message):
+    """The request of GetTournament."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LADDER_FIELD_NUMBER: _builtins.int
+    PLAYER_FIELD_NUMBER: _builtins.int
+    player: _builtins.str
+    """Whose part to give, if anyone's."""
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """The board and its period, with no segment. Between rounds, the default period is the next."""
+
+    def __init__(
+        self,
+        *,
+        ladder: _types_pb2.Ladder | None = ...,
+        player: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder", "player", b"player"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTournamentRequest: _TypeAlias = GetTournamentRequest  # noqa: Y015
+
+@_typing.final
+class GetTournamentResponse(_message.Message):
+    """The reply of GetTournament."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PERIOD_FIELD_NUMBER: _builtins.int
+    ENTRANTS_FIELD_NUMBER: _builtins.int
+    ENTRANT_FIELD_NUMBER: _builtins.int
+    entrants: _builtins.int
+    """How many players have entered it. Absent once it has closed, on a board with no limits on entry, or if a node
+    could not be asked.
+    """
+    @_builtins.property
+    def period(self) -> _types_pb2.Period:
+        """The period."""
+
+    @_builtins.property
+    def entrant(self) -> _types_pb2.Entrant:
+        """The player's part. Absent once the period has closed."""
+
+    def __init__(
+        self,
+        *,
+        period: _types_pb2.Period | None = ...,
+        entrants: _builtins.int | None = ...,
+        entrant: _types_pb2.Entrant | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_entrants", b"_entrants", "entrant", b"entrant", "entrants", b"entrants", "period", b"period"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_entrants", b"_entrants", "entrant", b"entrant", "entrants", b"entrants", "period", b"period"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__entrants: _TypeAlias = _typing.Literal["entrants"]  # noqa: Y015
+    _WhichOneofArgType__entrants: _TypeAlias = _typing.Literal["_entrants", b"_entrants"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__entrants) -> _WhichOneofReturnType__entrants | None: ...
+
+Global___GetTournamentResponse: _TypeAlias = GetTournamentResponse  # noqa: Y015
+
+@_typing.final
+class GetLeagueRequest(_message.Message):
+    """The request of GetLeague."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LADDER_FIELD_NUMBER: _builtins.int
+    PLAYER_FIELD_NUMBER: _builtins.int
+    WITH_DETAILS_FIELD_NUMBER: _builtins.int
+    player: _builtins.str
+    """Whose group it is."""
+    with_details: _builtins.bool
+    """Fill in each entry's time, metadata and display name."""
+    @_builtins.property
+    def ladder(self) -> _types_pb2.Ladder:
+        """The board and its period."""
+
+    def __init__(
+        self,
+        *,
+        ladder: _types_pb2.Ladder | None = ...,
+        player: _builtins.str = ...,
+        with_details: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ladder", b"ladder", "player", b"player", "with_details", b"with_details"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetLeagueRequest: _TypeAlias = GetLeagueRequest  # noqa: Y015
+
+@_typing.final
+class GetLeagueResponse(_message.Message):
+    """The reply of GetLeague."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def page(self) -> Global___Page:
+        """The whole group. It has no entries until the player is seated, and no tokens. For a period that has ended and in
+        which the player has no score, the call fails with PLAYER_NOT_RANKED.
+        """
+
+    def __init__(
+        self,
+        *,
+        page: Global___Page | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetLeagueResponse: _TypeAlias = GetLeagueResponse  # noqa: Y015

@@ -120,6 +120,31 @@ class LeaderboardServiceStub:
                 request_serializer=rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsRequest.SerializeToString,
                 response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsResponse.FromString,
                 _registered_method=True)
+        self.ListSegments = channel.unary_unary(
+                '/rankband.v1.LeaderboardService/ListSegments',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.ListSegmentsRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.ListSegmentsResponse.FromString,
+                _registered_method=True)
+        self.ListTiers = channel.unary_unary(
+                '/rankband.v1.LeaderboardService/ListTiers',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.ListTiersRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.ListTiersResponse.FromString,
+                _registered_method=True)
+        self.JoinPeriod = channel.unary_unary(
+                '/rankband.v1.LeaderboardService/JoinPeriod',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.JoinPeriodRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.JoinPeriodResponse.FromString,
+                _registered_method=True)
+        self.GetTournament = channel.unary_unary(
+                '/rankband.v1.LeaderboardService/GetTournament',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.GetTournamentRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.GetTournamentResponse.FromString,
+                _registered_method=True)
+        self.GetLeague = channel.unary_unary(
+                '/rankband.v1.LeaderboardService/GetLeague',
+                request_serializer=rankband_dot_v1_dot_leaderboard__pb2.GetLeagueRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_leaderboard__pb2.GetLeagueResponse.FromString,
+                _registered_method=True)
 
 
 class LeaderboardServiceServicer:
@@ -247,6 +272,41 @@ class LeaderboardServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListSegments(self, request, context):
+        """Returns the segments that have players in a period, with their sizes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTiers(self, request, context):
+        """Returns how far each of a board's tiers reaches now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def JoinPeriod(self, request, context):
+        """Enters a player in a period, with no score. Safe to repeat. Fails with TOURNAMENT_FULL or NOT_STARTED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetTournament(self, request, context):
+        """Returns the state of a tournament's period, and a player's part in it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetLeague(self, request, context):
+        """Returns a player's league and group, with its ranks and who would move.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_LeaderboardServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -334,6 +394,31 @@ def add_LeaderboardServiceServicer_to_server(servicer, server):
                     servicer.StreamStandings,
                     request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsRequest.FromString,
                     response_serializer=rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsResponse.SerializeToString,
+            ),
+            'ListSegments': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSegments,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.ListSegmentsRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.ListSegmentsResponse.SerializeToString,
+            ),
+            'ListTiers': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTiers,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.ListTiersRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.ListTiersResponse.SerializeToString,
+            ),
+            'JoinPeriod': grpc.unary_unary_rpc_method_handler(
+                    servicer.JoinPeriod,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.JoinPeriodRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.JoinPeriodResponse.SerializeToString,
+            ),
+            'GetTournament': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTournament,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.GetTournamentRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.GetTournamentResponse.SerializeToString,
+            ),
+            'GetLeague': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetLeague,
+                    request_deserializer=rankband_dot_v1_dot_leaderboard__pb2.GetLeagueRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_leaderboard__pb2.GetLeagueResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -796,6 +881,141 @@ class LeaderboardService:
             '/rankband.v1.LeaderboardService/StreamStandings',
             rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsRequest.SerializeToString,
             rankband_dot_v1_dot_leaderboard__pb2.StreamStandingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSegments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/ListSegments',
+            rankband_dot_v1_dot_leaderboard__pb2.ListSegmentsRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.ListSegmentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTiers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/ListTiers',
+            rankband_dot_v1_dot_leaderboard__pb2.ListTiersRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.ListTiersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def JoinPeriod(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/JoinPeriod',
+            rankband_dot_v1_dot_leaderboard__pb2.JoinPeriodRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.JoinPeriodResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTournament(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/GetTournament',
+            rankband_dot_v1_dot_leaderboard__pb2.GetTournamentRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.GetTournamentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetLeague(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.LeaderboardService/GetLeague',
+            rankband_dot_v1_dot_leaderboard__pb2.GetLeagueRequest.SerializeToString,
+            rankband_dot_v1_dot_leaderboard__pb2.GetLeagueResponse.FromString,
             options,
             channel_credentials,
             insecure,

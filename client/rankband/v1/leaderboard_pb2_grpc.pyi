@@ -71,6 +71,16 @@ class LeaderboardServiceStub:
     """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while it is open, and
     with SEGMENT_NOT_FOUND for a segment that had no score in it and that the board does not declare by name.
     """
+    ListSegments: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.ListSegmentsRequest, _leaderboard_pb2.ListSegmentsResponse]
+    """Returns the segments that have players in a period, with their sizes."""
+    ListTiers: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.ListTiersRequest, _leaderboard_pb2.ListTiersResponse]
+    """Returns how far each of a board's tiers reaches now."""
+    JoinPeriod: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.JoinPeriodRequest, _leaderboard_pb2.JoinPeriodResponse]
+    """Enters a player in a period, with no score. Safe to repeat. Fails with TOURNAMENT_FULL or NOT_STARTED."""
+    GetTournament: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.GetTournamentRequest, _leaderboard_pb2.GetTournamentResponse]
+    """Returns the state of a tournament's period, and a player's part in it."""
+    GetLeague: _grpc.UnaryUnaryMultiCallable[_leaderboard_pb2.GetLeagueRequest, _leaderboard_pb2.GetLeagueResponse]
+    """Returns a player's league and group, with its ranks and who would move."""
 
 @_typing.type_check_only
 class LeaderboardServiceAsyncStub(LeaderboardServiceStub):
@@ -115,6 +125,16 @@ class LeaderboardServiceAsyncStub(LeaderboardServiceStub):
     """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while it is open, and
     with SEGMENT_NOT_FOUND for a segment that had no score in it and that the board does not declare by name.
     """
+    ListSegments: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.ListSegmentsRequest, _leaderboard_pb2.ListSegmentsResponse]  # type: ignore[assignment]
+    """Returns the segments that have players in a period, with their sizes."""
+    ListTiers: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.ListTiersRequest, _leaderboard_pb2.ListTiersResponse]  # type: ignore[assignment]
+    """Returns how far each of a board's tiers reaches now."""
+    JoinPeriod: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.JoinPeriodRequest, _leaderboard_pb2.JoinPeriodResponse]  # type: ignore[assignment]
+    """Enters a player in a period, with no score. Safe to repeat. Fails with TOURNAMENT_FULL or NOT_STARTED."""
+    GetTournament: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.GetTournamentRequest, _leaderboard_pb2.GetTournamentResponse]  # type: ignore[assignment]
+    """Returns the state of a tournament's period, and a player's part in it."""
+    GetLeague: _aio.UnaryUnaryMultiCallable[_leaderboard_pb2.GetLeagueRequest, _leaderboard_pb2.GetLeagueResponse]  # type: ignore[assignment]
+    """Returns a player's league and group, with its ranks and who would move."""
 
 class LeaderboardServiceServicer(metaclass=_abc_1.ABCMeta):
     """Scores and ranks, for game servers and internal services."""
@@ -258,5 +278,45 @@ class LeaderboardServiceServicer(metaclass=_abc_1.ABCMeta):
         """Streams a closed period's final standings, best first. Fails with PERIOD_NOT_FINAL while it is open, and
         with SEGMENT_NOT_FOUND for a segment that had no score in it and that the board does not declare by name.
         """
+
+    @_abc_1.abstractmethod
+    def ListSegments(
+        self,
+        request: _leaderboard_pb2.ListSegmentsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_leaderboard_pb2.ListSegmentsResponse, _abc.Awaitable[_leaderboard_pb2.ListSegmentsResponse]]:
+        """Returns the segments that have players in a period, with their sizes."""
+
+    @_abc_1.abstractmethod
+    def ListTiers(
+        self,
+        request: _leaderboard_pb2.ListTiersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_leaderboard_pb2.ListTiersResponse, _abc.Awaitable[_leaderboard_pb2.ListTiersResponse]]:
+        """Returns how far each of a board's tiers reaches now."""
+
+    @_abc_1.abstractmethod
+    def JoinPeriod(
+        self,
+        request: _leaderboard_pb2.JoinPeriodRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_leaderboard_pb2.JoinPeriodResponse, _abc.Awaitable[_leaderboard_pb2.JoinPeriodResponse]]:
+        """Enters a player in a period, with no score. Safe to repeat. Fails with TOURNAMENT_FULL or NOT_STARTED."""
+
+    @_abc_1.abstractmethod
+    def GetTournament(
+        self,
+        request: _leaderboard_pb2.GetTournamentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_leaderboard_pb2.GetTournamentResponse, _abc.Awaitable[_leaderboard_pb2.GetTournamentResponse]]:
+        """Returns the state of a tournament's period, and a player's part in it."""
+
+    @_abc_1.abstractmethod
+    def GetLeague(
+        self,
+        request: _leaderboard_pb2.GetLeagueRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_leaderboard_pb2.GetLeagueResponse, _abc.Awaitable[_leaderboard_pb2.GetLeagueResponse]]:
+        """Returns a player's league and group, with its ranks and who would move."""
 
 def add_LeaderboardServiceServicer_to_server(servicer: LeaderboardServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

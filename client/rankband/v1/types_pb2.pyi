@@ -116,7 +116,7 @@ class _WindowEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Window.ValueTy
     WINDOW_MONTHLY: _Window.ValueType  # 4
     """Calendar months, named like 2025-06."""
     WINDOW_SEASON: _Window.ValueType  # 5
-    """The board's seasons."""
+    """The board's seasons, or the rounds of its schedule."""
 
 class Window(_Window, metaclass=_WindowEnumTypeWrapper):
     """How a board's time is cut into periods."""
@@ -132,7 +132,7 @@ WINDOW_WEEKLY: Window.ValueType  # 3
 WINDOW_MONTHLY: Window.ValueType  # 4
 """Calendar months, named like 2025-06."""
 WINDOW_SEASON: Window.ValueType  # 5
-"""The board's seasons."""
+"""The board's seasons, or the rounds of its schedule."""
 Global___Window: _TypeAlias = Window  # noqa: Y015
 
 class _Format:
@@ -158,6 +158,34 @@ FORMAT_NUMBER: Format.ValueType  # 1
 FORMAT_TIME: Format.ValueType  # 2
 """Seconds, shown as 1:07.075 or 2:03:10."""
 Global___Format: _TypeAlias = Format  # noqa: Y015
+
+class _Move:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _MoveEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Move.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    MOVE_UNSPECIFIED: _Move.ValueType  # 0
+    """The board has no leagues, or the player has no group yet."""
+    MOVE_UP: _Move.ValueType  # 1
+    """To the next league up."""
+    MOVE_STAY: _Move.ValueType  # 2
+    """To the same league."""
+    MOVE_DOWN: _Move.ValueType  # 3
+    """To the next league down."""
+
+class Move(_Move, metaclass=_MoveEnumTypeWrapper):
+    """Where a place in a league's group leads when its period closes."""
+
+MOVE_UNSPECIFIED: Move.ValueType  # 0
+"""The board has no leagues, or the player has no group yet."""
+MOVE_UP: Move.ValueType  # 1
+"""To the next league up."""
+MOVE_STAY: Move.ValueType  # 2
+"""To the same league."""
+MOVE_DOWN: Move.ValueType  # 3
+"""To the next league down."""
+Global___Move: _TypeAlias = Move  # noqa: Y015
 
 class _PeriodState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -271,6 +299,42 @@ class Season(_message.Message):
 Global___Season: _TypeAlias = Season  # noqa: Y015
 
 @_typing.final
+class Tier(_message.Message):
+    """A named part of a ladder. A player has the first of a board's tiers that reaches them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LAST_RANK_FIELD_NUMBER: _builtins.int
+    TOP_PERCENT_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Like a board's name."""
+    last_rank: _builtins.int
+    """To this rank."""
+    top_percent: _builtins.float
+    """To this share of the ladder's players, rounded up: above 0, and at most 100."""
+    score: _builtins.int
+    """To this score, in the first column."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        last_rank: _builtins.int = ...,
+        top_percent: _builtins.float = ...,
+        score: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_rank", b"last_rank", "reach", b"reach", "score", b"score", "top_percent", b"top_percent"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_rank", b"last_rank", "name", b"name", "reach", b"reach", "score", b"score", "top_percent", b"top_percent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_reach: _TypeAlias = _typing.Literal["last_rank", "top_percent", "score"]  # noqa: Y015
+    _WhichOneofArgType_reach: _TypeAlias = _typing.Literal["reach", b"reach"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_reach) -> _WhichOneofReturnType_reach | None: ...
+
+Global___Tier: _TypeAlias = Tier  # noqa: Y015
+
+@_typing.final
 class Board(_message.Message):
     """A leaderboard's definition."""
 
@@ -303,6 +367,16 @@ class Board(_message.Message):
     MAX_HOURLY_DEVICES_FIELD_NUMBER: _builtins.int
     MAX_HOURLY_ADDRESSES_FIELD_NUMBER: _builtins.int
     VERIFY_KEYS_FIELD_NUMBER: _builtins.int
+    SCHEDULE_FIELD_NUMBER: _builtins.int
+    DURATION_S_FIELD_NUMBER: _builtins.int
+    JOIN_REQUIRED_FIELD_NUMBER: _builtins.int
+    MAX_ENTRANTS_FIELD_NUMBER: _builtins.int
+    MAX_ATTEMPTS_FIELD_NUMBER: _builtins.int
+    LEAGUES_FIELD_NUMBER: _builtins.int
+    GROUP_SIZE_FIELD_NUMBER: _builtins.int
+    PROMOTE_FIELD_NUMBER: _builtins.int
+    DEMOTE_FIELD_NUMBER: _builtins.int
+    TIERS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """1 to 64 letters, digits, '_', '.' or '-', starting with a letter or digit."""
     operator: Global___Operator.ValueType
@@ -347,6 +421,22 @@ class Board(_message.Message):
     """Hold a score from one more device than this in an hour: 1 to 32."""
     max_hourly_addresses: _builtins.int
     """Hold a score from one more address than this in an hour: 1 to 32."""
+    schedule: _builtins.str
+    """When rounds open: cron's five fields, in the board's zone. The rounds are its seasons. Fixed at creation."""
+    duration_s: _builtins.int
+    """How long a round lasts, in seconds. The default, 0, is until the next opens. Fixed at creation."""
+    join_required: _builtins.bool
+    """A player must call JoinPeriod before their first score in each period. This and the next two need one window."""
+    max_entrants: _builtins.int
+    """How many players each period takes, up to 100,000. 0 is any number. A board with none cannot be given one later."""
+    max_attempts: _builtins.int
+    """How many scores a player may submit in each period. 0 is any number."""
+    group_size: _builtins.int
+    """The most players in a league's group: 2 to 500. The default is 30."""
+    promote: _builtins.int
+    """How many of a group's first go up. The default is 7 in 30, rounded down, and at least 1."""
+    demote: _builtins.int
+    """How many of a group's last go down. The default is 5 in 30, rounded down."""
     @_builtins.property
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
         """The score and up to three subscores. The default is one descending column. Fixed at creation, but for the format."""
@@ -372,6 +462,16 @@ class Board(_message.Message):
     @_builtins.property
     def verify_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Up to 4 Ed25519 public keys of 32 bytes. With any, a submission that none of them signed is refused."""
+
+    @_builtins.property
+    def leagues(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """1 to 100 names, the lowest first. The board needs one window, not WINDOW_ALL, and takes no segments. Every rank
+        is then within the player's group. This and the next three are fixed at creation.
+        """
+
+    @_builtins.property
+    def tiers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tier]:
+        """Up to 100, the best first."""
 
     def __init__(
         self,
@@ -403,11 +503,23 @@ class Board(_message.Message):
         max_hourly_devices: _builtins.int | None = ...,
         max_hourly_addresses: _builtins.int | None = ...,
         verify_keys: _abc.Iterable[_builtins.bytes] | None = ...,
+        schedule: _builtins.str = ...,
+        duration_s: _builtins.int = ...,
+        join_required: _builtins.bool = ...,
+        max_entrants: _builtins.int = ...,
+        max_attempts: _builtins.int = ...,
+        leagues: _abc.Iterable[_builtins.str] | None = ...,
+        group_size: _builtins.int = ...,
+        promote: _builtins.int | None = ...,
+        demote: _builtins.int | None = ...,
+        tiers: _abc.Iterable[Global___Tier] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_segments_max", b"_segments_max", "gain_from", b"gain_from", "grace_s", b"grace_s", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "segments_max", b"segments_max"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_demote", b"_demote", "_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_promote", b"_promote", "_segments_max", b"_segments_max", "demote", b"demote", "gain_from", b"gain_from", "grace_s", b"grace_s", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "promote", b"promote", "segments_max", b"segments_max"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_segments_max", b"_segments_max", "cache_s", b"cache_s", "columns", b"columns", "description", b"description", "exclusive_dimensions", b"exclusive_dimensions", "gain_from", b"gain_from", "grace_s", b"grace_s", "live_top", b"live_top", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "name", b"name", "no_global", b"no_global", "operator", b"operator", "public", b"public", "retention_s", b"retention_s", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "ties", b"ties", "timezone", b"timezone", "verify_keys", b"verify_keys", "windows", b"windows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_demote", b"_demote", "_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_promote", b"_promote", "_segments_max", b"_segments_max", "cache_s", b"cache_s", "columns", b"columns", "demote", b"demote", "description", b"description", "duration_s", b"duration_s", "exclusive_dimensions", b"exclusive_dimensions", "gain_from", b"gain_from", "grace_s", b"grace_s", "group_size", b"group_size", "join_required", b"join_required", "leagues", b"leagues", "live_top", b"live_top", "max_attempts", b"max_attempts", "max_entrants", b"max_entrants", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "name", b"name", "no_global", b"no_global", "operator", b"operator", "promote", b"promote", "public", b"public", "retention_s", b"retention_s", "schedule", b"schedule", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "tiers", b"tiers", "ties", b"ties", "timezone", b"timezone", "verify_keys", b"verify_keys", "windows", b"windows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__demote: _TypeAlias = _typing.Literal["demote"]  # noqa: Y015
+    _WhichOneofArgType__demote: _TypeAlias = _typing.Literal["_demote", b"_demote"]  # noqa: Y015
     _WhichOneofReturnType__gain_from: _TypeAlias = _typing.Literal["gain_from"]  # noqa: Y015
     _WhichOneofArgType__gain_from: _TypeAlias = _typing.Literal["_gain_from", b"_gain_from"]  # noqa: Y015
     _WhichOneofReturnType__grace_s: _TypeAlias = _typing.Literal["grace_s"]  # noqa: Y015
@@ -426,8 +538,12 @@ class Board(_message.Message):
     _WhichOneofArgType__max_score: _TypeAlias = _typing.Literal["_max_score", b"_max_score"]  # noqa: Y015
     _WhichOneofReturnType__min_score: _TypeAlias = _typing.Literal["min_score"]  # noqa: Y015
     _WhichOneofArgType__min_score: _TypeAlias = _typing.Literal["_min_score", b"_min_score"]  # noqa: Y015
+    _WhichOneofReturnType__promote: _TypeAlias = _typing.Literal["promote"]  # noqa: Y015
+    _WhichOneofArgType__promote: _TypeAlias = _typing.Literal["_promote", b"_promote"]  # noqa: Y015
     _WhichOneofReturnType__segments_max: _TypeAlias = _typing.Literal["segments_max"]  # noqa: Y015
     _WhichOneofArgType__segments_max: _TypeAlias = _typing.Literal["_segments_max", b"_segments_max"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__demote) -> _WhichOneofReturnType__demote | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gain_from) -> _WhichOneofReturnType__gain_from | None: ...
     @_typing.overload
@@ -446,6 +562,8 @@ class Board(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_score) -> _WhichOneofReturnType__max_score | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__min_score) -> _WhichOneofReturnType__min_score | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__promote) -> _WhichOneofReturnType__promote | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__segments_max) -> _WhichOneofReturnType__segments_max | None: ...
 
@@ -466,7 +584,9 @@ class Ladder(_message.Message):
     window: Global___Window.ValueType
     """Chooses the current period of this window. Not needed beside `period`."""
     period: _builtins.str
-    """Chooses a period by name: 2025-06-10, 2025-W01, 2025-06 or a season's name."""
+    """Chooses a period by name: 2025-06-10, 2025-W01, 2025-06, a season's name, or a round's, such as 2025-06-13T1800Z.
+    "previous" is the window's latest period that has ended, and "next" its first that has not begun.
+    """
     segment: _builtins.str
     """A segment such as "region:eu". Empty chooses the global ranking."""
     def __init__(
@@ -594,12 +714,16 @@ class Entry(_message.Message):
     METADATA_FIELD_NUMBER: _builtins.int
     FRIEND_RANK_FIELD_NUMBER: _builtins.int
     DISPLAY_NAME_FIELD_NUMBER: _builtins.int
+    TIER_FIELD_NUMBER: _builtins.int
+    LEAGUE_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    MOVE_FIELD_NUMBER: _builtins.int
     player: _builtins.str
     """The player's id."""
     score: _builtins.int
     """The first column."""
     rank: _builtins.int
-    """Starts at 1."""
+    """Starts at 1. On a board with leagues, it is within the player's group."""
     time_us: _builtins.int
     """When the score was reached, in microseconds since 1970 UTC. Set with details."""
     metadata: _builtins.str
@@ -608,6 +732,14 @@ class Entry(_message.Message):
     """The rank among the friends listed. Set by ListFriends."""
     display_name: _builtins.str
     """The player's display name as it is now, if they have one. Set with details."""
+    tier: _builtins.str
+    """The first of the board's tiers that reaches the player, if any."""
+    league: _builtins.str
+    """On a board with leagues, the player's. Empty while they wait for a group."""
+    group: _builtins.str
+    """Names their group, within its period."""
+    move: Global___Move.ValueType
+    """Where they would go as things stand; in a closed period, where they went."""
     @_builtins.property
     def subscores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The other columns."""
@@ -623,16 +755,56 @@ class Entry(_message.Message):
         metadata: _builtins.str = ...,
         friend_rank: _builtins.int = ...,
         display_name: _builtins.str = ...,
+        tier: _builtins.str = ...,
+        league: _builtins.str = ...,
+        group: _builtins.str = ...,
+        move: Global___Move.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "time_us", b"time_us"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "display_name", b"display_name", "friend_rank", b"friend_rank", "metadata", b"metadata", "player", b"player", "rank", b"rank", "score", b"score", "subscores", b"subscores", "time_us", b"time_us"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_us", b"_time_us", "display_name", b"display_name", "friend_rank", b"friend_rank", "group", b"group", "league", b"league", "metadata", b"metadata", "move", b"move", "player", b"player", "rank", b"rank", "score", b"score", "subscores", b"subscores", "tier", b"tier", "time_us", b"time_us"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__time_us: _TypeAlias = _typing.Literal["time_us"]  # noqa: Y015
     _WhichOneofArgType__time_us: _TypeAlias = _typing.Literal["_time_us", b"_time_us"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__time_us) -> _WhichOneofReturnType__time_us | None: ...
 
 Global___Entry: _TypeAlias = Entry  # noqa: Y015
+
+@_typing.final
+class Entrant(_message.Message):
+    """A player's part in one period of a board that limits entry."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PERIOD_FIELD_NUMBER: _builtins.int
+    JOINED_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_USED_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_LEFT_FIELD_NUMBER: _builtins.int
+    period: _builtins.str
+    """The period's name."""
+    joined: _builtins.bool
+    """Whether they have joined it, or have had a score in it."""
+    attempts_used: _builtins.int
+    """How many scores they have submitted in it, less those that were voided."""
+    attempts_left: _builtins.int
+    """On a board with `max_attempts`, how many more they may submit."""
+    def __init__(
+        self,
+        *,
+        period: _builtins.str = ...,
+        joined: _builtins.bool = ...,
+        attempts_used: _builtins.int = ...,
+        attempts_left: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_attempts_left", b"_attempts_left", "attempts_left", b"attempts_left"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attempts_left", b"_attempts_left", "attempts_left", b"attempts_left", "attempts_used", b"attempts_used", "joined", b"joined", "period", b"period"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__attempts_left: _TypeAlias = _typing.Literal["attempts_left"]  # noqa: Y015
+    _WhichOneofArgType__attempts_left: _TypeAlias = _typing.Literal["_attempts_left", b"_attempts_left"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__attempts_left) -> _WhichOneofReturnType__attempts_left | None: ...
+
+Global___Entrant: _TypeAlias = Entrant  # noqa: Y015
 
 @_typing.final
 class Error(_message.Message):

@@ -20,6 +20,7 @@ from rankband_coordinator.periods.copying import Copier
 from rankband_core.cluster import catalog, topics
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.cluster.final_standings.finals import FINALS_SHELF, shelf_owner
+from rankband_core.cluster.league_order import awaits_earlier
 from rankband_core.cluster.reports import ask_all
 from rankband_core.model.formats import LADDERS_SHELF
 from rankband_core.model.names import period_parts
@@ -109,12 +110,13 @@ class Closing:
         return period_parts(period)[0] not in self._view.boards_by_id
 
     async def _frozen(self) -> list[str]:
-        """Closing periods that every slot refuses, and has delivered the keys of."""
+        """Closing periods that every slot refuses, and has delivered the keys of. A league's go in order."""
         view, reports = self._view, await ask_all(self._context, AskReport())
         settled = assignment.settled_revision(view.slots, reports)
         frozen = [name for name in self._in_state("closing") if view.changed_at(PERIODS + name) <= settled]
         self._put_off = {name: at for name, at in self._put_off.items() if at > self._context.clock.elapsed_s()}
-        return [name for name in frozen if name not in self._put_off][:_PERIODS_AT_ONCE]
+        ready = (name for name in frozen if name not in self._put_off and not awaits_earlier(view, name))
+        return list(islice(ready, _PERIODS_AT_ONCE))
 
     async def _announce(self) -> None:
         view = self._view

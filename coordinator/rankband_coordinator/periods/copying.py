@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from rankband_coordinator.periods.promotion import Promotion
 from rankband_core.cluster.catalog import shelve_all
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.final_standings.finals import SHELF_ROWS, FinalsWriter, Item
@@ -48,11 +49,17 @@ class Copier:
         self._context = context
         self._view = context.view
         self._spoilt: set[str] = set()
+        self._promotions: dict[str, Promotion] = {}  # by ladder
 
     async def copy(self, periods: Sequence[str]) -> dict[str, StandingsVersion]:
         """Writes a new edition of each period that is sound. Nothing reads one until the map names it."""
         view = self._view
-        counts = await self._count([name for period in periods for name in view.ladders_of.get(period, ())])
+        names = [name for period in periods for name in view.ladders_of.get(period, ())]
+        for name in names:
+            if (board := view.boards_by_id.get(board_of(name))) and board.leagues:
+                self._promotions[name] = Promotion(self._context, board, name)
+                await self._promotions[name].seat_waiting()
+        counts = await self._count(names)
         sizes: dict[str, list[int]] = {period: [] for period in periods}
         for name, count in counts.items():
             sizes[period_of(name)].append(count)
@@ -153,6 +160,8 @@ class Copier:
                 self._spoilt.add(period_of(job.name))
             else:
                 items += job.writer.add(keys, records)
+                if promotion := self._promotions.get(job.name):
+                    await promotion.move(keys, last=not job.writer.left)
         await self._shelve(items)
 
     async def _records(self, asks: list[tuple[str, bytes]]) -> list[bytes]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from rankband.times import format_time
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.cluster.context import Context
@@ -111,12 +112,18 @@ class Targets:
             if period := board.calendar.at(window or board.windows[0], self._clock.now_us()):
                 return period
             check_window(board, pb.WINDOW_SEASON)
+            if failure := not_started(board, "ladder.period", self._clock.now_us()):
+                raise failure
             raise Failure(Reason.NOT_POSSIBLE, f"ladder.period: no season of {board.name} is running, so name one")
         period = board.calendar.named("" if name == "all" else name) if len(name) <= _PERIOD_LENGTH_MAX else None
+        if period is None and name in ("previous", "next"):  # Unless a season has that name.
+            find = board.calendar.previous if name == "previous" else board.calendar.following
+            if (period := find(window or _first_that_ends(board), self._clock.now_us())) is None:
+                raise Failure(Reason.NOT_POSSIBLE, f"ladder.period: {board.name} has no {name} period")
         if period is None:
             raise invalid(
                 "ladder.period",
-                f"is not like 2025-06-10, 2025-W01 or 2025-06, nor a season of {board.name}",
+                f"is not like 2025-06-10, 2025-W01 or 2025-06, nor `previous`, `next` or a season of {board.name}",
             )
         if window and window != period.window:
             raise invalid("ladder.period", f"{name} is not of the {WINDOW_NAMES[window]} window")
@@ -124,7 +131,8 @@ class Targets:
 
     def continued(self, target: Target, ladder: pb.Ladder, name: str) -> Target:
         """The ladder that a page token names, if it is the one chosen or was before its period ended."""
-        if name != target.name and not ladder.period and is_ladder(name) and board_of(name) == target.board.id:
+        follows = ladder.period in ("", "previous")
+        if name != target.name and follows and is_ladder(name) and board_of(name) == target.board.id:
             period = name.split("/")[1]
             earlier = pb.Ladder(window=target.message.window, period=period, segment=ladder.segment)
             if (found := target.board.calendar.named(period)) and found.window == earlier.window:
@@ -132,6 +140,19 @@ class Targets:
         if name != target.name:
             raise invalid("page_token", "belongs to another ladder")
         return target
+
+
+def _first_that_ends(board: Board) -> pb.Window.ValueType:
+    return next((window for window in board.windows if window != pb.WINDOW_ALL), pb.WINDOW_ALL)
+
+
+def not_started(board: Board, field: str, time_us: int) -> Failure | None:
+    """For a time between the seasons of a tournament: a board with a schedule, or with limits on entry."""
+    coming = board.calendar.following(pb.WINDOW_SEASON, time_us) if board.calendar.schedule or board.entry else None
+    if coming is None:
+        return None
+    opens = format_time(coming.start_us, board.definition.timezone)
+    return Failure(Reason.NOT_STARTED, f"{field}: no round of {board.name} is running, and the next opens at {opens}")
 
 
 def check_window(board: Board, window: pb.Window.ValueType) -> None:

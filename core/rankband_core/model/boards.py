@@ -5,13 +5,17 @@ from zoneinfo import available_timezones
 
 from xxhash import xxh3_64_intdigest
 
+from rankband.tiers import Tiers
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.errors import invalid
+from rankband_core.model.entrants import check_entry_limits, entry_limits_of
 from rankband_core.model.formats import Action, BoardVersion
 from rankband_core.model.keys import Layout, RandomLayout
+from rankband_core.model.leagues import complete_leagues, leagues_of
 from rankband_core.model.names import NAME, NAME_RULE
 from rankband_core.model.periods import WINDOW_NAMES, Calendar
+from rankband_core.model.schedules import complete_schedule
 from rankband_core.model.score_rules import ScoreRules, check_rules, rules_of
 from rankband_core.model.seasons import complete_seasons
 from rankband_core.model.segments import SegmentRules, complete_segments
@@ -31,6 +35,10 @@ CHANGEABLE = (
     "public",
     "cache_s",
     "live_top",
+    "join_required",
+    "max_entrants",
+    "max_attempts",
+    "tiers",
     *ScoreRules._fields,
 )
 _GRACE_DEFAULT_S = 300
@@ -51,13 +59,19 @@ class Board:
         self.calendar = Calendar(self.definition)
         self.segments = SegmentRules(self.definition)
         self.rules = rules_of(self.definition)
+        self.entry = entry_limits_of(self.definition)
+        self.leagues = leagues_of(self.definition)
+        descending = [column.order == pb.ORDER_DESC for column in self.definition.columns]
+        self.tiers = Tiers(self.definition.tiers, descending[0]) if self.definition.tiers else None
+        self.labelled = bool(self.tiers or self.leagues)
         # Good for scores and records. Keys need the ladder's own layout.
-        self.columns = Layout([column.order == pb.ORDER_DESC for column in self.definition.columns])
+        self.columns = Layout(descending, bool(self.leagues))
 
     def layout(self, ladder: str) -> Layout:
         if self.random_ties:
             # Seeded for each ladder, or the same players would win every day's ties.
-            return RandomLayout(self.columns.descending, xxh3_64_intdigest(ladder.encode(), self.seed))
+            seed = xxh3_64_intdigest(ladder.encode(), self.seed)
+            return RandomLayout(self.columns.descending, seed, bool(self.leagues))
         return self.columns
 
 
@@ -81,9 +95,13 @@ def completed(given: pb.Board, now_us: int) -> pb.Board:
     board.ties = board.ties or pb.TIES_FIRST
     _complete_columns(board)
     _complete_windows(board)
+    complete_schedule(board)
     complete_seasons(board, now_us)
+    complete_leagues(board)
     complete_segments(board)
     check_rules(board)
+    check_entry_limits(board)
+    _check_tiers(board)
     return board
 
 
@@ -105,7 +123,7 @@ def _complete_columns(board: pb.Board) -> None:
 
 
 def _complete_windows(board: pb.Board) -> None:
-    usual = pb.WINDOW_SEASON if board.seasons or board.season_days else pb.WINDOW_ALL
+    usual = pb.WINDOW_SEASON if board.seasons or board.season_days or board.schedule else pb.WINDOW_ALL
     board.windows[:] = list(dict.fromkeys(board.windows)) or [usual]
     if not WINDOW_NAMES.keys() >= set(board.windows):
         raise invalid("board.windows", "has one that is not a known window")
@@ -117,6 +135,25 @@ def _complete_windows(board: pb.Board) -> None:
         board.grace_s = _GRACE_DEFAULT_S
     if max(board.grace_s, board.retention_s) > limits.DURATION_MAX_S:
         raise invalid("board", "neither the grace nor the retention can be longer than 10,000 years")
+
+
+def _check_tiers(board: pb.Board) -> None:
+    names = [tier.name for tier in board.tiers]
+    if len(names) > limits.TIERS_MAX or len(set(names)) < len(names):
+        raise invalid("board.tiers", f"takes up to {limits.TIERS_MAX}, with different names")
+    worse = -1 if board.columns[0].order == pb.ORDER_DESC else 1
+    furthest: dict[str, tuple[float, str]] = {}
+    for tier in board.tiers:
+        if not NAME.fullmatch(tier.name):
+            raise invalid("board.tiers.name", NAME_RULE)
+        if not (kind := tier.WhichOneof("reach")) or not (
+            kind == "score" or tier.last_rank or 0 < tier.top_percent <= 100
+        ):
+            raise invalid("board.tiers", f"{tier.name} needs a rank from 1, a share up to 100%, or a score")
+        reach = tier.last_rank or tier.top_percent or worse * tier.score
+        if kind in furthest and reach <= furthest[kind][0]:
+            raise invalid("board.tiers", f"nobody would get {tier.name} after {furthest[kind][1]}: list the best first")
+        furthest[kind] = reach, tier.name
 
 
 @cache

@@ -64,6 +64,13 @@ class Action(IntEnum):
     REJECT = 22
     HIDE = 23  # the reason is in `metadata`, and there is no board
     UNHIDE = 24
+    # Each of these names its period by that period's ladder.
+    JOIN = 30
+    GRANT = 31  # more attempts, with a reason in `metadata`
+    ADMIT = 32  # takes one of a period's places; the player is a keyed hash
+    SEAT = 33  # gives a group to a player who was waiting for one
+    PROMOTE = 34
+    DEMOTE = 35
 
 
 class Evidence(Struct, array_like=True, gc=False):
@@ -75,6 +82,19 @@ class Evidence(Struct, array_like=True, gc=False):
     device: bytes = b""  # keyed hashes
     address: bytes = b""
     held_id: str = ""  # of the score that is approved or rejected
+
+
+class Terms(Struct, array_like=True, frozen=True, gc=False):
+    """Comes with each write that has a condition, or that a board's limits on entry treat apart."""
+
+    if_score: int | None = None
+    if_absent: bool = False
+    free: bool = False  # an admin's job, which uses no attempt
+    attempts: int = 0  # that a grant adds
+    admitted: bool | None = None  # whether a newcomer got a place; their home asks before it decides
+
+
+NO_TERMS = Terms()
 
 
 class Write(Struct, array_like=True, gc=False):
@@ -95,6 +115,7 @@ class Write(Struct, array_like=True, gc=False):
     after: int = 0  # a position of the same source and slot that must be decided first
     origin: tuple[str, int] | None = None  # of a dead letter sent again: the source and position that were refused
     evidence: Evidence | None = None
+    terms: Terms | None = None
 
 
 def refusal(write: Write, reason: Reason) -> Write:
@@ -164,6 +185,7 @@ class WriteBatch(Struct, array_like=True, gc=False):
     afters: list[int] = []
     origins: list[tuple[str, int] | None] = []
     evidence: list[Evidence | None] = []
+    terms: list[Terms | None] = []
 
     @classmethod
     def of(cls, writes: Sequence[Write]) -> "WriteBatch":
@@ -198,14 +220,15 @@ class WriteBatch(Struct, array_like=True, gc=False):
 
     def __iter__(self) -> Iterator[Write]:
         dense = self.each_kind(), self.players, self.scores, self.times, self.event_ids, self.metadata
-        sparse = self.positions or _ZEROS, self.afters or _ZEROS, self.origins or _NONES, self.evidence or _NONES
+        sparse = self.positions or _ZEROS, self.afters or _ZEROS, self.origins or _NONES
+        rare = self.evidence or _NONES, self.terms or _NONES
         return (
             Write(
                 kind.action, player, kind.board, kind.ladders, score, time, kind.stamped, event_id, metadata,
-                kind.source, position, kind.caller, after, origin, evidence,
+                kind.source, position, kind.caller, after, origin, evidence, terms,
             )
-            for kind, player, score, time, event_id, metadata, position, after, origin, evidence
-            in zip(*dense, *sparse, strict=False)
+            for kind, player, score, time, event_id, metadata, position, after, origin, evidence, terms
+            in zip(*dense, *sparse, *rare, strict=False)
         )  # fmt: skip
 
     def each_kind(self) -> Iterator[WriteKind]:

@@ -4,6 +4,7 @@
     key    = score | tie-break | player id
 
 A score is eight bytes a column and a time is eight bytes. Both compare as bytes, and the lesser score is the better.
+On a board with leagues a score begins with eight bytes more, the player's seat, so a group is a range of keys.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,6 +19,8 @@ from xxhash import xxh3_64_digest
 SLOTS = 256
 # Above every key: a player id is UTF-8, which has no byte 0xff.
 END = b"\xff" * 41
+# The seat of a score that has none yet: one that is submitted, or whose player waits for a group.
+NO_SEAT = bytes(8)
 _BIAS = 1 << 63
 # Twice as fast as int.from_bytes of a slice.
 _read_word: Callable[..., tuple[int, ...]] = Struct(">Q").unpack_from
@@ -52,25 +55,30 @@ def unpack_time(data: bytes) -> int:
 class Layout:
     """Reads and writes the records and keys of a ladder whose ties fall to time."""
 
-    def __init__(self, descending: Sequence[bool]) -> None:
+    def __init__(self, descending: Sequence[bool], seated: bool = False) -> None:
         self.descending = tuple(descending)
+        self.seat_end = start = len(NO_SEAT) if seated else 0
+        self.bare: Layout = Layout(descending) if seated else self  # of what follows the seat
         # A column holds zero + sign * value, so sums can be taken without unpacking.
-        self._columns = [(8 * n, _BIAS - down, -1 if down else 1) for n, down in enumerate(descending)]
+        self._columns = [(start + 8 * n, _BIAS - down, -1 if down else 1) for n, down in enumerate(descending)]
         _, self._zero, self._sign = self._columns[0]
-        self.score_end = 8 * len(descending)
+        first = Struct(f">{start}xQ")
+        self._read_first: Callable[[bytes], tuple[int, ...]] = first.unpack_from
+        self._write_first = first.pack
+        self.score_end = start + 8 * len(descending)
         self.reached_end = self.score_end + 8
         self.latest_end = self.score_end + 16
         # A key is so much of a record, and then the player's id or what this makes of it.
         self.key_end = self.reached_end
         self.key_rest: Callable[[bytes], bytes] | None = None
         self.nothing = self.pack(0)
-        self._no_subscores = self.nothing[8:]
+        self._no_subscores = self.nothing[start + 8 :]
         # A record's score and two times.
         self.parts: Callable[[bytes], tuple[bytes, ...]] = Struct(f"{self.score_end}s8s8s").unpack_from
 
     def pack(self, score: int, subscores: Sequence[int] = ()) -> bytes:
         """Takes every subscore, or none for zeros."""
-        packed = (self._zero + self._sign * score).to_bytes(8)
+        packed = self._write_first(self._zero + self._sign * score)
         if self.score_end > 8:
             for (_, zero, sign), value in zip(self._columns[1:], subscores or (0, 0, 0), strict=False):
                 packed += (zero + sign * value).to_bytes(8)
@@ -80,27 +88,27 @@ class Layout:
     def pack_firsts(layouts: Iterable["Layout"], scores: Iterable[int]) -> list[bytes]:
         """Each score by its own layout, with zeros for any subscores."""
         pairs = zip(layouts, scores, strict=False)
-        return [_write_word(layout._zero + layout._sign * score) + layout._no_subscores for layout, score in pairs]
+        return [one._write_first(one._zero + one._sign * score) + one._no_subscores for one, score in pairs]
 
     def score(self, data: bytes) -> int:
         """The first column of a record, a key or a cut."""
-        return (_read_word(data)[0] - self._zero) * self._sign
+        return (self._read_first(data)[0] - self._zero) * self._sign
 
     @staticmethod
     def firsts(layouts: Iterable["Layout"], data: Iterable[bytes]) -> list[int]:
         """`score`, of each by its own layout."""
         pairs = zip(layouts, data, strict=True)
-        return [(_read_word(one)[0] - layout._zero) * layout._sign for layout, one in pairs]
+        return [(layout._read_first(one)[0] - layout._zero) * layout._sign for layout, one in pairs]
 
     def scores(self, data: Iterable[bytes]) -> Iterator[int]:
-        words, zeros = map(itemgetter(0), map(_read_word, data)), repeat(self._zero)
+        words, zeros = map(itemgetter(0), map(self._read_first, data)), repeat(self._zero)
         return map(sub, zeros, words) if self._sign < 0 else map(sub, words, zeros)
 
     def subscores(self, data: bytes) -> list[int]:
         return [(_read_word(data, at)[0] - zero) * sign for at, zero, sign in self._columns[1:]]
 
     def add(self, score: bytes, gain: bytes) -> bytes:
-        """Raises OverflowError if a column leaves the signed 64-bit range."""
+        """Of scores with no seat. Raises OverflowError if a column leaves the signed 64-bit range."""
         if self.score_end == 8:
             return (_read_word(score)[0] + _read_word(gain)[0] - self._zero).to_bytes(8)
         return b"".join(
@@ -129,19 +137,21 @@ class Layout:
         return key[self.reached_end :]
 
     def cut_after(self, key: bytes) -> bytes:
-        """The nearest place after a key where a band may end. It holds no player id."""
+        """The nearest place after a key where a band may end. It holds no player id, and splits no group."""
+        if self.seat_end and not key.startswith(NO_SEAT):
+            return key[: self.seat_end] + END
         return key[: self.reached_end] + b"\xff"
 
     def cut_before_score(self, score: int) -> bytes:
         """Keys below this have a better first column."""
-        return self.pack(score)[:8]
+        return self.pack(score)[: self.seat_end + 8]
 
 
 class RandomLayout(Layout):
     """Ties fall to a keyed hash of the player id."""
 
-    def __init__(self, descending: Sequence[bool], seed: int) -> None:
-        super().__init__(descending)
+    def __init__(self, descending: Sequence[bool], seed: int, seated: bool = False) -> None:
+        super().__init__(descending, seated)
         self.key_end = self.score_end
         self.key_rest: Callable[[bytes], bytes] = lambda player: xxh3_64_digest(player, seed) + player
 

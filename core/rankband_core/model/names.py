@@ -24,7 +24,7 @@ ERASING = ":erasing"
 UNPUBLISHED = ":unpublished"
 # The players who are hidden.
 HIDDEN = ":hidden"
-_HIDDEN_RECORDS, _PACES = ":hidden:", ":pace:"
+_HIDDEN_RECORDS, _PACES, _ENTRANTS, _PLACES, _LEAGUES = ":hidden:", ":pace:", ":entrant:", ":place:", ":league"
 HOUR_US = 3_600 * 10**6
 
 
@@ -62,6 +62,32 @@ def pace_table(board_id: str, hour: int) -> str:
 
 def pace_hour(table: str) -> int | None:
     return int(table.rpartition(":")[2]) if table.startswith(_PACES, BOARD_ID_LENGTH) else None
+
+
+def entrant_table(period: str) -> str:
+    """Who has entered a period, and their attempts."""
+    return period.replace("/", _ENTRANTS, 1)
+
+
+def place_table(period: str) -> str:
+    """The places that are taken in a period with a cap on entrants. One slot has them all."""
+    return period.replace("/", _PLACES, 1)
+
+
+def entered_period(table: str) -> str:
+    """The period that a table of entrants or places is for, or "" for any other table."""
+    found = (kind for kind in (_ENTRANTS, _PLACES) if table.startswith(kind, BOARD_ID_LENGTH))
+    return table.replace(kind, "/", 1) if (kind := next(found, "")) else ""
+
+
+def league_table(board_id: str) -> str:
+    """The league of each player who has ever moved."""
+    return board_id + _LEAGUES
+
+
+def is_uniform(table: str) -> bool:
+    """Whether most of a table's values have one width, and most players may have one."""
+    return is_ladder(table) or table.startswith((_ENTRANTS, _LEAGUES), BOARD_ID_LENGTH)
 
 
 def hidden_table(ladder: str) -> str:

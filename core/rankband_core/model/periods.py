@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from rankband.times import to_datetime, to_microseconds
 from rankband.v1 import types_pb2 as pb
+from rankband_core.model.schedules import Round, Schedule
 
 # The bounds of a period that has none.
 ALWAYS_US = -(2**63)
@@ -92,6 +93,10 @@ def _named_calendar_period(zone: ZoneInfo, name: str) -> Period | None:
     return None
 
 
+def _season(found: Round) -> Period:
+    return Period(found.name, pb.WINDOW_SEASON, found.start_us, found.end_us)
+
+
 class Calendar:
     """The periods of one version of a board."""
 
@@ -107,6 +112,7 @@ class Calendar:
             )
             for season in board.seasons
         ]
+        self.schedule = Schedule(board.schedule, self.zone, board.duration_s) if board.schedule else None
         self._days = board.season_days
         # With a length, the last listed season is the first of a series.
         self.series = self.listed.pop() if self._days else None
@@ -131,10 +137,35 @@ class Calendar:
     def named(self, name: str) -> Period | None:
         if not name:
             return ALL_TIME
+        if self.schedule and (found := self.schedule.named(name.upper())):
+            return _season(found)
         return self._by_name.get(name) or _named_calendar_period(self.zone, name.upper()) or self.in_series(name)
+
+    def previous(self, window: pb.Window.ValueType, time_us: int) -> Period | None:
+        """The latest period that has ended by this time."""
+        start_us = period.start_us if (period := self.at(window, time_us)) else time_us
+        if start_us == ALWAYS_US:
+            return None
+        if window != pb.WINDOW_SEASON or (period and self.at(window, start_us - 1)):
+            return self.at(window, start_us - 1)
+        end_us = self.gap_at(start_us - 1 if period else time_us)[0]
+        return None if end_us == ALWAYS_US else self.at(window, end_us - 1)
+
+    def following(self, window: pb.Window.ValueType, time_us: int) -> Period | None:
+        """The first period that begins after this time."""
+        if period := self.at(window, time_us):
+            if (time_us := period.end_us) == NEVER_US:
+                return None
+            if period := self.at(window, time_us):
+                return period
+        start_us = self.gap_at(time_us)[1]
+        return None if start_us == NEVER_US else self.at(window, start_us)
 
     def gap_at(self, time_us: int) -> tuple[int, int]:
         """The bounds of the time between seasons in which this falls."""
+        if self.schedule:
+            last, coming = self.schedule.latest(time_us), self.schedule.following(time_us)
+            return last.end_us if last else ALWAYS_US, coming.start_us if coming else NEVER_US
         index = bisect_right(self._starts, time_us)
         following = self.listed[index] if index < len(self.listed) else self.series
         return self.listed[index - 1].end_us if index else ALWAYS_US, following.start_us if following else NEVER_US
@@ -178,6 +209,8 @@ class Calendar:
         return to_microseconds(to_datetime(first_us).astimezone(self.zone) + days)
 
     def _season_at(self, time_us: int) -> Period | None:
+        if self.schedule:
+            return _season(found) if (found := self.schedule.latest(time_us)) and time_us < found.end_us else None
         if self.series and time_us >= self.series.start_us:
             return self.repeated(self.series_index(time_us))
         index = bisect_right(self._starts, time_us) - 1

@@ -12,7 +12,7 @@ from rankband_core.model.periods import NEVER_US, Calendar, Period, day_of, day_
 
 
 def complete_seasons(board: pb.Board, now_us: int) -> None:
-    if not board.seasons and (pb.WINDOW_SEASON in board.windows or board.season_days):
+    if not (board.seasons or board.schedule) and (pb.WINDOW_SEASON in board.windows or board.season_days):
         board.seasons.add()
     if len(board.seasons) > limits.SEASONS_MAX:
         raise invalid("board.seasons", f"a board lists at most {limits.SEASONS_MAX:,}")
@@ -63,6 +63,8 @@ def _complete_series(board: pb.Board, now_us: int) -> None:
 
 def end_season(board: pb.Board, name: str, now_us: int, skip_grace: bool) -> None:
     """Ends a season that is running, and starts the next unless that has dates of its own. Safe to repeat."""
+    if board.schedule:
+        raise Failure(Reason.NOT_POSSIBLE, f"season: the rounds of {board.name} end by its schedule")
     calendar = Calendar(board)
     period = calendar.named(name)
     if period is None or period.window != pb.WINDOW_SEASON:

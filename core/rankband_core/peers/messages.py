@@ -35,11 +35,13 @@ class Ruling(Struct, tag=True):
     held: Held | None = None
     duplicate: bool = False
     missed: list[str] = []  # periods that an approval could not reach
+    entrant: bytes = b""  # on a board that limits entry: the player's part in the period, afterwards
 
 
 class Duplicate(Struct, tag=True):
     effects: list[Effect]  # the records as they are, unchanged
     ruling: Ruling | None = None
+    entrant: bytes = b""
 
 
 class Declined(Struct, tag=True):
@@ -154,6 +156,13 @@ class CountHeld(Call[int]):
     slots: list[int]
     period: str
     hidden: bool  # with the records of hidden players
+
+
+class CountEntrants(Call[int]):
+    """The players who have entered a period. Refused unless the node serves all of these slots."""
+
+    slots: list[int]
+    period: str
 
 
 class Dumped(Struct, array_like=True):
@@ -369,7 +378,25 @@ class EndBucket(Call[None]):
     position: int
 
 
-AdminTask = Inspect | Amend | Void | Note | Erase | Resnapshot | EndBucket
+class SeatWaiting(Call[bool]):
+    """Seats the players of a closing league ladder who still wait. True once none does and their keys are confirmed.
+
+    Refused unless the node serves all of these slots.
+    """
+
+    slots: list[int]
+    ladder: str
+
+
+class ChangeLeagues(Call[bool]):
+    """Moves players a league up or down from their seats in a closing ladder. Safe to repeat, however late."""
+
+    ladder: str
+    up: list[bytes]
+    down: list[bytes]
+
+
+AdminTask = Inspect | Amend | Void | Note | Erase | Resnapshot | EndBucket | CountEntrants | SeatWaiting | ChangeLeagues
 
 
 class Usage(Struct):

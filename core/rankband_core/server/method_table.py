@@ -53,6 +53,13 @@ _LEADERBOARD = {
     "ListPlayerEntries": Policy(
         Rule(Scope.PLAYER, lambda r: (r.board,) if r.board else (), rules.own), "read", sizes=_PAGE
     ),
+    "GetLeague": Policy(Rule(Scope.PLAYER, its_ladder, rules.own), "read"),
+    # It asks every node, so it is not for the public.
+    "GetTournament": Policy(Rule(Scope.PLAYER, its_ladder, rules.own_if_named), "read"),
+    "ListTiers": Policy(
+        Rule(Scope.PUBLIC, its_ladder, lambda r, *rest: rules.described(r.ladder.board, *rest)), "read"
+    ),
+    "ListSegments": Policy(Rule(Scope.SERVICE, its_ladder), "read", sizes=_PAGE),
     "GetRankForScore": Policy(Rule(Scope.SERVICE, its_ladder), "read"),
     "ScanEntries": Policy(Rule(Scope.SERVICE, its_ladder), "read"),
     "StreamStandings": Policy(Rule(Scope.SERVICE, its_ladder), "read"),
@@ -61,6 +68,7 @@ _LEADERBOARD = {
     "SubmitScores": Policy(
         Rule(Scope.SERVER, lambda r: [item.board for item in r.submissions]), "history", ("submissions",)
     ),
+    "JoinPeriod": Policy(Rule(Scope.SERVER, its_ladder), "history"),
     "DeleteScore": Policy(Rule(Scope.SERVER, its_ladder), "history"),
     "UpdateMetadata": Policy(Rule(Scope.SERVER, its_ladder), "history"),
     "SetDisplayNames": Policy(Rule(Scope.SERVER), "history", ("names",)),
@@ -74,6 +82,7 @@ _BOARDS = {
     "ListBoards": Policy(Rule(Scope.SERVICE, lambda _: ()), "read", sizes=_PAGE),
     "BeginImport": Policy(Rule(Scope.SERVER, its_board), "history"),
     "ListImports": Policy(Rule(Scope.SERVER, its_board), "read"),
+    "GrantAttempts": _ADMIN_CHANGE,
     "CreateBoard": Policy(_ADMIN, Logged("edit", lambda r: (r.board.name, ""))),
     "UpdateBoard": Policy(_ADMIN, Logged("edit", lambda r: (r.board.name, ""))),
     "DeleteBoard": Policy(_ADMIN, Logged("edit", lambda r: (r.name, ""))),

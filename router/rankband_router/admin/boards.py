@@ -121,6 +121,12 @@ class Admin:
             change(edited, now_us)
             edited.CopyFrom(completed(edited, now_us))
             self._check_exclusive(old, edited)
+            if edited.max_entrants and not old.definition.max_entrants:
+                raise Failure(
+                    Reason.NOT_POSSIBLE, "board.max_entrants: can be changed, but not added: entrants were not counted"
+                )
+            if old.leagues and edited.windows != old.definition.windows:
+                raise Failure(Reason.NOT_POSSIBLE, "board.windows: the window of a board with leagues is fixed")
             guards[:] = self._check_seasons(old, Calendar(edited), now_us)
             if not force and (lost := " and ".join(losses(old, edited, self._view, now_us))):
                 raise _unconfirmed(lost)

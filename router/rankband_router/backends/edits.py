@@ -19,7 +19,10 @@ _ID_PREFIXES = {
     Action.ANNOTATE: b"\xfe",
     Action.CORRECT: b"\xf8",
     Action.VOID: b"",  # It names the submission that it undoes.
-    **{action: bytes([0xF8, action]) for action in (Action.APPROVE, Action.REJECT, Action.HIDE, Action.UNHIDE)},
+    **{
+        action: bytes([0xF8, action])
+        for action in (Action.APPROVE, Action.REJECT, Action.HIDE, Action.UNHIDE, Action.GRANT)
+    },
 }
 
 

@@ -1,6 +1,5 @@
 """ListFriends: a player among their friends."""
 
-from bisect import bisect_left
 from functools import partial
 from itertools import chain, repeat
 
@@ -8,7 +7,8 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Targets
-from rankband_core.peers.positions import PositionQuery
+from rankband_core.model.leagues import is_seated
+from rankband_router.backends.group_ranks import ask_ranks, precision_for, shown_ranks, write_labels
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import Ranking, RankResolver
 from rankband_router.codec.fields import (
@@ -50,9 +50,11 @@ class Friends:
         layout = target.layout
         keys = layout.keys(records, players)
         keys.sort()
+        if layout.seat_end:  # Friends are compared by league and score, whatever their groups.
+            keys.sort(key=lambda key: (not is_seated(key), key[:1], key[layout.seat_end :]))
         friend_ranks = ranks_of(target, keys, 1, 1)
         if len(keys) > limit:
-            own = bisect_left(keys, layout.key(records[0], player)) if records[0] else 0
+            own = keys.index(layout.key(records[0], player)) if records[0] else 0
             kept = [*range(limit), own] if own >= limit else range(limit)
             keys, friend_ranks = [keys[n] for n in kept], [friend_ranks[n] for n in kept]
 
@@ -68,11 +70,15 @@ class Friends:
         if target.period_end_us is not None:
             page.period_end_us = target.period_end_us
         if not request.friend_ranks_only:
-            ask = PositionQuery(target.name, target.places(keys or [b""]))
-            [ranking] = await self._places.of([ask], precision, left_s)
-            if precision == api.PRECISION_EXACT and any(ranking.estimates):
+            ask = ask_ranks(target, target.places(keys or [b""]))
+            [found] = await self._places.of([ask], precision_for(target, precision), left_s)
+            if precision == api.PRECISION_EXACT and any(found.estimates):
                 raise below_live_top()
-            _add_ranks(page, ranking)
+            _add_ranks(page, shown_ranks(target, found))
+            for entry, key in zip(page.entries, keys, strict=True) if target.board.labelled else ():
+                write_labels(entry, target.board, key, entry.rank, page.total)
+            if target.board.leagues:
+                page.total = found.totals[0]
         return reply
 
 

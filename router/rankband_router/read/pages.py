@@ -13,6 +13,7 @@ from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Target, Targets
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.keys import END
+from rankband_core.model.leagues import is_seated
 from rankband_core.peers.band_queries import Gap, in_groups
 from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.bands import Bands
@@ -167,20 +168,26 @@ class Pages:
             elif not record:
                 message = f"player: has no score in this ladder of {target.board.name}"
                 reading.failure = Failure(Reason.PLAYER_NOT_RANKED, message)
+            elif target.board.leagues and not is_seated(record):
+                message = f"player: gets a group once the last period of {target.board.name} is final"
+                reading.failure = Failure(Reason.PLAYER_NOT_RANKED, message)
             else:
+                window = above, below
+                if target.board.leagues:  # The whole group is read, so that its ranks are of one instant.
+                    above = below = target.board.leagues.group_size - 1
                 # The home's record stands for the player, whichever of their keys the bands hold just now.
                 key, seen = target.layout.key(record, player), {player}
                 reading.walks = [Walk(target, key, above, True, seen), Walk(target, key, below, False, seen)]
-                going.append((reading, key, above + below))
+                going.append((reading, key, above + below, window))
         stale |= await self._walk(readings, exact, left_s)
         short = []
-        for reading, _, size in going:
+        for reading, _, size, _ in going:
             up, down = reading.walks
             if len(up.keys) + len(down.keys) < size:
                 up.wanted, down.wanted = size - len(down.keys), size - len(up.keys)
                 short.append(reading)
         stale |= await self._walk(short, exact, left_s)
-        for reading, key, _ in going:
+        for reading, key, _, window in going:
             if not reading.failure:
                 up, down = reading.walks
                 assert up.before is not None
@@ -188,6 +195,8 @@ class Pages:
                 reading.builder = PageBuilder(
                     reading.page, reading.target, keys, up.before - len(up.keys), up.total, whole
                 )
+                if reading.target.board.leagues:
+                    reading.builder.keep_group(key, *window)
         await self._finish(readings, kind, left_s)
         return [reading.failure or reply for reading, reply in zip(readings, replies, strict=True)]
 
@@ -230,7 +239,7 @@ class Pages:
         precision, wanted = api.PRECISION_EXACT if exact else api.PRECISION_UNSPECIFIED, list(filter(None, asks))
         rankings = iter(await self._places.of(wanted, precision, left_s) if wanted else ())
         for (reading, builder), ask in zip(going, asks, strict=True):
-            if (ranking := ask and next(rankings)) and 0 in ranking.ranks:
+            if (ranking := ask and next(rankings)) and not builder.can_use(ranking):
                 reading.failure = bands_not_ready()
             else:
                 builder.write(ranking, self._places.total(builder.target.name, builder.total))

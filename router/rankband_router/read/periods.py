@@ -16,10 +16,12 @@ from rankband_core.model.periods import WINDOW_NAMES, Period
 from rankband_core.shardmap.entries import PERIODS
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.backends.closed import Finals
+from rankband_router.backends.group_ranks import write_labels
 from rankband_router.backends.held import count_held
 from rankband_router.backends.homes import Homes
 from rankband_router.codec.fields import at_most, write_details, write_score
 from rankband_router.codec.page_tokens import decode_token, encode_token
+from rankband_router.read.leagues import moves_made, moves_of
 from rankband_router.scheduler.retry import Again, retrying
 
 _PAGE_SIZE_MAX = 10_000
@@ -46,6 +48,8 @@ class Periods:
         now_us, prefix = self._context.clock.now_us(), period_name(board.id, "")
         used = [period_parts(name)[1] for name in (*view.ladders_of, *view.periods) if name.startswith(prefix)]
         known = {*map(board.calendar.named, used), *(board.calendar.at(window, now_us) for window in board.windows)}
+        if board.calendar.schedule:
+            known |= {find(pb.WINDOW_SEASON, now_us) for find in (board.calendar.previous, board.calendar.following)}
         ordered = sorted(
             ((-period.end_us, period.window), period)
             for period in filter(None, {*known, *board.calendar.listed})
@@ -62,13 +66,14 @@ class Periods:
         target = await self._targets.find(request.ladder)
         board, segment, name = target.board, request.ladder.segment, period_of(target.name)
         facts = api.StreamStandingsResponse(ladder=target.message, checksum=EMPTY.checksum)
-        ladder = None
-        if await is_stored(self._context, board, self._targets.period(board, request.ladder)):
+        ladder = first = None
+        if await is_stored(self._context, board, self._targets.period(board, target.message)):
             period = await self._finals.period(name, request.revision)
             ladder, facts.revision = await period.ladder(target.name), period.revision
+            first = await period.at(1).ladder(target.name) if board.leagues and ladder.changes.any else None
         # Empty standings for a mistyped name would have a payout job pay nobody, and succeed.
         if segment and not (ladder and ladder.exists) and segment not in board.segments.declared:
-            where = f"{request.ladder.period} of {board.name}"
+            where = f"{target.message.period} of {board.name}"
             raise Failure(Reason.SEGMENT_NOT_FOUND, f"ladder.segment: {segment!r} had no score in {where}")
         if (held := await count_held(self._context, name)) is not None:
             facts.held = held
@@ -80,7 +85,11 @@ class Periods:
         async for rows in ladder.rows_from(
             at_most(request.after_position, "after_position", ladder.count), _BLOCKS_AHEAD
         ):
-            for position, rank, player, record in rows:
+            moves = {}
+            if board.leagues and rows:
+                ends = rows[0].record, rows[-1].record
+                moves = await moves_made(board.leagues, first, *ends) if first else moves_of(board.leagues, rows)
+            for position, rank, player, record, _ in rows:
                 if len(reply.entries) == _ENTRIES_A_REPLY:
                     reply.position = position
                     yield await self._named(reply) if request.with_names else reply
@@ -88,6 +97,10 @@ class Periods:
                 entry = reply.entries.add(player=player.decode(), rank=rank)
                 write_score(entry, layout, record)
                 write_details(entry, layout, record)
+                if board.labelled:
+                    write_labels(entry, board, record, rank, ladder.count)
+                if board.leagues and entry.group:
+                    entry.move = moves.get(player, pb.MOVE_STAY)
         reply.position = ladder.count
         yield await self._named(reply) if request.with_names else reply
 

@@ -10,6 +10,7 @@ from rankband_core.cluster.targets import Target
 from rankband_core.errors import Failure
 from rankband_core.model.keys import END
 from rankband_core.peers.positions import PositionQuery
+from rankband_router.backends.group_ranks import ask_ranks, write_labels
 from rankband_router.backends.rank_resolver import Ranking
 from rankband_router.codec.fields import error_message, write_details
 from rankband_router.scheduler.retry import bands_not_ready, home_not_ready
@@ -44,7 +45,7 @@ class Questions:
             return PositionQuery(self.target.name, self.target.places(list(map(add, self.records, repeat(END[:9])))))
         # For a player with no record, only the total is wanted.
         keys = self.target.layout.key_each(self.records, self.players)
-        return PositionQuery(self.target.name, self.target.places(keys))
+        return ask_ranks(self.target, self.target.places(keys))
 
     def write(self, ranking: Ranking, stale: bool, names: Mapping[bytes, bytes] | None) -> None:
         """With display names, it writes the other details too."""
@@ -79,6 +80,9 @@ class Questions:
                 answer.exact = True
             if period_end_us is not None:
                 answer.period_end_us = period_end_us
+        for answer, record in zip(self.answers, self.records, strict=True) if self.target.board.labelled else ():
+            if answer.HasField("entry"):
+                write_labels(answer.entry, self.target.board, record, answer.entry.rank, answer.total)
 
 
 def by_ladder(asked: Iterable[Question]) -> tuple[list[Questions], list[Questions]]:

@@ -7,10 +7,11 @@ from itertools import chain, compress, islice, repeat, starmap
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.cluster.context import Context
-from rankband_core.cluster.targets import Targets, target_named
+from rankband_core.cluster.targets import Target, Targets, target_named
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.names import board_of, ladder_parts
 from rankband_core.server.auth.caller import current_caller
+from rankband_router.backends.group_ranks import precision_for, shown_ranks
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.columns import Columns
@@ -54,7 +55,7 @@ class Ranks:
     async def get_rank_for_score(self, request: api.GetRankForScoreRequest) -> api.GetRankForScoreResponse:
         reply, target = api.GetRankForScoreResponse(), await self._targets.find(request.ladder)
         kind = known_precision(request.precision), True, request.ladder.period
-        score = packed_score(target.board, request.score, request.subscores)
+        score = _newcomer(target, request.score, request.subscores)
         await self._scheduler.run(kind, [(reply.rank, target, b"", score)])
         _require(reply.rank)
         return reply
@@ -80,7 +81,7 @@ class Ranks:
                 elif player:
                     raise invalid("score", "cannot be given with a player")
                 else:
-                    asked.append((answer, target, b"", packed_score(target.board, score, subscores)))
+                    asked.append((answer, target, b"", _newcomer(target, score, subscores)))
             except Failure as failure:
                 fail(answer, failure)
         kind = precision, request.with_details, max([ladder.period for ladder in ladders])
@@ -146,13 +147,22 @@ class Ranks:
     ) -> bool:
         """Whether every question got its rank."""
         groups = [questions for questions in groups if questions.answers]
-        rankings = await self._places.of([questions.ask() for questions in groups], precision, left_s)
+        for questions in groups:
+            precision = precision_for(questions.target, precision)
+        found = await self._places.of([questions.ask() for questions in groups], precision, left_s)
+        rankings = [shown_ranks(questions.target, ranking) for questions, ranking in zip(groups, found, strict=True)]
         for questions, ranking in zip(groups, rankings, strict=True):
             questions.write(ranking, stale, names)
             for answer in compress(questions.answers, ranking.estimates) if precision == api.PRECISION_EXACT else ():
                 answer.Clear()
                 fail(answer, below_live_top())
         return not any(0 in ranking.ranks for ranking in rankings)
+
+
+def _newcomer(target: Target, score: int, subscores: Sequence[int]) -> bytes:
+    if target.board.leagues:
+        raise invalid("score", f"has no rank by itself, as ranks in {target.board.name} are within a group")
+    return packed_score(target.board, score, subscores)
 
 
 def _again(asked: list[Question]) -> Again | None:

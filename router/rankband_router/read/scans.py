@@ -15,6 +15,7 @@ from rankband_core.cluster.targets import Target, Targets
 from rankband_core.errors import Failure, Reason
 from rankband_core.model.keys import SLOTS
 from rankband_core.peers.messages import NO_BOARD, Dump
+from rankband_router.backends.group_ranks import write_labels
 from rankband_router.backends.homes import slots_by_home
 from rankband_router.codec.fields import write_details, write_score
 from rankband_router.codec.page_tokens import decode_token, encode_token
@@ -71,6 +72,8 @@ def _reply(target: Target, rows: list[_Row], details: bool) -> api.ScanEntriesRe
     for player, record, name in rows:
         entry = reply.entries.add(player=player.decode())
         write_score(entry, layout, record)
+        if target.board.leagues:
+            write_labels(entry, target.board, record, 0, 0)
         if details:
             write_details(entry, layout, record, name)
     return reply

@@ -10,6 +10,7 @@ from rankband_core import limits
 from rankband_core.cluster.targets import Target, Targets
 from rankband_core.errors import Failure, Reason, as_failure, invalid
 from rankband_router.codec.fields import at_most, player_id
+from rankband_router.read.leagues import LeagueGroups, leagues_in
 from rankband_router.read.pages import Pages, neighbours
 from rankband_router.read.ranks import Ranks
 
@@ -18,8 +19,8 @@ _POLL_S = 0.25
 _ENTRIES_PER_S = 40_000
 _POLL_COST_ENTRIES = 20
 _STOPPING = "this router is stopping; watch again"
-# NOT_POSSIBLE is the gap between two seasons.
-_PASSING = (Reason.NOT_READY, Reason.OVERLOADED, Reason.OUTCOME_UNKNOWN, Reason.NOT_POSSIBLE)
+# The last two are the gap between two seasons or rounds.
+_PASSING = (Reason.NOT_READY, Reason.OVERLOADED, Reason.OUTCOME_UNKNOWN, Reason.NOT_POSSIBLE, Reason.NOT_STARTED)
 
 
 class _Query(NamedTuple):
@@ -31,6 +32,7 @@ class _Query(NamedTuple):
     above: int
     size: int
     details: bool
+    league: bool
 
 
 class SharedReply(NamedTuple):
@@ -60,7 +62,8 @@ class _View:
 
 
 class Watches:
-    def __init__(self, targets: Targets, pages: Pages, ranks: Ranks) -> None:
+    def __init__(self, targets: Targets, pages: Pages, ranks: Ranks, leagues: LeagueGroups) -> None:
+        self._leagues = leagues
         self._targets = targets
         self._pages = pages
         self._ranks = ranks
@@ -147,6 +150,9 @@ class Watches:
         """The ladder is chosen anew each time, which is how a watch follows the current period."""
         if (await self._targets.board(ladder.board)).id != query.board_id:
             raise Failure(Reason.BOARD_NOT_FOUND, f"board: {ladder.board} was deleted, and another has its name")
+        if query.league:
+            own = api.GetLeagueRequest(ladder=ladder, player=query.player, with_details=query.details)
+            return (await self._leagues.get_league(own)).page
         if not query.player:
             top = api.ListEntriesRequest(ladder=ladder, page_size=query.size, with_details=query.details)
             return (await self._pages.list_entries(top)).page
@@ -165,7 +171,12 @@ class Watches:
 
 def _query(request: api.WatchEntriesRequest, target: Target) -> _Query:
     """With the defaults filled in, so that two spellings of a view share it."""
-    if request.player:
+    if request.league:
+        player_id(request.player)
+        if request.page_size or request.HasField("above") or request.HasField("below"):
+            raise invalid("league", "watches a whole group, so it takes no size")
+        above, size = 0, leagues_in(target).group_size
+    elif request.player:
         player_id(request.player)
         if request.page_size:
             raise invalid("page_size", "cannot be given with a player: use `above` and `below`")
@@ -178,5 +189,13 @@ def _query(request: api.WatchEntriesRequest, target: Target) -> _Query:
     ladder = target.message
     period = ladder.period if request.ladder.period else ""
     return _Query(
-        target.board.id, ladder.window, period, ladder.segment, request.player, above, size, request.with_details
+        target.board.id,
+        ladder.window,
+        period,
+        ladder.segment,
+        request.player,
+        above,
+        size,
+        request.with_details,
+        request.league,
     )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from rankband.times import format_time
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
+from rankband_core.cluster.targets import not_started
 from rankband_core.errors import Failure, Reason, Unreachable, invalid
 from rankband_core.model.boards import Board
 from rankband_core.model.names import ladder_name, ladder_parts, period_name
@@ -33,6 +34,8 @@ def span_at(board: Board, windows: Iterable[pb.Window.ValueType], time_us: int, 
     found = [board.calendar.at(window, time_us) for window in windows]
     periods = list(filter(None, found))
     if not periods:
+        if failure := not_started(board, "time_us", time_us):
+            raise failure
         following = (
             board.calendar.at(pb.WINDOW_SEASON, end_us)
             if (end_us := board.calendar.gap_at(time_us)[1]) < NEVER_US

@@ -12,7 +12,7 @@ from rankband_core.errors import Failure
 from rankband_core.model.formats import Action
 from rankband_core.model.names import is_ladder
 from rankband_core.peers.messages import Declined, Outcomes
-from rankband_core.server.auth.caller import current_caller
+from rankband_core.server.auth.caller import Caller, Scope, current_caller
 from rankband_router.backends.edits import edit
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
@@ -33,7 +33,7 @@ _Reply = tuple[bytes, Declined | None]
 
 class _Call(Struct):
     request: api.SubmitScoresRequest
-    caller: str
+    caller: Caller
     waiting: bool = True
     # Once some of its writes have found no home: what was sent, and what came of it so far.
     packed: Packed | None = None
@@ -75,7 +75,7 @@ class Writes:
         items = request.submissions[:]
         if not (boards := {item.board for item in items}) <= self._view.boards.keys():
             await self._targets.learn_of(boards)
-        call, kind = _Call(request, current_caller().subject), (with_rank, needs_signatures(self._view, boards))
+        call, kind = _Call(request, current_caller()), (with_rank, needs_signatures(self._view, boards))
         try:
             return await (
                 self._scheduler.run_alone(kind, call) if alone else self._scheduler.run(kind, call, len(items))
@@ -133,9 +133,12 @@ class Writes:
             request.MergeFrom(call.request)
         if signed:
             await self._signatures.verify(request.submissions, len(calls))
-        callers = list(chain.from_iterable([[call.caller] * size for call, size in zip(calls, sizes, strict=True)]))
+        callers = list(
+            chain.from_iterable([[call.caller.subject] * size for call, size in zip(calls, sizes, strict=True)])
+        )
         packer = Packer(self._view, self._targets, self._room, request, self._stamps.reserve(len(callers)))
-        return await packer.pack(callers, len(calls) * limits.BATCH_ENTRIES_MAX)
+        admins = [span for call, span in zip(calls, _spans(sizes), strict=True) if call.caller.scope is Scope.ADMIN]
+        return await packer.pack(callers, len(calls) * limits.BATCH_ENTRIES_MAX, admins)
 
     async def _send(self, packed: Packed, earlier: Outcomes | None) -> Outcomes:
         """An outcome for each submission, also those that failed their checks."""

@@ -1,9 +1,10 @@
 """The ranks that a request's writes led to, and those they came from."""
 
 from bisect import bisect_left
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress, repeat
+from operator import add, sub
 from typing import Any
 
 from msgspec import Struct
@@ -13,8 +14,9 @@ from rankband_core.cluster.targets import Target, target_named
 from rankband_core.errors import Failure, Unreachable
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import give_way, steps
+from rankband_core.model.leagues import seat_of
 from rankband_core.model.names import board_of
-from rankband_core.peers.positions import PositionQuery
+from rankband_router.backends.group_ranks import ask_ranks, shown_ranks, write_labels
 from rankband_router.backends.rank_resolver import Ranking, RankResolver
 from rankband_router.codec.encoding import double, each_message, each_signed, signed_varints, tag, varint, varints
 
@@ -46,6 +48,8 @@ class Standings(Struct, gc=False):
         starts = [shared + _SCORE] * len(self.places)
         if layout.score_end > 8:
             starts = [shared + each_signed(_SUBSCORE, layout.subscores(place)) + _SCORE for place in self.places]
+        if self.target.board.labelled:
+            starts = list(map(add, map(self._labels, self.places, self.ranks, self.totals), starts))
         totals = {total: _TOTAL + varint(total) + _TOP_PERCENT for total in set(self.totals)}
         encoded = starts, signed_varints(layout.scores(self.places)), varints(self.ranks), varints(self.previous_ranks)
         rows = zip(*encoded, self.ranks, self.totals, self.exact, strict=True)
@@ -57,6 +61,10 @@ class Standings(Struct, gc=False):
             for start, score, rank, previous, number, total, exact in rows
         ]  # fmt: skip
         return each_message(_STANDING, ranked)
+
+    def _labels(self, place: bytes, rank: int, total: int) -> bytes:
+        write_labels(labels := api.Standing(), self.target.board, place, rank, total)
+        return labels.SerializeToString()
 
 
 class _Shifts:
@@ -81,20 +89,20 @@ class _Shifts:
         if True in duplicates:
             olds = [b"" if duplicate else old for old, duplicate in zip(olds, duplicates, strict=True)]
         self._places, self._old_places = target.places(news), target.places(olds)
-        self.ask = PositionQuery(target.name, [*self._places, *filter(None, self._old_places)])
+        self.ask = ask_ranks(target, [*self._places, *filter(None, self._old_places)])
 
     def standings(self, ranking: Ranking | None) -> Standings:
         places, old_places, count = self._places, self._old_places, len(self._places)
         if not ranking:
             return Standings(self._target, places, [0] * count, [0] * count, [0] * count, [False] * count)
+        ranking = shown_ranks(self._target, ranking)
         ranks, old_ranks = ranking.ranks[:count], ranking.ranks[count:]
         if len(old_ranks) < count:
             found = iter(old_ranks)
             old_ranks = [next(found) if place else 0 for place in old_places]
         for n in self._left:  # A later write of the request moved them to another segment.
             ranks[n] = 0
-        arrived = map(bisect_left, repeat(sorted(filter(None, self._lasts))), old_places)
-        left = map(bisect_left, repeat(sorted(filter(None, self._firsts))), old_places)
+        arrived, left = self._ahead(self._lasts), self._ahead(self._firsts)
         previous_ranks = [
             rank and old_rank and (before if (before := old_rank - more + fewer) > 1 else 1)
             for rank, old_rank, more, fewer in zip(ranks, old_ranks, arrived, left, strict=True)
@@ -105,6 +113,14 @@ class _Shifts:
             guessed = set(compress(self.ask.keys, ranking.estimates))
             exact = [ranking.exact and guessed.isdisjoint(pair) for pair in zip(places, old_places, strict=True)]
         return Standings(self._target, places, ranks, previous_ranks, totals, exact)
+
+    def _ahead(self, keys: list[bytes]) -> Iterable[int]:
+        """How many of these keys rank ahead of each old place."""
+        ordered = repeat(sorted(filter(None, keys)))
+        ahead = map(bisect_left, ordered, self._old_places)
+        if self._target.board.leagues:
+            return map(sub, ahead, map(bisect_left, ordered, map(seat_of, self._old_places)))
+        return ahead
 
 
 async def find_standings(

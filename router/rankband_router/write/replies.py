@@ -10,7 +10,7 @@ from rankband_core.errors import Reason
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import STEP_COST, give_way
 from rankband_core.model.formats import Action, Effect, Effects, WriteKind, picker
-from rankband_core.model.keys import Layout
+from rankband_core.model.keys import END, Layout
 from rankband_core.model.names import is_ladder, ladder_parts, period_of
 from rankband_core.peers.messages import NO_BOARD, Declined, Duplicate, Outcome, Outcomes, Ruling
 from rankband_router.backends.rank_resolver import RankResolver
@@ -18,7 +18,7 @@ from rankband_router.codec.encoding import each_message, each_signed, signed_var
 from rankband_router.codec.fields import error_message
 from rankband_router.scheduler.retry import home_not_ready
 from rankband_router.write.rank_changes import find_standings
-from rankband_router.write.rulings import write_ruling
+from rankband_router.write.rulings import entrant_in, write_ruling
 from rankband_router.write.validate import Packed
 
 _NO_HOME = Declined(Reason.NOT_READY, str(home_not_ready()))
@@ -73,6 +73,8 @@ class Results:
         for n, effects in zip(unusual, given.some(unusual), strict=True):
             outcome, kind = outcomes.others.get(n, effects), writes.kinds[writes.which[n]]
             fed, self._notes[n] = self._unwrap(n, kind, outcome, missed[n] if missed else ())
+            if (board := self._boards.get(kind.board)) and board.entry and board.entry.max_attempts:
+                self._notes[n] += _attempts_left(board, outcome)
             moved = [one for one in outcome[len(fed) :] if is_ladder(one[0])] if fed and type(outcome) is list else []
             kept[n], untold[n] = fed + moved, len(moved)
             if (cost := cost + 1 + len(kept[n])) > STEP_COST:
@@ -88,7 +90,7 @@ class Results:
         """Each write's columns in its first ladder, and whether it changed a key in any. Anything, if it fed none."""
         writes = self._packed.writes
         by_kind = [board.columns if (board := self._boards.get(kind.board)) else _ANY_LAYOUT for kind in writes.kinds]
-        layouts, records = list(map(by_kind.__getitem__, writes.which)), [*effects.afters, _ANY_LAYOUT.nothing]
+        layouts, records = list(map(by_kind.__getitem__, writes.which)), [*effects.afters, END]
         scores = signed_varints(Layout.firsts(layouts, firsts := list(map(records.__getitem__, starts[:-1]))))
         if any(layout.score_end > 8 for layout in by_kind):
             for n in compress(count(), effects.counts):
@@ -140,6 +142,12 @@ class Results:
     def _failure(self, n: int, declined: Declined) -> bytes:
         self.failures[n] = declined
         return api.SubmitResult(error=error_message(declined.reason, declined.message)).SerializeToString()
+
+
+def _attempts_left(board: Board, outcome: Outcome) -> bytes:
+    if not (entrant := entrant_in(outcome)):
+        return b""
+    return api.SubmitResult(attempts_left=entrant.attempts_left(board.entry)).SerializeToString()
 
 
 def _missed_periods(kind: WriteKind, fed: list[Effect], missed: tuple[str, ...]) -> bytes:

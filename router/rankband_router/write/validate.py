@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import count, repeat
+from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
 from rankband.v1 import leaderboard_pb2 as api
@@ -13,7 +13,7 @@ from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import STEP_COST, costs_of, give_way
-from rankband_core.model.formats import Evidence, WriteBatch, WriteKind
+from rankband_core.model.formats import Evidence, Terms, WriteBatch, WriteKind
 from rankband_core.model.keys import Layout, pack_times
 from rankband_core.model.score_rules import NO_RULES
 from rankband_core.shardmap.view import ShardMap
@@ -98,15 +98,18 @@ class Packer:
         self._failures = dict(backlog.failures) if backlog else {}
         self._unordered: set[int] = set()  # those that have no place in the request's source
 
-    async def pack(self, callers: Sequence[str], cost_max: float = math.inf) -> Packed:
-        """Takes each submission's caller. Raises, with no room held, if the writes would cost more than `cost_max`."""
+    async def pack(self, callers: Sequence[str], cost_max: float = math.inf, admins: Sequence[range] = ()) -> Packed:
+        """Takes each submission's caller, and the indexes of those that admins sent.
+
+        Raises, with no room held, if the writes would cost more than `cost_max`.
+        """
         try:
-            return await self._pack(callers, cost_max)
+            return await self._pack(callers, cost_max, admins)
         except BaseException:
             self._room.release(self._kinds.held)
             raise
 
-    async def _pack(self, callers: Sequence[str], cost_max: float) -> Packed:
+    async def _pack(self, callers: Sequence[str], cost_max: float, admins: Sequence[range]) -> Packed:
         await self._pause_if_large()
         names = self._column("board", b"")
         boards = self._boards(names)
@@ -116,13 +119,16 @@ class Packer:
         players = self._players()
         scores = self._scores(names, boards)
         metadata = self._texts("metadata", limits.METADATA_BYTES_MAX)
-        evidence = self._evidence(names, boards)
+        terms = self._terms(admins)
+        evidence = self._evidence(names, boards, terms)
         await self._pause_if_large()
         partitions = self._backlog.partitions if self._backlog else [""] * self._count
         keys = names, self._column("segments", ()), stamped, callers, partitions
         kinds, which, missed = await self._choose_kinds(zip(*keys, strict=True), times_us, cost_max)
         times = list(pack_times(times_us))
-        writes = WriteBatch(kinds, which, players, scores, times, event_ids, metadata, positions, evidence=evidence)
+        writes = WriteBatch(
+            kinds, which, players, scores, times, event_ids, metadata, positions, evidence=evidence, terms=terms
+        )
         for n, failure in self._failures.items():
             kinds.append(self._kinds.refusal((names[n], (), stamped[n], callers[n], partitions[n])))
             which[n], event_ids[n], metadata[n] = len(kinds) - 1, b"", failure.reason.encode()
@@ -212,7 +218,21 @@ class Packer:
                     self._fail([n], failure)
         return scores
 
-    def _evidence(self, names: list[bytes], boards: Mapping[bytes, Board]) -> list[Evidence | None]:
+    def _terms(self, admins: Sequence[range]) -> list[Terms | None]:
+        if "if_score" not in self._columns and "if_absent" not in self._columns:
+            return []
+        terms: list[Terms | None] = [None] * self._count
+        jobs = set(chain.from_iterable(admins))
+        for n, score, absent in zip(count(), self._column("if_score", None), self._column("if_absent", False)):
+            if absent and score is not None:
+                self._fail([n], invalid("if_absent", "cannot be given with if_score"))
+            elif absent or score is not None:
+                terms[n] = Terms(score, absent, free=n in jobs)
+        return terms
+
+    def _evidence(
+        self, names: list[bytes], boards: Mapping[bytes, Board], terms: list[Terms | None]
+    ) -> list[Evidence | None]:
         ruled = {name for name, board in boards.items() if board.rules is not NO_RULES}
         if not ruled and "suspect" not in self._columns:
             return []
@@ -220,8 +240,9 @@ class Packer:
         bulk = request.replace or request.source.startswith(IMPORTS)
         redirected = request.replace or self._kinds.only is not None
         evidence: list[Evidence | None] = [None] * self._count
+        exempt = {n for n, one in enumerate(terms) if one and one.free}
         for n, name, suspect, stamp_us in zip(count(), names, self._column("suspect", b""), self._stamps):
-            if (name in ruled or suspect) and n not in self._failures:
+            if (suspect or (name in ruled and n not in exempt)) and n not in self._failures:
                 sent_us = None if bulk else min(stamp_us, now_us)
                 try:
                     evidence[n] = gather(boards[name], request.submissions[n], now_us, sent_us, redirected)

@@ -1,13 +1,15 @@
 """Reads whole tables of a home's slots: the quarantine, the hidden players, or a ladder for an export."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from heapq import nsmallest
 from itertools import compress
 
 from rankband_core.errors import Refused
-from rankband_core.model.names import DISPLAY_NAMES, board_of, held_table, shown_ladder
-from rankband_core.peers.messages import CountHeld, Dump, Dumped, Scan, Scanned
+from rankband_core.model.entrants import Entrant
+from rankband_core.model.names import DISPLAY_NAMES, board_of, entrant_table, held_table, shown_ladder
+from rankband_core.peers.messages import CountEntrants, CountHeld, Dump, Dumped, Scan, Scanned
 from rankband_node.rules.moderation import held_list
 from rankband_node.state.groups import group_in
 from rankband_node.state.slot import Slot
@@ -19,7 +21,7 @@ _DUMP_ROWS = 5_000
 
 def scan(call: Scan, served: Sequence[Slot | None]) -> Scanned:
     """In the order of table and player, for tables that hold few."""
-    slots = _served(call.slots, served)
+    slots = all_served(call.slots, served)
     rows: list[tuple[int, bytes, bytes]] = []
     size = 0
     for index, name in enumerate(call.tables):
@@ -41,7 +43,7 @@ def scan(call: Scan, served: Sequence[Slot | None]) -> Scanned:
 
 async def count_held(call: CountHeld, served: Sequence[Slot | None]) -> int:
     table, prefix, count = held_table(board_of(call.period)), call.period + "/", 0
-    for slot in _served(call.slots, served):
+    for slot in all_served(call.slots, served):
         if call.hidden:
             count += sum(len(values) for name, values in slot.tables.items() if shown_ladder(name).startswith(prefix))
         if values := slot.tables.get(table):
@@ -51,10 +53,21 @@ async def count_held(call: CountHeld, served: Sequence[Slot | None]) -> int:
     return count
 
 
+async def count_entrants(call: CountEntrants, served: Sequence[Slot | None]) -> int:
+    table, count = entrant_table(call.period), 0
+    for slot in all_served(call.slots, served):
+        if values := slot.tables.get(table):
+            count += sum(
+                times for value, times in Counter(values.copy().values()).items() if Entrant.unpack(value).joined
+            )
+            await asyncio.sleep(0)
+    return count
+
+
 def dump(call: Dump, served: Sequence[Slot | None]) -> Dumped:
     """A large slot is read by rows, which a player keeps for as long as the slot stays here, whatever their score."""
     reply, (epoch, start), looked_at = Dumped([], [], [], 0, (0, 0)), call.resume, 0
-    for slot in _served(call.slots, served):
+    for slot in all_served(call.slots, served):
         if start and slot.epoch != epoch:
             raise Refused("the slot has been loaded again")
         table, end = slot.held(call.ladder), start + _DUMP_ROWS
@@ -74,7 +87,7 @@ def dump(call: Dump, served: Sequence[Slot | None]) -> Dumped:
     return reply
 
 
-def _served(numbers: list[int], served: Sequence[Slot | None]) -> list[Slot]:
+def all_served(numbers: list[int], served: Sequence[Slot | None]) -> list[Slot]:
     slots = [slot for number in numbers if (slot := served[number])]
     if len(slots) < len(numbers):
         raise Refused("a slot is not served here")

@@ -73,7 +73,8 @@ class StandingsCutter:
         async for place in in_groups(lambda name: self._find(board, edition, name, manifests[name]), manifests):
             if place:
                 await self._cut_indexes(board, place)
-                await self._edit(finals.address(edition, place.ladder, "rows", place.block), self._without_row)
+                without_row = partial(self._without_row, seat_end=board.columns.seat_end)
+                await self._edit(finals.address(edition, place.ladder, "rows", place.block), without_row)
         await self._cut_amendments(amendments.shelf_of(period, edition))
 
     async def _find(self, board: Board, edition: StandingsVersion, ladder: str, manifest: Manifest) -> Place | None:
@@ -129,7 +130,7 @@ class StandingsCutter:
         layout, block = board.layout(place.ladder), place.block
         while data := await self._fetch(finals.address(place.edition, place.ladder, "rows", block)):
             for _, player, record in filter(None, formats.decode(data, list[Row | None])):
-                if player != self._player:
+                if player not in (b"", self._player):
                     return layout.key(record, player)
             block += 1
         return END
@@ -143,9 +144,12 @@ class StandingsCutter:
                 await self._still_home()
                 await self._edit((shelf, name), self._without_row)
 
-    def _without_row(self, data: bytes) -> bytes:
+    def _without_row(self, data: bytes, seat_end: int = 0) -> bytes:
         rows = formats.decode(data, list[Row | None])
-        return formats.encode([None if row and row[1] == self._player else row for row in rows])
+        for index, row in enumerate(rows):
+            if row and row[1] == self._player:
+                rows[index] = (row[0], b"", row[2][:seat_end]) if seat_end else None
+        return formats.encode(rows)
 
     async def _fetch(self, address: tuple[str, str]) -> bytes | None:
         shelf, name = address

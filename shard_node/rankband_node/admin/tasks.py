@@ -1,4 +1,4 @@
-"""What admins ask of a home. Each runs as a task of its own, so a caller who gives up leaves nothing half done."""
+"""What admins and coordinators ask of a home. Each is a task, so a caller who gives up leaves nothing half done."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -14,9 +14,12 @@ from rankband_core.model.names import ERASING
 from rankband_core.peers import messages
 from rankband_core.shardmap.lease import IncarnationEnded, Lease
 from rankband_core.store.buckets import bucket_of
+from rankband_node.admin.admissions import Admissions
 from rankband_node.admin.amending import Amender
 from rankband_node.admin.eraser import Eraser
 from rankband_node.admin.publisher import Publisher
+from rankband_node.admin.scanning import count_entrants
+from rankband_node.admin.seater import Seater
 from rankband_node.admin.voiding import Voider
 from rankband_node.home.home import Home
 from rankband_node.state import erasures
@@ -36,6 +39,8 @@ class AdminTasks:
         self._eraser = Eraser(context, home, lease)
         self._amender = Amender(context, home)
         self._publisher = Publisher(context, home, lease)
+        self._admissions = Admissions(context, home)
+        self._seater = Seater(context, home, lease)
         self._tasks = asyncio.TaskGroup()
         self._started = asyncio.Event()
         self._running = 0
@@ -44,6 +49,7 @@ class AdminTasks:
     async def run(self) -> None:
         async with self._tasks:
             self._tasks.create_task(self._publisher.run())
+            self._tasks.create_task(self._seater.run())
             self._started.set()
             while True:
                 await asyncio.sleep(_TURN_S)
@@ -52,7 +58,7 @@ class AdminTasks:
                         await self._resume(slot)
 
     async def submit(self, writes: WriteBatch) -> messages.Outcomes:
-        return await self._home.writer.submit(writes)
+        return await self._home.writer.submit(await self._admissions.admitted(writes))
 
     async def answer(self, call: messages.AdminTask) -> object:
         await self._started.wait()
@@ -77,6 +83,12 @@ class AdminTasks:
                 await _outcome(self._start(partial(self._resnapshot, position)))
             case messages.EndBucket(position):
                 await _outcome(self._start(partial(self._end_bucket, position)))
+            case messages.CountEntrants():
+                return await count_entrants(call, self._home.slots)
+            case messages.SeatWaiting():
+                return await _outcome(self._start(partial(self._seater.seat_waiting, call)))
+            case messages.ChangeLeagues():
+                return await _outcome(self._start(partial(self._seater.change_leagues, call)))
         return None
 
     def _slot(self, player: bytes) -> Slot:

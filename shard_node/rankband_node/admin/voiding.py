@@ -13,7 +13,7 @@ from rankband_core.peers.messages import Voided
 from rankband_core.store import journals
 from rankband_node.admin.amending import Amender
 from rankband_node.home.home import Home
-from rankband_node.rules import closed_records, hiding
+from rankband_node.rules import closed_records, entry_limits, hiding
 from rankband_node.rules.closed_records import Closed, periods_in
 from rankband_node.rules.replaying import Search, replay, scored_table
 from rankband_node.state import erasures
@@ -124,6 +124,7 @@ class Voider:
             for name, value in replay(search, board, player, now, view, closed).items()
             if value != now.get(name, b"") and not (is_ladder(name) and period_of(name) in shut)
         ]
+        effects += entry_limits.given_back(board, search.event.write, lambda table: slot.value(table, player))
         # The mark again, so that the event stays a duplicate for a whole retry window from now.
         mark = id_hash(player, self._write.event_id, board.seed) + digest_of(search.event.write)
         return Change(self._write, effects, self._head, mark)

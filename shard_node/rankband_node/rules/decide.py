@@ -3,6 +3,7 @@
 1. Each of `_REFUSALS` reads columns, and gives the writes that it refuses.
 2. The operator is applied to the ladder entries of all scores, from the records in the slots.
 3. The writes that depend on an earlier one, or on more than those records, are settled in order.
+4. On a board with leagues, new records are given seats.
 """
 
 from collections import Counter
@@ -27,11 +28,12 @@ from rankband_core.model.formats import (
     picker,
 )
 from rankband_core.model.names import HEADS, HIDDEN
-from rankband_core.peers.messages import ID_REUSED, NO_BOARD, Declined, Outcome, Outcomes
+from rankband_core.peers.messages import ID_REUSED, NO_BOARD, Declined, Duplicate, Outcome, Outcomes
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.moderation import has_only_limits, is_within_limits
-from rankband_node.rules.operators import combine
+from rankband_node.rules.operators import combine, combine_seated
 from rankband_node.rules.overlay import Overlay
+from rankband_node.rules.seating import Seating
 from rankband_node.rules.sources import TOO_MANY_IDS, Sources, out_of_line
 from rankband_node.state import erasures
 from rankband_node.state.event_ids import is_reuse, marks_of
@@ -48,7 +50,7 @@ def decide(writes: WriteBatch, slots: Slots, view: ShardMap) -> tuple[Outcomes, 
     What a write costs can depend on its slot. Once that comes to a step's work, the rest get no outcome.
     """
     if group := group_of(writes.players, slots):
-        outcomes, entry = _Batch(writes, group, view, Overlay(view, view.periods)).decide()
+        outcomes, entry = _Batch(writes, group, view, Overlay(view, view.periods)).decide(Seating(view))
         return outcomes, entry, group if len(entry.changes) == len(writes) else None
     if not (here := served(writes.players, slots)):
         return Outcomes.of([None] * len(writes)), Entry(0, 0), None
@@ -60,7 +62,10 @@ def decide(writes: WriteBatch, slots: Slots, view: ShardMap) -> tuple[Outcomes, 
 def decide_with(
     slot: Slot, write: Write, view: ShardMap, shut: Container[str], values: Mapping[str, bytes]
 ) -> tuple[Outcome, Change | None]:
-    """Decides one write as if only these periods were shut, and its player had these values by table too."""
+    """Decides one write as if only these periods were shut, and its player had these values by table too.
+
+    It gives no seat: the home's seater does that afterwards.
+    """
     overlay = Overlay(view, shut)
     overlay.values[write.player].update(values)
     [outcome], entry = _Batch(WriteBatch.of([write]), group_in(slot, [write.player]), view, overlay).decide()
@@ -102,6 +107,7 @@ class _Batch:
         self._group = group
         self._overlay = overlay
         self._boards = [view.boards_by_id.get(kind.board) for kind in writes.kinds]
+        self._has_leagues = any(board.leagues for board in set(self._boards) if board)
         self._refusals = dict(chain.from_iterable(rule(writes, group, view) for rule in _REFUSALS))
         self._marks = marks_of(writes, [board.seed if board else None for board in self._boards], group.homes)
         self._digests = group.remembered(self._marks)  # by the hash of an event id
@@ -111,7 +117,7 @@ class _Batch:
         self._effects: dict[int, list[Effect]] = {}  # where they are not those that were scored
         self._accepted: dict[int, Write] = {}  # as they are journaled
 
-    def decide(self) -> tuple[Outcomes, Entry]:
+    def decide(self, seating: Seating | None = None) -> tuple[Outcomes, Entry]:
         writes, overlay, unsettled = self._writes, self._overlay, self._unsettled()
         rows, scored = (list(writes.some(unsettled)), self._scored.some(unsettled)) if unsettled else ((), ())
         sources, others, stop = Sources(overlay.duplicate), dict[int, Outcome](), len(writes)
@@ -132,7 +138,15 @@ class _Batch:
         changes = Changes(writes, all_effects, self._group.values(HEADS), self._marks)
         left_out = others.keys() - self._accepted.keys()
         accepted = [n for n in range(stop) if n not in left_out] if left_out else range(stop)
-        return Outcomes(all_effects.some(range(stop)), others), Entry(0, 0, changes.some(accepted), sources.passes)
+        if seating := seating if self._has_leagues else None:
+            seating.seat(all_effects, self._group, accepted)
+            for n, outcome in others.items():
+                if isinstance(outcome, list):
+                    others[n] = seating.seated(writes.players[n], outcome)
+                elif isinstance(outcome, Duplicate):
+                    outcome.effects = seating.seated(writes.players[n], outcome.effects)
+        entry = Entry(0, 0, changes.some(accepted), sources.passes)
+        return Outcomes(all_effects.some(range(stop)), others), seating.noted(entry) if seating else entry
 
     def _score(self) -> Effects:
         """With none for a write whose ladders depend on its player, or that is no score."""
@@ -149,7 +163,9 @@ class _Batch:
         which, columns = each(writes.which), (each(writes.scores), each(writes.times), each(writes.metadata))
         layouts: list[Any] = [board and board.columns for board in self._boards]
         by_kind = map(layouts.__getitem__, which), map(writes.kinds.__getitem__, which)
-        effects.afters = list(map(combine, *by_kind, effects.befores, *columns))
+        effects.afters = list(
+            map(combine_seated if self._has_leagues else combine, *by_kind, effects.befores, *columns)
+        )
         return effects
 
     def _unsettled(self) -> list[int]:
@@ -165,6 +181,10 @@ class _Batch:
             rows.update(compress(count(), map(Slot.hides, group.homes, writes.players)))
         if players := self._repeated | self._overlay.values.keys():
             rows.update(compress(count(), map(players.__contains__, writes.players)))
+        if writes.terms:
+            rows.update(compress(count(), writes.terms))
+        if any(board.entry for board in set(self._boards) if board):
+            rows.update(n for n, index in enumerate(writes.which) if (board := self._boards[index]) and board.entry)
         if writes.evidence:
             rows.update(self._for_the_referee(rows))
         if writes.positions:

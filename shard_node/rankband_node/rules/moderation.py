@@ -30,6 +30,7 @@ from rankband_node.state.slot import Slot
 
 Scoring = Callable[[Slot, Board, Write], list[Effect] | Declined]
 
+_UNUSED_KEPT_US = 30 * 24 * names.HOUR_US
 _REVIEWS = (Action.APPROVE, Action.REJECT)
 _NOT_HELD = Declined(Reason.SCORE_NOT_HELD, "id: no such score is held; it may have been approved or rejected")
 _TOO_LATE = Declined(
@@ -214,10 +215,16 @@ def repeated(write: Write, ladders: list[str], value: Value) -> Ruling | None:
 
 
 def lapsed(table: str, view: ShardMap, now_us: int) -> bool:
-    """Whether a table can never be read again: an old hour's paces, or hidden records of a period that is gone."""
+    """Whether a table can never be read again: an old hour's paces, or what is kept for a period that is over."""
     if (hour := names.pace_hour(table)) is not None:
         # One hour more than is read, for routers whose clocks are behind.
         return hour < now_us // names.HOUR_US - 2
+    if period := names.entered_period(table):
+        board, name = view.boards_by_id.get(names.board_of(period)), names.period_parts(period)[1]
+        if board and (found := board.calendar.named(name)) and period not in view.periods:
+            # One that was joined and had no score never closes.
+            return period not in view.ladders_of and board.calendar.closes_us(found) + _UNUSED_KEPT_US < now_us
+        return view.dropped(period + "/")
     ladder = shown_ladder(table)
     return bool(ladder) and hiding.is_gone(ladder, view)
 

@@ -9,7 +9,7 @@ _ADD, _BEST, _SET = Action.ADD, Action.BEST, Action.SET
 
 
 def combine(layout: Layout, kind: Write | WriteKind, old: bytes, given: bytes, time: bytes, metadata: bytes) -> bytes:
-    """The record after a write of the given score, or b"" if a sum does not fit."""
+    """The record after a write of the given score, or b"" if a sum does not fit. Neither has a seat."""
     action = kind.action
     if not old:
         return given + time + time + metadata
@@ -48,8 +48,17 @@ def combine(layout: Layout, kind: Write | WriteKind, old: bytes, given: bytes, t
     return given + time + newest + metadata
 
 
+def combine_seated(
+    layout: Layout, kind: Write | WriteKind, old: bytes, given: bytes, time: bytes, metadata: bytes
+) -> bytes:
+    """`combine` for any board. On one with leagues, the record keeps its seat."""
+    start = layout.seat_end
+    record = combine(layout.bare, kind, old[start:], given[start:], time, metadata)
+    return record and (old or given)[:start] + record
+
+
 def edit(layout: Layout, old: bytes, write: Write) -> bytes:
     """A record with its score corrected, or its metadata replaced. Its times stay."""
     if write.action is Action.CORRECT:
-        return write.score + old[layout.score_end :]
+        return old[: layout.seat_end] + write.score[layout.seat_end :] + old[layout.score_end :]
     return old[: layout.latest_end] + write.metadata

@@ -1,25 +1,30 @@
 """Works out one write's effects, on its slot as the earlier writes of a batch would leave it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from functools import partial
 from operator import itemgetter
 
+from rankband.scores import format_of, format_score
 from rankband_core import limits
 from rankband_core.errors import Reason
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Action, Effect, Write, WriteKind
-from rankband_core.model.names import DISPLAY_NAMES, HIDDEN, held_table, membership_table, period_of
+from rankband_core.model.entrants import EntryLimits
+from rankband_core.model.formats import Action, Effect, Terms, Write, WriteKind
+from rankband_core.model.names import DISPLAY_NAMES, HIDDEN, held_table, membership_table, period_of, place_table
 from rankband_core.model.segments import is_omitted
 from rankband_core.peers.messages import Declined, Duplicate, Ruling
 from rankband_core.shardmap.view import ShardMap
+from rankband_node.rules import entry_limits
 from rankband_node.rules.memberships import exclusive_segments, followed, place
 from rankband_node.rules.moderation import Decision, Moderation, repeated
-from rankband_node.rules.operators import SCORING_ACTIONS, combine, edit
+from rankband_node.rules.operators import SCORING_ACTIONS, combine_seated, edit
 from rankband_node.state.slot import Slot
 
 _AFTER = itemgetter(2)
 _DELETE, _ANNOTATE = Action.DELETE, Action.ANNOTATE
+_ENTERING = (Action.JOIN, Action.GRANT, Action.ADMIT)
+_PLACE = b"\1"
 # Looking at this many tables or values takes about as long as deciding one ladder entry.
 _LOOKS_AN_ENTRY = 16
 _PLACING_COST = 4  # of a ladder entry that depends on a membership
@@ -44,6 +49,7 @@ class Overlay:
         self._view = view
         self._shut = shut
         self._still_open: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._admitted: Counter[str] = Counter()  # by table of places
 
     def feeds_as_named(self, board: Board, kind: WriteKind) -> bool:
         """Whether such writes are scores for just the ladders that they name, whoever their player is."""
@@ -56,12 +62,48 @@ class Overlay:
 
     def decide(self, slot: Slot, board: Board | None, write: Write, scored: list[Effect]) -> Decision | Declined:
         """`scored` has its effects by the records in the slot, if those are known."""
+        if board and write.action in _ENTERING:
+            return self._entering(slot, board, write)
+        decision = self._moderated(slot, board, write, scored)
+        if board and board.entry and write.action in SCORING_ACTIONS and isinstance(decision, Decision):
+            return self._within_limits(slot, board.entry, write, decision)
+        return decision
+
+    def _entering(self, slot: Slot, board: Board, write: Write) -> Decision | Declined:
+        if not self._open(write.ladders):
+            return _CLOSED
+        entry, value = board.entry or EntryLimits(False, 0, 0), partial(self._value, slot, player=write.player)
+        if write.action is not Action.ADMIT:
+            effect = entry_limits.enter(entry, write, value)
+            return effect if isinstance(effect, Declined) else Decision(write, [effect], [effect])
+        if not (before := value(table := place_table(period_of(write.ladders[0])))):
+            if 0 < entry.max_entrants <= len(slot.held(table)) + self._admitted[table]:
+                return entry_limits.FULL
+            self._admitted[table] += 1
+        return Decision(write, effects := [(table, before, _PLACE)], effects)
+
+    def _within_limits(self, slot: Slot, entry: EntryLimits, write: Write, decision: Decision) -> Decision | Declined:
+        """A score uses its attempt when it comes, also if it is held."""
+        outcome, value = decision.outcome, partial(self._value, slot, player=write.player)
+        if isinstance(outcome, Ruling) and outcome.duplicate:
+            outcome.entrant = value(entry_limits.table_of(write))
+            return decision
+        if isinstance(effect := entry_limits.enter(entry, write, value), Declined):
+            return effect
+        effects = [*decision.effects, effect]
+        if isinstance(outcome, Ruling):
+            outcome.entrant = effect[2]
+        else:
+            outcome = effects if outcome is decision.effects else [*outcome, effect]
+        return Decision(decision.write, effects, outcome)
+
+    def _moderated(self, slot: Slot, board: Board | None, write: Write, scored: list[Effect]) -> Decision | Declined:
         player = write.player
 
         def effects(slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
-            return (
-                _unless_overflow(scored) if scored and player not in self.values else self.effects(slot, board, write)
-            )
+            if scored and player not in self.values and not write.terms:
+                return _unless_overflow(scored)
+            return self.effects(slot, board, write)
 
         if not (write.evidence or (board and self._value(slot, HIDDEN, player))):
             found = effects(slot, board, write) if board else self._renaming(slot, write)
@@ -96,6 +138,8 @@ class Overlay:
         if _has_memberships(board, write.ladders):
             return self._effects_with_moves(slot, board, write, ladders)
         befores = [(ladder, self._value(slot, ladder, write.player)) for ladder in ladders]
+        if write.terms and (unmet := _unmet(board, write.terms, befores[0][1])):
+            return unmet
         return _unless_overflow([(ladder, before, _combined(board, before, write)) for ladder, before in befores])
 
     def _renaming(self, slot: Slot, write: Write) -> list[Effect]:
@@ -112,6 +156,9 @@ class Overlay:
             return _IN_NO_SEGMENT
         self.extra_cost += _PLACING_COST * (len(placing.ladders) + len(placing.moves))
         carried = {new: value(old) for old, new in placing.moves.items()}
+        first = placing.ladders[0]
+        if write.terms and (unmet := _unmet(board, write.terms, carried.get(first) or value(first))):
+            return unmet
         fed = [
             (ladder, value(ladder), _combined(board, carried.pop(ladder, b"") or value(ladder), write))
             for ladder in placing.ladders
@@ -153,10 +200,12 @@ class Overlay:
     def duplicate(self, slot: Slot, write: Write) -> Duplicate:
         value = partial(self._value, slot, player=write.player)
         ladders = [followed(ladder, value) for ladder in write.ladders]
+        board = self._view.boards_by_id.get(write.board)
+        entrant = value(entry_limits.table_of(write)) if board and board.entry and ladders else b""
         if ruling := repeated(write, ladders, value):
-            return Duplicate([], ruling)
+            return Duplicate([], ruling, entrant)
         records = [(ladder, value(ladder)) for ladder in ladders]
-        return Duplicate([(ladder, record, record) for ladder, record in records if record])
+        return Duplicate([(ladder, record, record) for ladder, record in records if record], None, entrant)
 
 
 def _has_memberships(board: Board, ladders: tuple[str, ...]) -> bool:
@@ -165,8 +214,19 @@ def _has_memberships(board: Board, ladders: tuple[str, ...]) -> bool:
     return bool((exclusive or is_omitted(ladders[-1])) and exclusive_segments(ladders, exclusive))
 
 
+def _unmet(board: Board, terms: Terms, record: bytes) -> Declined | None:
+    """Refuses a conditional write, unless the player's record in its first ladder is as it expects."""
+    score, column = board.columns.score(record) if record else None, board.definition.columns[0]
+    if (terms.if_absent and record) or terms.if_score not in (None, score):
+        has = "no score" if score is None else format_score(score, column.decimals, format_of(column))
+        return Declined(
+            Reason.CONDITION_FAILED, f"{'if_absent' if terms.if_absent else 'if_score'}: the player has {has}"
+        )
+    return None
+
+
 def _combined(board: Board, old: bytes, write: Write) -> bytes:
-    return combine(board.columns, write, old, write.score, write.time, write.metadata)
+    return combine_seated(board.columns, write, old, write.score, write.time, write.metadata)
 
 
 def _unless_overflow(effects: list[Effect]) -> list[Effect] | Declined:

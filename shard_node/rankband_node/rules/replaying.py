@@ -71,4 +71,7 @@ def replay(
         if counts and not isinstance(effects := effects_of(slot, board, change.write, view, shut), Declined):
             for table, _, after in effects:
                 slot.tables[table][player] = after
-    return {name: table[player] for name, table in slot.tables.items()}
+    replayed = {name: table[player] for name, table in slot.tables.items()}
+    if end := board.columns.seat_end:  # Whatever is left of a score stays in its group.
+        return {name: record and (now.get(name) or record)[:end] + record[end:] for name, record in replayed.items()}
+    return replayed

@@ -9,6 +9,7 @@ from rankband_core.model.keys import Layout
 from rankband_core.model.names import HEADS
 from rankband_node.state import erasures, refusals
 from rankband_node.state.groups import Group, group_of, served
+from rankband_node.state.seats import SeatingEntry
 from rankband_node.state.slot import Slots
 
 # By ladder: whether each key should be present.
@@ -22,6 +23,11 @@ def apply(entry: Entry, pointer: bytes, slots: Slots, group: Group | None = None
             refusals.add(slot.refusals.setdefault(one.source, Refusals()), one.position, one.refused)
     if entry.changes:
         _apply_changes(entry.changes, group, slots, pointer, entry.time_us)
+    if isinstance(entry, SeatingEntry):
+        serving = list(filter(None, slots))
+        serving[0].open_groups.update(entry.groups)
+        for slot in serving if entry.waiting else ():
+            slot.all_seated.difference_update(entry.waiting)
     for one in entry.passes:
         if slot := slots[one.slot]:
             slot.sources[one.source] = max(one.position, slot.sources.get(one.source, 0))

@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from rankband_core.model.formats import MARK_BYTES, Snapshot
-from rankband_core.model.names import HEADS, HIDDEN, POINTER_BYTES, is_ladder
+from rankband_core.model.names import HEADS, HIDDEN, POINTER_BYTES, is_uniform
 from rankband_node.state import erasures
 from rankband_node.state.buckets import Pool
 from rankband_node.state.event_ids import EventIds
 from rankband_node.state.packed import Packed
 from rankband_node.state.player_index import LOOSE_BYTES, Members, PlayerIndex
+from rankband_node.state.seats import OpenGroups
 
 Values = dict[bytes, bytes] | Packed
 _NO_VALUES: Values = {}
@@ -23,6 +24,7 @@ class Memory:
         self.player_index = PlayerIndex()
         self.marks = Pool(MARK_BYTES)
         self.retry_window_us = retry_window_s * 10**6
+        self.open_groups: OpenGroups = {}
 
 
 class Slot:
@@ -44,6 +46,8 @@ class Slot:
         self.snapshot_outdated = False  # it has tables or players that were dropped with no journal entry
         self.repacked_size = self.members.size
         self.traffic = 0
+        self.open_groups = memory.open_groups
+        self.all_seated: set[str] = set()  # league ladders in which none of its players waits for a group
 
     def _load(self, snapshot: Snapshot) -> None:
         rows = self.members.rows()
@@ -111,7 +115,7 @@ class Slot:
                 if not self._worth_packing(2 * table.filled, table.column.width):
                     self.tables[name] = table.copy()
                     table.clear()
-            elif len(table) >= _PACKED_MIN and is_ladder(name):
+            elif len(table) >= _PACKED_MIN and is_uniform(name):
                 widths, column = Counter(map(len, table.values())), self.members.player_index.columns.get(name)
                 width = column.width if column else widths.most_common(1)[0][0]
                 if self._worth_packing(widths[width], width):

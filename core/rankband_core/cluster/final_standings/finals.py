@@ -1,6 +1,7 @@
 """How a ladder's final standings lie in the store, as items spread over the shelves of their period's edition.
 
 rows N       256 rows in rank order. Each holds its rank, so one can become None and leave the others as they were.
+             A league's erased row keeps its seat, with no player, so that the gap stays in its group.
 fences N     the least key that each of 1,024 blocks of rows may hold
 players N    a bucket of eight-byte entries: half of a player's hash, and their block of rows
 manifest     written last. A ladder with none is empty; one with a single block has no fences and no buckets.
@@ -98,6 +99,7 @@ class FinalsWriter:
         self._checksum = sha256()
         self._last_key = b""
         self._rank = 0
+        self._above_group = 0  # rows
 
     def add(self, keys: Sequence[bytes], records: Sequence[bytes]) -> list[Item]:
         layout, board, buckets, items = self.layout, self._board, self._buckets, []
@@ -108,9 +110,11 @@ class FinalsWriter:
                 self._fences.append(key[: len(commonprefix([self._last_key, key])) + 1])  # noqa: RUF071 - not paths
             if not (board.shared_ties and self._last_key.startswith(key[: layout.score_end])):
                 self._rank = before + 1
-            player = layout.player(key)
+            if layout.seat_end and not self._last_key.startswith(key[: layout.seat_end]):
+                self._above_group = before
+            player, shown_rank = layout.player(key), self._rank - self._above_group
             self._rows.append((self._rank, player, record))
-            self._checksum.update(checksum_line(self._rank, layout.score(key), layout.subscores(key), player))
+            self._checksum.update(checksum_line(shown_rank, layout.score(key), layout.subscores(key), player))
             if buckets:
                 bucket, mark = player_hash(board, player, len(buckets))
                 buckets[bucket] += mark + block.to_bytes(4)

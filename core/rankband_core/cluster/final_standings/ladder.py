@@ -5,10 +5,11 @@ A block of rows stands in for a band, so the reads above `Homes` and `Bands` nee
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence, Set
+from contextlib import aclosing
 from functools import partial
 from hashlib import sha256
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 from typing import NamedTuple, TypeVar
 
 from rankband.checksum import checksum_line
@@ -19,6 +20,7 @@ from rankband_core.cluster.final_standings.finals import BLOCK_ROWS, PAGE_FENCES
 from rankband_core.model import formats
 from rankband_core.model.boards import Board
 from rankband_core.model.keys import END, Layout
+from rankband_core.model.leagues import group_bounds
 from rankband_core.model.names import period_of
 from rankband_core.peers.band_queries import together
 from rankband_core.peers.positions import PositionQuery, Positions, Run, Scan
@@ -35,14 +37,16 @@ class Placed(NamedTuple):
     rank: int
     player: bytes
     record: bytes
+    group_size: int = 0  # on a board with leagues, where the rank is within the group
 
 
 class Block:
     def __init__(self, layout: Layout, data: bytes) -> None:
         rows = formats.decode(data, list[Row | None], ITEM)
         self.size = len(rows)
-        self.offsets = [offset for offset, row in enumerate(rows) if row]
-        self.rows = list(filter(None, rows))
+        self.offsets = [offset for offset, row in enumerate(rows) if row and row[1]]
+        self.rows = [row for row in rows if row and row[1]]
+        self.seats = [row[2][: layout.seat_end] for row in rows if row] if layout.seat_end else []  # gaps have theirs
         self.keys = [layout.key(record, player) for _, player, record in self.rows]
         self.index_of = {player: index for index, (_, player, _) in enumerate(self.rows)}
 
@@ -105,8 +109,7 @@ class FinalLadder:
         return by_block
 
     async def positions(self, asks: Sequence[PositionQuery]) -> list[Positions]:
-        in_copy = await self.before_in_copy([key for ask in asks for key in ask.keys])
-        before = {key: self.changes.before(key, count) for key, count in in_copy.items()}
+        before = await self._before([key for ask in asks for key in ask.keys])
         runs: dict[Scan, Run] = {}
         by_block = await self._locate([scan for ask in asks for scan in ask.scans])
         async for number, block in self._read(by_block):
@@ -131,7 +134,9 @@ class FinalLadder:
         async for number, block in self._read(by_block):
             for (key, _), _ in by_block[number]:
                 at = bisect_left(block.keys, key)
-                if at == len(block.keys):
+                if len(key) == self._layout.seat_end:
+                    before[key] = number * BLOCK_ROWS + bisect_left(block.seats, key)
+                elif at == len(block.keys):
                     before[key] = await self._before_next(number, block, key)
                 elif len(key) == self._layout.score_end and block.keys[at].startswith(key):
                     before[key] = block.rows[at][0] - 1
@@ -162,7 +167,7 @@ class FinalLadder:
         async def work_out() -> str:
             checksum, layout = sha256(), self._layout
             async for rows in self.rows_from(0, _ITEMS_AT_ONCE):
-                for _, rank, player, record in rows:
+                for _, rank, player, record, _ in rows:
                     checksum.update(checksum_line(rank, layout.score(record), layout.subscores(record), player))
             return checksum.hexdigest()
 
@@ -175,12 +180,34 @@ class FinalLadder:
                 return self._layout.key(rows[0].record, rows[0].player)
         return END
 
-    async def rows_from(self, position: int, at_once: int) -> AsyncIterator[list[Placed]]:
+    async def rows_from(self, position: int, at_once: int) -> AsyncGenerator[list[Placed], None]:
         """A block's worth at a time."""
         first = bisect_right(self._blocks, position, key=lambda number: self.changes.shifted(number * BLOCK_ROWS)) - 1
         async for number, block in self._read(self._blocks[first:], at_once):
             rows = self._revised(number, block)
-            yield rows[bisect_left(rows, (position,)) :]
+            rows = rows[bisect_left(rows, (position,)) :]
+            yield await self._within_groups(rows) if self._layout.seat_end else rows
+
+    async def _within_groups(self, rows: list[Placed]) -> list[Placed]:
+        bounds = [group_bounds(row.record) for row in rows]
+        before = await self._before(set(chain.from_iterable(bounds)))
+        return [
+            Placed(row.position, row.rank - before[start], row.player, row.record, before[end] - before[start])
+            for row, (start, end) in zip(rows, bounds, strict=True)
+        ]
+
+    async def rows_between(self, start: bytes, end: bytes) -> list[Placed]:
+        """Those of a few neighbouring groups."""
+        found: list[Placed] = []
+        async with aclosing(self.rows_from((await self._before([start]))[start], 1)) as blocks:
+            async for rows in blocks:
+                found += [row for row in rows if row.record < end]
+                if rows and rows[-1].record >= end:
+                    break
+        return found
+
+    async def _before(self, places: Iterable[bytes]) -> dict[bytes, int]:
+        return {key: self.changes.before(key, count) for key, count in (await self.before_in_copy(places)).items()}
 
     def _revised(self, number: int, block: Block) -> list[Placed]:
         changes, first = self.changes, number * BLOCK_ROWS
@@ -193,7 +220,7 @@ class FinalLadder:
             if row.player:
                 keyed.append((row.key, Placed(row.position, row.tie_position + 1, row.player, row.record)))
         revised, score_end = [], self._layout.score_end
-        for key, (in_copy, rank, player, record) in sorted(keyed):
+        for key, (in_copy, rank, player, record, _) in sorted(keyed):
             position = changes.before(key, in_copy)
             ahead = changes.before(key[:score_end], rank - 1) if self._board.shared_ties else position
             revised.append(Placed(position, ahead + 1, player, record))

@@ -16,6 +16,8 @@ _SHOWN = FieldMask(
         *("name", "description", "operator", "columns", "ties", "public", "cache_s", "live_top"),
         *("windows", "timezone", "grace_s", "seasons", "season_days", "retention_s"),
         *("segments", "segments_max", "exclusive_dimensions", "no_global"),
+        *("schedule", "duration_s", "join_required", "max_entrants", "max_attempts"),
+        *("leagues", "group_size", "promote", "demote", "tiers"),
     ]
 )
 
@@ -71,6 +73,10 @@ def queried(request: Any) -> Iterable[str]:
 
 def own(request: Any, caller: Caller, _: Public) -> str | None:
     return None if request.player == caller.subject else "only a player's own token reads their place"
+
+
+def own_if_named(request: Any, caller: Caller, public: Public) -> str | None:
+    return own(request, caller, public) if request.player else None
 
 
 def own_queries(request: Any, caller: Caller, public: Public) -> str | None:

@@ -11,15 +11,19 @@ from rankband.v1 import types_pb2 as pb
 from rankband_core.errors import Damaged
 from rankband_core.model import formats
 from rankband_core.model.boards import Board
+from rankband_core.model.entrants import Entrant
 from rankband_core.model.formats import VERSION, Action, Change, Effect, Held, Hiding
 from rankband_core.model.keys import unpack_time
+from rankband_core.model.leagues import stored_league
 from rankband_core.model.names import (
     DISPLAY_NAMES,
     HIDDEN,
     UNPUBLISHED,
+    entered_period,
     held_table,
     is_ladder,
     ladder_parts,
+    league_table,
     membership_table,
     shown_ladder,
 )
@@ -28,7 +32,7 @@ from rankband_router.backends.edits import given_event_id
 from rankband_router.write.rulings import held_score
 
 _SUBMISSIONS = (Action.BEST, Action.SET, Action.ADD)
-_WITH_REASON = (Action.CORRECT, Action.VOID, Action.DISQUALIFY, Action.HIDE, Action.UNHIDE)
+_WITH_REASON = (Action.CORRECT, Action.VOID, Action.DISQUALIFY, Action.HIDE, Action.UNHIDE, Action.GRANT)
 
 
 def format_change(change: Change, time_us: int, board: Board | None) -> api.Change:
@@ -109,6 +113,10 @@ def _fact(table: str, value: bytes, board: Board | None) -> str:
         return value.decode()
     if board and table.startswith(membership_table(board.id, "")):
         return Membership.unpack(value).segment
+    if board and board.leagues and table == league_table(board.id):
+        return board.leagues.names[stored_league(value)]
+    if value and entered_period(table):
+        return json.encode(Entrant.unpack(value)._asdict()).decode()
     if value and table == HIDDEN:
         return json.encode(structs.asdict(formats.decode(value, Hiding))).decode()
     if value and board and table == held_table(board.id):

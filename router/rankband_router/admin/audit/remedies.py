@@ -86,7 +86,7 @@ class Remedies:
             # A repeat finds them too, in case the first call never got to note it in their histories.
             removed = await (latest := await self._finals.period(name)).disqualified(writes)
         if not removed:
-            raise Failure(Reason.PLAYER_NOT_RANKED, f"player: has no place in {request.period} of {board.name}")
+            raise Failure(Reason.PLAYER_NOT_RANKED, f"player: has no place in {period.name} of {board.name}")
 
         async def note(player: bytes) -> None:
             write = replace(writes[player], ladders=(ladder_name(board.id, period.name),), position=removed[player])

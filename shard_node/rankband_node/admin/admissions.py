@@ -1,0 +1,103 @@
+"""Gets places for newcomers to periods that have a cap on entrants, before their writes are decided.
+
+One slot holds all of a period's places, so its home counts them exactly, and they fail over as any record does. A
+place is taken by a write of its own, under a keyed hash of the player. Asking again gives the same place, so a crash
+between the two writes loses nothing.
+"""
+
+from collections import defaultdict
+from itertools import count
+
+from msgspec.structs import replace
+from xxhash import xxh3_128_hexdigest
+
+from rankband_core.cluster.context import Context
+from rankband_core.errors import Failure, Reason, Refused
+from rankband_core.model.boards import Board
+from rankband_core.model.costs import STEP_COST
+from rankband_core.model.entrants import Entrant
+from rankband_core.model.formats import NO_TERMS, Action, Write, WriteBatch
+from rankband_core.model.keys import SLOTS, pack_time, slot_of
+from rankband_core.model.names import period_of
+from rankband_core.peers.messages import Declined, Duplicate, Outcome, Submit
+from rankband_node.home.home import Home
+from rankband_node.rules.decide import decide
+from rankband_node.rules.entry_limits import table_of
+from rankband_node.rules.operators import SCORING_ACTIONS
+
+_ENTERING = (*SCORING_ACTIONS, Action.JOIN)
+# Finding a player's stand-in takes as long as deciding about ten writes.
+_NEWCOMERS_AT_ONCE = STEP_COST // 10
+
+
+class Admissions:
+    def __init__(self, context: Context, home: Home) -> None:
+        self._context = context
+        self._view = context.view
+        self._home = home
+
+    async def admitted(self, writes: WriteBatch) -> WriteBatch:
+        """The writes, or the first of them, with whether each newcomer has a place. Raises if that is not known."""
+        boards = filter(None, map(self._view.boards_by_id.get, {kind.board for kind in writes.kinds}))
+        capped = {board.id: board for board in boards if board.entry and board.entry.max_entrants}
+        if not capped:
+            return writes
+        rows = list(writes)
+        newcomers = [n for n, write in enumerate(rows) if write.board in capped and self._is_new(write)]
+        if len(newcomers) > _NEWCOMERS_AT_ONCE:
+            rows, newcomers = rows[: newcomers[_NEWCOMERS_AT_ONCE]], newcomers[:_NEWCOMERS_AT_ONCE]
+        by_period: defaultdict[str, list[int]] = defaultdict(list)
+        for n in self._would_count(rows, newcomers):
+            by_period[period_of(rows[n].ladders[0])].append(n)
+        for period, own in by_period.items():
+            outcomes = await self._take_places(capped[rows[own[0]].board], period, [rows[n].player for n in own])
+            for n, outcome in zip(own, outcomes, strict=True):
+                rows[n] = _marked(rows[n], isinstance(outcome, list))
+        return WriteBatch.of(rows)
+
+    def _is_new(self, write: Write) -> bool:
+        slot = self._home.slots[slot_of(write.player)]
+        if not (slot and write.ladders and write.action in _ENTERING):
+            return False
+        return not Entrant.unpack(slot.value(table_of(write), write.player)).joined
+
+    def _would_count(self, rows: list[Write], newcomers: list[int]) -> list[int]:
+        """A write that is refused for another reason, or is a retry, must not take a place."""
+        trial = [replace(_marked(rows[n], True), source="", position=0, after=0, origin=None) for n in newcomers]
+        outcomes: list[Outcome] = []
+        while len(outcomes) < len(trial):
+            outcomes += decide(WriteBatch.of(trial[len(outcomes) :]), self._home.slots, self._view)[0]
+        return [n for n, one in zip(newcomers, outcomes, strict=True) if not isinstance(one, Declined | Duplicate)]
+
+    async def _take_places(self, board: Board, period: str, players: list[bytes]) -> list[Outcome]:
+        slot, time = slot_of(period.encode()) % SLOTS, pack_time(self._context.clock.now_us())
+        writes = [
+            Write(Action.ADMIT, _stand_in(board, period, player, slot), board.id, (period + "/",), b"", time, True)
+            for player in players
+        ]
+        outcomes: list[Outcome] = []
+        while len(outcomes) < len(writes):
+            call = Submit(WriteBatch.of(writes[len(outcomes) :]))
+            try:
+                reply = await self._context.peers.attempt(self._view.slots[slot].incarnation, call)
+            except Failure:
+                reply = None
+            if not reply or not all(map(_is_final, reply)):
+                raise Refused("the node that counts the period's entrants is down or busy")
+            outcomes += reply
+        return outcomes
+
+
+def _is_final(outcome: Outcome) -> bool:
+    """If the period has closed or the board has gone, the player's own write is refused for that too."""
+    return outcome is not None and not (isinstance(outcome, Declined) and outcome.reason is Reason.NOT_READY)
+
+
+def _marked(write: Write, admitted: bool) -> Write:
+    return replace(write, terms=replace(write.terms or NO_TERMS, admitted=admitted))
+
+
+def _stand_in(board: Board, period: str, player: bytes, slot: int) -> bytes:
+    """An id in that slot which stands for the player, and says nothing of them."""
+    hashed = xxh3_128_hexdigest(period.encode() + b"/" + player, board.seed).encode()
+    return next(one for number in count() if slot_of(one := b"%b%x" % (hashed, number)) == slot)
