@@ -24,7 +24,8 @@ briefly() { rm -f shown; "$@" >shown & until [ -s shown ]; do kill -0 $!; sleep 
 """
 RECIPES = ROOT / "docs/recipes.md"
 RANKBAND = typer.main.get_command(app)
-ADDRESS = re.compile(r"(?<=://)[^/\s'\"]+|\b[a-z0-9.-]*[a-z.][a-z0-9.-]*:\d{4,5}\b")
+# A tier such as gold=score:1500 is no address.
+ADDRESS = re.compile(r"(?<=://)[^/\s'\"]+|\b(?!(?<==)score:)[a-z0-9.-]*[a-z.][a-z0-9.-]*:\d{4,5}\b")
 
 
 def follow(page, up, folder):
@@ -78,6 +79,11 @@ def test_the_recipes(tmp_path):
         printed = follow(RECIPES, up, tmp_path / "reader").splitlines()
     assert {"#3 to #2, top 67%", "track:monza 1:01.250 #1 of 2", "track:spa 1:44.125 #1 of 1"} <= set(printed)
     assert "ann is #2 of 2 (top 100%) in rating (S1, region:na), with 1515." in printed
+    assert {"bronze #1 ann 40 ^", "bronze #2 bob 25 -", "ann starts S2 on 1537"} <= set(printed)
+    assert "ann is in silver, and gets a group with their first score in xp-test (S2)." in printed
+    assert "['2 left', '1 left', '0 left', 'That was your last run.']" in printed
+    assert "['unplaced', 'unplaced', 'unplaced', 'unplaced', 'champion']" in printed
+    assert (tmp_path / "reader/prizes.csv").read_text().endswith(",winner\n")
     payouts = [line.split(",") for line in (tmp_path / "reader/payouts.csv").read_text().splitlines()[1:]]
     assert [(row[1], row[-1]) for row in payouts] == [("ann", "1"), ("bob", "100%")]
 
