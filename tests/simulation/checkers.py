@@ -3,6 +3,7 @@
 from functools import cache, cached_property, partial
 from operator import gt
 
+from tests.simulation.contest_checkers import CONTEST_CHECKERS
 from tests.simulation.model import Attempt
 from tests.simulation.orders import is_cut, spans
 from tests.simulation.world import DAYS
@@ -165,7 +166,17 @@ def erased(evidence):
         yield f"{player} was erased, and is still in {place}"
 
 
-CHECKERS = (durable, once, exact_scores, exact_ranks, clean_pages, no_silent_guess, rebuildable, erased)
+CHECKERS = (
+    durable,
+    once,
+    exact_scores,
+    exact_ranks,
+    clean_pages,
+    no_silent_guess,
+    rebuildable,
+    erased,
+    *CONTEST_CHECKERS,
+)
 
 
 def check(history):

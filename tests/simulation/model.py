@@ -100,6 +100,7 @@ class History:
     restored: list = field(default_factory=list)  # all that could be read before and after the last restore
     erasures: dict = field(default_factory=dict)  # by player
     remains: list = field(default_factory=list)  # where the ids of erased players were still found at the end
+    ledger: object = None  # of a run with leagues and tournaments
 
     def add(self, board, player, event):
         self.events.setdefault((board, player), []).append(event)

@@ -18,6 +18,7 @@ from rankband_core.errors import Reason
 from tests.simulation.callers import Callers
 from tests.simulation.checkers import check
 from tests.simulation.cluster import EVERYONE
+from tests.simulation.contests import Contests
 from tests.simulation.faults import Faults
 from tests.simulation.loop import VirtualLoop
 from tests.simulation.moves import move_any_band, move_any_slots, spread
@@ -32,6 +33,7 @@ _FAULTS_S = 8
 _SWEEP_S = 20
 _STEPS_MAX = 200_000
 _TRAFFIC_MIN = {"applied": 35, "exact read": 10, "Copy": 1, "erasure": 1}
+_CONTEST_TRAFFIC_MIN = {"contest score": 14}
 
 
 class Result(NamedTuple):
@@ -50,6 +52,7 @@ class Run:
         self.callers = Callers(world)
         self.cluster = self.callers.cluster
         self.workload = Workload(self.callers)
+        self.contests = None
         self.findings = {}
         self.epilogues = []  # to be called once the cluster is quiet
         self._tasks = None
@@ -128,7 +131,7 @@ class Run:
                 await callers.insist(partial(callers.ranks, board.name, EVERYBODY, ladder, exact=True, final=True))
                 page = await callers.insist(partial(callers.page, board.name, len(EVERYBODY) + 1, ladder, exact=True))
                 found[f"{ladder} of {board.name}"] = list(page.entries)
-        return found
+        return found | (await self.contests.read() if self.contests else {})
 
 
 async def random_story(run):
@@ -179,6 +182,30 @@ async def random_story(run):
     workload.running = False
 
 
+async def contest_story(run):
+    """The same faults and moves, with a league and a tournament in place of most other traffic."""
+    world, workload, faults, contests = run.world, run.workload, Faults(run.cluster), Contests(run)
+
+    def meet_it():
+        run.start(contests.submit(world.random.choice(["league", "cup"]), world.random.sample(PLAYERS, 3)))
+
+    async def keep_moving():
+        while workload.running:
+            await (move_any_band if world.chance(0.5) else move_any_slots)(run.cluster)
+            await world.pause(1)
+
+    await contests.create(grace_s=world.random.choice([0, 1, 3]), join=world.chance(0.3))
+    await contests.submit("league", PLAYERS)
+    faults.make_noise()
+    for work in (keep_moving(), contests.close_seasons(), faults.run(world.random.choice([1, 2.5]), meet_it)):
+        run.start(work)
+    for _ in range(4):
+        run.start(contests.play())
+    await asyncio.sleep(_FAULTS_S)
+    faults.stop()
+    workload.running = False
+
+
 def simulate(seed, story=random_story, show=None):
     loop = VirtualLoop()
     world = World(loop, seed, show)
@@ -200,8 +227,8 @@ def simulate(seed, story=random_story, show=None):
             findings["error"] = traceback.format_exc()
     counts = Counter(what for _, what in world.trace)
     counts["steps"] = loop.steps
-    if story is random_story and not findings:
-        for what, least in _TRAFFIC_MIN.items():
+    if not findings:
+        for what, least in {random_story: _TRAFFIC_MIN, contest_story: _CONTEST_TRAFFIC_MIN}.get(story, {}).items():
             if counts[what] < least:
                 findings["traffic"] = f"only {counts[what]} of {what!r}"
     return Result(findings, counts, world.trace)

@@ -1,8 +1,12 @@
 import pytest
 
+from tests.simulation import fences
 from tests.simulation.checkers import CHECKERS
-from tests.simulation.fences import FENCES, switched_off
+from tests.simulation.contest_fences import CONTEST_FENCES
+from tests.simulation.fences import switched_off
 from tests.simulation.run import simulate
+
+FENCES = fences.FENCES | CONTEST_FENCES
 
 
 @pytest.mark.parametrize("name", FENCES)
