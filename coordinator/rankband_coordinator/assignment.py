@@ -49,13 +49,23 @@ def adopt_bands(
     }
 
 
-def settled_revision(assignments: Sequence[Assignment], reports: Mapping[str, Report]) -> int:
+def damaged_slots(assignments: Sequence[Assignment], reports: Mapping[str, Report]) -> list[int]:
+    """Those that their homes cannot load."""
+    return [
+        slot
+        for slot, assignment in enumerate(assignments)
+        if (report := reports.get(assignment.incarnation)) and report.damaged.get(slot) == assignment.epoch
+    ]
+
+
+def settled_revision(assignments: Sequence[Assignment], reports: Mapping[str, Report], but: Container[int] = ()) -> int:
     """The revision up to which every slot, under its current epoch, has done what the map asks. 0 if one has not."""
     revisions = []
     for slot, assignment in enumerate(assignments):
-        report = reports.get(assignment.incarnation)
-        revisions.append(report.settled_revision if report and report.settled.get(slot) == assignment.epoch else 0)
-    return min(revisions, default=0)
+        if slot not in but:
+            report = reports.get(assignment.incarnation)
+            revisions.append(report.settled_revision if report and report.settled.get(slot) == assignment.epoch else 0)
+    return min(revisions, default=max([report.revision for report in reports.values()], default=0) if but else 0)
 
 
 def filled(ladder: Ladder, generation: int, settled: int, reports: Mapping[str, Report]) -> bool:
@@ -67,5 +77,11 @@ def filled(ladder: Ladder, generation: int, settled: int, reports: Mapping[str, 
     )
 
 
-def loaded(ladder: Ladder) -> Ladder:
-    return ladder.rebanded(replace(band, loading=False) for band in ladder.bands)
+def loaded(ladder: Ladder, damaged: Sequence[int]) -> Ladder:
+    """Live, and marked if it has gone without the keys of damaged slots."""
+    lacking = tuple(sorted({*ladder.lacking, *damaged}))
+    return replace(ladder.rebanded(replace(band, loading=False) for band in ladder.bands), lacking=lacking)
+
+
+def reloading(ladder: Ladder) -> Ladder:
+    return replace(ladder.rebanded(replace(band, loading=True) for band in ladder.bands), move=None, lacking=())

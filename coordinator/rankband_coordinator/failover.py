@@ -10,6 +10,7 @@ from rankband_core.shardmap.entries import INCARNATIONS, LADDERS, NODES, SLOTS_K
 
 log = logging.getLogger(__name__)
 _POLL_S = 0.05
+_DAMAGE_POLL_S = 1.0
 # When nothing has a holder, the first node to start must not be handed the whole cluster.
 _GATHER_S = 3.0
 
@@ -30,7 +31,7 @@ class Failover:
             while True:
                 revision = view.revision
                 await self._turn()
-                await view.changed(revision, _POLL_S if self._suspects or view.loading or self._orphans() else None)
+                await view.changed(revision, _POLL_S if self._is_busy() else _DAMAGE_POLL_S if view.lacking else None)
 
     def _notice(self, keys: list[str]) -> None:
         if any(key.startswith(INCARNATIONS) for key in keys):
@@ -38,6 +39,9 @@ class Failover:
             self._suspects = dict.fromkeys(self._view.ladders)
         else:
             self._suspects |= {key.removeprefix(LADDERS): None for key in keys if key.startswith(LADDERS)}
+
+    def _is_busy(self) -> bool:
+        return bool(self._suspects or self._view.loading or self._orphans())
 
     def _orphans(self) -> int:
         return sum(slot.incarnation not in self._view.incarnations for slot in self._view.slots)
@@ -50,14 +54,16 @@ class Failover:
             for name in self._suspects
             if name in view.ladders and view.ladders[name].outlives(view.incarnations)
         }
-        if not (self._suspects or view.loading or self._orphans()):
+        if not (self._is_busy() or view.lacking):
             return
         reports = await ask_all(self._context, AskReport())
         if takers := self._takers(reports):
             await self._adopt(takers)
-        settled = assignment.settled_revision(view.slots, reports)
+        await self._reload_mended(reports)
+        damaged = assignment.damaged_slots(view.slots, reports)
+        settled = assignment.settled_revision(view.slots, reports, but=damaged)
         full = {
-            LADDERS + name: assignment.loaded(ladder)
+            LADDERS + name: assignment.loaded(ladder, damaged)
             for name, ladder in view.loading.items()
             if assignment.filled(ladder, view.ladder_revision(name), settled, reports)
         }
@@ -65,6 +71,13 @@ class Failover:
         # unconfirmed.
         if full and await view.swap_each(full):
             log.info("ladders that are loaded, as every slot has sent its keys: %d", len(full))
+
+    async def _reload_mended(self, reports: dict[str, Report]) -> None:
+        served = {slot for report in reports.values() for slot in report.serving}
+        mended = {name: ladder for name, ladder in self._view.lacking.items() if not served.isdisjoint(ladder.lacking)}
+        changes = {LADDERS + name: assignment.reloading(ladder) for name, ladder in mended.items()}
+        if changes and await self._view.swap_each(changes):
+            log.info("ladders that are loaded again, as a damaged slot is served: %d", len(changes))
 
     def _takers(self, reports: dict[str, Report]) -> list[Incarnation]:
         """Emptiest first. An incarnation that does not answer may be dead with some lease left."""

@@ -21,6 +21,7 @@ from rankband_node.bands.sorted_sets import SortedSets
 from rankband_node.checkup import checkup
 from rankband_node.home.home import Home
 from rankband_node.home.reconciler import Reconciler
+from rankband_node.home.scrubber import Scrubber
 from rankband_node.tails.copies import Copies
 
 _TABLES_AT_ONCE = 20_000
@@ -46,6 +47,7 @@ class RunningIncarnation:
                 for part in (self._home, self._reconciler, self._copies, self._admin_tasks, self._mover):
                     tasks.create_task(part.run())
                 tasks.create_task(retry_forever(Pruner(self._context, self._home).run, "let go of past players"))
+                tasks.create_task(retry_forever(Scrubber(self._context, self._home).run, "check the stored slots"))
                 await self._view.until(self._reason_to_end)
                 raise IncarnationEnded(self._reason_to_end())
 
@@ -58,13 +60,13 @@ class RunningIncarnation:
     async def answer(self, call: messages.Call[Any]) -> object:
         match call:
             case messages.QueryBands():
-                return await self._bands.query(call.band_queries)
+                return await self._query(call.band_queries)
             case messages.Lookup():
                 return self._home.lookup(call.asks)
             case messages.Deliver():
                 return await self._bands.deliver(call)
             case messages.Submit():
-                return await self._admin_tasks.submit(call.writes)
+                return self._home.decline_damaged(call.writes, await self._admin_tasks.submit(call.writes))
             case messages.Copy():
                 await self._bands.copy(call)
                 return None
@@ -87,10 +89,16 @@ class RunningIncarnation:
             case messages.AskUsage():
                 return await self._usage(call.brief)
             case messages.AuditSlots():
-                return await Auditor(self._context, self.incarnation.id, self._home).slots(call.slots)
+                return await Auditor(self._context, self.incarnation.id, self._home).slots(call.slots, call.repair)
             case messages.AuditKeys():
                 return await Auditor(self._context, self.incarnation.id, self._home).keys(call.keys)
         raise Refused(f"a node takes no {type(call).__name__}")
+
+    async def _query(self, band_queries: list[messages.BandQuery]) -> messages.BandResults:
+        lacks_keys = bool(self._view.lacking) and any(query.ladder in self._view.lacking for query in band_queries)
+        results = await self._bands.query(band_queries)
+        results.stale |= lacks_keys
+        return results
 
     def _report(self) -> messages.Report:
         home = self._home
@@ -104,9 +112,9 @@ class RunningIncarnation:
             unconfirmed_keys=home.key_delivery.unconfirmed,
             delivery_lag_s=home.key_delivery.lag_s,
             snapshot_lag_bytes=home.snapshots.owed_bytes,
-            trouble=home.damage
-            or home.trouble
-            or ("" if self.lease.holds() else "it cannot renew its lease in the shard map"),
+            trouble=home.trouble or ("" if self.lease.holds() else "it cannot renew its lease in the shard map"),
+            damaged={number: epoch for number, (epoch, _) in home.damaged.items()},
+            damage=next((why for _, why in home.damaged.values()), ""),
             clocks=timekeeping.readings(self._context.clock),
         )
 
@@ -124,5 +132,6 @@ class RunningIncarnation:
                 tables_seen = 0
                 await asyncio.sleep(0)
         if not brief:
+            usage.slot_values |= dict.fromkeys(self._home.damaged, 0)
             usage.ladder_keys, usage.band_traffic = dict(sizes), self._bands.traffic()
         return usage

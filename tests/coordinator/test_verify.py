@@ -118,16 +118,17 @@ def test_it_walks_every_key_of_many_ladders_once(up):
     assert (found(reply), reply.keys_checked) == (set(), before + len(items))
 
 
-def test_it_finds_a_damaged_snapshot_and_checks_the_rest(up):
+def test_it_finds_a_damaged_snapshot_checks_the_rest_and_repairs_it(up):
     with contextlib.closing(sqlite3.connect(up.data / "store.db", 60, isolation_level=None)) as file:
         rows = file.execute("SELECT block, epoch, position FROM blocks WHERE slot = 7 AND number = 0").fetchall()
         put = "UPDATE blocks SET block = ? WHERE slot = 7 AND number = 0 AND epoch = ? AND position = ?"
         file.executemany(put, [(block[:-1], *name) for block, *name in rows])
-        reply = verify(up.client)
-        file.executemany(put, rows)
+    reply = verify(up.client)
     [finding] = reply.findings
     assert (finding.kind, reply.slots_checked) == (pb.FINDING_KIND_STORE_DIFFERS, 256)
-    assert "damaged" in finding.message and "snapshot of slot 7 is damaged" in up.output()
+    assert "snapshot of slot 7 is damaged" in finding.message and not finding.repaired
+    assert [finding.repaired for finding in verify(up.client, repair=True).findings] == [True]
+    assert not verify(up.client).findings
 
 
 def test_it_finds_a_record_that_the_store_does_not_give(up):
@@ -145,4 +146,5 @@ def test_it_finds_a_record_that_the_store_does_not_give(up):
 
     asyncio.run(spoil())
     [finding] = verify(up.client, repair=True).findings
-    assert (finding.kind, finding.player, finding.repaired) == (pb.FINDING_KIND_STORE_DIFFERS, "lost", False)
+    assert (finding.kind, finding.player, finding.repaired) == (pb.FINDING_KIND_STORE_DIFFERS, "lost", True)
+    assert not verify(up.client).findings

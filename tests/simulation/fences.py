@@ -38,6 +38,7 @@ _BANDS, _HOME, _WRITER = (
 )
 _BATCH, _CHORES = "rankband_node.rules.decide:_Batch.", "rankband_node.home.reconciler:Reconciler."
 _DELIVERY = "rankband_node.home.key_delivery:KeyDelivery."
+_SCRUBBER = "rankband_node.home.scrubber:Scrubber."
 _ERASE = "rankband_node.admin.eraser:Eraser.erase"
 _HELD, _STALE = "await self._lease.held()", "not self._lease.holds()"
 
@@ -161,6 +162,33 @@ FENCES = {
         "False",
         outage_stories.node_cut_off("store"),
         "not failed over",
+    ),
+    "mark of a ladder that lacks a slot": Fence(
+        "rankband_node.incarnation:RunningIncarnation._query",
+        "results.stale |= lacks_keys",
+        "pass",
+        outage_stories.damaged_slot,
+        "exact_ranks",
+    ),
+    "reload after damage": Fence(
+        "rankband_coordinator.assignment:reloading", "loading=True", "", outage_stories.damaged_slot, "exact_ranks"
+    ),
+    "count of a ladder that lacks a slot": Fence(
+        "rankband_coordinator.periods.copying:Copier._count",
+        " and not stale",
+        "",
+        outage_stories.slot_mended_after_the_grace,
+        "exact_scores",
+    ),
+    "scrub of a snapshot": Fence(
+        _SCRUBBER + "run",
+        "not await self._has_snapshot(slot)",
+        "False",
+        outage_stories.scrubbed("blocks"),
+        "convergence",
+    ),
+    "scrub of a tail": Fence(
+        _SCRUBBER + "run", "await self._check_tail()", "pass", outage_stories.scrubbed("journal"), "convergence"
     ),
     "freeze": Fence(
         _BANDS + "deliver", "self.frozen.get(part.ladder)", "None", stories.writes_during_a_copy, "exact_ranks"

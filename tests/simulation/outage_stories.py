@@ -1,13 +1,18 @@
 """Stories in which one part of the cluster is out, and the rest goes on."""
 
 import asyncio
+from dataclasses import replace
+from functools import partial
 
-from rankband_core.model.keys import END
+from rankband_core.model.keys import END, slot_of
 from rankband_core.peers.messages import Deliver
 from tests.simulation.cluster import LEASE_S
 from tests.simulation.moves import finish_move
-from tests.simulation.stage import story
+from tests.simulation.stage import TAKEOVER_S, story
+from tests.simulation.workload import PLAYERS
+from tests.simulation.world import CLOSES_FROM_S, START_US
 
+SCRUB_S = 12
 FAILED_OVER_S = 6 * LEASE_S
 
 
@@ -65,5 +70,65 @@ def node_cut_off(seam):
         if not writing.done():
             stage.run.findings["not failed over"] = f"{stage.home} still has its slots"
         await asyncio.sleep(2)
+
+    return tell
+
+
+def damage(stage, kind):
+    """Truncates the snapshot of `player`'s slot, or the last entry of their home. Returns a function that mends it."""
+    replicas = stage.cluster.replicas
+    table = kind, slot_of(stage.player.encode()) if kind == "blocks" else stage.view.incarnation_of[stage.home].id
+    key, value = replicas.rows(table)[-1]
+    replicas.put(table, {key: [b"".join(value)[:-1]] if kind == "blocks" else value[:-1]}, next(replicas.stamps))
+    return partial(replicas.put, table, {key: value}, next(replicas.stamps))
+
+
+async def _restart_with_damage(stage):
+    mend = damage(stage, "blocks")
+    for node in (stage.home, stage.third, stage.holder):
+        stage.cluster.redis[node].hang_up()
+    await asyncio.sleep(1)
+    await stage.view.until(lambda: not stage.view.loading)
+    return mend
+
+
+@story
+async def damaged_slot(stage):
+    mend = await _restart_with_damage(stage)
+    for player in PLAYERS:
+        if slot_of(player.encode()) != slot_of(stage.player.encode()):
+            await stage.write(player)
+    await stage.read()
+    mend()
+
+
+@story
+async def slot_mended_after_the_grace(stage):
+    """The slot is ready for the close before the coordinator has had the ladder loaded again."""
+    await stage.run.workload.create("laps", daily=True)
+    write = replace(stage.gain(), score=(1,) * len(stage.callers.history.rules["laps"].signs), time=START_US)
+    for player in PLAYERS:
+        await stage.callers.submit("laps", player, write)
+    mend = await _restart_with_damage(stage)
+    await asyncio.sleep(CLOSES_FROM_S + 1 - stage.world.loop.now)
+    view = stage.cluster.contexts[stage.view.leader.node].view
+    swap_each = view.swap_each
+
+    async def slow_to_reload(change, also=()):
+        if any(getattr(entry, "loading", False) for entry in change.values()):
+            await asyncio.sleep(TAKEOVER_S)
+        return await swap_each(change, also)
+
+    view.swap_each = slow_to_reload
+    mend()
+
+
+def scrubbed(kind):
+    @story
+    async def tell(stage):
+        await stage.write()
+        damage(stage, kind)
+        await asyncio.sleep(SCRUB_S + 1)
+        await stage.replace(stage.home)
 
     return tell

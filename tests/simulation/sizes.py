@@ -48,6 +48,7 @@ _SIZES = {
     "rankband_node.bands.set_writes._SET_KEYS_NEW": 3,
     "rankband_node.bands.set_writes._SET_KEYS_MIN": 2,
     "rankband_node.bands.set_writes._UNLINKED_AT_ONCE": 1,
+    "rankband_node.home.scrubber._REST_S": 10,
     "rankband_node.home.snapshots._COST_MIN_BYTES": 400,
     "rankband_node.home.snapshots.BLOCK_BYTES_MAX": 300,
     "rankband_node.home.writer.ENTRY_BYTES_MAX": 600,

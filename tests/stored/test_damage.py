@@ -18,7 +18,6 @@ from rankband_core.store.opening import open_store
 from rankband_node.home.recovery import recover
 from rankband_node.state.slot import Memory
 from tests.harness.bands import status
-from tests.harness.cluster import Cluster
 from tests.harness.servers import uses_cassandra
 from tests.harness.up import Up, run_cli, wait_for
 from tests.stored import contents, kept
@@ -137,7 +136,9 @@ async def test_no_slot_is_loaded_from_damaged_or_newer_data(rows):
         )
 
         async def load():
-            return await recover(context, {SLOT: 1 << 60}, Memory(1))
+            loaded, damage = await recover(context, dict.fromkeys([SLOT, SLOT + 1], 1 << 60), Memory(1))
+            assert SLOT not in [slot.number for slot, _ in loaded]
+            raise damage[SLOT]
 
         for where, name in ((rows.block, f"snapshot of slot {SLOT}"), (rows.entry, r"entry \d+ of .* journal \w+")):
             for harm in HARMS.values():
@@ -147,7 +148,7 @@ async def test_no_slot_is_loaded_from_damaged_or_newer_data(rows):
                 await load()
         with rows.harmed(rows.header, HARMS["missing"]), pytest.raises(Damaged, match=f"slot {SLOT} is damaged"):
             await load()
-        assert len(await recover(context, dict.fromkeys(range(SLOTS), 1 << 60), Memory(1))) == SLOTS
+        assert len((await recover(context, dict.fromkeys(range(SLOTS), 1 << 60), Memory(1)))[0]) == SLOTS
 
 
 async def back_up(url):
@@ -218,8 +219,6 @@ def refusal(data):
 
 def test_up_says_what_is_damaged_and_starts_once_it_is_mended(sqlite, tmp_path):
     data = tmp_path / "data"
-    with sqlite.harmed(sqlite.block, HARMS["flipped"]):
-        assert f"snapshot of slot {SLOT} is damaged: it fails its checksum. Repair the store" in refusal(data)
     with sqlite.harmed(sqlite.entry, newer):
         assert f"has format version {formats.VERSION + 1} and this Rankband reads" in refusal(data)
     with sqlite.harmed(("items", "item", "shelf = 'boards'"), HARMS["truncated"]):
@@ -258,19 +257,27 @@ def test_damaged_standings_or_history_fail_only_the_calls_that_need_them(sqlite,
         assert rank().entry.rank == 280
 
 
-def test_a_node_that_inherits_a_damaged_slot_serves_on_and_takes_it_once_it_is_mended(tmp_path):
-    with Cluster(tmp_path, lease_s=2) as cluster, contextlib.ExitStack() as held:
-        client, players = cluster.client(), [f"p{number}" for number in range(20)]
+def test_a_damaged_slot_costs_only_itself_through_a_restart_and_returns_once_it_is_mended(tmp_path):
+    players = [name for number in range(600) if slot_of((name := f"p{number}").encode()) != SLOT]
+    with Up(tmp_path) as up, Client(up.address, token="") as client, contextlib.ExitStack() as held:
         client.create_board("wins", operator="add")
-        client.submit_many(submission("wins", player, 1) for player in players)
-        for _ in range(3):
-            client.submit("wins", "cy", 1)
-        file = held.enter_context(contextlib.closing(sqlite3.connect(tmp_path / "store.db", 60, isolation_level=None)))
-        rows, slots = Rows(lambda *statement: file.execute(*statement).fetchall(), cluster.store), cluster.view().slots
-        next_home, home = sorted(cluster.nodes, key=lambda node: node.name == slots[SLOT].node)
+        client.submit_many(submission("wins", player, 1) for player in [*players, "cy", "cy", "cy"])
+        up.stop()
+        file = held.enter_context(contextlib.closing(sqlite3.connect(up.data / "store.db", 60, isolation_level=None)))
+        rows = Rows(lambda *statement: file.execute(*statement).fetchall(), "", tail=False)
         with rows.harmed(rows.block, HARMS["flipped"]):
-            home.kill()
-            wait_for(lambda: f"slot {SLOT} is damaged" in " ".join(status(client).problems))
-            own = next(player for player in players if slots[slot_of(player.encode())].node == next_home.name)
-            assert client.submit("wins", own, 1).score == 2
-        assert client.submit("wins", "cy", 1).score == 4
+            up.start()
+            damage = f"snapshot of slot {SLOT} is damaged: it fails its checksum. Repair the store"
+            unserved, why = status(client).problems
+            assert unserved == "1 of 256 slots are not served" and damage in why and damage in up.output()
+            client.submit_many(submission("wins", player, 1) for player in players)
+            top = client.top("wins")
+            assert (top.exact, top.total, top.entries[0].score) == (False, len(players), 2)
+            with pytest.raises(RankbandError):
+                client.top("wins", precision="exact", timeout_s=0.5)
+            with pytest.raises(RankbandError, match="DATA_DAMAGED"):
+                client.submit("wins", "cy", 1)
+            ended = run_cli("coordinator", "verify", "--repair", "--address", up.address)
+            assert ended.returncode == 1 and "not served" in ended.stdout
+        wait_for(lambda: status(client).serving and client.top("wins").exact)
+        assert client.rank("wins", "cy", precision="exact").entry.rank == 1

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 def verify(
-    repair: Annotated[bool, typer.Option("--repair", help="Fill the bands that are wrong again.")] = False,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Fill wrong bands again, and replace damaged snapshots.")
+    ] = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
@@ -49,8 +51,8 @@ def verify(
     else:
         _print_findings(reply, findings)
     if left := [finding for finding in reply.findings if not (repair and finding.repaired)]:
-        repairable = (api.FINDING_KIND_GHOST, api.FINDING_KIND_MISSING, api.FINDING_KIND_WRONG_SCORE)
-        advice = "Run it with --repair" if any(one.kind in repairable for one in left) else "See the nodes' logs"
+        repairable = any(one.kind not in (api.FINDING_KIND_UNCHECKED, api.FINDING_KIND_LIFE_ENDED) for one in left)
+        advice = "Run it with --repair" if repairable and not repair else "See the nodes' logs"
         raise CommandError(f"verify has {counted(len(left), 'finding')}. {advice}.")
 
 

@@ -1,4 +1,4 @@
-"""Whether a cluster is whole: every node is up, every slot is served, and no band is loading."""
+"""Whether a cluster is whole: every node is up, every slot is served or damaged, and no band is loading."""
 
 import asyncio
 from collections.abc import Sequence
@@ -25,7 +25,11 @@ async def is_whole(context: Context, nodes: Sequence[str]) -> bool:
     ):
         return False
     answers = await asyncio.gather(*(context.peers.attempt(incarnation, AskReport()) for incarnation in incarnations))
-    serving = {incarnation: report.serving for incarnation, report in zip(incarnations, answers, strict=True) if report}
+    serving = {
+        incarnation: report.serving | report.damaged
+        for incarnation, report in zip(incarnations, answers, strict=True)
+        if report
+    }
     return (
         len(serving) == len(incarnations)
         and all(

@@ -116,7 +116,9 @@ class Runner:
             if not any(assignments[slot].next_home for slot in slots):
                 report = await self._context.peers.attempt(next_home.id, AskReport())
                 if report and all(
-                    slot in report.serving for slot in slots if assignments[slot].incarnation == next_home.id
+                    slot in report.serving or slot in report.damaged
+                    for slot in slots
+                    if assignments[slot].incarnation == next_home.id
                 ):
                     return
             await asyncio.sleep(_SLOT_POLL_S)

@@ -11,10 +11,12 @@ from rankband_coordinator.balancing.balancer import Balancer
 from rankband_coordinator.service import pins
 from rankband_core.cluster import topics
 from rankband_core.cluster.context import Context
+from rankband_core.cluster.reports import ask_all
 from rankband_core.cluster.status import cluster_status
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.keys import SLOTS
 from rankband_core.model.names import NAME, NAME_RULE
+from rankband_core.peers.messages import AskReport
 from rankband_core.shardmap.entries import CLUSTER, INCARNATIONS, NODES, NodeEntry
 from rankband_core.shardmap.view import ShardMap
 
@@ -100,10 +102,11 @@ class NodeCalls:
             status = await cluster_status(self._context)
             node = next((node for node in status.nodes if node.id == name), api.NodeStatus())
             progress.keys_left, progress.slots_left = node.keys, node.slots
-            served = sum(other.slots_serving for other in status.nodes) == SLOTS
-            if served and not (node.slots or node.bands):
-                progress.done = True
-                return
+            if not (node.slots or node.bands):
+                reports = (await ask_all(self._context, AskReport())).values()
+                if sum(len(report.serving) + len(report.damaged) for report in reports) == SLOTS:
+                    progress.done = True
+                    return
             await asyncio.sleep(_POLL_S + _POLL_PER_BAND_S * node.bands)
 
     async def _set_draining(self, name: str, draining: bool) -> None:

@@ -5,7 +5,7 @@ The homes do the judging, as only they know which differences are writes on thei
 
 import asyncio
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import islice
@@ -34,7 +34,6 @@ _LADDERS_AT_ONCE = 50
 _AUDIT_TIMEOUT_S = 600
 _PATIENCE_S = 60
 _RETRY_S = 0.05
-_DAMAGED = "the store's copy of a slot is damaged; the node's log names it"
 
 
 class _OutOfReach(Exception):
@@ -81,6 +80,7 @@ class _Check:
         self._repair = repair
         self._faults: defaultdict[tuple[str, bytes, bool], dict[Fault, str]] = defaultdict(dict)  # with their nodes
         self._damaged: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)  # by ladder: ranges
+        self._damaged_slots: dict[int, tuple[str, str]] = {}  # each with its node, and what is damaged
 
     async def run(self) -> None:
         try:
@@ -110,6 +110,7 @@ class _Check:
         repaired = self._repair and await self._refill()
         if unchecked:
             reply.findings.add(kind=api.FINDING_KIND_UNCHECKED, message=f"{unchecked}, so the check stopped there")
+        await self._list_damaged_slots()
         for (table, player, _), faults in self._faults.items():
             self._list(table, player, faults, repaired)
         reply.done = True
@@ -122,7 +123,7 @@ class _Check:
             nonlocal left
             incarnation = view.slots[left[0]].incarnation
             slots = [slot for slot in left if view.slots[slot].incarnation == incarnation][:_SLOTS_AT_ONCE]
-            checked = await self._audit(incarnation, AuditSlots(slots))
+            checked = await self._audit(incarnation, AuditSlots(slots, self._repair))
             left = [slot for slot in left if slot not in checked]
             self.reply.slots_checked = SLOTS - len(left)
             return bool(checked)
@@ -192,6 +193,7 @@ class _Check:
         if home is None or audit is None:
             return []
         self.reply.truncated |= audit.truncated
+        self._damaged_slots |= {slot: (home.node, what) for slot, what in audit.damage.items()}
         for fault in audit.faults:
             node, ladder = home.node, self._view.ladders.get(fault.table)
             if fault.kind != "store" and ladder:
@@ -232,6 +234,18 @@ class _Check:
             return False
         return True
 
+    async def _list_damaged_slots(self) -> None:
+        reports = await ask_all(self._context, AskReport()) if self._damaged_slots else {}
+        unserved = {slot for report in reports.values() for slot in report.damaged}
+        for (node, what, lost), count in Counter(
+            [(*it, slot in unserved) for slot, it in self._damaged_slots.items()]
+        ).items():
+            repaired = self._repair and not lost
+            # The advice after the full stop is for a slot that no node has in memory.
+            message = what if lost else what.partition(". ")[0]
+            message += f" (slots that {'are not served' if lost else 'need it'}: {count})"
+            self.reply.findings.add(kind=api.FINDING_KIND_STORE_DIFFERS, node=node, message=message, repaired=repaired)
+
     def _list(self, table: str, player: bytes, faults: dict[Fault, str], repaired: bool) -> None:
         by_kind = {fault.kind: (fault, node) for fault, node in faults.items()}
         fault, node = by_kind.get("ghost") or next(iter(by_kind.values()))
@@ -240,8 +254,8 @@ class _Check:
         if board and is_ladder(table):
             finding.ladder.CopyFrom(target_named(board, table).message)
         if fault.kind == "store":
-            finding.kind = api.FINDING_KIND_STORE_DIFFERS
-            finding.message = "the store does not give what is in memory" if player else _DAMAGED
+            finding.kind, finding.repaired = api.FINDING_KIND_STORE_DIFFERS, self._repair
+            finding.message = "the store does not give what is in memory"
             return
         finding.repaired = repaired
         if len(by_kind) == 2:

@@ -71,6 +71,7 @@ def status_of(view: ShardMap, reports: Mapping[str, Report], usages: Mapping[str
         if view.founded
         else ["the cluster is not founded yet"]
     )
+    status.problems.extend(sorted({report.damage for report in reports.values() if report.damage}))
     status.warnings.extend(_warnings(status, view))
     if view.cluster and view.cluster.uncompacted:
         status.warnings.append(UNCOMPACTED)

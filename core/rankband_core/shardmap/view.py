@@ -51,6 +51,7 @@ class ShardMap:
         self.ingests: dict[str, Ingest] = {}
         # Small subsets of the above. Dicts, not sets, so that a seeded run replays in the same order.
         self.loading: dict[str, Ladder] = {}
+        self.lacking: dict[str, Ladder] = {}
         self.moving: dict[str, Ladder] = {}
         self.tiered: dict[str, Ladder] = {}
         self.closing: dict[str, PeriodEntry] = {}
@@ -243,6 +244,7 @@ class ShardMap:
                 _put(self.ladders, name, ladder)
                 self._index_ladder(name, ladder is not None)
                 _put(self.loading, name, ladder if ladder and ladder.loading else None)
+                _put(self.lacking, name, ladder if ladder and ladder.lacking else None)
                 _put(self.moving, name, ladder if ladder and ladder.move else None)
                 _put(self.tiered, name, ladder if ladder and ladder.tail is not None else None)
             case entries.PERIODS:

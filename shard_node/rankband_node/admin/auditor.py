@@ -5,9 +5,8 @@ from before the other side was read until after.
 """
 
 import asyncio
-import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Literal
 
@@ -23,7 +22,6 @@ from rankband_node.home.recovery import recover
 from rankband_node.rules.moderation import lapsed
 from rankband_node.state.slot import Memory, Slot
 
-log = logging.getLogger(__name__)
 # No more of the store's copy is held at once, beyond one slot.
 _VALUES_AT_ONCE = 250_000
 # Reads queue behind a request, so each is kept to a few milliseconds.
@@ -49,14 +47,16 @@ class Auditor:
         self._counts: Counter[tuple[str, int]] = Counter()
         self._layout = cache(context.view.layout)
 
-    async def slots(self, numbers: Sequence[int]) -> Audit:
+    async def slots(self, numbers: Sequence[int], repair: bool) -> Audit:
         """Checks that the store gives these slots and the bands have them, for as many as it can hold a copy of."""
         slots, values = [], 0
         for slot in self._served(numbers):
             if values < _VALUES_AT_ONCE:
                 slots.append(slot)
                 values += sum(map(len, slot.tables.values()))
-        await self._compare_with_store(slots)
+        wrong = await self._compare_with_store(slots)
+        if repair:
+            await self._home.snapshot_again(wrong)
         subjects: list[_Subject] = []
         for subject in self._own_keys(slots):
             subjects.append(subject)
@@ -64,37 +64,41 @@ class Auditor:
                 await self._compare_with_bands(subjects, "missing")
                 subjects = []
         await self._compare_with_bands(subjects, "missing")
-        return self._finished(slots)
+        return self._finished(slots, numbers)
 
     async def keys(self, found: Mapping[int, list[tuple[str, bytes]]]) -> Audit:
         """Checks that keys which were found in the bands, given by slot, have records."""
         slots = self._served(list(found))
         subjects = [(slot, name, key) for slot in slots for name, key in found[slot.number]]
         await self._compare_with_bands(subjects, "ghost")
-        return self._finished(slots)
+        return self._finished(slots, found)
 
     def _served(self, numbers: Sequence[int]) -> list[Slot]:
         return [slot for number in numbers if (slot := self._home.slots[number])]
 
-    def _finished(self, slots: list[Slot]) -> Audit:
-        self._audit.slots = [slot.number for slot in slots if self._home.serves(slot)]
+    def _finished(self, slots: list[Slot], asked: Iterable[int]) -> Audit:
+        """Nothing more can be checked of a slot that could not be loaded."""
+        unserved = {number: damage[1] for number in asked if (damage := self._home.damaged.get(number))}
+        self._audit.slots = [*(slot.number for slot in slots if self._home.serves(slot)), *unserved]
+        self._audit.damage |= unserved
         return self._audit
 
-    async def _compare_with_store(self, slots: list[Slot]) -> None:
+    async def _compare_with_store(self, slots: list[Slot]) -> list[Slot]:
+        """Returns those that the store has wrong."""
         began = pointer(self._incarnation, self._home.writer.position)
         journal = bytes.fromhex(self._incarnation)
         try:
             # As the next home would read them.
             epochs = {slot.number: slot.epoch + 1 for slot in slots}
-            copies = await recover(self._context, epochs, Memory(self._context.settings.retry_window_s))
+            copies, damage = await recover(self._context, epochs, Memory(self._context.settings.retry_window_s))
         except IncarnationEnded:
             raise Refused("a slot has moved on") from None
         except (Damaged, Misconfigured) as error:
-            log.error("verify found that the next home could not load a slot: %s", error)
-            self._note(Fault("store", HEADS, b"", b""))
-            return
-        stored = {copy.number: copy for copy, _ in copies}
-        for slot in slots:
+            self._audit.damage = {slot.number: str(error) for slot in slots}
+            return slots
+        self._audit.damage = {number: str(error) for number, error in damage.items()}
+        stored, wrong = {copy.number: copy for copy, _ in copies}, set(damage)
+        for slot in [slot for slot in slots if slot.number in stored]:
             await asyncio.sleep(0)
             copy = stored.pop(slot.number)
             mine, theirs = {**slot.tables, HEADS: slot.heads}, {**copy.tables, HEADS: copy.heads}
@@ -110,7 +114,9 @@ class Auditor:
                     heads = slot.heads.get(player, b""), copy.heads.get(player, b"")
                     if not any(head > began and head.startswith(journal) for head in heads):
                         reported.add(player)
+                        wrong.add(slot.number)
                         self._note(Fault("store", name, player, b""))
+        return [slot for slot in slots if slot.number in wrong]
 
     def _own_keys(self, slots: list[Slot]) -> Iterator[_Subject]:
         """May be suspended between any two."""

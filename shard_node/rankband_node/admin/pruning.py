@@ -48,11 +48,7 @@ class Pruner:
                             slot.drop_player(player)
                 await asyncio.sleep(0)
             await asyncio.sleep(0)
-        if outdated := [slot for slot in home.serving if slot.snapshot_outdated]:
-            async with home.writer.between_batches:
-                await home.writer.commit_apart()  # A snapshot needs a position that the last one did not have.
-            for slot in filter(home.serves, outdated):
-                await home.snapshots.write([slot])
+        await home.snapshot_again([slot for slot in home.serving if slot.snapshot_outdated])
 
 
 def past_players(slot: Slot, spans: list[bytes]) -> list[tuple[bytes, bytes]]:

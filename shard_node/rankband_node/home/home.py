@@ -1,17 +1,21 @@
 """The slots that an incarnation holds: taking them, serving them, and letting them go."""
 
 import asyncio
+import logging
 import math
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import groupby, islice
 from operator import itemgetter
 
 from rankband_core.cluster.context import Context, retry_forever
-from rankband_core.errors import Damaged, Misconfigured, Refused
+from rankband_core.errors import Reason, Refused
+from rankband_core.model.formats import WriteBatch
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import DISPLAY_NAMES, is_ladder
-from rankband_core.peers.messages import Found, Profile
+from rankband_core.peers.messages import Declined, Found, Outcomes, Profile
 from rankband_core.shardmap.entries import SLOTS_KEY, Assignment, Incarnation
 from rankband_core.shardmap.lease import Lease
 from rankband_node.home.key_delivery import KeyDelivery
@@ -22,7 +26,10 @@ from rankband_node.rules.moderation import lapsed
 from rankband_node.state.groups import group_of, served
 from rankband_node.state.slot import Memory, Slot
 
+log = logging.getLogger(__name__)
 _SETTLED_AT_ONCE = 8
+# A damaged slot is read again, as the store may have been repaired, for a small share of the time.
+_DAMAGE_RETRY_S, _DAMAGE_REST_FACTOR = 2, 10
 _SLOW_MOVE_S = 15
 _FORGET_EVERY_S = 10
 _SWEEP_EVERY_S = 600
@@ -32,7 +39,7 @@ class Home:
     def __init__(self, context: Context, incarnation: Incarnation, lease: Lease) -> None:
         self.slots: list[Slot | None] = [None] * SLOTS  # those being served
         self.slots_changed = asyncio.Event()
-        self.damage = ""  # why some cannot be loaded
+        self.damaged: dict[int, tuple[int, str]] = {}  # those that cannot be loaded, each with its epoch and why
         self.key_delivery = KeyDelivery(context, incarnation.id)
         self.snapshots: Snapshots = Snapshots(
             context, incarnation.id, self.slots, self.key_delivery, lambda: self.writer.position
@@ -43,6 +50,7 @@ class Home:
         self._lease = lease
         self._memory = Memory(context.settings.retry_window_s)
         self._moving_since_s = math.inf
+        self._asked_snapshots: asyncio.Queue[tuple[list[Slot], asyncio.Event]] = asyncio.Queue()
 
     @property
     def trouble(self) -> str:
@@ -71,10 +79,33 @@ class Home:
                 self.snapshots.run,
                 self.writer.run,
                 self._tend,
+                self._snapshot_as_asked,
                 self._forget,
                 self._sweep,
             ):
                 tasks.create_task(work())
+
+    async def snapshot_again(self, slots: list[Slot]) -> None:
+        """Snapshots slots even if the journal has nothing new for them. The work goes on if the caller gives up."""
+        if slots:
+            self._asked_snapshots.put_nowait((slots, done := asyncio.Event()))
+            await done.wait()
+
+    async def _snapshot_as_asked(self) -> None:
+        while True:
+            slots, done = await self._asked_snapshots.get()
+            async with self.writer.between_batches:
+                await self.writer.commit_apart()  # A snapshot needs a position that the last one did not have.
+            for slot in filter(self.serves, slots):
+                await self.snapshots.write([slot])
+            done.set()
+
+    def decline_damaged(self, writes: WriteBatch, outcomes: Outcomes) -> Outcomes:
+        """Spares callers the wait for a home. A source's writes do wait, as their sender must not skip them."""
+        for n in outcomes.undone() if self.damaged else ():
+            if (damage := self.damaged.get(slot_of(writes.players[n]))) and not writes.kinds[writes.which[n]].source:
+                outcomes.others[n] = Declined(Reason.DATA_DAMAGED, damage[1])
+        return outcomes
 
     def lookup(self, asks: Sequence[tuple[str, bytes]]) -> Found:
         is_dropped = cache(self._context.view.dropped)
@@ -100,28 +131,32 @@ class Home:
         return Profile(records, not self._lease.holds(), self._context.view.revision, slot.value(DISPLAY_NAMES, player))
 
     async def _tend(self) -> None:
-        view = self._context.view
+        view, clock, retry_at_s = self._context.view, self._context.clock, 0.0
         while True:
             assignments = view.slots
-            mine = {
-                number: assignment
-                for number, assignment in enumerate(assignments)
-                if assignment.incarnation == self.incarnation.id
-            }
-            self._moving_since_s = self._context.clock.elapsed_s()
-            if leaving := {number: assignment.epoch for number, assignment in mine.items() if assignment.next_home}:
+            mine = {n: one.epoch for n, one in enumerate(assignments) if one.incarnation == self.incarnation.id}
+            self.damaged = {n: damage for n, damage in self.damaged.items() if mine.get(n) == damage[0]}
+            skipped = self.damaged if (began_s := clock.elapsed_s()) < retry_at_s else {}
+            self._moving_since_s = began_s
+            if leaving := {n: epoch for n, epoch in mine.items() if assignments[n].next_home}:
                 await self._let_go(leaving)
-            elif arriving := {
-                number: assignment.epoch for number, assignment in mine.items() if not self.slots[number]
-            }:
+            elif arriving := {n: epoch for n, epoch in mine.items() if not self.slots[n] and n not in skipped}:
                 await self._take(arriving)
+                retry_at_s = clock.elapsed_s() + _DAMAGE_RETRY_S + _DAMAGE_REST_FACTOR * (clock.elapsed_s() - began_s)
             else:
                 self._moving_since_s = math.inf
-                await view.until(lambda seen=assignments: view.slots is not seen)  # type: ignore[misc]
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(retry_at_s - began_s if self.damaged else None):
+                        await view.until(lambda seen=assignments: view.slots is not seen)  # type: ignore[misc]
 
     async def _take(self, epochs: dict[int, int]) -> None:
-        recovered = iter(await retry_forever(lambda: self._recover(epochs), "read slots from the store"))
-        self.damage = ""
+        whole, damage = await retry_forever(
+            lambda: recover(self._context, epochs, self._memory), "read slots from the store"
+        )
+        for why, count in Counter([str(error) for n, error in damage.items() if n not in self.damaged]).items():
+            log.error("%s cannot serve %d of its slots, because %s", self.incarnation.node, count, why)
+        self.damaged |= {number: (epochs[number], str(error)) for number, error in damage.items()}
+        recovered = iter(whole)
         while group := list(islice(recovered, _SETTLED_AT_ONCE)):
             dropped = cache(self._context.view.dropped)
             for slot, _ in group:
@@ -138,18 +173,9 @@ class Home:
                     self._serve(one)
             self.slots_changed.set()
 
-    async def _recover(self, epochs: dict[int, int]) -> list[Recovered]:
-        try:
-            return await recover(self._context, epochs, self._memory)
-        except Damaged as error:
-            if not self.serving:
-                raise Misconfigured(str(error)) from None
-            # If it stopped, the damaged slot would pass to each node in turn, and stop them all.
-            self.damage = str(error)
-            raise
-
     def _serve(self, recovered: Recovered) -> None:
         slot = self.slots[recovered.slot.number] = recovered.slot
+        self.damaged.pop(slot.number, None)
         for ladder, keys in recovered.dirty.items():
             if layout := self._context.view.layout(ladder):
                 for key in keys:

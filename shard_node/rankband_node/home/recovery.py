@@ -27,39 +27,56 @@ class Recovered(NamedTuple):
     dirty: KeyStates  # keys that the bands may have wrong; only which keys counts, not their states
 
 
-async def recover(context: Context, epochs: Mapping[int, int], memory: Memory) -> list[Recovered]:
-    """The state of each slot. None of it has counted until it is snapshotted under its new epoch."""
+async def recover(
+    context: Context, epochs: Mapping[int, int], memory: Memory
+) -> tuple[list[Recovered], dict[int, Damaged]]:
+    """The state of each slot, or why it has none. None has counted until it is snapshotted under its new epoch."""
     done: dict[int, Recovered] = {}
-    while numbers := [number for number in epochs if number not in done]:
+    damage: dict[int, Damaged] = {}
+    while numbers := [number for number in epochs if number not in done and number not in damage]:
         headers = await _headers(context, numbers)
-        loaded: dict[int, Recovered] = {}
         for number, header in headers.items():
             if header and header.epoch >= epochs[number]:
                 raise IncarnationEnded(f"slot {number} has had a later home")
-        for at in range(0, len(numbers), _LOADED_AT_ONCE):
-            group = numbers[at : at + _LOADED_AT_ONCE]
-            found = await asyncio.gather(*(_load(context, n, epochs[n], headers[n], memory) for n in group))
-            loaded |= {recovered.slot.number: recovered for recovered in found if recovered}
-        tails: defaultdict[str, list[tuple[int, Recovered]]] = defaultdict(list)
-        for number, recovered in loaded.items():
-            if header := headers[number]:
-                tails[header.journal].append((header.position, recovered))
-        # Each with the slots whose snapshots could have been replaced, which would explain it.
-        lacks = [([n], Damaged(_snapshot_name(n), "a block is missing")) for n in numbers if n not in loaded]
-        if lost := await _written_to(context.store, [number for number in numbers if not headers[number]]):
-            lacks.append((lost, Damaged(_snapshot_name(lost[0]), "it is missing")))
-        for journal, starts in tails.items():
-            if missing := await _replay(context, journal, starts):
-                tailed = [recovered.slot.number for _, recovered in starts]
-                lacks.append((tailed, Damaged(journals.entry_name(journal, missing), "it is missing")))
+        loaded, lacks = await _read(context, epochs, headers, memory)
         # A later snapshot may have let the store drop part of what was just read.
         latest = await _headers(context, numbers)
         whole = {number for number in numbers if latest[number] == headers[number]}
-        if damage := next((damage for some, damage in lacks if whole.issuperset(some)), None):
-            raise damage
-        whole.difference_update(*(some for some, _ in lacks))
+        for some, error in lacks:
+            damage |= dict.fromkeys(some if whole.issuperset(some) else (), error)
+            whole.difference_update(some)
         done |= {number: recovered for number, recovered in loaded.items() if number in whole}
-    return list(done.values())
+    return list(done.values()), damage
+
+
+async def _read(
+    context: Context, epochs: Mapping[int, int], headers: Mapping[int, Header | None], memory: Memory
+) -> tuple[dict[int, Recovered], list[tuple[list[int], Damaged]]]:
+    """What it has loaded, and what it could not read, with the slots that need that."""
+    numbers, loaded = list(headers), dict[int, Recovered]()
+    lacks: list[tuple[list[int], Damaged]] = []
+
+    async def load(number: int) -> None:
+        try:
+            loaded[number] = await _load(context, number, epochs[number], headers[number], memory)
+        except Damaged as error:
+            lacks.append(([number], error))
+
+    for at in range(0, len(numbers), _LOADED_AT_ONCE):
+        await asyncio.gather(*map(load, numbers[at : at + _LOADED_AT_ONCE]))
+    for number in await _written_to(context.store, [number for number in numbers if not headers[number]]):
+        lacks.append(([number], Damaged(_snapshot_name(number), "it is missing")))
+    tails: defaultdict[str, list[tuple[int, Recovered]]] = defaultdict(list)
+    for number, header in headers.items():
+        if header and number in loaded:
+            tails[header.journal].append((header.position, loaded[number]))
+    for journal, starts in tails.items():
+        while starts and (gap := await _replay(context, journal, starts)):
+            # Nothing says whose changes a damaged entry held, so it costs each slot that has no later snapshot.
+            hit = [start for start in starts if start[0] < gap[0]] or starts
+            lacks.append(([recovered.slot.number for _, recovered in hit], gap[1]))
+            starts = [] if hit is starts else [start for start in starts if start[0] >= gap[0]]
+    return loaded, lacks
 
 
 async def _headers(context: Context, numbers: list[int]) -> dict[int, Header | None]:
@@ -71,49 +88,56 @@ def _snapshot_name(number: int) -> str:
 
 
 async def _written_to(store: Store, numbers: list[int]) -> list[int]:
-    """Some of these slots, if any has had a snapshot: each gets one before its first write, or any journal's drop."""
+    """Those of these slots that may have had a snapshot: each gets one before its first write or a journal's drop."""
     if not numbers or ((kept := await journals.kept(store)) and kept.horizon_us):
         return numbers
-    for journal, first in (await store.journals()).items():
-        async for position, data in store.read_journal(journal, first):
-            players = journals.read_entry(data, journals.entry_name(journal, position)).changes.writes.players
-            if found := set(map(slot_of, players)).intersection(numbers):
-                return sorted(found)
-    return []
+    written: set[int] = set()
+    try:
+        for journal, first in (await store.journals()).items():
+            async for _, data in store.read_journal(journal, first):
+                written.update(map(slot_of, journals.read_entry(data).changes.writes.players))
+                if written.issuperset(numbers):
+                    return numbers
+    except Damaged:
+        return numbers
+    return [number for number in numbers if number in written]
 
 
-async def _load(context: Context, number: int, epoch: int, header: Header | None, memory: Memory) -> Recovered | None:
+async def _load(context: Context, number: int, epoch: int, header: Header | None, memory: Memory) -> Recovered:
     if header is None:
         snapshot = Snapshot(seed=context.clock.random_bits(63))
     else:
         blocks = await context.store.read_snapshot(number, header)
         if blocks is None:
-            return None
+            raise Damaged(_snapshot_name(number), "a block is missing")
         snapshot = format_1.read_snapshot(b"".join(blocks), _snapshot_name(number))
     dirty = {ladder: dict.fromkeys(keys, True) for ladder, keys in snapshot.unconfirmed.items()}
     return Recovered(Slot(number, epoch, snapshot, memory), defaultdict(dict, dirty))
 
 
-async def _replay(context: Context, journal: str, starts: list[tuple[int, Recovered]]) -> int | None:
-    """Applies a journal's tail to each slot, from after the position of its snapshot. Returns where it has a gap."""
+async def _replay(context: Context, journal: str, starts: list[tuple[int, Recovered]]) -> tuple[int, Damaged] | None:
+    """Applies a journal's tail to each slot, from after its snapshot. Returns where the tail is damaged, and how."""
     waiting = deque(sorted(starts, key=lambda start: start[0]))
     slots: list[Slot | None] = [None] * SLOTS
     unconfirmed: deque[tuple[int, Entry]] = deque()
     reached, newest, last = waiting[0][0], waiting[-1][0], await context.store.last_position(journal)
-    async for position, data in context.store.read_journal(journal, reached + 1):
-        reached = position
-        while waiting and waiting[0][0] < position:
-            slot = waiting.popleft()[1].slot
-            slots[slot.number] = slot
-        entry = journals.read_entry(data, journals.entry_name(journal, position))
-        apply(entry, pointer(journal, position), slots)
-        unconfirmed.append((position, entry))
-        while unconfirmed[0][0] <= entry.confirmed:
-            unconfirmed.popleft()
-        await asyncio.sleep(0)  # The lease must be renewed meanwhile.
+    try:
+        async for position, data in context.store.read_journal(journal, reached + 1):
+            entry, reached = journals.read_entry(data, journals.entry_name(journal, position)), position
+            while waiting and waiting[0][0] < position:
+                slot = waiting.popleft()[1].slot
+                slots[slot.number] = slot
+            apply(entry, pointer(journal, position), slots)
+            unconfirmed.append((position, entry))
+            while unconfirmed[0][0] <= entry.confirmed:
+                unconfirmed.popleft()
+            await asyncio.sleep(0)  # The lease must be renewed meanwhile.
+    except Damaged as error:
+        return reached + 1, error
     # Only the last entry can have an unknown outcome. And the bucket that a tail begins in is never dropped.
     if reached + 1 < last or (last < newest and bucket_of(newest) == bucket_of(newest + 1)):
-        return min(reached, last) + 1
+        missing = min(reached, last) + 1
+        return missing, Damaged(journals.entry_name(journal, missing), "it is missing")
     layout_of = cache(context.view.layout)
     dirty = {recovered.slot.number: recovered.dirty for _, recovered in starts}
     for _, entry in unconfirmed:

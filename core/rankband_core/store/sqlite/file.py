@@ -162,7 +162,7 @@ class SqliteFile:
                 for write in group:
                     self._write_group([write])
                 return
-            failure = error
+            failure = Damaged(str(self._path), str(error)) if _code(error) == sqlite3.SQLITE_CORRUPT else error
         with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is waiting
             self._loop.call_soon_threadsafe(_settle, group, failure)
 
