@@ -210,8 +210,8 @@ FENCES = {
     "clearing": Fence(_BANDS + "notice", "self._sets.keep_only(", "(", stories.there_and_back, "exact_ranks"),
     "generation of a refill": Fence(
         _CHORES + "_do_all",
-        "earlier.get(ladder) != generations[ladder]",
-        "ladder not in earlier",
+        "self._generations(self._changed)",
+        "{}",
         stories.loss_during_a_refill,
         "exact_ranks",
     ),

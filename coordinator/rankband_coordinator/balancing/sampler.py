@@ -15,6 +15,8 @@ _EVERY_S = 5.0
 _SAMPLES_AT_ONCE = 250
 _ATTEMPTS_MAX = 50
 _RETRY_S = 0.05
+# A census looks at every ladder, so a long load has no more of them than a short one.
+_LOADING_PER_S = 10_000
 
 
 class Sampler:
@@ -33,7 +35,7 @@ class Sampler:
             await self.refresh()
             worked_s = clock.elapsed_s() - began_s
             # With many busy ladders the histograms grow older, rather than take over the machine.
-            await asyncio.sleep(max(_EVERY_S - worked_s, worked_s))
+            await asyncio.sleep(max(_EVERY_S - worked_s, worked_s, len(self._view.loading) / _LOADING_PER_S))
 
     async def refresh(self, only_missing: bool = False) -> None:
         """Brings the histograms up to the last census."""

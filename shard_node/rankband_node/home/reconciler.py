@@ -4,6 +4,7 @@ The coordinator lets a band go live, or copies a period out, only when every slo
 """
 
 import asyncio
+from collections.abc import Iterable
 from functools import cache
 
 from rankband_core.cluster.context import Context
@@ -23,7 +24,7 @@ class Reconciler:
         self._home = home
         self._done: dict[int, int] = {}
         self._done_revision = 0
-        self._filled: dict[tuple[int, int], dict[str, int]] = {}  # by slot and epoch: each ladder's generation
+        self._changed: dict[str, None] = {}  # ladders whose entries have changed since the last turn began
         self._may_drop = False
         self._scanned = 0
 
@@ -41,25 +42,26 @@ class Reconciler:
 
     def _notice(self, keys: list[str]) -> None:
         self._may_drop |= any(key.startswith((entries.BOARDS, entries.PERIODS)) for key in keys)
+        self._changed |= {key.removeprefix(entries.LADDERS): None for key in keys if key.startswith(entries.LADDERS)}
         self._home.slots_changed.set()
 
     async def _do_all(self) -> None:
         view, home = self._view, self._home
         revision, slots = view.revision, home.serving
-        generations = {ladder: view.ladder_revision(ladder) for ladder in view.loading}
-        has_work = bool(generations or view.closing)
-        filled = {(slot.number, slot.epoch): generations for slot in slots}
+        has_work = bool(view.loading or view.closing)
+        # Only a new slot looks at every loading ladder, or each change of the map would cost as much as all of them.
+        changed, self._changed = self._generations(self._changed), {}
+        new = {slot.number for slot in slots if self._done.get(slot.number) != slot.epoch}
+        every = self._generations(view.loading) if new else {}
         for slot in slots:
-            earlier = self._filled.get((slot.number, slot.epoch), {})
-            for ladder in [ladder for ladder in slot.tables if ladder in generations] if generations else ():
-                if earlier.get(ladder) != generations[ladder]:
-                    await self._refill(slot, ladder, generations[ladder])
+            generations = every if slot.number in new else changed
+            for ladder in sorted(generations.keys() & slot.tables.keys()):
+                await self._refill(slot, ladder, generations[ladder])
         if has_work:
             # A batch that was decided by an earlier map may still be on its way to the journal.
             async with home.writer.between_batches:
                 pass
             await home.key_delivery.confirmed()
-        self._filled = filled
         self._done = {slot.number: slot.epoch for slot in slots if home.serves(slot)}
         self._done_revision = revision
         if self._may_drop:
@@ -68,6 +70,9 @@ class Reconciler:
             for slot in home.serving:
                 slot.drop(dropped)
                 await asyncio.sleep(0)
+
+    def _generations(self, ladders: Iterable[str]) -> dict[str, int]:
+        return {name: self._view.ladder_revision(name) for name in ladders if name in self._view.loading}
 
     async def _refill(self, slot: Slot, name: str, generation: int) -> None:
         view, key_delivery = self._view, self._home.key_delivery
