@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import chain, repeat
 
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Damaged
@@ -12,7 +13,7 @@ from rankband_core.store import BUCKET_ENTRIES, Header, journals
 from rankband_core.store.buckets import bucket_of, first_position
 from rankband_core.store.journals import DAY_US, Kept
 
-_TURN_MAX_S = 60
+_FIRST_TURN_S, _TURN_MAX_S = 10, 60
 _SNAPSHOTS_TIMEOUT_S = 120
 
 
@@ -25,8 +26,9 @@ class Retention:
 
     async def run(self) -> None:
         await self._announce(0)
-        while True:
-            await asyncio.sleep(min(self._retention_s, _TURN_MAX_S))
+        # The first turn comes soon, as a shorter retention may be meant to free a full disk.
+        for pause_s in chain([_FIRST_TURN_S], repeat(_TURN_MAX_S)):
+            await asyncio.sleep(min(self._retention_s, pause_s))
             cutoff_us = self._context.clock.confirmed_us() - self._retention_s * 10**6
             await self._drop_entries(cutoff_us)
             for day, shelf in (await journals.action_shelves(self._store)).items():

@@ -1,6 +1,7 @@
 """One run of a node: one lease, one journal, one connection to Redis. To lose any of them ends it."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 import psutil
@@ -28,13 +29,15 @@ _TABLES_AT_ONCE = 20_000
 
 
 class RunningIncarnation:
-    def __init__(self, context: Context, incarnation: Incarnation, lease: Lease, sets: SortedSets) -> None:
+    def __init__(
+        self, context: Context, incarnation: Incarnation, lease: Lease, sets: SortedSets, shortage: Callable[[], str]
+    ) -> None:
         self.incarnation = incarnation
         self.lease = lease
         self._context = context
         self._view = context.view
         self._sets = sets
-        self._home = Home(context, incarnation, lease)
+        self._home = Home(context, incarnation, lease, shortage)
         self._reconciler = Reconciler(context, self._home)
         self._copies = Copies(context, self._home)
         self._admin_tasks = AdminTasks(context, self._home, lease)
@@ -121,11 +124,12 @@ class RunningIncarnation:
     async def _usage(self, brief: bool) -> messages.Usage:
         memory, sizes, loading = await self._sets.memory(), self._sets.sizes, self._view.loading
         usage = messages.Usage({}, [], {}, {}, psutil.Process().memory_info().rss, *memory, 0, 0)
-        usage.loading_keys = sum(sizes.get(name, 0) for name in loading)
+        usage.loading_keys = sum(sizes.get(name, 0) for name in loading) if brief else 0
         tables_seen = 0
         for slot in self._home.serving if loading or not brief else ():
-            usage.loading_records += sum(len(slot.tables[name]) for name in slot.tables.keys() & loading.keys())
-            if not brief:
+            if brief:
+                usage.loading_records += sum(len(slot.tables[name]) for name in slot.tables.keys() & loading.keys())
+            else:
                 usage.slot_values[slot.number] = sum(map(len, slot.tables.values()))
                 usage.slot_traffic[slot.number] = slot.traffic
             if (tables_seen := tables_seen + len(slot.tables)) > _TABLES_AT_ONCE:

@@ -34,13 +34,16 @@ class Node:
         address: str,
         connect: Callable[[], Awaitable[Link]],
         on_lease: Callable[[int], None] = lambda lease: None,
+        shortage: Callable[[], str] = lambda: "",
     ) -> None:
+        """`shortage` says why the process has no room for writes, if it has none."""
         self.name = name
         self._context = context
         self._view = context.view
         self._address = address
         self._connect = connect
         self._on_lease = on_lease
+        self._shortage = shortage
         self._running: RunningIncarnation | None = None
         self._answering = Cutoff()
 
@@ -109,7 +112,7 @@ class Node:
             raise IncarnationEnded("another process has its name")
         await sets.remove_earlier_incarnations()
         tasks.create_task(_remove_stragglers(sets, lease))
-        self._running = RunningIncarnation(self._context, incarnation, lease, sets)
+        self._running = RunningIncarnation(self._context, incarnation, lease, sets, self._shortage)
         log.info("%s is up, as incarnation %s", self.name, incarnation.id)
         try:
             await self._running.run()

@@ -35,6 +35,7 @@ class Cluster:
         self.redis = {name: SimulatedRedis(world) for name in NODES}
         self.processes = {}
         self.contexts = {}  # of each name's latest process
+        self.shortages = {}  # why a node has no room for writes
         self.stopped = False
         self._handlers = {}
         self._observer = None
@@ -132,6 +133,7 @@ class Cluster:
                     name,
                     partial(self.redis[name].connect, process),
                     partial(self._leases.__setitem__, name),
+                    lambda: self.shortages.get(name, ""),
                 )
             else:
                 role = Coordinator(context, name, name, len(NODES), recover_after_s=LEASE_S)

@@ -5,13 +5,16 @@ import asyncio
 import pytest
 
 from rankband.v1 import coordinator_pb2 as coordinator
+from rankband.v1 import leaderboard_pb2 as api
 from rankband_coordinator.fitness import at_fault
+from rankband_core.errors import Reason
 from rankband_core.peers.messages import Checkup
 from tests.simulation.cluster import COORDINATORS, LEASE_S
 from tests.simulation.moves import move_slots
 from tests.simulation.outage_stories import FAILED_OVER_S, beside_the_holder
 from tests.simulation.run import simulate
 from tests.simulation.stage import story
+from tests.simulation.workload import BOARD
 
 
 def play(tell):
@@ -112,5 +115,19 @@ def test_slots_that_change_homes_as_planned_are_no_problem_until_that_takes_long
             await asyncio.sleep(20)
             assert f"{node} refuses writes: it has been moving slots for" in " ".join((await status(stage)).problems)
             let_go.set()
+
+    play(tell)
+
+
+def test_a_node_that_is_short_of_room_refuses_writes_and_serves_reads():
+    async def tell(stage):
+        stage.cluster.shortages[stage.home] = "it is short of memory"
+        submission = {"board": BOARD, "player": stage.player}
+        refused = await stage.callers.call("SubmitScore", api.SubmitScoreRequest(submission=submission))
+        assert refused == Reason.NOT_READY
+        assert await stage.callers.ranks(BOARD, [stage.player], exact=True)
+        await asyncio.sleep(FAILED_OVER_S)
+        assert (await status(stage)).problems == [f"{stage.home} refuses writes: it is short of memory"]
+        stage.cluster.shortages.clear()
 
     play(tell)

@@ -13,6 +13,7 @@ from rankband_cli.metrics.port import serving_metrics
 from rankband_cli.metrics.report import Report
 from rankband_cli.metrics.roles import of_nodes, of_router
 from rankband_cli.running.contexts import following
+from rankband_cli.running.headroom import Headroom
 from rankband_cli.running.outbound import outbound
 from rankband_cli.running.process import background, until
 from rankband_coordinator.coordinator import Coordinator
@@ -44,12 +45,16 @@ async def embedded(
         transport = DirectTransport()
         context = await stack.enter_async_context(following(registry, store, transport, plan.settings))
 
-        nodes = [Node(context, name, name, partial(connect, url)) for name, url in redis_urls.items()]
+        headroom = Headroom(context)
+        nodes = [
+            Node(context, name, name, partial(connect, url), shortage=headroom.shortage)
+            for name, url in redis_urls.items()
+        ]
         coordinator = Coordinator(context, _COORDINATOR, _COORDINATOR, plan.shards, recover_after_s=0)
         router, gate = Router(context), Gate(plan.security, context.view)
         transport.receivers = {_COORDINATOR: coordinator.receive} | {node.name: node.receive for node in nodes}
         # They stop in reverse, so the coordinator does not take the nodes' going for a failure.
-        for work in (gate.follow_keys, *(node.run for node in nodes), coordinator.run, router.run):
+        for work in (gate.follow_keys, headroom.run, *(node.run for node in nodes), coordinator.run, router.run):
             await stack.enter_async_context(background(work()))
 
         async def is_serving() -> bool:

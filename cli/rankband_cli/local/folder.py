@@ -16,6 +16,7 @@ from pathlib import Path
 from rankband_cli.failures import CommandError
 
 STORE_FILE = "store.db"
+RESERVE_FILE = "reserve"
 # The children of a process that was killed hold its lock for a moment longer.
 _LOCK_TRIES = 20
 _LOCK_PAUSE_S = 0.05
@@ -87,6 +88,7 @@ async def locked(path: Path) -> AsyncIterator[DataFolder]:
                 f"{path} is in use by another `rankband up` (process {file.read(20).strip()}). "
                 "Stop it, or choose another --data."
             )
+        (path / RESERVE_FILE).unlink(missing_ok=True)  # Its room is for this start, if the disk is full.
         file.truncate(0)
         print(os.getpid(), file=file, flush=True)
         # Children inherit it, and their shell uses the low numbers.

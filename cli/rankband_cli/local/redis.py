@@ -19,6 +19,8 @@ async def redis_servers(program: str, folder: DataFolder, nodes: Sequence[str]) 
 
         def start(node: str) -> Child:
             settings = {"port": 0, "unixsocket": sockets[node], "unixsocketperm": 700, "dir": private, "save": ""}
+            # Sets of longer keys than the default of 64 bytes would take over twice the memory.
+            settings["zset-max-listpack-value"] = 256
             command = [program, *(word for name, value in settings.items() for word in (f"--{name}", str(value)))]
             # Newer servers refuse to start in a locale that is not installed.
             environment = {**os.environ, "LC_ALL": "C"}

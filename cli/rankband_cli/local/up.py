@@ -8,12 +8,13 @@ from functools import partial
 
 from rankband.v1.coordinator_pb2 import ForgetNodeRequest
 from rankband_cli.local.demo import show_demo
-from rankband_cli.local.folder import DataFolder, locked, store_url
+from rankband_cli.local.folder import RESERVE_FILE, DataFolder, locked, store_url
 from rankband_cli.local.plan import Plan
 from rankband_cli.local.programs import find_etcd, find_redis
 from rankband_cli.local.redis import redis_servers
+from rankband_cli.local.reserve import Reserve
 from rankband_cli.output.text import counted, print_line
-from rankband_cli.running.process import forever
+from rankband_cli.running.process import background, forever
 from rankband_core.cluster import catalog
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.cluster.forwarding import coordinator_service
@@ -22,6 +23,7 @@ from rankband_core.server.sockets import free_port
 from rankband_core.shardmap.entries import NODES, NodeEntry
 from rankband_core.store import Store
 from rankband_core.store.opening import open_store
+from rankband_core.store.sqlite.store import SqliteStore
 
 _KEEP_CUTS_S = 2.0
 
@@ -38,6 +40,8 @@ async def up(plan: Plan) -> None:
         if not plan.cluster:
             plan = replace(plan, metrics=(plan.metrics[0], metrics_port))  # so that a free one is announced too
         folder.check_store(given=bool(plan.store))
+        reserve = Reserve(folder.path / RESERVE_FILE)
+        stack.callback(reserve.top_up)
         store = await open_store(plan.store or store_url(folder.path))
         stack.push_async_callback(store.close)
         folder.note_store(given=bool(plan.store))
@@ -51,6 +55,8 @@ async def up(plan: Plan) -> None:
         context, address, url = await stack.enter_async_context(form(plan, folder, store, redis_urls))
         stack.push_async_callback(_keep_cuts, context)
         await _forget_other_nodes(plan, context)
+        if isinstance(store, SqliteStore) and not plan.store:
+            await stack.enter_async_context(background(reserve.keep(store)))
         shards = counted(plan.shards, "shard")
         where = plan.store.partition("?")[0] if plan.store else plan.data
         print_line(f"Rankband is serving on {address}, with {shards} and its data in {where}. Ctrl-C stops it.")

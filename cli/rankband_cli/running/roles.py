@@ -20,6 +20,7 @@ from rankband_cli.running import addresses
 from rankband_cli.running.contexts import clustered
 from rankband_cli.running.echo import Echo
 from rankband_cli.running.exit_watcher import exit_watcher
+from rankband_cli.running.headroom import Headroom
 from rankband_cli.running.outbound import outbound
 from rankband_cli.running.process import background, forever, until
 from rankband_cli.running.waiting import wait_for
@@ -111,7 +112,9 @@ async def node(setup: Setup, signals: list[int]) -> None:
         report = await stack.enter_async_context(_reporting(setup, "node", listener))
         await wait_for("its Redis", check_redis)
         context = await stack.enter_async_context(_context(setup))
-        role = Node(context, setup.name, address, connect_redis, stack.enter_context(exit_watcher(setup.etcd)))
+        headroom, on_lease = Headroom(context), stack.enter_context(exit_watcher(setup.etcd))
+        await stack.enter_async_context(background(headroom.run()))
+        role = Node(context, setup.name, address, connect_redis, on_lease, headroom.shortage)
 
         async def is_serving() -> bool:
             return role.alive and not signals

@@ -22,6 +22,7 @@ SCHEMA = Schema(
         "CREATE TABLE reserved (revision INTEGER)",
         "INSERT INTO reserved VALUES (0)",
     ],
+    log_pages=32,  # A long log would take the room that the store needs on a full disk.
 )
 
 

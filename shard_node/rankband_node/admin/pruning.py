@@ -4,6 +4,7 @@ A player's head leads to their history, so it stays until the retention has drop
 """
 
 import asyncio
+import math
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from rankband_core.store import journals
 from rankband_node.home.home import Home
 from rankband_node.state.slot import Slot
 
-_FIRST_TURN_S = 5
+_FIRST_TURN_S = 4
 _TURN_MAX_S = 600
+_LOOK_S = 2
 # The writer waits for this many at most.
 _PLAYERS_AT_ONCE = 500
 _POSITION_MAX = (1 << 40) - 1
@@ -28,10 +30,18 @@ class Pruner:
     async def run(self) -> None:
         pause_s = _FIRST_TURN_S
         while True:
-            await asyncio.sleep(pause_s)
+            await self._rest(pause_s)
             if kept := await journals.kept(self._store):
                 pause_s = min(kept.retention_s, _TURN_MAX_S)
                 await self._turn()
+
+    async def _rest(self, pause_s: float) -> None:
+        """On a full disk, the snapshots of a deleted board must not wait for the next turn."""
+        home = self._home
+        for _ in range(math.ceil(pause_s / _LOOK_S)):
+            await asyncio.sleep(min(pause_s, _LOOK_S))
+            if home.writer.shortage() and any(slot.snapshot_outdated for slot in home.serving):
+                return
 
     async def _turn(self) -> None:
         home = self._home

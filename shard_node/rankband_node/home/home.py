@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import groupby, islice
@@ -36,7 +36,7 @@ _SWEEP_EVERY_S = 600
 
 
 class Home:
-    def __init__(self, context: Context, incarnation: Incarnation, lease: Lease) -> None:
+    def __init__(self, context: Context, incarnation: Incarnation, lease: Lease, shortage: Callable[[], str]) -> None:
         self.slots: list[Slot | None] = [None] * SLOTS  # those being served
         self.slots_changed = asyncio.Event()
         self.damaged: dict[int, tuple[int, str]] = {}  # those that cannot be loaded, each with its epoch and why
@@ -44,7 +44,9 @@ class Home:
         self.snapshots: Snapshots = Snapshots(
             context, incarnation.id, self.slots, self.key_delivery, lambda: self.writer.position
         )
-        self.writer: Writer = Writer(context, incarnation.id, lease, self.slots, self.key_delivery, self.snapshots.owe)
+        self.writer: Writer = Writer(
+            context, incarnation.id, lease, self.slots, self.key_delivery, self.snapshots.owe, shortage
+        )
         self._context = context
         self.incarnation = incarnation
         self._lease = lease

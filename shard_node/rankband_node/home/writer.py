@@ -45,8 +45,10 @@ class Writer:
         slots: Sequence[Slot | None],
         key_delivery: KeyDelivery,
         on_append: Callable[[int], None],
+        shortage: Callable[[], str],
     ) -> None:
         self.position = 0
+        self.shortage = shortage
         # Slots come and go only under this, so that no write passes an earlier one of the same call and slot.
         self.between_batches = asyncio.Lock()
         self._context = context
@@ -65,7 +67,7 @@ class Writer:
         """Why writes are refused, or ""."""
         if node := self._key_delivery.full_node:
             return f"the Redis of {node} is full; give it more memory, add a node or delete a board"
-        return self._store_trouble
+        return self.shortage() or self._store_trouble
 
     async def submit(self, writes: WriteBatch) -> Outcomes:
         if trouble := self.trouble:

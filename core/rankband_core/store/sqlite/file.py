@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import queue
+import shutil
 import sqlite3
 import threading
 import time
@@ -22,6 +23,7 @@ READERS = 2
 PAGE_BYTES = 4 << 20
 PAGE_ROWS = 1000
 _MERGED_MAX = 64
+_NEARLY_FULL_BYTES = 64 << 20
 
 Row = tuple[Any, ...]
 Statement = tuple[str, Sequence[object]]
@@ -39,6 +41,20 @@ class Schema(NamedTuple):
     application_id: int  # tells this kind of file from any other SQLite file
     version: int
     tables: Sequence[str]
+    log_pages: int = 1000  # between checkpoints
+
+
+class Space(NamedTuple):
+    """On a file's disk."""
+
+    free_bytes: int  # once the file has grown by what it is owed
+    owed_bytes: int  # pages that only its log has so far
+    reusable_bytes: int  # within the file, which never shrinks
+    margin_bytes: int  # what upkeep needs
+
+    @property
+    def is_short(self) -> bool:
+        return self.free_bytes + self.reusable_bytes < self.margin_bytes
 
 
 class _Write(NamedTuple):
@@ -53,7 +69,7 @@ class SqliteFile:
         # Callers wait for their writes, which bounds this queue. None ends it.
         self._writes: queue.SimpleQueue[list[_Write] | None] = queue.SimpleQueue()
         self._this_turn: list[_Write] = []
-        self._closed = False
+        self._closed = self._nearly_full = False
         self._writing = threading.Lock()
         self._scrubber = Scrubber(path, writer, self._writing)
         self._idle_readers: list[sqlite3.Connection] = []
@@ -93,6 +109,17 @@ class SqliteFile:
     async def read_page(self, sql: str, *values: object) -> list[Row]:
         """The first rows of a query whose last column is a blob: few enough to hold in memory."""
         return await self._read(sql, values, paged=True)
+
+    async def space(self, margin_bytes: int) -> Space:
+        query = "SELECT * FROM pragma_page_size, pragma_page_count, pragma_freelist_count"
+        [(page_bytes, pages, free_pages)] = await self.read(query)
+        try:
+            owed = max(page_bytes * pages - self._path.stat().st_size, 0)
+            free = shutil.disk_usage(self._path).free - owed
+        except OSError as error:
+            raise Unreachable(f"cannot measure {self._path}: {error}") from error
+        self._nearly_full = free < _NEARLY_FULL_BYTES
+        return Space(free, owed, page_bytes * free_pages, margin_bytes)
 
     async def scrub(self, text: bytes) -> None:
         """Afterwards, only live rows hold this text, in the file and in its log."""
@@ -148,14 +175,27 @@ class SqliteFile:
                 queued.append(self._writes.get())
             with self._writing:
                 self._write_group([write for writes in queued for write in writes or ()])
+                # A log with more new pages than the disk has room for could never be emptied, not even to delete.
+                if self._nearly_full:
+                    self._checkpoint("PASSIVE")
             if queued[-1] is None:
                 return
 
-    def _write_group(self, group: list[_Write]) -> None:
+    def _checkpoint(self, mode: str) -> None:
+        with contextlib.suppress(sqlite3.Error):  # The next write meets the same trouble, and reports it.
+            self._writer.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
+
+    def _write_group(self, group: list[_Write], log_emptied: bool = False) -> None:
         failure: Exception | None = None
         try:
             _commit(self._writer, [statement for write in group for statement in write.statements])
         except sqlite3.OperationalError as error:
+            if _code(error) == sqlite3.SQLITE_FULL and not log_emptied:
+                # A write that reuses the file's pages needs room only in the log, and only until it is checkpointed.
+                for write in group:
+                    self._checkpoint("TRUNCATE")
+                    self._write_group([write], log_emptied=True)
+                return
             failure = Unreachable(f"cannot write to {self._path}: {error}")
         except Exception as error:
             if len(group) > 1:  # one caller's bad value must not fail the others
@@ -225,6 +265,7 @@ def _prepare(path: Path, schema: Schema) -> sqlite3.Connection:
     try:
         for pragma in ("page_size=16384", "synchronous=FULL", "fullfsync=ON", f"journal_size_limit={64 << 20}"):
             connection.execute(f"PRAGMA {pragma}")
+        connection.execute(f"PRAGMA wal_autocheckpoint={schema.log_pages}")
         # Always, since a player who is erased today was in the snapshots that were deleted yesterday.
         connection.execute("PRAGMA secure_delete=ON")
         with connection:

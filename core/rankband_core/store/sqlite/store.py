@@ -1,12 +1,14 @@
 """The store in one SQLite file, which the processes of one machine may share."""
 
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+from rankband_core.errors import Unreachable
 from rankband_core.store import LAST_CHARACTER, Header
 from rankband_core.store.buckets import bucket_of, first_position
-from rankband_core.store.sqlite.file import Insert, Schema, SqliteFile, Statement
+from rankband_core.store.sqlite.file import Insert, Schema, Space, SqliteFile, Statement
 
 # Than the latest, not than the new one: a snapshot that arrives late may hold a player who has been erased since.
 _EARLIER = """slot = new.slot AND (epoch, position, journal) < (SELECT epoch, position, journal FROM headers
@@ -30,6 +32,9 @@ SCHEMA = Schema(
     ],
 )
 _NAMES_A_QUERY = 500
+_MARGIN_BYTES_MIN = 4 << 20
+# Adding up the snapshots reads a page for each MiB of them, so it is done for a small share of the time.
+_MEASURE_REST, _MEASURE_REST_MAX_S = 200, 10
 
 
 def _distinct(column: str, table: str) -> str:
@@ -46,6 +51,7 @@ def _put_header(slot: int, header: Header) -> Statement:
 class SqliteStore:
     def __init__(self, file: SqliteFile) -> None:
         self._file = file
+        self._snapshot_bytes = self._measure_at_s = 0.0
 
     @classmethod
     async def open(cls, path: Path | str) -> Self:
@@ -85,7 +91,7 @@ class SqliteStore:
         query = "SELECT min(position) FROM entries WHERE journal = ?"
         while (first := (await self._file.read(query, journal))[0][0]) and bucket_of(first) < bucket_of(before):
             kept = first_position(bucket_of(first) + 1)
-            await self._file.write(("DELETE FROM entries WHERE journal = ? AND position < ?", (journal, kept)))
+            await self._delete("entries", "journal = ? AND position < ?", journal, kept)
 
     async def write_snapshot(self, slot: int, header: Header, blocks: Sequence[bytes]) -> None:
         name = (slot, header.epoch, header.position, header.journal)
@@ -147,7 +153,22 @@ class SqliteStore:
         return [shelf for (shelf,) in rows]
 
     async def drop_shelf(self, shelf: str) -> None:
-        await self._file.write(("DELETE FROM items WHERE shelf = ?", (shelf,)))
+        await self._delete("items", "shelf = ?", shelf)
+
+    async def _delete(self, table: str, condition: str, *values: object) -> None:
+        try:
+            await self._file.write((f"DELETE FROM {table} WHERE {condition}", values))
+        except Unreachable:
+            # Deleted pages are zeroed by way of the log, and a full disk may not have room for them all at once.
+            for (row,) in await self._file.read(f"SELECT rowid FROM {table} WHERE {condition}", *values):
+                await self._file.write((f"DELETE FROM {table} WHERE rowid = ? AND {condition}", (row, *values)))
+
+    async def space(self) -> Space:
+        if (began_s := time.monotonic()) >= self._measure_at_s:
+            [(self._snapshot_bytes,)] = await self._file.read("SELECT total(length(block)) FROM blocks")
+            self._measure_at_s = began_s + min(_MEASURE_REST * (time.monotonic() - began_s), _MEASURE_REST_MAX_S)
+        # A start snapshots every slot, and on a growing board the last snapshots lack a good part of the players.
+        return await self._file.space(_MARGIN_BYTES_MIN + int(self._snapshot_bytes / 3))
 
     async def scrub(self, text: bytes) -> None:
         await self._file.scrub(text)
