@@ -190,6 +190,13 @@ FENCES = {
     "scrub of a tail": Fence(
         _SCRUBBER + "run", "await self._check_tail()", "pass", outage_stories.scrubbed("journal"), "convergence"
     ),
+    "one new segment at a time": Fence(
+        "rankband_node.home.segment_cap:admit",
+        " | {_SEGMENT: 0}",
+        "",
+        outage_stories.segments_from_two_routers,
+        "over the cap",
+    ),
     "freeze": Fence(
         _BANDS + "deliver", "self.frozen.get(part.ladder)", "None", stories.writes_during_a_copy, "exact_ranks"
     ),

@@ -3,12 +3,15 @@
 import asyncio
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
+from rankband.v1 import admin_pb2 as admin
+from rankband.v1 import leaderboard_pb2 as api
 from rankband_core.model.keys import END, slot_of
 from rankband_core.peers.messages import Deliver
 from tests.simulation.cluster import LEASE_S
 from tests.simulation.moves import finish_move
-from tests.simulation.stage import TAKEOVER_S, story
+from tests.simulation.stage import CURRENT, LAGGING, TAKEOVER_S, story
 from tests.simulation.workload import PLAYERS
 from tests.simulation.world import CLOSES_FROM_S, START_US
 
@@ -132,3 +135,26 @@ def scrubbed(kind):
         await stage.replace(stage.home)
 
     return tell
+
+
+@story
+async def segments_from_two_routers(stage):
+    """Each router, and each home, sees room for its own. No score is at stake, so the story is the judge."""
+    await stage.callers.call("CreateBoard", admin.CreateBoardRequest(board={"name": "clans", "segments_max": 2}))
+    await stage.cluster.routers_caught_up()
+
+    async def submit(router, node, source):
+        player = stage.players_of(node)[0]
+        items = [
+            {"board": "clans", "player": player, "segments": [f"clan:{node}-{n}"], "position": n * bool(source)}
+            for n in (1, 2)
+        ]
+        reply = await stage.cluster.call(
+            router, "SubmitScores", api.SubmitScoresRequest(submissions=items, source=source)
+        )
+        return [result.error.message for result in reply.results]
+
+    errors = await asyncio.gather(submit(LAGGING, stage.home, ""), submit(CURRENT, stage.third, "file"))
+    refused = [error for error in chain(*errors) if "would pass the cap of 2 on clans" in error]
+    if (len(refused), len(segments := stage.view.segments[stage.view.boards["clans"].id])) != (2, 2):
+        stage.run.findings["over the cap"] = f"{list(segments)}: {errors}"

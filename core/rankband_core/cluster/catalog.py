@@ -14,6 +14,7 @@ from rankband_core.model.formats import BOARDS_SHELF, CLAIM_SHELF, LADDERS_SHELF
 from rankband_core.model.names import board_of, period_of
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.entries import Band, BoardEntry, Ladder, PeriodEntry
+from rankband_core.shardmap.view import ShardMap
 from rankband_core.store import Store
 
 # A shelf that belongs to a board is named KIND/BOARD_ID..., and goes with it.
@@ -101,13 +102,13 @@ def latest_of(versions: Iterable[BoardVersion]) -> list[BoardVersion]:
 
 async def create_ladders(context: Context, names: Iterable[str]) -> None:
     """Tries to give each ladder an entry, whole on one node. The caller looks at the map to see which have one."""
-    incarnations = context.view.willing_incarnations()
-    if incarnations:
-        homes = {name: incarnations[crc32(name.encode()) % len(incarnations)] for name in names}
-        await add_ladders(
-            context,
-            {name: Ladder((Band(b"", incarnation.id, incarnation.node),)) for name, incarnation in homes.items()},
-        )
+    await add_ladders(context, placed(context.view, names))
+
+
+def placed(view: ShardMap, names: Iterable[str]) -> dict[str, Ladder]:
+    """A first entry for each ladder, or none if no node is up."""
+    whole = [Ladder((Band(b"", incarnation.id, incarnation.node),)) for incarnation in view.willing_incarnations()]
+    return {name: whole[crc32(name.encode()) % len(whole)] for name in names} if whole else {}
 
 
 async def add_ladders(context: Context, ladders: dict[str, Ladder]) -> None:

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Failure, Reason, Unreachable
 from rankband_core.model import formats
@@ -14,6 +16,7 @@ from rankband_core.model.formats import Change, Changes, Entry, Erasure, WriteBa
 from rankband_core.model.names import pointer
 from rankband_core.peers.messages import Declined, Outcomes
 from rankband_core.shardmap.lease import Lease
+from rankband_node.home import segment_cap
 from rankband_node.home.key_delivery import KeyDelivery
 from rankband_node.rules.decide import decide
 from rankband_node.state.entries import apply, note_keys
@@ -91,7 +94,11 @@ class Writer:
                 calls = self._take_calls(min(max(_ENOUGH_COST_MIN, self._queued_cost // 4), _ENOUGH_COST_MAX))
                 if not calls:
                     continue
-                outcomes = await self._commit_first(WriteBatch.joined([call.writes for call in calls]))
+                try:
+                    outcomes = await self._commit_first(WriteBatch.joined([call.writes for call in calls]))
+                except Unreachable as error:
+                    _fail(calls, f"a new segment cannot be recorded ({error}); send this again later")
+                    continue
             self._answer(calls, outcomes)
             if self._calls:  # A batch of duplicates has awaited nothing.
                 await asyncio.sleep(0)
@@ -132,6 +139,9 @@ class Writer:
     async def _commit(self, writes: WriteBatch) -> Outcomes | None:
         """None, with nothing done, if they do not fit in an entry."""
         outcomes, entry, group = decide(writes, self._slots, self._context.view)
+        new = segment_cap.new_ladders(writes, entry.changes.effects, self._context.view)
+        if new and (refused := await segment_cap.admit(self._context, new)):
+            return await self._commit_without(writes, refused)
         entry.time_us, entry.confirmed = self._context.clock.now_us(), self._key_delivery.confirmed_position()
         data = formats.encode(entry)
         if len(data) > (_WRITE_BYTES_MAX if len(writes) == 1 else ENTRY_BYTES_MAX):
@@ -147,6 +157,18 @@ class Writer:
         await self._lease.held()
         if counts:
             self._apply(entry, len(data), group)
+        return outcomes
+
+    async def _commit_without(self, writes: WriteBatch, ladders: dict[str, Declined]) -> Outcomes | None:
+        """Refuses the writes that name these ladders. A source's retry is still told what became of it."""
+        rows = list(writes)
+        refused = {n: ladders[name] for n, write in enumerate(rows) for name in write.ladders if name in ladders}
+        for n, declined in refused.items():
+            rows[n] = refusal(rows[n], declined.reason)
+        if outcomes := await self._commit(WriteBatch.of(rows)):
+            for n, declined in refused.items():
+                if isinstance(told := outcomes.others.get(n), Declined) and not (rows[n].source and told.message):
+                    outcomes.others[n] = replace(declined, final=told.final)
         return outcomes
 
     async def commit_apart(self, changes: Sequence[Change] = (), erasures: Sequence[Erasure] = ()) -> None:
@@ -175,7 +197,12 @@ class Writer:
             await self._context.store.append(self._journal, self.position + 1, data)
         except Unreachable as error:
             self._store_trouble = f"the store takes no writes ({error}); send this again later"
-            for call in self._take_calls():
-                call.decided.set_exception(Failure(Reason.NOT_READY, self._store_trouble))
+            _fail(self._take_calls(), self._store_trouble)
             raise
         self._store_trouble = ""
+
+
+def _fail(calls: list[_Call], message: str) -> None:
+    for call in calls:
+        if not call.decided.cancelled():
+            call.decided.set_exception(Failure(Reason.NOT_READY, message))
