@@ -141,7 +141,9 @@ def scrubbed(kind):
 async def segments_from_two_routers(stage):
     """Each router, and each home, sees room for its own. No score is at stake, so the story is the judge."""
     await stage.callers.call("CreateBoard", admin.CreateBoardRequest(board={"name": "clans", "segments_max": 2}))
-    await stage.cluster.routers_caught_up()
+    await asyncio.sleep(0.2)
+    for node in (stage.home, stage.third):
+        stage.world.cut("watch", node, 0.5)
 
     async def submit(router, node, source):
         player = stage.players_of(node)[0]
