@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rankband.plain import Fields, _add_scores, _decimals, _is_timed, ladder_fields
+from rankband.plain import Fields, _add_scores, _decimals, _is_timed, label_fields, ladder_fields
 from rankband.times import format_time
 from rankband.v1.leaderboard_pb2 import Standing, SubmitResult
 from rankband.v1.types_pb2 import Board, Error
@@ -28,6 +28,8 @@ def results_fields(players: Iterable[str], results: Iterable[SubmitResult], boar
             fields["held"] = {"id": result.held.id, "rule": result.held.rule, "reason": result.held.reason}
         if "hidden" in given:
             fields["hidden"] = True
+        if "attempts_left" in given:
+            fields["attempts_left"] = result.attempts_left
         if "missed_periods" in given:
             fields["missed_periods"] = list(result.missed_periods)
         listed.append(fields)
@@ -51,4 +53,6 @@ def standing_fields(standing: Standing, board: Board) -> Fields:
         fields["previous_rank"] = standing.previous_rank
     if standing.HasField("period_end_us"):
         fields["period_end"] = format_time(standing.period_end_us, board.timezone)
-    return fields | ladder_fields(standing.ladder)
+    if board.leagues and not standing.group:
+        fields["waiting"] = True
+    return fields | label_fields(standing) | ladder_fields(standing.ladder)

@@ -108,6 +108,10 @@ EXPECTED_OF_ROUTES = {
     "/v1/boards/{board}/around": [(OWNER, "open", "player=p1")],
     "/v1/boards/{board}/friends": [(OWNER, "open", "player=p1&friend=p2")],
     "/v1/boards/{board}/rank-for-score": [(READERS, "open", "score=5")],
+    "/v1/boards/{board}/league": [(OWNER, "shut", "player=p1")],
+    "/v1/boards/{board}/tournament": [(OWNER, "shut", "player=p1"), (PLAYERS, "open", "")],
+    "/v1/boards/{board}/tiers": [(EVERYONE, "open", ""), (PLAYERS, "shut", "")],
+    "/v1/boards/{board}/segments": [(READERS, "open", "")],
     "/v1/boards/{board}/periods": [(EVERYONE, "open", ""), (PLAYERS, "shut", "")],
     "/v1/boards/{board}": [(EVERYONE, "open", ""), (PLAYERS, "shut", "")],
     "/v1/boards": [(READERS | {"server of another board"}, "", "")],
@@ -223,7 +227,7 @@ def test_a_route_lets_in_only_those_it_is_for(secured, path):
     for allowed, board, query in EXPECTED_OF_ROUTES[path]:
         target = f"{path.format(board=board)}?{query}"
         found = {kind: secured.get(given, target).status for kind, given in TOKENS.items()}
-        let_in = 400 if path.endswith("/standings") else 200  # These boards have no periods.
+        let_in = {"standings": 400, "league": 409}.get(path.rpartition("/")[2], 200)  # These boards have neither.
         assert found == _expected(allowed, let_in, 401, 403), target
 
 

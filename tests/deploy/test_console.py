@@ -13,6 +13,7 @@ from bisect import bisect_right
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import timedelta
 from itertools import cycle, takewhile
 from pathlib import Path
 
@@ -352,3 +353,28 @@ def test_a_board_of_times_is_shown_as_clocks(page, service, client):
     expect(page.locator("#bands tbody tr").first).to_contain_text("1:07.075")
     expect(page.locator(".bin", has_text="from 2:00.000, under 2:10.000")).to_have_count(1)
     look(page, "times")
+
+
+def test_a_league_shows_a_group_and_a_tournament_its_state(page, service, client):
+    client.create_board("duel", windows="season", leagues=["low", "mid", "high"], promote=1, demote=1, max_attempts=5)
+    for _ in range(2):
+        client.submit_many(submission("duel", f"p{number}", number) for number in range(40))
+        client.close_season("duel", client.periods("duel")[0].name, skip_grace=True)
+    page.goto(f"{service.url}/console/#board=duel&period=S2")
+    winner = client.top("duel", period="S2").entries[0]
+    page.locator("#top .who button").first.click()
+    group = client.league("duel", winner.player, period="S2")
+    expect(page.locator(".standing")).to_have_text(f"#1 of {group.total} in mid")
+    expect(page.locator("#found tr").first).to_contain_text("▲ up")
+    expect(page.locator("#histogram")).to_contain_text("Ranks are within groups")
+    look(page, "league")
+    page.get_by_label("Period").select_option("")
+    expect(page.locator("#found")).to_contain_text("is in high, and has no score in this period")
+    expect(page.locator("#round")).to_contain_text("has not joined, and has 5 attempts left")
+
+    client.create_board("weekend", schedule="0 0 29 2 *", duration=timedelta(seconds=1), max_entrants=9)
+    client.join("weekend", "ann", period="next")
+    page.goto(f"{service.url}/console/#board=weekend")
+    expect(page.locator("#round")).to_contain_text(re.compile("upcoming.*1 entrant of at most 9.*-02-29 00:00"))
+    expect(page.locator("#top")).to_contain_text("No round is running")
+    look(page, "tournament")

@@ -21,12 +21,11 @@ from rankband_cli.options.common import (
     connect,
     typed_scores,
 )
-from rankband_cli.options.times import format_time, parse_time
+from rankband_cli.options.times import parse_time
 from rankband_cli.output.places import (
     NOT_EXACT,
     Fields,
     entry_fields,
-    ladder_fields,
     ladder_title,
     place_text,
     score_fields,
@@ -35,7 +34,7 @@ from rankband_cli.output.places import (
 from rankband_cli.output.text import counted, print_json, print_line
 
 if TYPE_CHECKING:
-    from rankband import Board, Client, Standing, SubmitResult
+    from rankband import Board, Client, Standing
 
 app = typer.Typer()
 
@@ -73,6 +72,7 @@ def submit(
 ) -> None:
     """Record a score and show the new rank."""
     from rankband import RankbandError
+    from rankband.plain_results import results_fields, standing_fields
 
     if suspect == "":
         raise CommandError("--suspect is empty, so the score would count. Give a reason, or leave it out.")
@@ -103,8 +103,8 @@ def submit(
             advice = f"The score may have counted: to be safe, repeat it with --event-id {error.submission.event_id}"
             raise CommandError(f"{explain(error)} {advice}") from None
         details = _details(client, player, result.standings[0], definition) if as_json and result.standings else {}
-    ladders = [_standing_fields(standing, definition) for standing in result.standings]
-    fields = _result_fields(player, result, ladders, definition)
+    ladders = [standing_fields(standing, definition) for standing in result.standings]
+    [fields] = results_fields([player], [result], definition)
     if as_json:
         print_json(fields | details)
     else:
@@ -124,44 +124,6 @@ def _details(client: "Client", player: str, standing: "Standing", board: "Board"
     if not found or score_fields(found.entry, board) != score_fields(standing, board):
         return {}
     return {name: value for name, value in entry_fields(found.entry, board).items() if name in ("time", "metadata")}
-
-
-def _standing_fields(standing: "Standing", board: "Board") -> Fields:
-    from rankband.plain import label_fields
-
-    ranked = standing.HasField("rank")
-    fields = score_fields(standing, board) | {
-        "rank": standing.rank if ranked else None,
-        "total": standing.total if ranked else None,
-        "exact": standing.exact,
-    }
-    if ranked:
-        fields["top_percent"] = standing.top_percent
-    if standing.HasField("previous_rank"):
-        fields["previous_rank"] = standing.previous_rank
-    if standing.HasField("period_end_us"):
-        fields["period_end"] = format_time(standing.period_end_us, board.timezone)
-    return fields | label_fields(standing) | ladder_fields(standing.ladder)
-
-
-def _result_fields(player: str, result: "SubmitResult", ladders: list[Fields], board: "Board") -> Fields:
-    fields: Fields = {"player": player, "score": None, "rank": None, "total": None, "exact": False}
-    if result.HasField("score"):
-        fields |= ladders[0] if ladders else score_fields(result, board)
-    fields |= {"changed": result.changed, "duplicate": result.duplicate}
-    if result.HasField("held"):
-        fields["held"] = {"id": result.held.id, "rule": result.held.rule, "reason": result.held.reason}
-    if result.hidden:
-        fields["hidden"] = True
-    if result.HasField("attempts_left"):
-        fields["attempts_left"] = result.attempts_left
-    if board.leagues and ladders and "group" not in ladders[0]:
-        fields["waiting"] = True
-    if len(ladders) > 1:
-        fields["ladders"] = ladders
-    if result.missed_periods:
-        fields["missed_periods"] = list(result.missed_periods)
-    return fields
 
 
 def _print_result(board: str, fields: Fields, ladders: list[Fields]) -> None:

@@ -21,6 +21,7 @@ Neighbours = Annotated[int, Meta(ge=0, le=limits.NEIGHBOURS_MAX, description="Ho
 Token = Annotated[str, Meta(description="The `next` or `previous` of an earlier reply.")]
 Details = Annotated[bool, Meta(description="Add each entry's display name, time and metadata.")]
 WindowName = Literal["all", "daily", "weekly", "monthly", "season"]
+_PERIOD = "2025-06-10, 2025-W01, 2025-06, a season's name, `previous` or `next`."
 
 
 class Query(Struct, kw_only=True):
@@ -33,7 +34,7 @@ class Paged(Query, kw_only=True):
 
 class Ladder(Query, kw_only=True):
     window: Annotated[WindowName | None, Meta(description="The current period of this window.")] = None
-    period: Annotated[str, Meta(description="2025-06-10, 2025-W01, 2025-06 or a season's name.")] = ""
+    period: Annotated[str, Meta(description=_PERIOD)] = ""
     segment: Annotated[str, Meta(description="Such as region:eu.")] = ""
 
 
@@ -65,9 +66,26 @@ class Standings(Paged, kw_only=True):
     names: Annotated[bool, Meta(description="Add each entry's display name.")] = False
 
 
+class League(Query, kw_only=True):
+    player: Player
+    period: Annotated[str, Meta(description=_PERIOD)] = ""
+    details: Details = False
+
+
+class Tournament(Query, kw_only=True):
+    player: Annotated[str, Meta(description="Add this player's part.")] = ""
+    period: Annotated[str, Meta(description=_PERIOD)] = ""
+
+
+class Segments(Paged, kw_only=True):
+    window: Annotated[WindowName | None, Meta(description="The current period of this window.")] = None
+    period: Annotated[str, Meta(description=_PERIOD)] = ""
+
+
 class Watch(Ladder, kw_only=True):
     n: Annotated[int, Meta(ge=0, le=limits.PAGE_SIZE_MAX, description="How many of the top. 0 means 10.")] = 0
     player: Annotated[str, Meta(description="Watch this player's surroundings instead of the top.")] = ""
+    league: Annotated[bool, Meta(description="Watch the player's group, as the `league` route gives it.")] = False
     above: Annotated[Neighbours | None, Meta(description="With `player`: how many above. The default is 2.")] = None
     below: Annotated[Neighbours | None, Meta(description="With `player`: how many below. The default is 2.")] = None
     details: Details = False

@@ -57,12 +57,16 @@ async def find_board(call: Call, name: str) -> pb.Board:
 async def list_boards(call: Call, _: None, query: queries.Paged) -> Body:
     """Every board, by name."""
     reply = await call(admin.ListBoardsRequest(page_token=query.page))
-    return body_of({"boards": list(map(plain.board_fields, reply.boards)), "next": reply.next_page_token or None})
+    return body_of({"boards": list(map(_definition, reply.boards)), "next": reply.next_page_token or None})
 
 
 async def get_board(call: Call, board: pb.Board, query: queries.Query) -> Body:
     """A board's definition."""
-    return body_of(plain.board_fields(board))
+    return body_of(_definition(board))
+
+
+def _definition(board: pb.Board) -> plain.Fields:
+    return plain.board_fields(board) | plain.contest_fields(board)
 
 
 async def list_periods(call: Call, board: pb.Board, query: queries.Periods) -> Body:
@@ -86,6 +90,8 @@ async def get_top(call: Call, board: pb.Board, query: queries.Top) -> Body:
 
 
 def page_body(page: api.Page, board: pb.Board) -> Body:
+    if page.league or page.waiting:
+        return body_of(plain.league_fields(page, board))
     data, definition = page.SerializeToString(), board.SerializeToString()
     if len(data) + len(definition) > _REMEMBERED_BYTES_MAX:
         return body_of(plain.page_fields(page, board))
@@ -164,6 +170,31 @@ async def get_friends(call: Call, board: pb.Board, query: queries.Friends) -> Bo
     return body_of(plain.page_fields((await call(request)).page, board))
 
 
+async def get_league(call: Call, board: pb.Board, query: queries.League) -> Body:
+    """A player's league and group, with its ranks and who would move."""
+    where = pb.Ladder(board=board.name, period=query.period)
+    reply = await call(api.GetLeagueRequest(ladder=where, player=query.player, with_details=query.details))
+    return page_body(reply.page, board)
+
+
+async def get_tournament(call: Call, board: pb.Board, query: queries.Tournament) -> Body:
+    """The round that is running, or else the next, with its entrants and a player's attempts."""
+    request = api.GetTournamentRequest(ladder=pb.Ladder(board=board.name, period=query.period), player=query.player)
+    return body_of(plain.tournament_fields(await call(request), board))
+
+
+async def list_tiers(call: Call, board: pb.Board, query: queries.Ladder) -> Body:
+    """How far each of a board's tiers reaches now."""
+    return body_of(plain.tiers_fields(await call(api.ListTiersRequest(ladder=ladder(board, query))), board))
+
+
+async def list_segments(call: Call, board: pb.Board, query: queries.Segments) -> Body:
+    """The segments that have players in a period, with their sizes."""
+    where = pb.Ladder(board=board.name, window=enum_number("window", query.window), period=query.period)
+    reply = await call(api.ListSegmentsRequest(ladder=where, page_token=query.page))
+    return body_of(plain.segments_fields(reply) | {"next": reply.next_page_token or None})
+
+
 async def get_profile(call: Call, _: None, query: queries.Profile) -> Body:
     """A player's places in the open ladders of all boards."""
     reply = await call(api.ListPlayerEntriesRequest(player=query.player, page_size=query.n, page_token=query.page))
@@ -200,6 +231,10 @@ ROUTES = (
     Route("/v1/boards/{board}/around", get_around, queries.Around, shapes.Page, False),
     Route("/v1/boards/{board}/friends", get_friends, queries.Friends, shapes.Page, False),
     Route("/v1/boards/{board}/rank-for-score", get_rank_for_score, queries.RankForScore, shapes.Rank, False),
+    Route("/v1/boards/{board}/league", get_league, queries.League, shapes.League, False),
+    Route("/v1/boards/{board}/tournament", get_tournament, queries.Tournament, shapes.Tournament, False),
+    Route("/v1/boards/{board}/tiers", list_tiers, queries.Ladder, shapes.Tiers, True),
+    Route("/v1/boards/{board}/segments", list_segments, queries.Segments, shapes.Segments, False),
     Route("/v1/boards/{board}/periods", list_periods, queries.Periods, shapes.Periods, True),
     Route("/v1/boards/{board}", get_board, queries.Query, shapes.Board, True),
     Route("/v1/boards", list_boards, queries.Paged, shapes.Boards, False),

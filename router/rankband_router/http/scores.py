@@ -41,6 +41,8 @@ class Score(Struct, forbid_unknown_fields=True, gc=False):
     device: str | UnsetType = UNSET
     address: str | UnsetType = UNSET
     signature: Annotated[str, Meta(description="In base64.")] | UnsetType = UNSET
+    if_score: Decimal | UnsetType = UNSET
+    if_absent: bool | UnsetType = UNSET
 
 
 class OneScore(Score):
@@ -134,6 +136,8 @@ def _rare_fields(score: Score, board: pb.Board) -> dict[str, Any]:
     fields = {name: value for name in _RARE if (value := getattr(score, name)) is not UNSET}
     if "subscores" in fields:
         fields["subscores"] = parse_scores([str(one) for one in (score.score, *fields["subscores"])], board.columns)[1:]
+    if "if_score" in fields:
+        fields["if_score"] = parse_scores([str(fields["if_score"])], board.columns)[0]
     if "time" in fields:
         fields["time_us"] = to_microseconds(fields.pop("time"))
     if "signature" in fields:

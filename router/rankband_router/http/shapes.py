@@ -8,11 +8,17 @@ Score = Annotated[str, Meta(pattern=r"^-?\d+(\.\d+)?$", description="Exact, with
 Time = Annotated[str, Meta(description="ISO 8601, with the offset of the board's zone.")]
 Exact = Annotated[bool, Meta(description="False if the answer is estimated or possibly stale.")]
 Token = Annotated[str | None, Meta(description="Give it as `page`. Null at the end.")]
+Waiting = Annotated[bool, Meta(description="The player gets a group once the league's last period is final.")]
 
 
 class Column(TypedDict):
     order: str
     decimals: int
+
+
+class Tier(TypedDict):
+    name: str
+    reach: Annotated[str, Meta(description="A last rank, a share such as 1%, or a score such as score:1500.")]
 
 
 class Board(TypedDict):
@@ -28,6 +34,16 @@ class Board(TypedDict):
     cache_s: int
     live_top: NotRequired[int]
     description: str
+    schedule: NotRequired[str]
+    duration_s: NotRequired[int]
+    join: NotRequired[bool]
+    max_entrants: NotRequired[int]
+    max_attempts: NotRequired[int]
+    leagues: NotRequired[list[str]]
+    group_size: NotRequired[int]
+    promote: NotRequired[int]
+    demote: NotRequired[int]
+    tiers: NotRequired[list[Tier]]
 
 
 class Boards(TypedDict):
@@ -41,7 +57,13 @@ class Ladder(TypedDict, total=False):
     period_end: Time
 
 
-class Entry(TypedDict):
+class Labels(TypedDict, total=False):
+    tier: str | None
+    league: str
+    group: str
+
+
+class Entry(Labels):
     player: str
     score: Score
     score_text: NotRequired[Annotated[str, Meta(description="On a board of times, the score as 1:07.075.")]]
@@ -51,6 +73,7 @@ class Entry(TypedDict):
     name: NotRequired[Annotated[str, Meta(description="The display name. Players choose it: show it as text.")]]
     time: NotRequired[Time]
     metadata: NotRequired[str]
+    move: NotRequired[Annotated[str, Meta(description="In a league's group: up, stay or down.")]]
 
 
 class Page(Ladder):
@@ -83,7 +106,7 @@ class Standings(Ladder):
     next: Token
 
 
-class Standing(Ladder):
+class Standing(Ladder, Labels):
     score: Score | None
     score_text: NotRequired[str]
     subscores: NotRequired[list[Score]]
@@ -92,6 +115,7 @@ class Standing(Ladder):
     exact: Exact
     top_percent: NotRequired[float]
     previous_rank: NotRequired[int]
+    waiting: NotRequired[Waiting]
 
 
 class Hold(TypedDict):
@@ -106,6 +130,7 @@ class Result(Standing):
     duplicate: bool
     held: NotRequired[Hold]
     hidden: NotRequired[bool]
+    attempts_left: NotRequired[int]
     ladders: NotRequired[list[Standing]]
     missed_periods: NotRequired[list[str]]
 
@@ -133,6 +158,50 @@ class Period(TypedDict):
 
 class Periods(TypedDict):
     periods: list[Period]
+    next: Token
+
+
+class League(Ladder):
+    league: str | None
+    group: Annotated[str | None, Meta(description="Null until the player has a score in the period, and is seated.")]
+    waiting: Waiting
+    entries: list[Entry]
+    total: int
+    exact: Exact
+
+
+class Tournament(TypedDict):
+    period: str
+    state: str
+    start: Time | None
+    end: Time | None
+    entrants: int | None
+    max_entrants: int | None
+    max_attempts: int | None
+    joined: NotRequired[bool]
+    attempts_used: NotRequired[int]
+    attempts_left: NotRequired[int | None]
+
+
+class Cutoff(TypedDict):
+    name: str
+    last_rank: int
+    min_score: Score | None
+
+
+class Tiers(Ladder):
+    tiers: list[Cutoff]
+    total: int
+    exact: Exact
+
+
+class Segment(TypedDict):
+    name: str
+    total: int
+
+
+class Segments(Ladder):
+    segments: list[Segment]
     next: Token
 
 

@@ -56,6 +56,7 @@ class Watches:
             ladder=routes.ladder(board, query),
             page_size=query.n,
             player=query.player,
+            league=query.league,
             above=query.above,
             below=query.below,
             with_details=query.details,

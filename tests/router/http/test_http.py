@@ -138,7 +138,7 @@ def test_openapi_describes_every_route_and_its_real_replies(get, client, new_boa
         jsonschema.validate(reply.json, schema | {"components": description["components"]})
 
     for template, item in reads.items():
-        if template.endswith(("/watch", "/standings")):  # test_more_reads.py checks these.
+        if template.endswith(("/watch", "/standings", "/league")):  # Other tests check these.
             continue
         path, responses = template.format(board=board), item["get"]["responses"]
         parameters = [parameter for parameter in item["get"]["parameters"] if parameter["in"] == "query"]

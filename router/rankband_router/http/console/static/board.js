@@ -5,7 +5,10 @@ import { counted, percent, score, whole } from "./format.js";
 
 const WINDOWS = { all: "All time", daily: "Today", weekly: "This week", monthly: "This month", season: "This season" };
 const OPERATORS = { best: "keeps the best", set: "keeps the latest", add: "adds up" };
+const MOVES = { up: ["good", "▲ up"], down: ["bad", "▼ down"] };
 
+export const isTournament = (board) => Boolean(board?.schedule || board?.join || board?.max_entrants || board?.max_attempts);
+const clock = (time) => time.slice(0, 16).replace("T", " ");
 export const isDescending = (board) => board.columns[0].order === "desc";
 export const option = (value, label = value) => h("option", { value }, label);
 
@@ -14,6 +17,8 @@ export function about(board) {
     board.description && h("bdi", board.description),
     badge("plain", OPERATORS[board.operator]),
     badge("plain", isDescending(board) ? "higher is better" : "lower is better"),
+    board.leagues && badge("plain", `${counted(board.leagues.length, "league")}, in groups of ${board.group_size}`),
+    board.schedule && badge("plain", board.schedule),
     board.public && badge("plain", "public"),
   ];
 }
@@ -34,7 +39,7 @@ export function periodOptions(board, periods, chosen) {
 
 export function top(page) {
   if (!page.entries.length) return page.exact ? empty("No scores here yet.") : inexact(page);
-  const ends = page.period_end && `until ${page.period_end.slice(0, 16).replace("T", " ")}`;
+  const ends = page.period_end && `until ${clock(page.period_end)}`;
   const facts = [counted(page.total, "player"), page.period, ends].filter(Boolean);
   return [inexact(page), entries(page), h("p.footnote", facts.join(" · "))];
 }
@@ -53,6 +58,30 @@ export function found(page, player) {
   ];
 }
 
+export function group(page, player) {
+  if (page.waiting) return empty(h("bdi", player), " gets a group once the last period is final.");
+  if (!page.group) return empty(h("bdi", player), ` is in ${page.league}, and has no score in this period.`);
+  const own = entryOf(page, player);
+  return [
+    inexact(page),
+    own && h("p.standing", h("strong", `#${own.rank}`), ` of ${page.total} in ${page.league}`),
+    entries(page, player),
+    h("p.footnote", `Group ${page.group}`),
+  ];
+}
+
+export function round(state, player) {
+  const dates = [state.start && `from ${clock(state.start)}`, state.end && `until ${clock(state.end)}`];
+  const places = state.max_entrants ? ` of at most ${whole(state.max_entrants)}` : "";
+  const left = state.attempts_left === null ? "" : `, and has ${counted(state.attempts_left, "attempt")} left`;
+  return [
+    h("p", h("strong", state.period), " ", badge(state.state === "open" ? "good" : "plain", state.state)),
+    state.entrants !== null && h("p", counted(state.entrants, "entrant") + places),
+    "joined" in state && h("p", h("bdi", player), ` has ${state.joined ? "" : "not "}joined${left}.`),
+    h("p.footnote", dates.filter(Boolean).join(" ")),
+  ];
+}
+
 export const inexact = (reply) => !reply.exact && notice("warn", "Not exact: part of the ladder is out of reach.");
 
 function entries(page, marked) {
@@ -61,6 +90,8 @@ function entries(page, marked) {
     // `bdi` keeps a name's direction marks from reordering its row.
     h("td.who", h("button", { "data-player": entry.player, title: entry.player },
       h("bdi", entry.name ?? entry.player), entry.name && h("bdi.muted", entry.player))),
+    h("td", MOVES[entry.move] ? badge(...MOVES[entry.move])
+      : (entry.tier ?? entry.league) && badge("plain", entry.tier ?? entry.league)),
     h("td.number", score(entry.score_text ?? entry.score),
       entry.subscores?.map((one) => h("span.muted", ` / ${score(one)}`))),
   ))));

@@ -18,6 +18,7 @@ const feeds = {
   board: new Feed(10_000, update),
   periods: new Feed(30_000, update),
   top: new Feed(1_000, update),
+  round: new Feed(5_000, update),
   found: new Feed(2_000, update),
   bands: new Feed(2_000, update),
   histogram: new Feed(5_000, update),
@@ -46,14 +47,20 @@ function update() {
   feeds.board.follow(board && path);
   feeds.periods.follow(board && `${path}/periods`);
   feeds.top.follow(board && `${path}/top?${ladder({ details: true })}`);
-  feeds.found.follow(board && player && `${path}/around?${ladder({ player, details: true })}`);
+  // What to read next depends on the board's definition.
+  const definition = feeds.board.data;
+  const period = new URLSearchParams(when).get("period");
+  const near = definition?.leagues ? `league?${query({ player, period, details: true })}`
+    : `around?${ladder({ player, details: true })}`;
+  feeds.found.follow(board && player && `${path}/${near}`);
+  feeds.round.follow(boardViews.isTournament(definition) ? `${path}/tournament?${query({ player, period })}` : null);
   feeds.bands.follow(board && `bands?${ladder({ board })}`);
-  feeds.histogram.follow(board && `histogram?${ladder({ board })}`);
+  feeds.histogram.follow(board && !definition?.leagues && `histogram?${ladder({ board })}`);
   draw();
 }
 
 function draw() {
-  const { status, boards, board, top, found, bands, histogram } = feeds;
+  const { status, boards, board, top, round, found, bands, histogram } = feeds;
   const colourOf = cluster.palette(status.data);
   const listed = bands.data?.bands ?? [];
   drawHeader();
@@ -61,13 +68,16 @@ function draw() {
   panel("nodes", status, "an admin token", (data) => cluster.nodes(data, colourOf));
   panel("moves", status, "an admin token", (data) => cluster.moves(data, listed, colourOf));
   for (const id of ["choice", "top", "found", "bands"]) $(id).hidden = !chosen().board;
+  $("round").hidden = !boardViews.isTournament(board.data);
   if (!chosen().board) {
     return panel("histogram", boards, "a service token", () =>
       empty("There are no boards yet. Make one with ", h("code", "rankband board create NAME"), "."));
   }
+  panel("round", round, "a service token, or this player's", (data) => boardViews.round(data, player));
   panel("top", top, "a service token", boardViews.top);
   panel("bands", bands, "an admin token", (data) => cluster.bands(data, colourOf));
-  panel("histogram", histogram, "a service token", (data) => {
+  if (board.data?.leagues) show(viewOf("histogram"), empty("Ranks are within groups. Find a player to see theirs."));
+  else panel("histogram", histogram, "a service token", (data) => {
     if (!data.total) return boardViews.inexact(data) || empty("No scores here yet.");
     return board.data ? [boardViews.inexact(data), chart({
       histogram: data,
@@ -80,7 +90,8 @@ function draw() {
   });
   if (!player) show(viewOf("found"));
   else if (found.error?.reason !== "PLAYER_NOT_RANKED") {
-    panel("found", found, "a service token, or this player's", (data) => boardViews.found(data, player));
+    panel("found", found, "a service token, or this player's", (data) =>
+      ("waiting" in data ? boardViews.group : boardViews.found)(data, player));
   } else show(viewOf("found"), empty(h("bdi", player), " has no score in this ladder."));
 }
 
@@ -88,6 +99,7 @@ function draw() {
 function panel(id, feed, needs, view) {
   const { data, error } = feed;
   if (feed.refused) return show(viewOf(id), empty(`This needs ${needs}.`));
+  if (error?.reason === "NOT_STARTED") return show(viewOf(id), empty("No round is running."));
   if (!data) return show(viewOf(id), error ? notice("bad", error.message) : h("p.loading", "Loading…"));
   // That the router is gone is said once, at the top.
   const why = error?.status ? `: ${error.message}` : ".";
