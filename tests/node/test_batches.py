@@ -20,7 +20,7 @@ from rankband_core.peers.messages import Declined, Duplicate, Ruling
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.store import journals
 from rankband_node.rules.decide import _Batch, decide
-from rankband_node.state import erasures, groups
+from rankband_node.state import erasures
 from rankband_node.state.entries import apply, note_keys
 from rankband_node.state.slot import Memory, Slot
 
@@ -95,8 +95,8 @@ class Home:
         self.journal += [(change.write, sorted(change.effects), change.mark) for change in entry.changes]
         return list(outcomes)
 
-    def send_packed(self, writes, many):
-        with patch.object(groups, "MANY", many), patch("rankband_node.state.slot._PACKED_MIN", 1):
+    def send_packed(self, writes):
+        with patch("rankband_node.state.slot._PACKED_MIN", 1):
             outcomes = self.send(*writes)
             for slot in filter(None, self.slots):
                 slot.repack()
@@ -119,13 +119,13 @@ def unordered(outcomes):
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
-@given(batches(ANY), st.sampled_from([1, 3, 32]))
-def test_a_batch_does_what_its_writes_would_one_at_a_time(batches, many):
+@given(batches(ANY))
+def test_a_batch_does_what_its_writes_would_one_at_a_time(batches):
     whole, apart = Home(), Home()
     for writes in batches:
         with patch.object(_Batch, "_unsettled", lambda _: [0]):  # Each is put to every rule.
             right = [apart.send(one)[0] for one in writes]
-        assert unordered(whole.send_packed(writes, many)) == unordered(right)
+        assert unordered(whole.send_packed(writes)) == unordered(right)
         assert whole.state == apart.state
 
 
@@ -155,11 +155,11 @@ def naive(ranked, seen, one):
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
-@given(batches(PLAIN), st.sampled_from([1, 32]))
-def test_a_batch_scores_as_a_dictionary_of_numbers_would(batches, many):
+@given(batches(PLAIN))
+def test_a_batch_scores_as_a_dictionary_of_numbers_would(batches):
     home, ranked, seen, layout = Home(), {}, set(), BOARD.columns
     for writes in batches:
-        home.send_packed(writes, many)
+        home.send_packed(writes)
         for one in writes:
             naive(ranked, seen, one)
     found = {key: (layout.score(one), *map(int.from_bytes, layout.parts(one)[1:])) for key, one in home.values.items()}

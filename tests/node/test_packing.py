@@ -1,20 +1,22 @@
 """Packed slots must hold what plain dictionaries would, through growth, erasure, snapshots and moves."""
 
-import gc
 import random
 from collections import defaultdict
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
+from rankband_core.errors import Refused
 from rankband_core.model import formats
 from rankband_core.model.formats import Action, Change, Changes, Entry, Snapshot, Write
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import HEADS
-from rankband_node.state import buckets, groups, player_index, slot
+from rankband_node.state import blocks, buckets, groups, player_index, slot
 from rankband_node.state.buckets import Pool, Table
 from rankband_node.state.entries import apply
 from rankband_node.state.event_ids import id_hash
-from rankband_node.state.groups import group_of
+from rankband_node.state.groups import group_in, group_of, players_in
 from rankband_node.state.packed import Packed
 from rankband_node.state.slot import Memory, Slot
 
@@ -27,7 +29,6 @@ PLAYERS = [one for one in [b"p%04d" % n for n in range(6_000)] + ODD if slot_of(
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
     monkeypatch.setattr(buckets, "_BUCKET_CELLS", 4)
-    monkeypatch.setattr(groups, "MANY", 4)
     monkeypatch.setattr(player_index, "_CHUNK_ROWS", 3)
     monkeypatch.setattr(slot, "_PACKED_MIN", 3)
 
@@ -49,6 +50,10 @@ def reloaded(one, memory):
 def test_slots_hold_what_dictionaries_would(seed, monkeypatch):
     if seed % 5 == 0:  # Ids of one length share a tag in pairs.
         monkeypatch.setattr(player_index, "hash", lambda one: hash((len(one), one[:-1], one[-1] // 2)), raising=False)
+    if seed % 5 == 1:  # An empty cell has this tag too.
+        monkeypatch.setattr(player_index, "hash", lambda one: 0 if one == PLAYERS[0] else hash(one), raising=False)
+    if seed % 5 == 2:
+        monkeypatch.setattr(blocks, "sys", SimpleNamespace(platform="darwin"))
     chance, (memory, slots), model, packed = random.Random(seed), new_slots(), defaultdict(dict), False
     known = PLAYERS[: 40 if seed % 2 else None]
 
@@ -68,6 +73,7 @@ def test_slots_hold_what_dictionaries_would(seed, monkeypatch):
                 one.repack()
             case "reload":
                 slots[one.number] = reloaded(one, memory)
+                memory.release(one)
             case "drop" if name != HEADS:
                 one.drop_tables(name.__eq__)
                 model[name] = {player: value for player, value in model[name].items() if slot_of(player) != one.number}
@@ -80,6 +86,7 @@ def test_slots_hold_what_dictionaries_would(seed, monkeypatch):
             right = {player: value for player, value in model[name].items() if value and slot_of(player) == one.number}
             table = one.table(name)
             assert (table.copy(), len(table), {player: table[player] for player in right}) == (right, len(right), right)
+            assert {player for some in players_in(one, name, 7) for player in some} >= right.keys()
             packed |= name != HEADS and isinstance(table, Packed)
     assert packed
 
@@ -96,21 +103,46 @@ def test_a_forgotten_player_is_in_no_snapshot_and_no_array():
     memory, slots = new_slots()
     group_of(PLAYERS, slots).put(HEADS, [b"h" * 13] * len(PLAYERS))
     (one := slots[slot_of(PLAYERS[0])]).forget(PLAYERS[0])
-    assert PLAYERS[0] not in formats.encode(one.snapshot({})) + memory.player_index.ids.data
+    assert PLAYERS[0] not in formats.encode(one.snapshot({})) + memory.player_index.ids.data[:]
 
 
-def test_a_slot_that_has_left_can_be_read_and_its_room_is_used_again():
+def test_a_released_slot_is_refused_and_its_room_is_used_again():
     memory, slots = new_slots()
     group = group_of(PLAYERS, slots)
     group.put(HEADS, [b"h" * 13] * len(PLAYERS))
     group.remember([mark_of(player, b"e", 1) for player in PLAYERS], 0)
-    left, held, sizes = slots[0], slots[0].heads.copy(), []
-    for _ in range(6):
-        slots[0] = reloaded(slots[0], memory)
-        gc.collect()
-        sizes.append((len(memory.player_index.ids.data), len(memory.player_index.index.data), len(memory.marks.data)))
-    assert left.heads.copy() == held == slots[0].heads.copy()
-    assert sizes[2] == sizes[-1]
+    held, sizes, index = slots[0].heads.copy(), [], memory.player_index
+    player = min(held)
+    for _ in range(9):
+        left, slots[0] = slots[0], reloaded(slots[0], memory)
+        assert left.heads.copy() == held and left.heads[player]
+        memory.release(left)
+        sizes.append((index.chunks.count, index.index.blocks.count, memory.marks.blocks.count))
+    assert slots[0].heads.copy() == held and sizes[4] == sizes[-1]
+    for read in left.heads.copy, lambda: left.heads.get(player), lambda: group_in(left, [player]):
+        with pytest.raises(Refused, match="moved on"):
+            read()
+    assert list(players_in(left, HEADS, 5)) == []
+
+
+def test_the_system_gets_back_the_memory_of_slots_that_leave(monkeypatch):
+    monkeypatch.undo()
+    memory, slots = new_slots()
+    players = [one for n in range(60_000) if slot_of(one := b"%036d" % n) in NUMBERS]
+    # The slots fill side by side. Their ids are not of those slots, as finding so many would take too long.
+    for turn in range(150):
+        group = groups.Group(
+            [b"%03d" % turn + one[3:] for one in players],
+            bytes(map(slot_of, players)),
+            [slots[slot_of(p)] for p in players],
+        )
+        group.put(HEADS, [b"h" * 13] * len(players))
+    held, process = slots[0].heads.copy(), psutil.Process()
+    before = process.memory_info().rss
+    for one in slots[1:3]:
+        memory.release(one)
+    freed = (before - process.memory_info().rss) / (slots[1].members.size + slots[2].members.size)
+    assert freed > 0.7 * (40 + 13 + 8) and slots[0].heads.copy() == held
 
 
 def test_a_group_knows_each_mark_in_any_generation_of_its_own_slot_only():
@@ -144,7 +176,8 @@ def test_a_few_long_ids_cost_other_players_nothing_and_many_get_cells():
         group_of(players, slots).put(HEADS, [b"h" * 13] * len(players))
         assert (memory.player_index.ids.width, set(group_of(players, slots).values(HEADS))) == (width, {b"h" * 13})
         for number in [*NUMBERS] * 20:
-            slots[number] = reloaded(slots[number], memory)
+            left, slots[number] = slots[number], reloaded(slots[number], memory)
+            memory.release(left)
         assert memory.player_index.ids.width == width
 
 

@@ -14,7 +14,6 @@ _EVERYWHERE = {
     "BUCKET_ENTRIES": 1,
     "PAGE_FENCES": 2,
     "TOP_KEYS": 2,
-    "MANY": 3,
     "STEP_COST": 12,
     "BAND_KEYS_MIN": 2,
     "CUTTABLE_KEYS": 4,

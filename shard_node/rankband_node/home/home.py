@@ -11,7 +11,7 @@ from itertools import groupby, islice
 from operator import itemgetter
 
 from rankband_core.cluster.context import Context, retry_forever
-from rankband_core.errors import Reason, Refused
+from rankband_core.errors import Damaged, Reason, Refused
 from rankband_core.model.formats import WriteBatch
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import DISPLAY_NAMES, is_ladder
@@ -135,6 +135,7 @@ class Home:
     async def _tend(self) -> None:
         view, clock, retry_at_s = self._context.view, self._context.clock, 0.0
         while True:
+            await self._release_unserved()
             assignments = view.slots
             mine = {n: one.epoch for n, one in enumerate(assignments) if one.incarnation == self.incarnation.id}
             self.damaged = {n: damage for n, damage in self.damaged.items() if mine.get(n) == damage[0]}
@@ -151,10 +152,18 @@ class Home:
                     async with asyncio.timeout(retry_at_s - began_s if self.damaged else None):
                         await view.until(lambda seen=assignments: view.slots is not seen)  # type: ignore[misc]
 
+    async def _release_unserved(self) -> None:
+        """Frees the slots that have left, or whose loading came to nothing. No load may be under way."""
+        for slot in [slot for slot in self._memory.slots if not self.serves(slot)]:
+            self._memory.release(slot)
+            await asyncio.sleep(0)
+
     async def _take(self, epochs: dict[int, int]) -> None:
-        whole, damage = await retry_forever(
-            lambda: recover(self._context, epochs, self._memory), "read slots from the store"
-        )
+        async def load() -> tuple[list[Recovered], dict[int, Damaged]]:
+            await self._release_unserved()
+            return await recover(self._context, epochs, self._memory)
+
+        whole, damage = await retry_forever(load, "read slots from the store")
         for why, count in Counter([str(error) for n, error in damage.items() if n not in self.damaged]).items():
             log.error("%s cannot serve %d of its slots, because %s", self.incarnation.node, count, why)
         self.damaged |= {number: (epochs[number], str(error)) for number, error in damage.items()}

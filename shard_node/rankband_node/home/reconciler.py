@@ -11,7 +11,7 @@ from rankband_core.cluster.context import Context
 from rankband_core.shardmap import entries
 from rankband_node.home.home import Home
 from rankband_node.ranges import within
-from rankband_node.state.groups import group_in
+from rankband_node.state.groups import group_in, players_in
 from rankband_node.state.slot import Slot
 
 # Writes share rounds with a refill, so this bounds how long it delays them.
@@ -76,8 +76,7 @@ class Reconciler:
 
     async def _refill(self, slot: Slot, name: str, generation: int) -> None:
         view, key_delivery = self._view, self._home.key_delivery
-        players = list(slot.tables.get(name, ()))
-        for at in range(0, len(players), _CHUNK_KEYS):
+        for chunk in players_in(slot, name, _CHUNK_KEYS):
             if self._scanned >= _CHUNK_KEYS:
                 self._scanned = 0
                 await asyncio.sleep(0)
@@ -86,9 +85,8 @@ class Reconciler:
             if not layout or view.ladder_revision(name) != generation or not self._home.serves(slot):
                 return
             # Read and queued with no await between, so no key is queued after the write that removed it.
-            chunk = players[at : at + _CHUNK_KEYS]
             keys = layout.keys(group_in(slot, chunk).values(name), chunk)
-            self._scanned += len(keys)
+            self._scanned += len(chunk)
             ladder = view.ladders[name]
             if ladder.tail is not None or not all(band.loading for band in ladder.bands):
                 keys.sort()

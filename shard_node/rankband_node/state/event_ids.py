@@ -9,17 +9,15 @@ player's spread over all the buckets, so a hot player costs no more than a crowd
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import zip_longest
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_128_digest, xxh32_digest
 
 from rankband_core.model.formats import ID_HASH_BYTES, MARK_BYTES, Action, Generation, Write, WriteBatch
 from rankband_core.model.segments import named_segments
-from rankband_node.state.buckets import Indexes, Pool, Table, read_tag, tags_of
+from rankband_node.state.buckets import SPAN_BYTES, Indexes, Pool, Table, read_tag
 
 if TYPE_CHECKING:
     from rankband_node.state.slot import Slot
@@ -89,7 +87,7 @@ class EventIds:
         [tag] = read_tag(hashed)
         for generation in self.generations:
             if (at := (marks := generation.marks.near(tag)).find(hashed)) >= 0:
-                return bytes(marks[at + ID_HASH_BYTES : at + MARK_BYTES])
+                return marks[at + ID_HASH_BYTES : at + MARK_BYTES]
         return None
 
     def room_for(self, count: int, now_us: int) -> Table:
@@ -115,19 +113,28 @@ class EventIds:
         for generation in self.generations:
             generation.first_us, generation.last_us = min(generation.first_us, now_us), min(generation.last_us, now_us)
         while self.generations and now_us - self.generations[-1].last_us > self.window_us:
-            self.count -= self.generations.pop().count
+            self._forget_oldest()
+
+    def release(self) -> None:
+        while self.generations:
+            self._forget_oldest()
+
+    def _forget_oldest(self) -> None:
+        oldest = self.generations.pop()
+        self.count -= oldest.count
+        oldest.marks.free()
 
 
 def remembered(memories: Sequence[EventIds], which: Indexes, marks: Sequence[bytes]) -> dict[bytes, bytes]:
     """By hash, the digest of each mark whose id is in the memory that `which` picks for it. They share a pool."""
-    found = {}
-    pool = memories[0].pool
-    tags = tags_of(np.frombuffer(b"".join(marks), pool.entry))
-    for generations in zip_longest(*[memory.generations for memory in memories]):
-        # A slot with fewer generations looks in another's, in vain.
-        other = next(filter(None, generations))
-        suspects, _ = pool.matches([(own or other).marks for own in generations], which, tags)
-        for n in suspects.tolist():
+    pool, most, found = memories[0].pool, max([len(memory.generations) for memory in memories]), {}
+    if most:
+        # A slot with fewer generations looks in the pool's first bucket, in vain.
+        spans = [b"".join([one.marks.span for one in memory.generations]) for memory in memories]
+        _, hits = pool.search(
+            [span.ljust(most * SPAN_BYTES, b"\0") for span in spans], which, pool.tags(b"".join(marks))
+        )
+        for n in (hits.ravel().nonzero()[0] // hits.shape[1]).tolist():
             if digest := memories[which[n]].digest(hashed := marks[n][:ID_HASH_BYTES]):
                 found[hashed] = digest
     return found

@@ -15,6 +15,7 @@ class Packed(MutableMapping[bytes, bytes]):
         self.loose: dict[bytes, bytes] = {}  # the values of another width, such as records with metadata
         self.filled = 0  # cells
         self._members = members
+        members.use(column)
 
     def load(self, rows: Indexes, stored: bytes) -> None:
         """Into an empty table, a cell for each row."""
@@ -30,7 +31,7 @@ class Packed(MutableMapping[bytes, bytes]):
         column = self.column
         start = self._members.row(player) * column.width
         cell = column.data[start : start + column.width]
-        return self.loose.get(player, default) if cell == column.empty else bytes(cell)
+        return self.loose.get(player, default) if cell == column.empty else cell
 
     def __getitem__(self, player: bytes) -> bytes:
         return self.get(player) or self.loose[player]
@@ -42,7 +43,7 @@ class Packed(MutableMapping[bytes, bytes]):
         column, row = self.column, self._members.row(player) or self._members.add(player)
         start, end = row * column.width, (row + 1) * column.width
         was_empty = column.data[start:end] == column.empty
-        if len(value) != column.width or value == column.empty:
+        if not column.takes(value):
             self.loose[player], value = value, column.empty
             self.filled -= not was_empty
         elif was_empty:
@@ -69,8 +70,8 @@ class Packed(MutableMapping[bytes, bytes]):
         return dict(zip(players, cells.compress(used).tolist(), strict=True)) | self.loose
 
     def clear(self) -> None:
-        """A table that is dropped must be cleared first, as other slots may keep the column."""
-        self.column.cells.put(self._members.rows(), np.void(self.column.empty))
+        """Ends the table. One that is dropped must be cleared, as other slots may keep the column."""
+        self._members.stop_using(self.column)
         self.loose, self.filled = {}, 0
 
 

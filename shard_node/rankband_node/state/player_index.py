@@ -7,15 +7,16 @@ Row 0 is nobody's, and its cells are empty.
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain, compress
+from itertools import compress, count
 from operator import not_
 from struct import Struct
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rankband_core.errors import Refused
+from rankband_node.state.blocks import Blocks, discard, grown, zeros
 from rankband_node.state.buckets import Indexes, Pool, Table
 
 # Ends an id, which is UTF-8 and has no such byte. Zeros fill the rest of its cell.
@@ -31,20 +32,25 @@ LOOSE_BYTES = 160
 class Column:
     """A cell of zeros is empty. A view must not outlive its statement, as a buffer with a view cannot grow."""
 
-    def __init__(self, width: int, rows: int) -> None:
+    def __init__(self, name: str, width: int, rows: int) -> None:
+        self.name = name
         self.width = width
         self.empty = bytes(width)
-        self.data = bytearray(width * rows)
-        self._cell, self._text = np.dtype(f"V{width}"), np.dtype(f"S{width}")
+        self.data = zeros(width * rows)
+        self.users = 0  # slots
+        self.cell, self._text = np.dtype(f"V{width}"), np.dtype(f"S{width}")
 
     @property
     def cells(self) -> NDArray[Any]:
-        return np.frombuffer(self.data, self._cell)
+        return np.frombuffer(self.data, self.cell, len(self.data) // self.width)
 
     @property
     def texts(self) -> NDArray[Any]:
         """The cells without their last zeros."""
-        return np.frombuffer(self.data, self._text)
+        return np.frombuffer(self.data, self._text, len(self.data) // self.width)
+
+    def takes(self, value: bytes) -> bool:
+        return len(value) == self.width and value != self.empty
 
     def set(self, row: int, cells: bytes) -> None:
         self.data[row * self.width : row * self.width + len(cells)] = cells
@@ -55,34 +61,36 @@ class PlayerIndex:
 
     def __init__(self) -> None:
         self.index = Pool(_ENTRY.size)
-        self.ids = Column(8, _CHUNK_ROWS)
-        self.columns: WeakValueDictionary[str, Column] = WeakValueDictionary()  # by table, while a slot uses one
-        self.free: list[int] = []  # chunks
-        self.chunks = 1
+        self.ids = Column("", 8, _CHUNK_ROWS)
+        self.columns: dict[str, Column] = {}  # by table, while a slot uses one
+        self.chunks = Blocks(reserved=1)
+        self.additions = 0  # rows that were given out
         self._misfits: Counter[int] = Counter()  # ids that were too long when they came, by the width that they need
 
     def column(self, table: str, width: int) -> Column:
         """If the table has one already, its width stands."""
-        return self.columns.get(table) or self.columns.setdefault(table, Column(width, self.chunks * _CHUNK_ROWS))
+        if table not in self.columns:
+            self.columns[table] = Column(table, width, self.chunks.count * _CHUNK_ROWS)
+        return self.columns[table]
 
     def rows(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> Indexes:
-        asked, entries = self.index.matches([one.index for one in members], which, _tags(players))
-        found = entries.view("<u4")[1::2]
-        same = self.ids.texts.take(found) == self._spelled(players).take(asked)
-        rows = np.zeros(len(players), np.intp)
-        rows.put(asked.compress(same), found.compress(same))
-        if any(one.long for one in members):
-            for n in (rows == 0).nonzero()[0].tolist():
-                rows[n] = members[which[n]].long.get(players[n], 0)
+        buckets, hits = self.index.search([one.index.span for one in members], which, _tags(players))
+        # Last first, so that a bucket's first match stands: its empty cells match a tag of zero.
+        found, rows = hits.ravel().nonzero()[0][::-1], np.zeros(len(players), np.intp)
+        rows.put(found // hits.shape[1], np.frombuffer(buckets, "<u4").take(2 * found + 1))
+        ids = self.ids.texts.take(rows).tolist()
+        if b"".join(ids) != _END.join(players) + _END:
+            for n, spelled, slot in zip(count(), ids, which.tolist()):
+                # Another player has the same tag, or the id is a long one.
+                if (spelled or members[slot].long) and spelled[:-1] != players[n]:
+                    rows[n] = members[slot].row(players[n])
         return rows
 
     def add(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> list[int]:
         """Gives rows to different players who have none."""
-        places = np.empty(len(players), np.intp)
-        by_slot = map(Members.next_rows, members, np.bincount(which).tolist())
-        places.put(which.argsort(kind="stable"), list(chain.from_iterable(by_slot)))
-        rows: list[int] = places.tolist()
-        self.index.add_each([one.index for one in members], *self.name(members, which, rows, players))
+        rows = [members[n].next_row() for n in which.tolist()]
+        which, entries = self.name(members, which, rows, players)
+        self.index.add_each([one.index for one in members], which, entries.tolist())
         return rows
 
     def name(
@@ -101,7 +109,7 @@ class PlayerIndex:
         return which, entries.view(self.index.entry).ravel()
 
     def _spelled(self, players: Sequence[bytes]) -> NDArray[Any]:
-        """As cells. An id that is too long for one loses its end, and so equals none."""
+        """As cells."""
         text, length = f"S{self.ids.width}", len(players[0]) + 1
         joined = _END.join(players) + _END
         # Most games' ids are all of one length.
@@ -109,46 +117,80 @@ class PlayerIndex:
             return np.frombuffer(joined, f"S{length}").astype(text)
         return np.array([player + _END for player in players], text)
 
-    def take_chunk(self) -> int:
-        chunk = self.free.pop() if self.free else self.chunks
-        self.chunks = max(self.chunks, chunk + 1)
+    def add_chunks(self, owned: "array[int]", least: int) -> None:
+        self.chunks.add_to(owned, least)
+        for column in (self.ids, *self.columns.values()):
+            column.data = grown(column.data, self.chunks.count * _CHUNK_ROWS * column.width)
+
+    def empty_chunk(self, chunk: int) -> None:
         for column in (self.ids, *self.columns.values()):
             column.set(chunk * _CHUNK_ROWS, column.empty * _CHUNK_ROWS)
-        return chunk
+
+    def free_chunks(self, owned: "array[int]") -> None:
+        ranges = self.chunks.free(owned)
+        for column in (self.ids, *self.columns.values()):
+            discard(column.data, ranges, _CHUNK_ROWS * column.width)
 
     def fits(self, players: Sequence[bytes]) -> bool:
         """Whether new ids fit the cells. Those are widened once that costs less than keeping the long ids apart."""
         if (longest := max(map(len, players), default=0)) >= (width := self.ids.width):
             self._misfits.update([_width_for(player) for player in players if len(player) >= width])
-            rows = self.chunks * _CHUNK_ROWS
-            gains = {to: count * (to + LOOSE_BYTES) - rows * (to - width) for to, count in self._misfits.items()}
+            rows = self.chunks.count * _CHUNK_ROWS
+            gains = {to: ids * (to + LOOSE_BYTES) - rows * (to - width) for to, ids in self._misfits.items()}
             if (to := max([to for to, gain in gains.items() if gain > 0], default=0)) > width:
-                narrow, self.ids = self.ids, Column(to, rows)
-                self.ids.texts[:] = narrow.texts
+                narrow, self.ids = self.ids, Column("", to, rows)
+                self.ids.texts[:rows] = narrow.texts[:rows]
         return longest < self.ids.width
 
     def forget_long(self, players: Iterable[bytes]) -> None:
-        """Adds no key, as the collector may call it during `fits`."""
         self._misfits.subtract(map(_width_for, players))
 
 
 class Members:
-    """One slot's players. Its rows are freed with it, so whoever still holds a slot that has left can read it."""
+    """One slot's players. Once it is released, whoever still holds the slot is refused its packed tables."""
 
     def __init__(self, player_index: PlayerIndex, ids: bytes) -> None:
         """Takes what `listing` gave."""
         players = ids.split(_END)[:-1]
         self.player_index = player_index
         self.size = len(players)  # rows, with those of players who were removed
-        self._chunks = array("I", [player_index.take_chunk() for _ in range(0, self.size, _CHUNK_ROWS)])
-        self._last_player, self._last_row = b"", 0
         self.long: dict[bytes, int] = {}  # the rows of ids that did not fit a cell, and are not in the index
+        self.held = True
+        self._chunks = array("I")  # the last few may not be in use yet
+        self._columns: list[Column] = []
+        self._last_player, self._last_row = b"", 0
+        if players:
+            player_index.add_chunks(self._chunks, -(-self.size // _CHUNK_ROWS))
+        for chunk in self._chunks:
+            player_index.empty_chunk(chunk)
         _, entries = player_index.name([self], np.zeros(self.size, np.intp), self.rows().tolist(), players)
         self.index = Table(player_index.index, entries.tobytes())
 
-    def __del__(self) -> None:
-        self.player_index.free += self._chunks
+    def release(self) -> None:
+        """Frees its rows for other slots."""
+        self.held, self._last_player = False, b""
+        for column in list(self._columns):
+            self.stop_using(column)
+        self.index.free()
+        self.player_index.free_chunks(self._chunks)
         self.player_index.forget_long(self.long)
+
+    def require_held(self) -> None:
+        if not self.held:
+            raise Refused("the player's slot has moved on")
+
+    def use(self, column: Column) -> None:
+        self._columns.append(column)
+        column.users += 1
+
+    def stop_using(self, column: Column) -> None:
+        if column in self._columns:
+            self._columns.remove(column)
+            column.users -= 1
+            if not column.users:
+                del self.player_index.columns[column.name]
+            elif self.held:
+                column.cells.put(self.rows(), np.void(column.empty))
 
     def row(self, player: bytes) -> int:
         # A write asks for the same player several times over.
@@ -157,20 +199,21 @@ class Members:
         return self._last_row
 
     def _find(self, player: bytes) -> int:
+        self.require_held()
         tag, ids = hash(player) & _TAG_MASK, self.player_index.ids
         entries, spelled = self.index.near(tag), tag.to_bytes(4, "little")
         at = entries.find(spelled)
         while at >= 0:
             if not at % _ENTRY.size:
                 row: int = _ENTRY.unpack_from(entries, at)[1]
-                if ids.data.startswith(player + _END, row * ids.width):
+                if ids.data[row * ids.width : row * ids.width + len(player) + 1] == player + _END:
                     return row
             at = entries.find(spelled, at + 1)
         return self.long.get(player, 0)
 
     def add(self, player: bytes) -> int:
         """Of a player who has no row."""
-        [row] = self.next_rows(1)
+        row = self.next_row()
         if self.player_index.fits([player]):
             self.player_index.ids.set(row, player + _END)
             self.index.add(_ENTRY.pack(hash(player) & _TAG_MASK, row))
@@ -179,16 +222,15 @@ class Members:
         self._last_player, self._last_row = player, row
         return row
 
-    def next_rows(self, count: int) -> list[int]:
-        rows: list[int] = []
-        while len(rows) < count:
-            if not (place := self.size % _CHUNK_ROWS):
-                self._chunks.append(self.player_index.take_chunk())
-            first, taken = self._chunks[-1] * _CHUNK_ROWS + place, min(count - len(rows), _CHUNK_ROWS - place)
-            rows += range(first, first + taken)
-            self.size += taken
-        self._last_player, self._last_row = b"", 0
-        return rows
+    def next_row(self) -> int:
+        chunk, place = divmod(self.size, _CHUNK_ROWS)
+        if not place:
+            if chunk == len(self._chunks):
+                self.player_index.add_chunks(self._chunks, 1)
+            self.player_index.empty_chunk(self._chunks[chunk])
+        self.size, self._last_player, self._last_row = self.size + 1, b"", 0
+        self.player_index.additions += 1
+        return self._chunks[chunk] * _CHUNK_ROWS + place
 
     def remove(self, player: bytes) -> None:
         """Of a player whose cells are empty. The row stays unused until the slot is next loaded."""
@@ -201,6 +243,7 @@ class Members:
 
     def rows(self) -> Indexes:
         """In the order that the players came, with those who were removed."""
+        self.require_held()
         firsts = np.array(self._chunks, np.intp) * _CHUNK_ROWS
         return (firsts[:, None] + np.arange(_CHUNK_ROWS)).ravel()[: self.size]
 
@@ -221,7 +264,7 @@ class Members:
         """Or b"" if they were removed, or their id is one of the long ones."""
         ids = self.player_index.ids
         player, ended, _ = ids.data[row * ids.width : (row + 1) * ids.width].partition(_END)
-        return bytes(player) if ended else b""
+        return player if ended else b""
 
     def players(self, rows: Indexes) -> list[bytes]:
         ids, long = self.player_index.ids.texts.take(rows).tolist(), self._long_by_row()
@@ -235,5 +278,5 @@ def _width_for(player: bytes) -> int:
     return len(player) // 8 * 8 + 8
 
 
-def _tags(players: Sequence[bytes]) -> NDArray[np.uint32]:
+def _tags(players: Sequence[bytes]) -> Indexes:
     return np.fromiter(map(hash, players), np.int64, len(players)).astype(np.uint32)

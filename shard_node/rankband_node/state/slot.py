@@ -23,8 +23,15 @@ class Memory:
     def __init__(self, retry_window_s: int) -> None:
         self.player_index = PlayerIndex()
         self.marks = Pool(MARK_BYTES)
+        self.slots: list[Slot] = []  # all that were loaded and are not released
         self.retry_window_us = retry_window_s * 10**6
         self.open_groups: OpenGroups = {}
+
+    def release(self, slot: "Slot") -> None:
+        """Frees the rows and the event ids of a slot that is not served. Its packed tables then raise `Refused`."""
+        self.slots.remove(slot)
+        slot.members.release()
+        slot.event_ids.release()
 
 
 class Slot:
@@ -37,6 +44,7 @@ class Slot:
         self.heads = self._packed(HEADS, POINTER_BYTES)
         self._load(snapshot)
         self.event_ids = EventIds(memory.marks, snapshot.generations, memory.retry_window_us)
+        memory.slots.append(self)
         self.sources = snapshot.sources
         self.refusals = snapshot.refusals
         self.erased = snapshot.erased

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from rankband_core.model.costs import give_way
 from rankband_core.model.keys import END, Layout
-from rankband_node.state.groups import group_in
+from rankband_node.state.groups import group_in, players_in
 from rankband_node.state.slot import Slot, Slots
 
 R = TypeVar("R")
@@ -39,26 +39,24 @@ class SortedCopy:
         """Gives way as it goes, so each key is as of some time during the call."""
         prefixes, rows, numbers, unpaused = [self._prefixes], [self._rows], [self._numbers], 0
         for slot in filter(None, self._served):
-            players, count = list(slot.held(self._ladder)), 0
-            for at in range(0, len(players), _CHUNK_KEYS):
+            count = 0
+            for chunk in players_in(slot, self._ladder, _CHUNK_KEYS):
                 if self._served[slot.number] is not slot:
                     break
-                chunk = players[at : at + _CHUNK_KEYS]
-                keys = np.array(
-                    self._layout.key_each(group_in(slot, chunk).values(self._ladder), chunk), self._prefixes.dtype
-                )
-                own = slot.members.player_index.rows([slot.members], np.zeros(len(chunk), np.intp), chunk)
+                group = group_in(slot, chunk)
+                keys = np.array(self._layout.key_each(group.values(self._ladder), chunk), self._prefixes.dtype)
                 present = keys != b""
                 prefixes.append(keys[present])
-                rows.append(own[present].astype(np.uint32))
+                rows.append(group.rows[present].astype(np.uint32))
                 numbers.append(np.full(len(rows[-1]), slot.number, np.uint8))
                 count += len(rows[-1])
                 if (unpaused := unpaused + len(chunk)) >= _CHUNK_KEYS:
                     unpaused = 0
                     await give_way()
             self._slots[slot.number] = slot.epoch, count
-            if long := slot.members.long:
-                self._long |= {long[player]: player for player in players if player in long}
+            self._long |= {
+                row: player for player, row in slot.members.long.items() if self._served[slot.number] is slot
+            }
         size = sum(map(len, rows))
         self._prefixes, self._rows, self._numbers, tied = await _aside(size, partial(_sorted, prefixes, rows, numbers))
         await self._order_by_id(tied)
