@@ -28,8 +28,8 @@ _ENOUGH_CALLS = 64
 _HOLD_S = 0.02
 # A call takes a few turns of the loop to get from the server to its handler.
 _QUIET_TURNS_MAX = 4
-# With no batch done for this long, a node may be silent. Only the calls that need it should wait for it, so calls go
-# apart for a while. They do so in a bounded number of parts, since a batch of one costs several times as much.
+# If no batch ends for this long, or one that began this much later ends first, a node may be silent. Only the calls
+# that need it should wait, so calls go apart meanwhile. The parts are few, since a call alone costs several times more.
 _STALLED_S = 0.1
 _STALLED_PARTS = 8
 # A call is in flight until its batch ends, even if its caller gave up, and no other limit counts it then.
@@ -45,7 +45,7 @@ class Scheduler(Generic[K, C, R]):
         self._waiting: defaultdict[K, _Waiting] = defaultdict(list)
         self._shared: set[Hashable] = set()
         self._calls = self._items = self._items_running = 0
-        self._running: dict[asyncio.Task[None], int] = {}  # with their items, oldest first
+        self._running: dict[asyncio.Task[None], tuple[int, float]] = {}  # with their items and start, oldest first
         self._stalled: asyncio.Task[None] | None = None
         self._progress_s = 0.0
         self._timer: asyncio.Handle | None = None
@@ -130,7 +130,7 @@ class Scheduler(Generic[K, C, R]):
             parts = min(len(wanted), _STALLED_PARTS if self._stalled else 1)
             for batch in (wanted[n::parts] for n in range(parts)):
                 task = asyncio.create_task(self._attempt_batch(kind, batch))
-                self._running[task] = items = self._items * len(batch) // self._calls
+                self._running[task] = (items := self._items * len(batch) // self._calls), now_s
                 self._items_running += items
                 task.add_done_callback(self._finished)
         self._waiting.clear()
@@ -138,10 +138,13 @@ class Scheduler(Generic[K, C, R]):
         self._calls, self._items, self._timer = 0, 0, None
 
     def _finished(self, task: asyncio.Task[None]) -> None:
-        self._items_running -= self._running.pop(task)
+        items, began_s = self._running.pop(task)
+        self._items_running -= items
         self._progress_s = task.get_loop().time()
         if task is self._stalled:
             self._stalled = None
+        if (oldest := next(iter(self._running), None)) and began_s - self._running[oldest][1] >= _STALLED_S:
+            self._stalled = oldest
         if self._timer and not task.cancelled():
             self._timer.cancel()
             self._linger()
