@@ -32,6 +32,7 @@ _SIZES = {
     "rankband_coordinator.failover._GATHER_S": 1.0,
     "rankband_coordinator.tiering._TURN_S": 0.3,
     "rankband_coordinator.janitor._SLOW_EVERY_TURNS": 4,
+    "rankband_core.store.compression._COMPRESSED_BYTES_MIN": 250,
     "rankband_core.shardmap.lease._RENEWALS_A_LEASE": 3,
     "rankband_core.shardmap.view.SWAP_KEYS_MAX": 2,
     "rankband_node.home.reconciler._CHUNK_KEYS": 1,

@@ -4,10 +4,17 @@ from collections import defaultdict
 from itertools import count
 
 from rankband_core.errors import Unreachable
+from rankband_core.store import journals
 from rankband_core.store.buckets import bucket_of
 
 _PAGE_ROWS = 8
 _SWAPPED = 1 << 60
+
+
+def _has(kind, value, text):
+    if kind == "journal":
+        return journals.mentions(value, text)
+    return text in (b"".join(value) if kind == "blocks" else value)
 
 
 class Replicas:
@@ -51,7 +58,7 @@ class Replicas:
             for table, rows in self._tables.items()
             for key, versions in rows.items()
             for _, value, sure in versions
-            if table[0] != "headers" and value and text in (b"".join(value) if table[0] == "blocks" else value)
+            if table[0] != "headers" and value and _has(table[0], value, text)
         ]
 
     def tables(self, kind):

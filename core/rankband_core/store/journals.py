@@ -11,6 +11,7 @@ from rankband_core.model.formats import Change, Entry
 from rankband_core.model.names import pointer_parts
 from rankband_core.store import Store
 from rankband_core.store.buckets import bucket_of
+from rankband_core.store.compression import compressed, expanded
 from rankband_core.store.migration import format_1
 
 ACTIONS_SHELF = "actions/"  # + days since 1970: what admins did to boards, periods and the cluster
@@ -61,15 +62,20 @@ def time_of(entry: bytes) -> int:
 
 
 def read_entry(data: bytes, what: str = _ANY_ENTRY) -> Entry:
-    return formats.decode(format_1.converted_entry(data, what), Entry, what)
+    return formats.decode(format_1.converted_entry(expanded(data, what), what), Entry, what)
+
+
+def mentions(data: bytes, text: bytes) -> bool:
+    """Whether a stored entry has these bytes anywhere. It is quicker than reading the entry."""
+    return text in expanded(data, _ANY_ENTRY)
 
 
 def without(data: bytes, player: bytes) -> bytes:
     """An entry with a player's changes cut out. One that has none is left as it is, whatever its format."""
-    if player not in data or player not in (entry := read_entry(data)).changes.writes.players:
+    if not mentions(data, player) or player not in (entry := read_entry(data)).changes.writes.players:
         return data
     entry.changes = entry.changes.some([n for n, one in enumerate(entry.changes.writes.players) if one != player])
-    return formats.encode(entry)
+    return compressed(formats.encode(entry), len(entry.changes))
 
 
 def _link(data: bytes, pointer: bytes, player: bytes) -> Link:

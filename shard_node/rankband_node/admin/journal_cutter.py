@@ -82,7 +82,7 @@ class JournalCutter:
             async for position, entry in self._store.read_journal(journal, first):
                 if journals.time_of(entry) > horizon_us + _SKEW_US:
                     break
-                if self._player in entry:
+                if journals.mentions(entry, self._player):
                     found.append(pointer(journal, position))
         return found
 

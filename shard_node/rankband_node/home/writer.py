@@ -16,6 +16,7 @@ from rankband_core.model.formats import Change, Changes, Entry, Erasure, WriteBa
 from rankband_core.model.names import pointer
 from rankband_core.peers.messages import Declined, Outcomes
 from rankband_core.shardmap.lease import Lease
+from rankband_core.store.compression import compressed
 from rankband_node.home import segment_cap
 from rankband_node.home.key_delivery import KeyDelivery
 from rankband_node.rules.decide import decide
@@ -148,10 +149,10 @@ class Writer:
             return None
         clock, meters = self._context.clock, self._context.meters
         if counts := bool(entry.changes or entry.passes):
-            began_s = clock.elapsed_s()
-            await retry_forever(lambda: self._append(data), "append to the journal")
+            stored, began_s = compressed(data, len(entry.changes)), clock.elapsed_s()
+            await retry_forever(lambda: self._append(stored), "append to the journal")
             meters.append_s.observe(clock.elapsed_s() - began_s)
-            meters.journal_bytes += len(data)
+            meters.journal_bytes += len(stored)
         meters.batch_writes.observe(len(outcomes))
         # If the lease held after the append, any later home of these slots will find the entry.
         await self._lease.held()

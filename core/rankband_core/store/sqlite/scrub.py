@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from rankband_core.store.compression import remains_in
+
 # A page starts with its kind, its first free block, its number of rows and where they begin.
 _PAGE_HEADER = struct.Struct(">BHHH")
 # Of a table's leaf, and of an inner page, which may have been a leaf. No overflow page starts so in under 1 TB.
@@ -31,7 +33,7 @@ class Scrubber:
     def scrub(self, text: bytes) -> None:
         with self._scrubbing:
             self._empty_log()
-            if any(text in gap for gap in self._gaps()):
+            if any(text in gap or text in remains_in(gap) for gap in self._gaps()):
                 self._run("VACUUM")
                 self._empty_log()
 
