@@ -51,7 +51,10 @@ def verify(
     else:
         _print_findings(reply, findings)
     if left := [finding for finding in reply.findings if not (repair and finding.repaired)]:
-        repairable = any(one.kind not in (api.FINDING_KIND_UNCHECKED, api.FINDING_KIND_LIFE_ENDED) for one in left)
+        in_bands = (api.FINDING_KIND_GHOST, api.FINDING_KIND_MISSING, api.FINDING_KIND_WRONG_SCORE)
+        repairable = any(
+            one.kind in in_bands or (one.kind == api.FINDING_KIND_STORE_DIFFERS and not one.player) for one in left
+        )
         advice = "Run it with --repair" if repairable and not repair else "See the nodes' logs"
         raise CommandError(f"verify has {counted(len(left), 'finding')}. {advice}.")
 

@@ -254,7 +254,7 @@ class _Check:
         if board and is_ladder(table):
             finding.ladder.CopyFrom(target_named(board, table).message)
         if fault.kind == "store":
-            finding.kind, finding.repaired = api.FINDING_KIND_STORE_DIFFERS, self._repair
+            finding.kind = api.FINDING_KIND_STORE_DIFFERS
             finding.message = "the store does not give what is in memory"
             return
         finding.repaired = repaired

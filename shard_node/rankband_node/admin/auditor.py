@@ -54,9 +54,9 @@ class Auditor:
             if values < _VALUES_AT_ONCE:
                 slots.append(slot)
                 values += sum(map(len, slot.tables.values()))
-        wrong = await self._compare_with_store(slots)
+        await self._compare_with_store(slots)
         if repair:
-            await self._home.snapshot_again(wrong)
+            await self._home.snapshot_again([slot for slot in slots if slot.number in self._audit.damage])
         subjects: list[_Subject] = []
         for subject in self._own_keys(slots):
             subjects.append(subject)
@@ -83,8 +83,7 @@ class Auditor:
         self._audit.damage |= unserved
         return self._audit
 
-    async def _compare_with_store(self, slots: list[Slot]) -> list[Slot]:
-        """Returns those that the store has wrong."""
+    async def _compare_with_store(self, slots: list[Slot]) -> None:
         began = pointer(self._incarnation, self._home.writer.position)
         journal = bytes.fromhex(self._incarnation)
         try:
@@ -95,9 +94,9 @@ class Auditor:
             raise Refused("a slot has moved on") from None
         except (Damaged, Misconfigured) as error:
             self._audit.damage = {slot.number: str(error) for slot in slots}
-            return slots
+            return
         self._audit.damage = {number: str(error) for number, error in damage.items()}
-        stored, wrong = {copy.number: copy for copy, _ in copies}, set(damage)
+        stored = {copy.number: copy for copy, _ in copies}
         for slot in [slot for slot in slots if slot.number in stored]:
             await asyncio.sleep(0)
             copy = stored.pop(slot.number)
@@ -114,9 +113,7 @@ class Auditor:
                     heads = slot.heads.get(player, b""), copy.heads.get(player, b"")
                     if not any(head > began and head.startswith(journal) for head in heads):
                         reported.add(player)
-                        wrong.add(slot.number)
                         self._note(Fault("store", name, player, b""))
-        return [slot for slot in slots if slot.number in wrong]
 
     def _own_keys(self, slots: list[Slot]) -> Iterator[_Subject]:
         """May be suspended between any two."""
