@@ -8,8 +8,8 @@ from benchmarks.chart import chart
 from benchmarks.figures import Options
 
 SECTIONS = ["audit", "calls", "cluster", "features", "json_writes", "kafka", "ladders", "roles", "transfer", "trust"]
-# It takes ten times the players.
-NAMED_ONLY = ["scale"]
+# They take long: `leagues` has five times the players, and `scale` ten times.
+NAMED_ONLY = ["leagues", "retention", "scale"]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Times Rankband beside baselines, on loopback.")
 parser.add_argument(
