@@ -1,4 +1,4 @@
-"""A league with five times `--players` in groups of 30, beside a plain board of the same players: writes and a close."""
+"""A league with five times `--players` in groups of 30, beside a plain board: writes and a close."""
 
 import statistics
 import tempfile
@@ -32,7 +32,7 @@ def run(options: Options) -> Iterator[Figure]:
         league, plain = systems = [System(name, up.port, crowd, name, up.access) for name in ("league", "plain")]
 
         def medians(task: Callable[[System], tuple[int, float]], turns: range) -> list[float]:
-            """A task gives its items and seconds. This gives the league's and the plain board's rates, then their CPU."""
+            """A task gives its items and seconds. This gives both boards' rates, then their CPU for an item."""
             found = defaultdict(list)
             for system in [system for _ in turns for system in systems]:
                 before_s = cpu_s(*process_ids(up))

@@ -73,6 +73,15 @@ def test_a_large_batch_fills_the_cap_and_a_refused_write_takes_no_place(client, 
     assert reason_of(client.update_board, new_board(), max_entrants=5) == "NOT_POSSIBLE"
 
 
+def test_a_full_period_refuses_every_row_of_a_source_for_that_reason(client, new_board):
+    board = new_board(max_entrants=1, max_attempts=1)
+    client.grant_attempts(board, "ann")
+    with pytest.raises(BatchError) as failed:
+        client.submit_many((submission(board, "bob", n, position=n) for n in (1, 2, 3)), source="file")
+    assert [error.reason for error in failed.value.errors.values()] == ["TOURNAMENT_FULL"] * 3
+    assert reason_of(client.grant_attempts, board, "bob") == "TOURNAMENT_FULL"
+
+
 def test_attempts(client, new_board, ann):
     board = new_board(windows="season", max_attempts=2, max_score=100)
     assert [client.submit(board, ann, 5, event_id="one").attempts_left for _ in range(2)] == [1, 1]

@@ -1,9 +1,9 @@
-"""Leagues and a cap on entrants, through a backup and a restore."""
+"""Leagues and a cap on entrants, in the store: through a backup and a restore, and after an erasure."""
 
 from datetime import timedelta
 
 from rankband import Client
-from tests.audit.looking import reason_of
+from tests.audit.looking import files_with, reason_of
 from tests.contests.test_leagues import LEAGUES, STEPS, final, full_group
 from tests.harness.up import Up, run_cli, wait_for
 
@@ -30,3 +30,18 @@ def test_a_backup_has_leagues_seats_and_places(tmp_path):
             "silver",
             LEAGUES[1 + STEPS[was.move]],
         )
+
+
+def test_an_erased_player_is_in_no_file_of_a_league_or_a_tournament(tmp_path):
+    with Up(tmp_path, "--shards", 2) as up, Client(up.address, token="") as client:
+        client.create_board("cup", windows="season", leagues=LEAGUES, max_entrants=30, join=True, grace=timedelta(1))
+        for season in ("S1", "S2"):
+            client.join("cup", "leaver-7")
+            client.submit("cup", "leaver-7", 3)
+            client.close_season("cup", season)
+        client.update_board("cup", grace=timedelta(0))
+        assert [entry.league for entry in final(client, "cup", "S2")] == ["silver"]
+        assert {"join", "seat", "promote"} <= {change.action for change in client.history("leaver-7")}
+        assert files_with(up.data, "leaver-7")
+        client.erase("leaver-7")
+        assert not files_with(up.data, "leaver-7")

@@ -116,11 +116,11 @@ class Contests:
         self.ledger.joins[player] = reply if isinstance(reply, Reason) else "joined"
 
     async def grant(self, player):
-        self.ledger.grants[player] += 1
         request = admin.GrantAttemptsRequest(
             ladder={"board": "cup"}, player=player, attempts=1, event_id=self._workload.new_id()
         )
-        await self.ask("GrantAttempts", request)
+        reply = await self.ask("GrantAttempts", request, Reason.TOURNAMENT_FULL, Reason.NOT_JOINED)
+        self.ledger.grants[player] += not isinstance(reply, Reason)
 
     async def approve(self, event):
         await self.ask(
@@ -156,7 +156,9 @@ class Contests:
                     await world.pause(0.5)
                     await self.void(event)
             elif kind < 0.85:
-                await (self.join if kind < 0.82 else self.grant)(player)
+                await self.join(player)
+                if kind > 0.8:
+                    await self.grant(player)
             else:
                 request = api.GetLeagueRequest(ladder={"board": "league"}, player=player)
                 reply = await self._callers.call("GetLeague", request, [Reason.PLAYER_NOT_RANKED])

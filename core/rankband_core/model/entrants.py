@@ -17,7 +17,7 @@ class EntryLimits(NamedTuple):
 
 
 class Entrant(NamedTuple):
-    """One player's part in one period. Attempts can be granted to one who has not joined."""
+    """One player's part in one period."""
 
     joined: bool = False
     used: int = 0

@@ -5,11 +5,12 @@ twice opens one. A duration is elapsed time, and a round ends early if the next 
 """
 
 import re
+from bisect import bisect_right, insort
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
+from operator import itemgetter
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -27,7 +28,8 @@ _FIRST_US, _LAST_US = (
     to_microseconds(datetime(1980, 1, 1, tzinfo=UTC)),
     to_microseconds(datetime(8900, 1, 1, tzinfo=UTC)),
 )
-_ROUNDS_CHECKED = 100
+_ROUNDS_CHECKED, _YEARS_CHECKED = 100, 100
+_ROUNDS_KNOWN_MAX = 1_000
 
 
 class Round(NamedTuple):
@@ -36,18 +38,24 @@ class Round(NamedTuple):
     end_us: int
 
 
-class Schedule(NamedTuple):
-    cron: str
-    zone: ZoneInfo
-    duration_s: int
+class Schedule:
+    def __init__(self, cron: str, zone: ZoneInfo, duration_s: int) -> None:
+        self._cron = cron
+        self._zone = zone
+        self._duration_us = duration_s * 10**6
+        self._known: list[tuple[int, int]] = []  # in order: when some rounds open, each with when the next does
 
     def latest(self, time_us: int) -> Round | None:
         """The last round to open at this time or before. It may have ended."""
-        return _around(self, min(max(time_us, _FIRST_US), _LAST_US) // 60_000_000)[0] if time_us >= _FIRST_US else None
+        if time_us < _FIRST_US:
+            return None
+        start_us, next_us = self._around(min(time_us, _LAST_US))
+        end_us = min(start_us + self._duration_us, next_us) if self._duration_us else next_us
+        return Round(f"{to_datetime(start_us):%Y-%m-%dT%H%MZ}", start_us, end_us)
 
     def following(self, time_us: int) -> Round | None:
         """The first round to open after this time."""
-        return self.latest(_around(self, max(time_us, _FIRST_US) // 60_000_000)[1]) if time_us < _LAST_US else None
+        return self.latest(self._around(max(time_us, _FIRST_US))[1]) if time_us < _LAST_US else None
 
     def named(self, name: str) -> Round | None:
         with suppress(ValueError):
@@ -55,17 +63,18 @@ class Schedule(NamedTuple):
                 return found if found.name == name else None
         return None
 
-
-@lru_cache(maxsize=1 << 14)
-def _around(schedule: Schedule, minute: int) -> tuple[Round, int]:
-    """The last round to open by this minute since 1970, and when the next one opens."""
-    time_us = minute * 60_000_000
-    # Only a search forward from an earlier round gives the same rounds wherever it begins.
-    *_, earlier = islice(CronSim(schedule.cron, to_datetime(time_us).astimezone(schedule.zone), reverse=True), 3)
-    spans = pairwise(map(to_microseconds, CronSim(schedule.cron, earlier)))
-    start_us, next_us = next(span for span in spans if span[1] > time_us)
-    end_us = min(start_us + schedule.duration_s * 10**6, next_us) if schedule.duration_s else next_us
-    return Round(f"{to_datetime(start_us):%Y-%m-%dT%H%MZ}", start_us, end_us), next_us
+    def _around(self, time_us: int) -> tuple[int, int]:
+        """When the last round opened, and when the next does. A search takes as long as rounds are far apart."""
+        index = bisect_right(self._known, time_us, key=itemgetter(0))
+        if index and time_us < self._known[index - 1][1]:
+            return self._known[index - 1]
+        # Only a search forward from an earlier round gives the same rounds wherever it begins.
+        *_, earlier = islice(CronSim(self._cron, to_datetime(time_us).astimezone(self._zone), reverse=True), 3)
+        span = next(span for span in pairwise(map(to_microseconds, CronSim(self._cron, earlier))) if span[1] > time_us)
+        if len(self._known) >= _ROUNDS_KNOWN_MAX:
+            self._known.clear()
+        insort(self._known, span)
+        return span
 
 
 def complete_schedule(board: pb.Board) -> None:
@@ -78,8 +87,9 @@ def complete_schedule(board: pb.Board) -> None:
         raise invalid("board.schedule", "cannot be given with seasons, as its rounds are the seasons")
     if pb.WINDOW_SEASON not in board.windows:
         raise invalid("board.windows", "must include the season window, since a schedule is given")
-    gaps_s = [(later - start).total_seconds() for start, later in pairwise(islice(_starts(board), _ROUNDS_CHECKED))]
-    if len(gaps_s) < _ROUNDS_CHECKED - 1:
+    last_year = to_datetime(_FIRST_US).year + _YEARS_CHECKED
+    starts = takewhile(lambda start: start.year < last_year, islice(_starts(board), _ROUNDS_CHECKED))
+    if not (gaps_s := [(later - start).total_seconds() for start, later in pairwise(starts)]):
         raise invalid("board.schedule", "never opens a round")
     if board.duration_s > min(gaps_s):
         raise invalid("board.duration_s", f"is longer than the {min(gaps_s):,.0f} seconds from one round to the next")

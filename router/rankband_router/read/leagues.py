@@ -15,7 +15,7 @@ from rankband_router.backends.closed import Finals
 from rankband_router.backends.homes import Homes
 from rankband_router.codec.fields import player_id
 from rankband_router.read.pages import Pages
-from rankband_router.scheduler.retry import home_not_ready, retrying
+from rankband_router.scheduler.retry import Again, home_not_ready, retrying
 
 
 class LeagueGroups:
@@ -27,33 +27,35 @@ class LeagueGroups:
         self._pages = pages
 
     async def get_league(self, request: api.GetLeagueRequest) -> api.GetLeagueResponse:
-        target, player = await self._targets.find(request.ladder), player_id(request.player)
-        leagues = leagues_in(target)
-        record, league = await retrying(self._context, partial(self._seat, target, player))
-        if is_seated(record):
-            return api.GetLeagueResponse(page=await self._group(request, target, leagues, record))
-        has_ended = target.period_end_us is not None and target.period_end_us <= self._context.clock.now_us()
-        if self._finals.has(target.name) or (has_ended and not record):
-            raise Failure(
-                Reason.PLAYER_NOT_RANKED, f"player: had no group in {target.message.period} of {target.board.name}"
-            )
-        page = api.Page(ladder=target.message, period_end_us=target.period_end_us, exact=True, waiting=bool(record))
-        page.league = "" if record else leagues.names[stored_league(league)]
-        return api.GetLeagueResponse(page=page)
+        return api.GetLeagueResponse(page=await retrying(self._context, partial(self._attempt, request)))
 
-    async def _seat(self, target: Target, player: bytes, left_s: float) -> tuple[bytes, bytes]:
-        """The player's record; and if they have none in an open period, their stored league."""
-        tables = [target.name] if self._finals.has(target.name) else [target.name, league_table(target.board.id)]
+    async def _attempt(self, request: api.GetLeagueRequest, left_s: float) -> api.Page:
+        target, player = await self._targets.find(request.ladder), player_id(request.player)
+        leagues, is_final = leagues_in(target), self._finals.has(target.name)
+        has_ended = target.period_end_us is not None and target.period_end_us <= self._context.clock.now_us()
+        tables = [target.name] if is_final else [target.name, league_table(target.board.id)]
         values, stale = await self._homes.lookup([(table, player) for table in tables])
         if stale or None in values:
             raise home_not_ready()
-        return values[0] or b"", values[-1] or b""
+        if is_seated(record := values[0] or b""):
+            return await self._group(request, target, leagues, record)
+        if is_final or (request.ladder.period and has_ended and not record):
+            message = f"player: had no group in {target.message.period} of {target.board.name}"
+            raise Failure(Reason.PLAYER_NOT_RANKED, message)
+        page = api.Page(ladder=target.message, period_end_us=target.period_end_us, exact=True, waiting=bool(record))
+        page.league = "" if record else leagues.names[stored_league(values[1] or b"")]
+        return page
 
     async def _group(self, request: api.GetLeagueRequest, target: Target, leagues: Leagues, record: bytes) -> api.Page:
         size, details = leagues.group_size, request.with_details
         around = api.ListAroundRequest(ladder=target.message, player=request.player, above=size, with_details=details)
-        page = (await self._pages.list_around(around)).page
+        try:
+            page = (await self._pages.list_around(around)).page
+        except Failure as failure:
+            raise _left() if failure.reason is Reason.PLAYER_NOT_RANKED else failure from None
         page.league, page.group = leagues.name(record), group_name(record)
+        if page.entries[0].group != page.group:
+            raise _left()
         made = None
         if self._finals.has(target.name) and (period := await self._finals.period(period_of(target.name))).revision > 1:
             made = await moves_made(leagues, await period.at(1).ladder(target.name), record, record)
@@ -61,6 +63,10 @@ class LeagueGroups:
             move = leagues.move(record, entry.rank, page.total)
             entry.move = move if made is None else made.get(entry.player.encode(), pb.MOVE_STAY)
         return page
+
+
+def _left() -> Again:
+    return Again(Reason.NOT_READY, "the player has just left their group; try again")
 
 
 def leagues_in(target: Target) -> Leagues:

@@ -15,17 +15,16 @@ from rankband_core.cluster.context import Context
 from rankband_core.errors import Failure, Reason, Refused
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import STEP_COST
-from rankband_core.model.entrants import Entrant
 from rankband_core.model.formats import NO_TERMS, Action, Write, WriteBatch
 from rankband_core.model.keys import SLOTS, pack_time, slot_of
-from rankband_core.model.names import period_of
+from rankband_core.model.names import board_of, period_of
 from rankband_core.peers.messages import Declined, Duplicate, Outcome, Submit
 from rankband_node.home.home import Home
 from rankband_node.rules.decide import decide
 from rankband_node.rules.entry_limits import table_of
 from rankband_node.rules.operators import SCORING_ACTIONS
 
-_ENTERING = (*SCORING_ACTIONS, Action.JOIN)
+_ENTERING = (*SCORING_ACTIONS, Action.JOIN, Action.GRANT)
 # Finding a player's stand-in takes as long as deciding about ten writes.
 _NEWCOMERS_AT_ONCE = STEP_COST // 10
 
@@ -46,20 +45,22 @@ class Admissions:
         newcomers = [n for n, write in enumerate(rows) if write.board in capped and self._is_new(write)]
         if len(newcomers) > _NEWCOMERS_AT_ONCE:
             rows, newcomers = rows[: newcomers[_NEWCOMERS_AT_ONCE]], newcomers[:_NEWCOMERS_AT_ONCE]
-        by_period: defaultdict[str, list[int]] = defaultdict(list)
+        by_period: defaultdict[str, dict[bytes, bool]] = defaultdict(dict)  # whether each player has a place
         for n in self._would_count(rows, newcomers):
-            by_period[period_of(rows[n].ladders[0])].append(n)
-        for period, own in by_period.items():
-            outcomes = await self._take_places(capped[rows[own[0]].board], period, [rows[n].player for n in own])
-            for n, outcome in zip(own, outcomes, strict=True):
-                rows[n] = _marked(rows[n], isinstance(outcome, list))
+            by_period[period_of(rows[n].ladders[0])][rows[n].player] = False
+        for period, places in by_period.items():
+            outcomes = await self._take_places(capped[board_of(period)], period, list(places))
+            places.update(zip(list(places), (isinstance(outcome, list) for outcome in outcomes), strict=True))
+        for n in newcomers:
+            if (admitted := by_period[period_of(rows[n].ladders[0])].get(rows[n].player)) is not None:
+                rows[n] = _marked(rows[n], admitted)
         return WriteBatch.of(rows)
 
     def _is_new(self, write: Write) -> bool:
         slot = self._home.slots[slot_of(write.player)]
         if not (slot and write.ladders and write.action in _ENTERING):
             return False
-        return not Entrant.unpack(slot.value(table_of(write), write.player)).joined
+        return not slot.value(table_of(write), write.player)
 
     def _would_count(self, rows: list[Write], newcomers: list[int]) -> list[int]:
         """A write that is refused for another reason, or is a retry, must not take a place."""

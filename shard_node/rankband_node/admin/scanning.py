@@ -1,13 +1,11 @@
 """Reads whole tables of a home's slots: the quarantine, the hidden players, or a ladder for an export."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
 from heapq import nsmallest
 from itertools import compress
 
 from rankband_core.errors import Refused
-from rankband_core.model.entrants import Entrant
 from rankband_core.model.names import DISPLAY_NAMES, board_of, entrant_table, held_table, shown_ladder
 from rankband_core.peers.messages import CountEntrants, CountHeld, Dump, Dumped, Scan, Scanned
 from rankband_node.rules.moderation import held_list
@@ -53,15 +51,9 @@ async def count_held(call: CountHeld, served: Sequence[Slot | None]) -> int:
     return count
 
 
-async def count_entrants(call: CountEntrants, served: Sequence[Slot | None]) -> int:
-    table, count = entrant_table(call.period), 0
-    for slot in all_served(call.slots, served):
-        if values := slot.tables.get(table):
-            count += sum(
-                times for value, times in Counter(values.copy().values()).items() if Entrant.unpack(value).joined
-            )
-            await asyncio.sleep(0)
-    return count
+def count_entrants(call: CountEntrants, served: Sequence[Slot | None]) -> int:
+    table = entrant_table(call.period)
+    return sum(len(slot.held(table)) for slot in all_served(call.slots, served))
 
 
 def dump(call: Dump, served: Sequence[Slot | None]) -> Dumped:

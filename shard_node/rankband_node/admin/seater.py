@@ -33,18 +33,22 @@ class Seater:
         self._lease = lease
 
     async def run(self) -> None:
-        view = self._view
         while True:
             await asyncio.sleep(_TURN_S)
-            boards = {board.id for board in view.boards.values() if board.leagues}
-            for period in [period for period in view.ladders_of if board_of(period) in boards] if boards else ():
-                for slot in (
-                    self._home.serving if period not in view.periods and not awaits_earlier(view, period) else ()
-                ):
-                    await self._seat(slot, period + "/", closing=False)
-            for slot in self._home.serving[:1]:
-                for key in [key for key in slot.open_groups if view.dropped(key[0])]:
-                    del slot.open_groups[key]
+            if boards := {board.id for board in self._view.boards.values() if board.leagues}:
+                await self._turn(boards)
+
+    async def _turn(self, boards: set[str]) -> None:
+        view, slots = self._view, self._home.serving
+        periods = [period for period in view.ladders_of if board_of(period) in boards]
+        ladders = {period + "/" for period in periods}
+        ready = {period + "/" for period in periods if not (period in view.periods or awaits_earlier(view, period))}
+        for slot in slots:
+            slot.all_seated &= ladders
+            for ladder in sorted(ready - slot.all_seated):
+                await self._seat(slot, ladder, closing=False)
+        for key in [key for key in slots[0].open_groups if view.dropped(key[0])] if slots else ():
+            del slots[0].open_groups[key]
 
     async def seat_waiting(self, call: SeatWaiting) -> bool:
         clock, slots = self._context.clock, all_served(call.slots, self._home.slots)
@@ -59,6 +63,8 @@ class Seater:
     async def _seat(self, slot: Slot, ladder: str, closing: bool) -> None:
         """Once a period is closing, only its coordinator has players seated, since that must come before the copy."""
         view, writer, tables = self._view, self._home.writer, (ladder, hidden_table(ladder))
+        if slot.tables.keys().isdisjoint(tables):
+            slot.all_seated.add(ladder)
         while ladder not in slot.all_seated:
             await asyncio.sleep(0)
             async with writer.between_batches:

@@ -84,7 +84,7 @@ class AdminTasks:
             case messages.EndBucket(position):
                 await _outcome(self._start(partial(self._end_bucket, position)))
             case messages.CountEntrants():
-                return await count_entrants(call, self._home.slots)
+                return count_entrants(call, self._home.slots)
             case messages.SeatWaiting():
                 return await _outcome(self._start(partial(self._seater.seat_waiting, call)))
             case messages.ChangeLeagues():

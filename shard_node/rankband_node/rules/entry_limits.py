@@ -26,8 +26,6 @@ def enter(entry: EntryLimits, write: Write, value: Value) -> Effect | Declined:
     """What a score, a join or a grant does to its player's part in the period."""
     before, terms = value(table := table_of(write)), write.terms or NO_TERMS
     entrant = Entrant.unpack(before)
-    if write.action is Action.GRANT:
-        return table, before, entrant._replace(granted=entrant.granted + terms.attempts).pack()
     if not entrant.joined:
         if entry.join_required and write.action is not Action.JOIN:
             return _NOT_JOINED
@@ -35,7 +33,7 @@ def enter(entry: EntryLimits, write: Write, value: Value) -> Effect | Declined:
             return NO_PLACE_YET if terms.admitted is None else FULL
     if (uses := _uses_attempt(write)) and entrant.attempts_left(entry) == 0:
         return _NO_ATTEMPTS
-    return table, before, Entrant(True, entrant.used + uses, entrant.granted).pack()
+    return table, before, Entrant(True, entrant.used + uses, entrant.granted + terms.attempts).pack()
 
 
 def given_back(board: Board, event: Write, value: Value) -> Iterator[Effect]:

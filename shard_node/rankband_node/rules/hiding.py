@@ -1,7 +1,6 @@
 """A hidden player's records are kept in tables beside their ladders. Those have no keys, so no read can show them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from rankband_core.model import formats
 from rankband_core.model.formats import Effect, Hiding, Write
@@ -9,7 +8,6 @@ from rankband_core.model.keys import unpack_time
 from rankband_core.model.names import HIDDEN, board_of, hidden_table, is_ladder, ladder_parts, period_of, shown_ladder
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.memberships import Value
-from rankband_node.state.slot import Slot
 
 # The names of the tables in which one player may have a value.
 Tables = Callable[[], Iterable[str]]
@@ -52,8 +50,8 @@ def out_of_sight(table: str) -> str:
     return hidden_table(table) if is_ladder(table) else table
 
 
-class AsIfShown(Slot):
-    """One hidden player's slot with their records back in the ladders, so that the usual rules of scoring apply."""
+class AsIfShown:
+    """One hidden player's values with their records back in the ladders, so that the usual rules of scoring apply."""
 
     def __init__(self, value: Value, tables: Tables) -> None:
         self._value = value
@@ -63,6 +61,5 @@ class AsIfShown(Slot):
         return self._value(out_of_sight(table))
 
     @property
-    def tables(self) -> defaultdict[str, dict[bytes, bytes]]:  # type: ignore[override]
-        """Good for their names only."""
-        return defaultdict(dict, {ladder: {} for ladder in map(shown_ladder, self._tables()) if ladder})
+    def tables(self) -> Collection[str]:
+        return dict.fromkeys(filter(None, map(shown_ladder, self._tables())))

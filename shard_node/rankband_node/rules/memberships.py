@@ -4,9 +4,9 @@ An event that is older than the player's membership moves nobody, and counts whe
 period that ended before it. In such a period the player stays where their record is, whatever arrives late.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from rankband_core.model.boards import Board
 from rankband_core.model.formats import Effect, Write
@@ -17,6 +17,15 @@ from rankband_core.model.segments import Membership, dimension_of, is_omitted
 # One player's value in a table; and the open ladders with a prefix and a suffix in which they have a record.
 Value = Callable[[str], bytes]
 Ladders = Callable[[str, str], list[str]]
+
+
+class Records(Protocol):
+    """What the rules of scoring read of a slot."""
+
+    @property
+    def tables(self) -> Collection[str]: ...
+
+    def value(self, table: str, player: bytes) -> bytes: ...
 
 
 class Placing(NamedTuple):

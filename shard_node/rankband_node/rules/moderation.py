@@ -23,12 +23,12 @@ from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules import anti_cheat, hiding
 from rankband_node.rules.anti_cheat import Breach, Pace
 from rankband_node.rules.hiding import Tables
-from rankband_node.rules.memberships import Value
+from rankband_node.rules.memberships import Records, Value
 from rankband_node.rules.operators import SCORING_ACTIONS
 from rankband_node.state.event_ids import digest_of, is_reuse
 from rankband_node.state.slot import Slot
 
-Scoring = Callable[[Slot, Board, Write], list[Effect] | Declined]
+Scoring = Callable[[Records, Board, Write], list[Effect] | Declined]
 
 _UNUSED_KEPT_US = 30 * 24 * names.HOUR_US
 _REVIEWS = (Action.APPROVE, Action.REJECT)
@@ -61,7 +61,7 @@ class Moderation:
             move = hiding.hide if write.action is Action.HIDE else hiding.unhide
             moves = move(write, self._value, self._tables, self._view)
             return Decision(write, moves, moves)
-        slot = hiding.AsIfShown(self._value, self._tables) if self.hidden else self._slot
+        slot: Records = hiding.AsIfShown(self._value, self._tables) if self.hidden else self._slot
 
         def score(write: Write) -> list[Effect] | Declined:
             return (unseen if self.hidden else scoring)(slot, board, write)

@@ -16,7 +16,7 @@ from rankband_core.model.segments import is_omitted
 from rankband_core.peers.messages import Declined, Duplicate, Ruling
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules import entry_limits
-from rankband_node.rules.memberships import exclusive_segments, followed, place
+from rankband_node.rules.memberships import Records, exclusive_segments, followed, place
 from rankband_node.rules.moderation import Decision, Moderation, repeated
 from rankband_node.rules.operators import SCORING_ACTIONS, combine_seated, edit
 from rankband_node.state.slot import Slot
@@ -37,7 +37,9 @@ _IN_NO_SEGMENT = Declined(
 _JUST_CLOSED = Declined(Reason.NOT_READY, "its period has just closed; send it again, for the next")
 
 
-def effects_of(slot: Slot, board: Board, write: Write, view: ShardMap, shut: Container[str]) -> list[Effect] | Declined:
+def effects_of(
+    slot: Records, board: Board, write: Write, view: ShardMap, shut: Container[str]
+) -> list[Effect] | Declined:
     """What a write that has counted does to this slot, as if only these periods were shut."""
     return Overlay(view, shut).effects(slot, board, write)
 
@@ -100,7 +102,7 @@ class Overlay:
     def _moderated(self, slot: Slot, board: Board | None, write: Write, scored: list[Effect]) -> Decision | Declined:
         player = write.player
 
-        def effects(slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
+        def effects(slot: Records, board: Board, write: Write) -> list[Effect] | Declined:
             if scored and player not in self.values and not write.terms:
                 return _unless_overflow(scored)
             return self.effects(slot, board, write)
@@ -120,10 +122,10 @@ class Overlay:
             self.extra_cost += len(self._value(slot, table, player)) // limits.METADATA_BYTES_AN_ENTRY
         return decision
 
-    def _unseen_effects(self, slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
+    def _unseen_effects(self, slot: Records, board: Board, write: Write) -> list[Effect] | Declined:
         return effects_of(slot, board, write, self._view, self._shut)
 
-    def effects(self, slot: Slot, board: Board, write: Write) -> list[Effect] | Declined:
+    def effects(self, slot: Records, board: Board, write: Write) -> list[Effect] | Declined:
         ladders = self._open(write.ladders) if self._shut else write.ladders
         if write.action is _DELETE:
             return self._removals(slot, board, write, ladders)
@@ -146,7 +148,7 @@ class Overlay:
         return [(DISPLAY_NAMES, self._value(slot, DISPLAY_NAMES, write.player), write.metadata)]
 
     def _effects_with_moves(
-        self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]
+        self, slot: Records, board: Board, write: Write, ladders: Sequence[str]
     ) -> list[Effect] | Declined:
         def value(table: str) -> bytes:
             return self._value(slot, table, write.player)
@@ -168,7 +170,7 @@ class Overlay:
         arrivals = [(ladder, value(ladder), record) for ladder, record in carried.items()]
         return [*fed, *placing.memberships, *arrivals, *((ladder, value(ladder), b"") for ladder in placing.moves)]
 
-    def _removals(self, slot: Slot, board: Board, write: Write, ladders: Sequence[str]) -> list[Effect] | Declined:
+    def _removals(self, slot: Records, board: Board, write: Write, ladders: Sequence[str]) -> list[Effect] | Declined:
         if not write.ladders:
             memberships = [membership_table(board.id, name) for name in board.definition.exclusive_dimensions]
             ladders = [*self._ladders_with(slot, write.player, board.id + "/"), *memberships]
@@ -182,17 +184,17 @@ class Overlay:
             self._still_open[ladders] = found
         return found
 
-    def _value(self, slot: Slot, table: str, player: bytes) -> bytes:
+    def _value(self, slot: Records, table: str, player: bytes) -> bytes:
         value = self.values[player].get(table) if player in self.values else None
         return slot.value(table, player) if value is None else value
 
-    def _ladders_with(self, slot: Slot, player: bytes, prefix: str, suffix: str = "") -> list[str]:
+    def _ladders_with(self, slot: Records, player: bytes, prefix: str, suffix: str = "") -> list[str]:
         """The open ladders whose names start and end so, and in which the player has a record."""
         tables = [name for name in self._tables_of(slot, player) if name.endswith(suffix) and name.startswith(prefix)]
         self.extra_cost += len(tables) // 2
         return [table for table in tables if self._value(slot, table, player) and period_of(table) not in self._shut]
 
-    def _tables_of(self, slot: Slot, player: bytes) -> list[str]:
+    def _tables_of(self, slot: Records, player: bytes) -> list[str]:
         """Those in which the player may have a value."""
         self.extra_cost += len(tables := slot.tables) // _LOOKS_AN_ENTRY
         return [*tables, *[table for table in self.values.get(player, ()) if table not in tables]]
