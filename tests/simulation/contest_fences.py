@@ -4,7 +4,7 @@ import asyncio
 from functools import partial, wraps
 
 from rankband_core.model.keys import slot_of
-from tests.simulation.contests import Contests
+from tests.simulation.contests import ENTRANTS, Contests
 from tests.simulation.fences import Fence
 from tests.simulation.moves import move_slots
 from tests.simulation.stage import story
@@ -27,10 +27,16 @@ async def everyone_enters_at_once(stage, contests):
 
 
 @contest
-async def newcomers_come_twice(stage, contests):
-    await move_slots(stage.cluster, range(len(stage.view.slots)), stage.home)
-    await asyncio.sleep(0.5)
-    await contests.submit("cup", sorted(PLAYERS[:5] * 2))
+async def a_home_dies_with_the_last_place(stage, contests):
+    period = stage.view.boards["cup"].id + "/"
+    counter = stage.view.slots[slot_of(period.encode()) % len(stage.view.slots)].node
+    last = next(player for player in PLAYERS if stage.home_of(player) != counter)
+    for player in [player for player in PLAYERS if player != last][: ENTRANTS - 1]:
+        await contests.join(player)
+    reached, _ = stage.hold_up(home := stage.home_of(last), "append")
+    stage.run.start(contests.join(last))
+    await reached.wait()
+    await stage.replace(home)
 
 
 @contest
@@ -97,7 +103,7 @@ CONTEST_FENCES = {
         _ENTERING, " + self._admitted[table]", "", everyone_enters_at_once, "entrants"
     ),
     "one place for a player": Fence(
-        _ENTERING, "if not (before :=", "if 1 + len(before :=", newcomers_come_twice, "entrants"
+        _ENTERING, "if not (before :=", "if 1 + len(before :=", a_home_dies_with_the_last_place, "entrants"
     ),
     "attempts left": Fence(_ENTER, "entrant.attempts_left(entry) == 0", "False", everyone_enters_at_once, "attempts"),
     "attempt of a void": Fence(
