@@ -21,6 +21,7 @@ parser.add_argument("--seconds", type=int, default=260, help="of faults; startin
 parser.add_argument("--faults", type=int, default=0, help="goes on past its seconds until it has done so many")
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes the faults, not their timing")
 parser.add_argument("--replicas", type=int, choices=(1, 3), default=1, help="and so many Cassandra nodes")
+parser.add_argument("--lease", type=int, default=2, help="in seconds; that of a deployment is 5")
 parser.add_argument("--only", default="", metavar="PATTERN", help="the kinds of fault that match this expression")
 parser.add_argument("--alone", action="store_true", help="one fault at a time, which fills the table sooner")
 options = parser.parse_args()
@@ -30,15 +31,15 @@ def clusters():
     """Each with its name and its share of the run."""
     if options.replicas == 3:
         with Ring(folder) as ring:
-            yield "three Cassandra nodes", RingCluster(folder / "cluster", ring), 1
+            yield "three Cassandra nodes", RingCluster(folder / "cluster", ring, options.lease), 1
         return
     cassandra = Cassandra(folder)
     try:
         cassandra.start()
-        yield "Cassandra", LinkedCluster(folder / "Cassandra", cassandra), 2 / 3
+        yield "Cassandra", LinkedCluster(folder / "Cassandra", cassandra, options.lease), 2 / 3
     finally:
         cassandra.kill()
-    yield "SQLite", LinkedCluster(folder / "SQLite"), 1 / 3
+    yield "SQLite", LinkedCluster(folder / "SQLite", None, options.lease), 1 / 3
 
 
 folder = Path(tempfile.mkdtemp(prefix="rankband-chaos-"))

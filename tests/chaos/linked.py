@@ -11,9 +11,9 @@ class LinkedCluster(Cluster):
     ring = None
     _callers_proxy = Proxy
 
-    def __init__(self, folder, cassandra=None):
+    def __init__(self, folder, cassandra, lease_s):
         store = cassandra and cassandra.url()
-        super().__init__(folder, nodes=3, routers=2, coordinators=2, etcd_members=3, store=store, lease_s=2)
+        super().__init__(folder, nodes=3, routers=2, coordinators=2, etcd_members=3, store=store, lease_s=lease_s)
         self.cassandra = cassandra
 
     @property
@@ -46,8 +46,8 @@ class RingCluster(LinkedCluster):
 
     _callers_proxy = CallerProxy
 
-    def __init__(self, folder, ring):
-        super().__init__(folder, ring)
+    def __init__(self, folder, ring, lease_s):
+        super().__init__(folder, ring, lease_s)
         self.ring = ring
         self.between = {}
 

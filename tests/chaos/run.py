@@ -17,7 +17,7 @@ from tests.harness.up import wait_for
 
 _AT_ONCE = (1, 2, 3, 3, 4)
 # On a ring, a fault that comes alone lasts until the others have had time to give its victim up and go on without it.
-_ALONE_S, _CASSANDRA_ALONE_S = 10, 35
+_ALONE_LEASES, _CASSANDRA_ALONE_S = 4, 35
 # Shorter than most outages, so that calls do fail and do end unknown.
 _CALL_TIMEOUT_S = 1.5
 # For each second of the run. A healthy cluster does several times as much on a busy machine.
@@ -38,7 +38,7 @@ def run(cluster, seconds, seed, faults_min=0, only="", alone=False):
         probing(traffic) as samples,
     ):
         if cluster.ring:
-            rounds.append(_round(cluster, traffic, [], _ALONE_S))
+            rounds.append(_round(cluster, traffic, [], _ALONE_LEASES * cluster.lease_s))
         began = time.monotonic()
         for faults in _rounds(choices, chance, (1,) if alone else _AT_ONCE):
             if (now_s := time.monotonic() - began) >= seconds and len(done) >= faults_min:
@@ -73,7 +73,7 @@ def _rounds(choices, chance, counts):
 
 def _hold_s(cluster, faults, chance):
     if cluster.ring and len(faults) == 1:
-        return _CASSANDRA_ALONE_S if "Cassandra node" in faults[0].kind else _ALONE_S
+        return _CASSANDRA_ALONE_S if "Cassandra node" in faults[0].kind else _ALONE_LEASES * cluster.lease_s
     # Mostly past the lease. The rest end at about the moment that it does.
     return cluster.lease_s * (chance.uniform(1.3, 1.8) if chance.random() < 0.8 else chance.uniform(0.5, 1.3))
 
