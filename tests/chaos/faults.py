@@ -36,6 +36,7 @@ def kinds(cluster):
     for group, victims in groups.items():
         add(f"kill -9 {group}", victims, _killed, restarts=True)
         add(f"SIGSTOP {group}", victims, _frozen)
+    add("lose a node's host", groups["a node"], partial(_killed, how="lose_host"), restarts=True)
     add("flush a Redis", redises, _flushed)
     add("fill a Redis", redises, _full)
     # Links of nodes matter most, so they are drawn twice as often.
@@ -91,8 +92,8 @@ def _named(roles):
 
 
 @contextlib.contextmanager
-def _killed(process):
-    process.kill()
+def _killed(process, how="kill"):
+    getattr(process, how)()
     yield
     output = process.log.read_text()
     assert "Traceback" not in output, output

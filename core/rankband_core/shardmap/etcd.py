@@ -26,6 +26,9 @@ SLOW_TIMEOUT_S = 5.0
 # A watch that has been silent this long checks that its member is still answering.
 QUIET_S = 2.0
 RETRY_S = 0.2
+# A busy process reads only a few messages a second. etcd sends an open watch one for each change, and a new watch one
+# for each thousand, so a watch that is this far behind starts again.
+BEHIND_REVISIONS_MAX = 100
 # Even if each revision rewrote the 16 kB that name the slots' homes, these would fill under half of etcd's quota.
 HISTORY_REVISIONS_MAX = 50_000
 # Other refusals, such as "too many requests", pass.
@@ -45,6 +48,7 @@ class EtcdRegistry:
         self._client = client
         self._prefix = prefix.encode()
         self._prefix_end = self._prefix[:-1] + bytes([self._prefix[-1] + 1])
+        self._revision = 0  # etcd's, as of its latest reply
 
     @classmethod
     async def open(cls, settings: EtcdSettings) -> Self:
@@ -104,12 +108,14 @@ class EtcdRegistry:
             reply = await self._client.call(
                 lambda member, options: member.kv.Txn(request, **options), repeatable=False, timeout_s=SLOW_TIMEOUT_S
             )
-            return int(reply.header.revision) if reply.succeeded else None
+            self._revision = reply.header.revision
+            return self._revision if reply.succeeded else None
         return None
 
     async def revision_of(self, key: str) -> int:
         request = rpc.RangeRequest(key=self._key(key), keys_only=True)
         reply = await self._client.call(lambda member, options: member.kv.Range(request, **options))
+        self._revision = reply.header.revision
         return int(reply.kvs[0].mod_revision) if reply.kvs else 0
 
     async def grant(self, ttl_s: int) -> int:
@@ -122,6 +128,7 @@ class EtcdRegistry:
             return [reply async for reply in member.lease.LeaseKeepAlive(requests, **options)]
 
         if replies := await self._client.call_urgently(keep_alive):
+            self._revision = replies[0].header.revision
             return bool(replies[0].TTL > 0)
         raise Unreachable("etcd did not answer a renewal")
 
@@ -152,9 +159,11 @@ class EtcdRegistry:
 
     async def _range(self, **fields: object) -> Any:
         request = rpc.RangeRequest(**fields)
-        return await self._client.call(
+        reply = await self._client.call(
             lambda member, options: member.kv.Range(request, **options), timeout_s=SLOW_TIMEOUT_S
         )
+        self._revision = reply.header.revision
+        return reply
 
     async def _read_whole(self) -> tuple[Item, list[Item]]:
         """Writes the marker, and returns it with the map as of that write."""
@@ -198,6 +207,8 @@ class EtcdRegistry:
                     return
                 if reply.events:
                     yield [self._item(event.kv, event.type == rpc.Event.DELETE) for event in reply.events]
+                    if self._revision - reply.header.revision > BEHIND_REVISIONS_MAX:
+                        return
                 reading = asyncio.create_task(_next_reply(stream))
         finally:
             stream.cancel()

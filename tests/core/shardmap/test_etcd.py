@@ -67,6 +67,15 @@ async def test_one_address_is_connected_to_again_when_its_member_goes_silent(etc
             assert set(await copy.reach(await put(other, "after"))) == {"before", "after"}
 
 
+async def test_a_reader_that_has_fallen_behind_catches_up_in_a_few_messages(etcd_settings):
+    async with opened(etcd_settings) as registry, MapCopy(registry) as copy:
+        await copy.reach(await put(registry, "first"))
+        for number in range(300):
+            revision = await put(registry, f"key-{number}")
+        assert len(await copy.reach(revision)) == 301
+        assert len(copy.updates) < 10
+
+
 async def test_a_watch_starts_over_after_a_compaction_and_after_a_wipe(tmp_path):
     with Etcd(tmp_path) as etcd:
         async with opened(etcd.settings()) as registry:
