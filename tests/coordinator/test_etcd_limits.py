@@ -17,6 +17,7 @@ from rankband_core.model import formats
 from rankband_core.model.boards import completed
 from rankband_core.model.formats import BOARDS_SHELF, BoardVersion
 from rankband_core.shardmap import etcd as etcd_registry
+from rankband_core.shardmap.etcd import EtcdRegistry
 from rankband_core.shardmap.registry import UNCOMPACTED
 from rankband_core.store.opening import open_store
 from tests.harness.etcd import Etcd
@@ -70,3 +71,12 @@ async def test_status_warns_while_history_grows_and_may_not_be_compacted(tmp_pat
             assert await warns_after(30)
             etcd.compact(view.revision)
             assert not await warns_after(1)
+
+
+async def test_calls_that_wait_for_another_programs_revision_share_one_write(etcd, etcd_settings, store):
+    neighbour = await EtcdRegistry.open(etcd.settings(prefix="neighbour"))
+    async with clustered(etcd_settings, store, Settings()) as context:
+        revision = await neighbour.swap({}, {"key": b""})
+        await asyncio.gather(*(context.view.catch_up(revision) for _ in range(50)))
+        assert await neighbour.swap({}, {"key": b""}) == revision + 2
+    await neighbour.close()

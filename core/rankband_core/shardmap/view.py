@@ -62,6 +62,7 @@ class ShardMap:
         self._revisions: dict[str, int] = {}
         self._listeners: list[Listener] = []
         self._changed = asyncio.Event()
+        self._ticking = asyncio.Lock()
 
     async def follow(self) -> None:
         """Keeps this copy current, for as long as its owner runs it."""
@@ -144,15 +145,17 @@ class ShardMap:
 
     async def catch_up(self, revision: int) -> None:
         if self.revision >= revision:
-            return None
+            return
         try:
             async with asyncio.timeout(_CATCH_UP_S):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_WATCH_LAG_S):
-                        return await self.until(lambda: self.revision >= revision)
-                # In a shared etcd that revision may be another program's, which no watch of ours will ever bring.
-                await self.registry.swap({}, {entries.TICK: b"0"})
-                await self.until(lambda: self.revision >= revision)
+                while (seen := self.revision) < revision:
+                    await self.changed(seen, _WATCH_LAG_S)
+                    if self.revision == seen and not self._ticking.locked():
+                        # In a shared etcd that revision may be another program's, which no watch of ours will bring.
+                        # One write serves every waiter: more would put a slow watch further behind.
+                        async with self._ticking:
+                            await self.registry.swap({}, {entries.TICK: b"0"})
+                            await self.changed(seen)
         except TimeoutError:
             raise Unreachable("this process's copy of the shard map is behind") from None
 
