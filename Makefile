@@ -15,6 +15,7 @@ test: .venv/installed test-servers
 
 # Real processes that are killed, frozen or cut off.
 test-faults: .venv/installed test-servers
+	@scripts/need-program bubblewrap bubblewrap bwrap
 	$(BIN)/pytest -n 2 --dist loadgroup $(wildcard tests/faults) tests/cluster
 
 # Debian puts nginx in /usr/sbin, which only root has on PATH.

@@ -15,6 +15,7 @@ from rankband_cli.commands import (
     board,
     contests,
     coordinator,
+    events,
     ingest,
     labels,
     moderation,
@@ -43,6 +44,7 @@ app.add_typer(labels.app)
 app.add_typer(moderation.app)
 app.add_typer(periods.app)
 app.add_typer(contests.app)
+app.add_typer(events.app)
 app.add_typer(audit.app)
 app.add_typer(transfer.app)
 app.add_typer(status.app)

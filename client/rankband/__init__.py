@@ -8,6 +8,7 @@ from rankband.signing import sign
 from rankband.submitter import AsyncSubmitter, Submitter
 from rankband.tiers import tier
 from rankband.times import to_datetime, to_microseconds
+from rankband.v1.events_pb2 import FeedEvent
 from rankband.v1.leaderboard_pb2 import Page, PlayerEntry, Rank, Standing, Submission, SubmitResult
 from rankband.v1.moderation_pb2 import HeldScore
 from rankband.v1.types_pb2 import Board, Entry, Ladder, Period, Season, Tier
@@ -19,6 +20,7 @@ __all__ = [
     "Board",
     "Client",
     "Entry",
+    "FeedEvent",
     "HeldScore",
     "Ladder",
     "Page",

@@ -45,6 +45,7 @@ class Settings(Rules, total=False):
     public: bool | None
     cache: timedelta | None
     live_top: int | Literal["off"] | None
+    announce_top: int | None
     join: bool | None
     max_entrants: int | None
     max_attempts: int | None
@@ -169,6 +170,7 @@ def _changes(
     public: bool | None = None,
     cache: timedelta | None = None,
     live_top: int | Literal["off"] | None = None,
+    announce_top: int | None = None,
     join: bool | None = None,
     max_entrants: int | None = None,
     max_attempts: int | None = None,
@@ -193,6 +195,7 @@ def _changes(
         "public": public,
         "cache_s": None if cache is None else cache // timedelta(seconds=1),
         "live_top": 0 if live_top == "off" else live_top,
+        "announce_top": announce_top,
         "exclusive_dimensions": None if exclusive is None else list(listed(exclusive)),
         "join_required": join,
         "max_entrants": max_entrants,

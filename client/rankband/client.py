@@ -10,6 +10,7 @@ import grpc
 from rankband.audit import AuditCalls
 from rankband.contests import ContestCalls
 from rankband.entries import EntryCalls
+from rankband.events import EventCalls
 from rankband.labels import LabelCalls
 from rankband.messages import listed
 from rankband.moderation import ModerationCalls
@@ -27,7 +28,9 @@ DEFAULT_ADDRESS = "127.0.0.1:7420"
 DEFAULT_TIMEOUT_S = 30.0
 
 
-class AsyncClient(AuditCalls, ContestCalls, ReadCalls, WatchCalls, LabelCalls, ModerationCalls, EntryCalls, WriteCalls):
+class AsyncClient(
+    AuditCalls, EventCalls, ContestCalls, ReadCalls, WatchCalls, LabelCalls, ModerationCalls, EntryCalls, WriteCalls
+):
     """Rankband for asyncio. Share one between the tasks of a loop.
 
     `address` is "host:port", or several in a list or between commas; the default is RANKBAND_ADDRESS, then
@@ -181,6 +184,9 @@ class Client:
     tournament = _blocking(AsyncClient.tournament)
     grant_attempts = _blocking(AsyncClient.grant_attempts)
     tiers = _blocking(AsyncClient.tiers)
+
+    events = _iterating(AsyncClient.events)
+    watch_events = _iterating(AsyncClient.watch_events)
 
     held_scores = _iterating(AsyncClient.held_scores)
     approve = _blocking(AsyncClient.approve)

@@ -44,6 +44,7 @@ def board_fields(board: Board) -> Fields:
         "cache_s": board.cache_s,
         "description": board.description,
         **({"live_top": board.live_top} if board.live_top else {}),
+        **({"announce_top": board.announce_top} if board.announce_top else {}),
     }
 
 

@@ -30,6 +30,8 @@ def results_fields(players: Iterable[str], results: Iterable[SubmitResult], boar
             fields["hidden"] = True
         if "attempts_left" in given:
             fields["attempts_left"] = result.attempts_left
+        if "overtaken" in given:
+            fields["overtaken"] = list(result.overtaken)
         if "missed_periods" in given:
             fields["missed_periods"] = list(result.missed_periods)
         listed.append(fields)

@@ -87,12 +87,13 @@ class WriteCalls(BoardCalls):
         score: int,
         *,
         with_rank: bool = False,
+        with_overtaken: bool = False,
         timeout_s: float | None = None,
         **event: Unpack[Event],
     ) -> pb.SubmitResult:
         """Record one score. `with_rank` adds the new and previous rank in each ladder, as `standings`."""
         item = submission(board, player, score, **event)
-        request = pb.SubmitScoreRequest(submission=item, with_rank=with_rank)
+        request = pb.SubmitScoreRequest(submission=item, with_rank=with_rank, with_overtaken=with_overtaken)
         try:
             return (await self._call(request, pb.SubmitScoreResponse, self._attempts(timeout_s))).result
         except RankbandError as error:
@@ -104,6 +105,7 @@ class WriteCalls(BoardCalls):
         submissions: Iterable[pb.Submission],
         *,
         with_rank: bool = False,
+        with_overtaken: bool = False,
         source: str = "",
         only: Ladder | None = None,
         replace: bool = False,
@@ -116,7 +118,9 @@ class WriteCalls(BoardCalls):
         `only` feeds that one ladder of each submission's board. `replace` sets scores, whatever the operator.
         """
         batch = _Batch([item if source or item.event_id else _identified(item) for item in submissions])
-        template = pb.SubmitScoresRequest(with_rank=with_rank, source=source, only=only, replace=replace)
+        template = pb.SubmitScoresRequest(
+            with_rank=with_rank, with_overtaken=with_overtaken, source=source, only=only, replace=replace
+        )
         parts = deque(_parts(batch.items))
         while parts:
             part = parts.popleft()

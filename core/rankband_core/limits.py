@@ -24,6 +24,7 @@ FRIENDS_MAX = 10_000
 WATCHERS_MAX = 20_000
 WATCHED_VIEWS_MAX = 5_000
 WATCHED_ENTRIES_MAX = 200_000
+ANNOUNCED_TOP_MAX = 100
 CACHE_MAX_S = 3_600
 # For each process. Players and the public are refused at half of these, which keeps room for game servers.
 CALLS_IN_FLIGHT_MAX = 10_000

@@ -25,8 +25,19 @@ class Distribution:
         self.total += value
 
 
+class WebhookProgress:
+    def __init__(self) -> None:
+        self.delivered = 0
+        self.waiting_since_us = 0  # the time of the event that is being delivered, if any
+        self.trouble = ""
+
+    def lag_s(self, now_us: int) -> float:
+        return max(now_us - self.waiting_since_us, 0) / 1e6 if self.waiting_since_us else 0.0
+
+
 class Meters:
     def __init__(self) -> None:
+        self.webhook: WebhookProgress | None = None  # while this process delivers events
         # By protocol and method, which the API bounds: no key may come from a caller.
         self.call_s: defaultdict[tuple[str, str], Distribution] = defaultdict(Distribution)
         self.failures: Counter[tuple[str, str, str]] = Counter()  # and by reason

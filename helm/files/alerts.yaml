@@ -94,6 +94,12 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "A published top is not being kept current. The leading coordinator's log says why."}
 
+      - alert: RankbandWebhookBehind
+        expr: rankband_webhook_lag_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Events wait for the webhook's receiver. Run rankband status."}
+
       - alert: RankbandHistogramsOld
         expr: max by (job) (rankband_histograms_max_age_seconds) > 60
         for: 5m

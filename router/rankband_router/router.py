@@ -2,8 +2,9 @@
 
 import asyncio
 from contextlib import ExitStack
+from functools import partial
 
-from rankband.v1 import admin_pb2, audit_pb2, backup_pb2, leaderboard_pb2, moderation_pb2
+from rankband.v1 import admin_pb2, audit_pb2, backup_pb2, events_pb2, leaderboard_pb2, moderation_pb2
 from rankband_core.cluster.audit_log import Recorder
 from rankband_core.cluster.catalog import join
 from rankband_core.cluster.context import Context, retry_forever
@@ -23,8 +24,10 @@ from rankband_router.backends.bands import Bands
 from rankband_router.backends.closed import Finals
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
+from rankband_router.events.service import Events
 from rankband_router.read.friends import Friends
 from rankband_router.read.leagues import LeagueGroups
+from rankband_router.read.overtaken import find_overtaken
 from rankband_router.read.pages import Pages
 from rankband_router.read.periods import Periods
 from rankband_router.read.ranks import Ranks
@@ -51,7 +54,7 @@ class Router:
         )
         watches = Watches(targets, pages, ranks, leagues)
         self._caches = (finals.forget, pages.forget, watches.forget)
-        writes = Writes(context, targets, homes, places)
+        writes = Writes(context, targets, homes, places, partial(find_overtaken, bands))
         self._to_close = (writes, ranks, pages, watches)
         self.leaderboard = service(
             leaderboard_pb2.DESCRIPTOR.services_by_name["LeaderboardService"],
@@ -77,7 +80,11 @@ class Router:
         parts = History(context), Remedies(context, targets, finals), ActionLog(context)
         self.audit = service(audit_pb2.DESCRIPTOR.services_by_name["AuditService"], *parts)
         logged = map(Recorder(context).recording, (self.admin, self.audit, self.backup, coordinator_service(context)))
-        self.services = [self.leaderboard, *logged, self.moderation]
+        events = Events(context)
+        feed = service(events_pb2.DESCRIPTOR.services_by_name["EventService"], events)._replace(
+            end_watches=events.close
+        )
+        self.services = [self.leaderboard, *logged, events.announcing(self.moderation), feed]
 
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured` if the store is not the cluster's."""

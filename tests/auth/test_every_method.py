@@ -15,6 +15,7 @@ from rankband_core.peers.wire.v1 import peer_pb2
 from rankband_core.server.method_table import policy_of
 from rankband_router.http.routes import ROUTES
 from tests.harness.tokens import token
+from tests.harness.up import wait_for
 from tests.harness.web import event_stream, fetch, post
 
 pytestmark = pytest.mark.xdist_group("auth")
@@ -84,6 +85,8 @@ EXPECTED = {name: [(ADMINS, {})] for name in ADMIN_ONLY.split()} | {
         (OWNER | {"player of another board", "server of another board"}, {"player": "p1"}),
     ],
     "ListBoards": [(READERS | {"server of another board"}, {})],
+    "ListEvents": [(READERS | {"server of another board"}, {})],
+    "WatchEvents": [(READERS | {"server of another board"}, {})],
     "GetRankForScore": [(READERS, OPEN)],
     "StreamStandings": [(READERS, OPEN)],
     "ScanEntries": [(READERS, OPEN)],
@@ -114,6 +117,7 @@ EXPECTED_OF_ROUTES = {
     "/v1/boards/{board}/segments": [(READERS, "open", "")],
     "/v1/boards/{board}/periods": [(EVERYONE, "open", ""), (PLAYERS, "shut", "")],
     "/v1/boards/{board}": [(EVERYONE, "open", ""), (PLAYERS, "shut", "")],
+    "/v1/events": [(READERS | {"server of another board"}, "", "")],
     "/v1/boards": [(READERS | {"server of another board"}, "", "")],
     "/v1/profile": [(OWNER | {"player of another board", "server of another board"}, "", "player=p1")],
 }
@@ -196,6 +200,12 @@ def test_scores_and_watches_over_http_let_in_only_those_they_are_for(behind_prox
         assert found == _expected(WRITERS, 200, 401, 403)
         assert {kind: watch(kind, board) for kind in TOKENS} == _expected(watchers, 200, 401, 403)
     assert post(behind_proxy.address, "/v1/boards/absent/scores", body).status == 401
+
+
+def test_a_token_that_is_limited_to_boards_sees_only_their_events(client_of):
+    client_of(TOKENS["admin"]).submit("shut", "p1", 0, suspect="a test")
+    wait_for(lambda: "shut" in {event.board for event in client_of(TOKENS["server of these boards"]).events()})
+    assert list(client_of(TOKENS["server of another board"]).events()) == []
 
 
 def test_a_watch_over_http_ends_with_its_token(behind_proxy):

@@ -43,6 +43,12 @@ Format = Annotated[
     Literal["number", "time"] | None,
     typer.Option(case_sensitive=False, help="With time, the first column is seconds, shown and typed as 1:07.075."),
 ]
+AnnounceTop = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=0, max=100, help="Put an event in the feed when the first N places change. 0 is off."
+    ),
+]
 LiveTop = Annotated[
     str | None,
     typer.Option(metavar="N|off", help="Keep only about the best N of each ladder in Redis, and estimate lower ranks."),
@@ -106,6 +112,7 @@ def create(
     public: Public = None,
     cache: Cache = None,
     live_top: LiveTop = None,
+    announce_top: AnnounceTop = None,
     description: Description = None,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -139,7 +146,7 @@ def create(
             **board_contests.settings(join, max_entrants, max_attempts),
             **board_contests.tier_settings(tiers, column),
             **board_rules.settings(column.decimals, format or "number", (*rules, *rates), verify_keys),
-            **_changes(windows, grace, description, public, cache, live_top),
+            **_changes(windows, grace, description, public, cache, live_top, announce_top),
         )
     _print_board(created, as_json, "Created the board")
 
@@ -194,6 +201,7 @@ def update(
     public: Public = None,
     cache: Cache = None,
     live_top: LiveTop = None,
+    announce_top: AnnounceTop = None,
     description: Description = None,
     yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,
@@ -206,7 +214,7 @@ def update(
     """
     from rankband import RankbandError, format_of
 
-    changes = _changes(windows, grace, description, public, cache, live_top)
+    changes = _changes(windows, grace, description, public, cache, live_top, announce_top)
     changes |= board_periods.settings(season_length, retention, segments, segments_max, exclusive)
     changes |= board_contests.settings(join, max_entrants, max_attempts)
     rules = (min_score, max_score, max_gain, max_hourly_gain, gain_from)
@@ -253,6 +261,7 @@ def _changes(
     public: bool | None,
     cache: str | None,
     live_top: str | None,
+    announce_top: int | None,
 ) -> dict[str, Any]:
     given = {
         "windows": windows or None,
@@ -261,6 +270,7 @@ def _changes(
         "public": public,
         "cache": None if cache is None else parse_duration(cache),
         "live_top": None if live_top is None else _live_top(live_top),
+        "announce_top": announce_top,
     }
     return {name: value for name, value in given.items() if value is not None}
 
@@ -297,7 +307,11 @@ def _readable(fields: dict[str, Any]) -> dict[str, str]:
         "public": "yes" if fields["public"] else "",
         "cache_s": format_duration(fields["cache_s"]) if fields["public"] else "",
     }
-    return {name.removesuffix("_s"): text for name, text in texts.items() if name not in ("format", "live_top")}
+    return {
+        name.removesuffix("_s"): text
+        for name, text in texts.items()
+        if name not in ("format", "live_top", "announce_top")
+    }
 
 
 def _print_board(board: "Board", as_json: bool, title: str) -> None:
@@ -307,6 +321,7 @@ def _print_board(board: "Board", as_json: bool, title: str) -> None:
     texts = _readable(_fields(board)) | board_periods.readable(board) | board_contests.readable(board)
     texts |= board_rules.readable(board)
     texts["live top"] = f"{board.live_top:,}" if board.live_top else ""
+    texts["announce top"] = str(board.announce_top or "")
     print_line(f"{title} {texts.pop('name')}")
     for name, text in texts.items():
         if text:

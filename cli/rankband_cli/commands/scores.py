@@ -67,6 +67,7 @@ def submit(
         str | None, typer.Option(metavar="SCORE", help="Count it only if this is the player's score now.")
     ] = None,
     if_absent: Annotated[bool, typer.Option("--if-absent", help="Count it only if the player has no score.")] = False,
+    overtaken: Annotated[bool, typer.Option("--overtaken", help="Name up to ten players that it passed.")] = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
@@ -96,6 +97,7 @@ def submit(
                 if_score=None if if_score is None else typed_scores([if_score], definition)[0],
                 if_absent=if_absent,
                 with_rank=True,
+                with_overtaken=overtaken,
             )
         except RankbandError as error:
             if not (error.maybe_applied and error.submission):
@@ -109,6 +111,8 @@ def submit(
         print_json(fields | details)
     else:
         _print_result(board, fields, ladders)
+        if result.overtaken:
+            print_line(f"Overtook {', '.join(result.overtaken)}.")
 
 
 def _details(client: "Client", player: str, standing: "Standing", board: "Board") -> Fields:

@@ -33,7 +33,8 @@ def status(address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     if as_json:
         lists = {"nodes": nodes, "problems": list(reply.problems), "warnings": list(reply.warnings)}
         lists["ingests"] = [_fields(one) | {"first_held": list(one.first_held)} for one in reply.ingests]
-        print_json(_fields(reply) | lists | {"leader": reply.leader or None, "journal": journal})
+        webhook = _fields(reply.webhook) if reply.HasField("webhook") else None
+        print_json(_fields(reply) | lists | {"leader": reply.leader or None, "journal": journal, "webhook": webhook})
     else:
         _print_status(reply, nodes, journal)
     if not reply.serving:
@@ -84,6 +85,8 @@ def _print_status(reply: "GetStatusResponse", nodes: list[dict[str, Any]], journ
         twin = sum(other.topic == one.topic for other in reply.ingests) > 1
         name = f"{one.topic}@{one.kafka_cluster_id}" if twin else one.topic
         print_line(f"Topic {name}: lag {one.lag:,}{'' if one.running else ' when last seen'}.{held}")
+    if reply.HasField("webhook"):
+        print_line(f"The webhook is {reply.webhook.lag_s:,.0f} s behind.")
     for warning in reply.warnings:
         print_line(f"WARNING: {warning}.")
     if reply.serving:

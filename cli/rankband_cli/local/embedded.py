@@ -64,7 +64,9 @@ async def embedded(
             partial(of_router, context, router.histograms),
             partial(of_nodes, context, nodes),
             partial(of_coordinator, context, coordinator),
-            await stack.enter_async_context(outbound(context, lambda: coordinator.leading, plan.security.public_top)),
+            await stack.enter_async_context(
+                outbound(context, lambda: coordinator.leading, plan.security.public_top, router)
+            ),
         ]
         report = Report()
         stack.enter_context(report.of_role(context.meters, is_serving, sources))

@@ -1,5 +1,6 @@
 """The options that `up` and `serve` share."""
 
+import os
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -41,6 +42,9 @@ JournalRetention = Annotated[str, setting("journal-retention", "DURATION", "How 
 PublishUrl = Annotated[
     str, setting("publish-url", "URL", "Write public tops to s3://BUCKET/PREFIX or file:///DIR.", show_default=False)
 ]
+WebhookUrl = Annotated[
+    str, setting("webhook-url", "URL", "POST each event here, signed with RANKBAND_WEBHOOK_SECRET.", show_default=False)
+]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
     setting("log-level", None, "The least that is logged.", case_sensitive=False),
@@ -58,7 +62,9 @@ MetricsListen = Annotated[
 ]
 
 
-def settings(lease_s: int, retry_window: str, journal_retention: str, publish_url: str = "") -> "Settings":
+def settings(
+    lease_s: int, retry_window: str, journal_retention: str, publish_url: str = "", webhook_url: str = ""
+) -> "Settings":
     from rankband_core.cluster.context import Settings
 
     return Settings(
@@ -66,6 +72,8 @@ def settings(lease_s: int, retry_window: str, journal_retention: str, publish_ur
         _seconds(retry_window, "--retry-window"),
         _seconds(journal_retention, "--journal-retention"),
         publish_url,
+        webhook_url,
+        os.environ.get("RANKBAND_WEBHOOK_SECRET", ""),
     )
 
 

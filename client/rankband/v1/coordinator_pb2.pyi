@@ -137,6 +137,7 @@ class GetStatusResponse(_message.Message):
     LOADING_KEYS_FIELD_NUMBER: _builtins.int
     LOADING_KEYS_TOTAL_FIELD_NUMBER: _builtins.int
     INGESTS_FIELD_NUMBER: _builtins.int
+    WEBHOOK_FIELD_NUMBER: _builtins.int
     serving: _builtins.bool
     """Every slot and band is served, and no node refuses writes."""
     leader: _builtins.str
@@ -173,6 +174,10 @@ class GetStatusResponse(_message.Message):
     def ingests(self) -> _containers.RepeatedCompositeFieldContainer[Global___IngestStatus]:
         """The Kafka topics that feed the cluster, by name."""
 
+    @_builtins.property
+    def webhook(self) -> Global___WebhookStatus:
+        """Set while the leader delivers events to a webhook."""
+
     def __init__(
         self,
         *,
@@ -190,14 +195,41 @@ class GetStatusResponse(_message.Message):
         loading_keys: _builtins.int = ...,
         loading_keys_total: _builtins.int = ...,
         ingests: _abc.Iterable[Global___IngestStatus] | None = ...,
+        webhook: Global___WebhookStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["webhook", b"webhook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["boards", b"boards", "cluster_id", b"cluster_id", "ingests", b"ingests", "ladders", b"ladders", "ladders_loading", b"ladders_loading", "ladders_moving", b"ladders_moving", "leader", b"leader", "loading_keys", b"loading_keys", "loading_keys_total", b"loading_keys_total", "nodes", b"nodes", "paused", b"paused", "problems", b"problems", "serving", b"serving", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boards", b"boards", "cluster_id", b"cluster_id", "ingests", b"ingests", "ladders", b"ladders", "ladders_loading", b"ladders_loading", "ladders_moving", b"ladders_moving", "leader", b"leader", "loading_keys", b"loading_keys", "loading_keys_total", b"loading_keys_total", "nodes", b"nodes", "paused", b"paused", "problems", b"problems", "serving", b"serving", "warnings", b"warnings", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class WebhookStatus(_message.Message):
+    """How far a webhook is behind the feed of events."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LAG_S_FIELD_NUMBER: _builtins.int
+    TROUBLE_FIELD_NUMBER: _builtins.int
+    lag_s: _builtins.float
+    """The age of the oldest event that it has yet to take, in seconds, or 0."""
+    trouble: _builtins.str
+    """Why the last delivery failed, unless one has succeeded since."""
+    def __init__(
+        self,
+        *,
+        lag_s: _builtins.float = ...,
+        trouble: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lag_s", b"lag_s", "trouble", b"trouble"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WebhookStatus: _TypeAlias = WebhookStatus  # noqa: Y015
 
 @_typing.final
 class IngestStatus(_message.Message):

@@ -264,6 +264,7 @@ class SubmitResult(_message.Message):
     HELD_FIELD_NUMBER: _builtins.int
     HIDDEN_FIELD_NUMBER: _builtins.int
     ATTEMPTS_LEFT_FIELD_NUMBER: _builtins.int
+    OVERTAKEN_FIELD_NUMBER: _builtins.int
     score: _builtins.int
     """The player's score now, in the first ladder fed. Absent if held, and for a duplicate whose score is gone."""
     changed: _builtins.bool
@@ -294,6 +295,12 @@ class SubmitResult(_message.Message):
     def held(self) -> Global___Hold:
         """Set if the score is in quarantine, and so in no ladder. A retry of a held score has this and `duplicate`."""
 
+    @_builtins.property
+    def overtaken(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `with_overtaken`: up to ten players of the first ladder fed, the nearest first, who stood ahead or level before
+        the request and now stand behind. They are read just after the write, and are left out if that cannot be done at once.
+        """
+
     def __init__(
         self,
         *,
@@ -307,10 +314,11 @@ class SubmitResult(_message.Message):
         held: Global___Hold | None = ...,
         hidden: _builtins.bool = ...,
         attempts_left: _builtins.int | None = ...,
+        overtaken: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_attempts_left", b"_attempts_left", "_score", b"_score", "attempts_left", b"attempts_left", "error", b"error", "held", b"held", "score", b"score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attempts_left", b"_attempts_left", "_score", b"_score", "attempts_left", b"attempts_left", "changed", b"changed", "duplicate", b"duplicate", "error", b"error", "held", b"held", "hidden", b"hidden", "missed_periods", b"missed_periods", "score", b"score", "standings", b"standings", "subscores", b"subscores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attempts_left", b"_attempts_left", "_score", b"_score", "attempts_left", b"attempts_left", "changed", b"changed", "duplicate", b"duplicate", "error", b"error", "held", b"held", "hidden", b"hidden", "missed_periods", b"missed_periods", "overtaken", b"overtaken", "score", b"score", "standings", b"standings", "subscores", b"subscores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__attempts_left: _TypeAlias = _typing.Literal["attempts_left"]  # noqa: Y015
     _WhichOneofArgType__attempts_left: _TypeAlias = _typing.Literal["_attempts_left", b"_attempts_left"]  # noqa: Y015
@@ -331,8 +339,11 @@ class SubmitScoreRequest(_message.Message):
 
     SUBMISSION_FIELD_NUMBER: _builtins.int
     WITH_RANK_FIELD_NUMBER: _builtins.int
+    WITH_OVERTAKEN_FIELD_NUMBER: _builtins.int
     with_rank: _builtins.bool
     """Return the new and previous rank in each ladder."""
+    with_overtaken: _builtins.bool
+    """Name the players that it overtook."""
     @_builtins.property
     def submission(self) -> Global___Submission:
         """The score."""
@@ -342,10 +353,11 @@ class SubmitScoreRequest(_message.Message):
         *,
         submission: Global___Submission | None = ...,
         with_rank: _builtins.bool = ...,
+        with_overtaken: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["submission", b"submission"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["submission", b"submission", "with_rank", b"with_rank"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["submission", b"submission", "with_overtaken", b"with_overtaken", "with_rank", b"with_rank"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -386,6 +398,7 @@ class SubmitScoresRequest(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     ONLY_FIELD_NUMBER: _builtins.int
     REPLACE_FIELD_NUMBER: _builtins.int
+    WITH_OVERTAKEN_FIELD_NUMBER: _builtins.int
     with_rank: _builtins.bool
     """Return the new and previous rank in each ladder."""
     source: _builtins.str
@@ -394,6 +407,8 @@ class SubmitScoresRequest(_message.Message):
     """
     replace: _builtins.bool
     """Set each score outright, whatever the board's operator. A score that is unchanged keeps its time."""
+    with_overtaken: _builtins.bool
+    """Name the players that each overtook. The request may then have up to 200 submissions."""
     @_builtins.property
     def submissions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Submission]:
         """Applied in this order for each player."""
@@ -412,10 +427,11 @@ class SubmitScoresRequest(_message.Message):
         source: _builtins.str = ...,
         only: _types_pb2.Ladder | None = ...,
         replace: _builtins.bool = ...,
+        with_overtaken: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["only", b"only"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["only", b"only", "replace", b"replace", "source", b"source", "submissions", b"submissions", "with_rank", b"with_rank"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["only", b"only", "replace", b"replace", "source", b"source", "submissions", b"submissions", "with_overtaken", b"with_overtaken", "with_rank", b"with_rank"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

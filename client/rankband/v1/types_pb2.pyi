@@ -358,6 +358,7 @@ class Board(_message.Message):
     PUBLIC_FIELD_NUMBER: _builtins.int
     CACHE_S_FIELD_NUMBER: _builtins.int
     LIVE_TOP_FIELD_NUMBER: _builtins.int
+    ANNOUNCE_TOP_FIELD_NUMBER: _builtins.int
     MIN_SCORE_FIELD_NUMBER: _builtins.int
     MAX_SCORE_FIELD_NUMBER: _builtins.int
     MAX_GAIN_FIELD_NUMBER: _builtins.int
@@ -405,6 +406,8 @@ class Board(_message.Message):
     """Only about this many of each ladder's best players are kept in Redis. The ranks of the rest, its tail, are
     estimates. With 0, every rank is exact.
     """
+    announce_top: _builtins.int
+    """Put a "top.changed" event in the feed when so many first places change, up to 100. The default is never."""
     min_score: _builtins.int
     """Hold a score below this. On an ADD board it bounds the total. Rules judge the first column, in its smallest unit."""
     max_score: _builtins.int
@@ -494,6 +497,7 @@ class Board(_message.Message):
         public: _builtins.bool = ...,
         cache_s: _builtins.int = ...,
         live_top: _builtins.int = ...,
+        announce_top: _builtins.int = ...,
         min_score: _builtins.int | None = ...,
         max_score: _builtins.int | None = ...,
         max_gain: _builtins.int | None = ...,
@@ -516,7 +520,7 @@ class Board(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_demote", b"_demote", "_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_promote", b"_promote", "_segments_max", b"_segments_max", "demote", b"demote", "gain_from", b"gain_from", "grace_s", b"grace_s", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "promote", b"promote", "segments_max", b"segments_max"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_demote", b"_demote", "_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_promote", b"_promote", "_segments_max", b"_segments_max", "cache_s", b"cache_s", "columns", b"columns", "demote", b"demote", "description", b"description", "duration_s", b"duration_s", "exclusive_dimensions", b"exclusive_dimensions", "gain_from", b"gain_from", "grace_s", b"grace_s", "group_size", b"group_size", "join_required", b"join_required", "leagues", b"leagues", "live_top", b"live_top", "max_attempts", b"max_attempts", "max_entrants", b"max_entrants", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "name", b"name", "no_global", b"no_global", "operator", b"operator", "promote", b"promote", "public", b"public", "retention_s", b"retention_s", "schedule", b"schedule", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "tiers", b"tiers", "ties", b"ties", "timezone", b"timezone", "verify_keys", b"verify_keys", "windows", b"windows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_demote", b"_demote", "_gain_from", b"_gain_from", "_grace_s", b"_grace_s", "_max_gain", b"_max_gain", "_max_hourly_addresses", b"_max_hourly_addresses", "_max_hourly_devices", b"_max_hourly_devices", "_max_hourly_gain", b"_max_hourly_gain", "_max_hourly_submissions", b"_max_hourly_submissions", "_max_score", b"_max_score", "_min_score", b"_min_score", "_promote", b"_promote", "_segments_max", b"_segments_max", "announce_top", b"announce_top", "cache_s", b"cache_s", "columns", b"columns", "demote", b"demote", "description", b"description", "duration_s", b"duration_s", "exclusive_dimensions", b"exclusive_dimensions", "gain_from", b"gain_from", "grace_s", b"grace_s", "group_size", b"group_size", "join_required", b"join_required", "leagues", b"leagues", "live_top", b"live_top", "max_attempts", b"max_attempts", "max_entrants", b"max_entrants", "max_gain", b"max_gain", "max_hourly_addresses", b"max_hourly_addresses", "max_hourly_devices", b"max_hourly_devices", "max_hourly_gain", b"max_hourly_gain", "max_hourly_submissions", b"max_hourly_submissions", "max_score", b"max_score", "min_score", b"min_score", "name", b"name", "no_global", b"no_global", "operator", b"operator", "promote", b"promote", "public", b"public", "retention_s", b"retention_s", "schedule", b"schedule", "season_days", b"season_days", "seasons", b"seasons", "segments", b"segments", "segments_max", b"segments_max", "tiers", b"tiers", "ties", b"ties", "timezone", b"timezone", "verify_keys", b"verify_keys", "windows", b"windows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__demote: _TypeAlias = _typing.Literal["demote"]  # noqa: Y015
     _WhichOneofArgType__demote: _TypeAlias = _typing.Literal["_demote", b"_demote"]  # noqa: Y015

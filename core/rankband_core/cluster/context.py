@@ -25,6 +25,8 @@ class Settings:
     retry_window_s: int = 3600
     journal_retention_s: int = 30 * 86_400
     publish_url: str = ""
+    webhook_url: str = field(default="", repr=False)
+    webhook_secret: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ async def cluster_status(context: Context) -> api.GetStatusResponse:
         await context.view.catch_up(max((report.revision for report in reports.values()), default=0))
     status = status_of(context.view, reports, usages)
     topics.describe(status, context.view, context.clock.now_us())
+    if webhook := context.meters.webhook:
+        status.webhook.lag_s, status.webhook.trouble = webhook.lag_s(context.clock.now_us()), webhook.trouble
+        if webhook.trouble:
+            status.warnings.append(f"events wait for the webhook: {webhook.trouble}")
     clocks = [reading for report in reports.values() for reading in report.clocks]
     status.warnings.extend(timekeeping.warnings(context.clock, clocks))
     return status

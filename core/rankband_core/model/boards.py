@@ -35,6 +35,7 @@ CHANGEABLE = (
     "public",
     "cache_s",
     "live_top",
+    "announce_top",
     "join_required",
     "max_entrants",
     "max_attempts",
@@ -88,6 +89,10 @@ def completed(given: pb.Board, now_us: int) -> pb.Board:
         raise invalid("board.operator", "is not a known operator")
     if board.ties not in pb.Ties.values():
         raise invalid("board.ties", "is not a known tie rule")
+    if board.announce_top > limits.ANNOUNCED_TOP_MAX:
+        raise invalid("board.announce_top", f"must be at most {limits.ANNOUNCED_TOP_MAX}")
+    if board.announce_top and (board.leagues or board.no_global):
+        raise invalid("board.announce_top", "needs a global ranking, so no leagues")
     if board.cache_s > limits.CACHE_MAX_S:
         raise invalid("board.cache_s", f"must be 1 to {limits.CACHE_MAX_S:,} seconds")
     board.cache_s = board.cache_s or _CACHE_DEFAULT_S

@@ -106,7 +106,13 @@ _COORDINATOR = {
     "Rebalance": Policy(_ADMIN, Logged("command", lambda r: None if r.dry_run else (r.board, ""))),
     "Verify": Policy(_ADMIN, Logged("command", lambda r: ("", "") if r.repair else None)),
 }
+# Their handlers leave out the boards that a token is not for.
+_EVENTS = {
+    "ListEvents": Policy(Rule(Scope.SERVICE, lambda _: ()), "read"),
+    "WatchEvents": Policy(Rule(Scope.SERVICE, lambda _: ()), "read", endless=True),
+}
 _SERVICES = {
+    "rankband.v1.EventService": _EVENTS,
     "rankband.v1.LeaderboardService": _LEADERBOARD,
     "rankband.v1.AdminService": _BOARDS,
     "rankband.v1.AuditService": _AUDIT,

@@ -15,6 +15,7 @@ from rankband_core.store.compression import compressed, expanded
 from rankband_core.store.migration import format_1
 
 ACTIONS_SHELF = "actions/"  # + days since 1970: what admins did to boards, periods and the cluster
+EVENTS_SHELF = "events/"  # + a part of the feed of events
 DAY_US = 86_400 * 10**6
 RETENTION_SHELF = _RETENTION = "retention"
 _ANY_ENTRY = "an entry of the store's journals"

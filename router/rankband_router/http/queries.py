@@ -82,6 +82,10 @@ class Segments(Paged, kw_only=True):
     period: Annotated[str, Meta(description=_PERIOD)] = ""
 
 
+class Events(Query, kw_only=True):
+    after: Annotated[str, Meta(description="The `cursor` of an earlier reply or event.")] = ""
+
+
 class Watch(Ladder, kw_only=True):
     n: Annotated[int, Meta(ge=0, le=limits.PAGE_SIZE_MAX, description="How many of the top. 0 means 10.")] = 0
     player: Annotated[str, Meta(description="Watch this player's surroundings instead of the top.")] = ""

@@ -11,11 +11,13 @@ from starlette.responses import Response
 from xxhash import xxh3_128_hexdigest
 
 from rankband import plain
+from rankband.events import event_fields
 from rankband.messages import enum_number
 from rankband.scores import ScoreError, parse_scores
 from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
+from rankband.v1.events_pb2 import ListEventsRequest
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_router.codec.page_tokens import decode_token, encode_token
 from rankband_router.http import queries, shapes
@@ -195,6 +197,12 @@ async def list_segments(call: Call, board: pb.Board, query: queries.Segments) ->
     return body_of(plain.segments_fields(reply) | {"next": reply.next_page_token or None})
 
 
+async def list_events(call: Call, _: None, query: queries.Events) -> Body:
+    """The next events of the feed. None means that there are no more yet."""
+    reply = await call(ListEventsRequest(after=query.after))
+    return body_of({"events": list(map(event_fields, reply.events)), "cursor": reply.cursor})
+
+
 async def get_profile(call: Call, _: None, query: queries.Profile) -> Body:
     """A player's places in the open ladders of all boards."""
     reply = await call(api.ListPlayerEntriesRequest(player=query.player, page_size=query.n, page_token=query.page))
@@ -238,5 +246,6 @@ ROUTES = (
     Route("/v1/boards/{board}/periods", list_periods, queries.Periods, shapes.Periods, True),
     Route("/v1/boards/{board}", get_board, queries.Query, shapes.Board, True),
     Route("/v1/boards", list_boards, queries.Paged, shapes.Boards, False),
+    Route("/v1/events", list_events, queries.Events, shapes.Events, False),
     Route("/v1/profile", get_profile, queries.Profile, shapes.Profile, False),
 )

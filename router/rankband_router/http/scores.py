@@ -47,11 +47,13 @@ class Score(Struct, forbid_unknown_fields=True, gc=False):
 
 class OneScore(Score):
     with_rank: bool = False
+    with_overtaken: bool = False
 
 
 class Batch(Struct, forbid_unknown_fields=True):
     scores: list[Score]
     with_rank: bool = False
+    with_overtaken: bool = False
 
 
 class _Either(Struct):
@@ -82,7 +84,7 @@ class ScoresCall(JsonCall):
         scores: list[Score] = [given] if isinstance(given, OneScore) else given.scores
         if (key := self.headers.get(b"idempotency-key")) is not None:
             _name_events(scores, key)
-        request = api.SubmitScoresRequest(with_rank=given.with_rank)
+        request = api.SubmitScoresRequest(with_rank=given.with_rank, with_overtaken=given.with_overtaken)
         self._players, self._refusals = _add(request, scores, self._board)
         if self._alone and self._refusals:
             raise self._refusals[0]

@@ -34,6 +34,7 @@ class Board(TypedDict):
     cache_s: int
     live_top: NotRequired[int]
     description: str
+    announce_top: NotRequired[int]
     schedule: NotRequired[str]
     duration_s: NotRequired[int]
     join: NotRequired[bool]
@@ -131,8 +132,28 @@ class Result(Standing):
     held: NotRequired[Hold]
     hidden: NotRequired[bool]
     attempts_left: NotRequired[int]
+    overtaken: NotRequired[list[str]]
     ladders: NotRequired[list[Standing]]
     missed_periods: NotRequired[list[str]]
+
+
+class Event(TypedDict):
+    id: str
+    type: str
+    time: str
+    board: str
+    cursor: str
+    period: NotRequired[str]
+    revision: NotRequired[int]
+    total: NotRequired[int]
+    checksum: NotRequired[str]
+    hold_id: NotRequired[str]
+    rule: NotRequired[str]
+
+
+class Events(TypedDict):
+    events: list[Event]
+    cursor: str
 
 
 class Place(Rank):

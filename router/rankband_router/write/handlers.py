@@ -21,7 +21,7 @@ from rankband_router.scheduler.retry import home_not_ready
 from rankband_router.scheduler.scheduler import Scheduler
 from rankband_router.write.anti_cheat import Signatures, needs_signatures
 from rankband_router.write.fan_out import LadderQuota, require_open
-from rankband_router.write.replies import Results
+from rankband_router.write.replies import FindOvertaken, Results
 from rankband_router.write.validate import Packed, Packer, Stamps
 
 # A call with more submissions than this is a batch of its own, so that no small call waits for it.
@@ -41,7 +41,10 @@ class _Call(Struct):
 
 
 class Writes:
-    def __init__(self, context: Context, targets: Targets, homes: Homes, places: RankResolver) -> None:
+    def __init__(
+        self, context: Context, targets: Targets, homes: Homes, places: RankResolver, overtaken: FindOvertaken
+    ) -> None:
+        self._overtaken = overtaken
         self._view = context.view
         self._failed = context.meters.scores_failed
         self._targets = targets
@@ -54,9 +57,10 @@ class Writes:
         self.close = self._scheduler.close
 
     async def submit_score(self, request: api.SubmitScoreRequest) -> api.SubmitScoreResponse:
-        data, declined = await self._submit(
-            api.SubmitScoresRequest(submissions=(request.submission,)), request.with_rank
-        )
+        batch, alone = api.SubmitScoresRequest(submissions=(request.submission,)), request.with_overtaken
+        if alone:
+            batch.with_overtaken = True
+        data, declined = await self._submit(batch, request.with_rank, alone)
         if declined:
             raise Failure(declined.reason, declined.message)
         return api.SubmitScoreResponse.FromString(data)
@@ -67,7 +71,9 @@ class Writes:
         alone = (
             len(request.submissions) > _SHARED_SIZE_MAX or request.source or request.replace or request.HasField("only")
         )
-        data, _ = await self._submit(request, request.with_rank, bool(alone))
+        if request.with_overtaken:
+            at_most(len(request.submissions), "submissions, with with_overtaken", _SHARED_SIZE_MAX)
+        data, _ = await self._submit(request, request.with_rank, bool(alone or request.with_overtaken))
         return api.SubmitScoresResponse.FromString(data)
 
     async def _submit(self, request: api.SubmitScoresRequest, with_rank: bool, alone: bool = False) -> _Reply:
@@ -101,7 +107,7 @@ class Writes:
             kept = list(chain.from_iterable(ready.values()))
             packed, outcomes = packed.some(kept), outcomes.some(kept)
         results = Results(packed, self._view.boards_by_id, with_rank=kind[0])
-        rows = await results.rows(outcomes, self._places)
+        rows = await results.rows(outcomes, self._places, self._overtaken if calls[0].request.with_overtaken else None)
         for declined in results.failures.values():
             self._failed[declined.reason] += 1
         replies: list[_Reply | Failure] = [home_not_ready()] * len(calls)

@@ -1,17 +1,18 @@
 """Encodes what callers are told of their submissions."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from itertools import compress, count, takewhile
 from operator import add, ne
 
 from rankband.v1 import leaderboard_pb2 as api
+from rankband_core.cluster.targets import Target, target_named
 from rankband_core.errors import Reason
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import STEP_COST, give_way
 from rankband_core.model.formats import Action, Effect, Effects, WriteKind, picker
 from rankband_core.model.keys import END, Layout
-from rankband_core.model.names import is_ladder, ladder_parts, period_of
+from rankband_core.model.names import board_of, is_ladder, ladder_parts, period_of
 from rankband_core.peers.messages import NO_BOARD, Declined, Duplicate, Outcome, Outcomes, Ruling
 from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.encoding import each_message, each_signed, signed_varints, tag
@@ -27,6 +28,8 @@ _SCORE, _SUBSCORE = tag(api.SubmitResult, "score"), tag(api.SubmitResult, "subsc
 _CHANGED_SCORE = api.SubmitResult(changed=True).SerializeToString() + _SCORE
 _DUPLICATE = api.SubmitResult(duplicate=True).SerializeToString()
 _ANY_LAYOUT = Layout([False])
+# Given each write's player and their records before and after, it returns whom each player overtook in one ladder.
+FindOvertaken = Callable[[Target, Sequence[tuple[bytes, bytes, bytes]]], Awaitable[dict[bytes, list[bytes]]]]
 
 
 class Results:
@@ -39,7 +42,7 @@ class Results:
         self._with_rank = with_rank
         self._notes: dict[int, bytes] = {}  # by index: the fields that a write's effects do not tell
 
-    async def rows(self, outcomes: Outcomes, places: RankResolver) -> list[bytes]:
+    async def rows(self, outcomes: Outcomes, places: RankResolver, find: FindOvertaken | None = None) -> list[bytes]:
         """Each is a `SubmitScoreResponse`, and joined they are a `SubmitScoresResponse`."""
         effects, told = await self._ladder_effects(outcomes)
         owners, starts, large = effects.owners(), effects.starts(), len(told) > 10 * STEP_COST
@@ -55,7 +58,24 @@ class Results:
             standings = await self._standings(effects, owners, told, repeats, places)
             each = map(b"".join, map(standings.__getitem__, map(slice, starts, starts[1:])))
             results = list(map(add, results, each))
+        if find:
+            results = list(map(add, results, await self._overtaken(effects, outcomes, find)))
         return each_message(_RESULT, results)
+
+    async def _overtaken(self, effects: Effects, outcomes: Outcomes, find: FindOvertaken) -> list[bytes]:
+        """For each write, the field that names whom its player overtook in its first ladder."""
+        players, starts = self._packed.writes.players, effects.starts()
+        done = [size > 0 and not isinstance(outcomes.others.get(n), Duplicate) for n, size in enumerate(effects.counts)]
+        firsts = {n: effects.tables[starts[n]] for n in compress(count(), done)}
+        moves: dict[str, list[tuple[bytes, bytes, bytes]]] = {ladder: [] for ladder in firsts.values()}
+        for n, ladder, before, after in zip(
+            effects.owners(), effects.tables, effects.befores, effects.afters, strict=True
+        ):
+            if done[n] and ladder in moves:
+                moves[ladder].append((players[n], before, after))
+        found = {name: await find(target_named(self._boards[board_of(name)], name), own) for name, own in moves.items()}
+        named = (found[firsts[n]][player] if done[n] else () for n, player in enumerate(players))
+        return [api.SubmitResult(overtaken=map(bytes.decode, some)).SerializeToString() for some in named]
 
     async def _ladder_effects(self, outcomes: Outcomes) -> tuple[Effects, list[bool]]:
         """And whether each is told: one that only moved with its player is not, but it shifts others' ranks."""

@@ -64,6 +64,10 @@ def test_one_score_has_its_result_or_its_own_status(submit, new_board, client):
     assert submit("absent", one).failure == (404, "BOARD_NOT_FOUND")
 
 
+def test_a_result_names_whom_it_overtook(submit, nine):
+    assert submit(nine, {"player": "p4", "score": 100, "with_overtaken": True}).json["overtaken"] == ["p1", "p2", "p3"]
+
+
 def test_a_number_never_passes_through_a_float(submit, connect, new_board, client):
     board = new_board(decimals=2)
     assert submit(board, b'{"player": "ann", "score": 92233720368547758.07}').json["score"] == "92233720368547758.07"

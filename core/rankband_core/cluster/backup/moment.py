@@ -20,7 +20,7 @@ from rankband_core.model.names import BOARD_ID_LENGTH, board_of
 from rankband_core.peers.band_queries import in_groups
 from rankband_core.shardmap.entries import PeriodEntry
 from rankband_core.store import Header, Store
-from rankband_core.store.journals import ACTIONS_SHELF, RETENTION_SHELF
+from rankband_core.store.journals import ACTIONS_SHELF, EVENTS_SHELF, RETENTION_SHELF
 
 ATTEMPTS_MAX = 50
 # These explain and list what has happened, so they must not be earlier than anything else in the backup.
@@ -131,8 +131,8 @@ def _board(shelf: str) -> str:
 
 
 def _is_small(shelf: str, catalog: Catalog) -> bool:
-    """What is only waiting to be swept away is left out."""
-    if shelf.startswith((BOARDS_SHELF, PERIODS_SHELF, FINALS_SHELF, CLAIM_SHELF, *LATE_SHELVES)):
+    """What is only waiting to be swept away is left out. So is the feed, which a restored cluster makes again."""
+    if shelf.startswith((BOARDS_SHELF, PERIODS_SHELF, FINALS_SHELF, CLAIM_SHELF, EVENTS_SHELF, *LATE_SHELVES)):
         return False
     if shelf.startswith(LADDERS_SHELF) and _period(shelf) in catalog.periods:
         return False

@@ -1,0 +1,1 @@
+"""The feed of events: how it is stored, what enters it, and its readers."""
