@@ -1,5 +1,8 @@
 """The players that every system is given: log-normal scores, and updates to players chosen uniformly."""
 
+from functools import cached_property
+from typing import cast
+
 import numpy as np
 
 BOARD = "bench"
@@ -19,7 +22,11 @@ class Crowd:
     def __init__(self, size: int) -> None:
         self.size = size
         self._random = np.random.default_rng(1)
-        self.first_scores: list[int] = self._random.lognormal(9, 1.2, size).astype(int).tolist()
+        self.first_column = self._random.lognormal(9, 1.2, size).astype(np.int32)
+
+    @cached_property
+    def first_scores(self) -> list[int]:
+        return cast(list[int], self.first_column.tolist())
 
     def anyone(self, count: int) -> list[int]:
         return self._random.integers(self.size, size=count).tolist()

@@ -1,42 +1,186 @@
-"""Ten times the players: rates and memory, in rounds interleaved with a second service of the usual size."""
+"""The large run: one season of `--players`, from its load to its close, beside a second service of at most a million.
 
-from collections.abc import Iterator
+Its own memory is about 12 bytes a player, so that a hundred million leave the machine to the service.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+import psutil
 
-from benchmarks.calls import filled_rankband, rows
+from benchmarks.bare import BareRedis, bare_redis
+from benchmarks.calls import rebalance, rows
+from benchmarks.ceiling import ceilings
 from benchmarks.crowd import BOARD, Crowd, player
+from benchmarks.deployed import Service
 from benchmarks.figures import Figure, Options, interleaved
-from benchmarks.usage import bytes_a_player
+from benchmarks.replay import Request, call, replay
+from benchmarks.systems import System
+from benchmarks.usage import bytes_a_player, cpu_s, process_ids
 from benchmarks.work import Work
-from rankband import Client
+from rankband import Client, season
+from rankband.v1 import coordinator_pb2 as cluster
+from rankband.v1 import leaderboard_pb2 as api
+from tests.harness.up import is_gone, wait_for
 
-_FACTOR = 10
+_USUAL_PLAYERS = 1_000_000
+_SEASON = "first"
+_LOADED_AT_ONCE = 500_000
 _CHECKED = 20_000
+_PLAYERS_FOR_ONE_LIVE = 100
+_PROBE_EVERY_S = 0.005
+_TIMEOUT_S = 4 * 3600
+_BULK = "a bare bulk ZADD"
+
+
+class _Filled(NamedTuple):
+    up: Service
+    client: Client
+    system: System
+    crowd: Crowd
+    load_s: float
 
 
 def run(options: Options) -> Iterator[Figure]:
-    few, many = Crowd(options.players), Crowd(_FACTOR * options.players)
-    size, baseline = f"{many.size:,} players", f"with {few.size:,}"
-    with filled_rankband(many) as (large_up, client, large), filled_rankband(few) as (small_up, _, small):
-        (memory, note), (usual, _) = bytes_a_player(large_up, many.size), bytes_a_player(small_up, few.size)
-        yield Figure(f"{size}: Memory for a player", memory, "B", baseline, usual, at_most=1, note=note)
-        for of_many, of_few in zip(rows(Work(many, options.seconds)), rows(Work(few, options.seconds)), strict=True):
-            if options.wants(of_many.name):
-                measures = {large: partial(of_many.measure, large), small: partial(of_few.measure, small)}
-                rates = interleaved(options.rounds, measures)
-                yield Figure(f"{size}: {of_many.name}", rates[large], "/s", baseline, rates[small], at_least=0.7)
-        _check_sample(client, many, large.scores)
+    many, few = Crowd(options.players), Crowd(min(options.players // 10, _USUAL_PLAYERS))
+    with bare_redis(few) as bare, _filled(few) as small, _filled(many) as large:
+        for figure in _measure(options, large, small, bare):
+            yield replace(figure, work=f"{many.size:,} players: {figure.work}")
 
 
-def _check_sample(client: Client, crowd: Crowd, scores: list[int]) -> None:
-    """Reading the whole board would take longer than the measuring."""
-    numbers, order = crowd.anyone(_CHECKED), np.sort(-np.array(scores))
-    for number, found in zip(numbers, client.ranks(BOARD, map(player, numbers), precision="exact"), strict=True):
-        better, no_worse = order.searchsorted([-scores[number], 1 - scores[number]])
-        if (found.entry.score, found.total) != (
-            scores[number],
-            crowd.size,
-        ) or not better < found.entry.rank <= no_worse:
+def _measure(options: Options, large: _Filled, small: _Filled, bare: BareRedis) -> Iterator[Figure]:
+    up, client, size = large.up, large.client, large.crowd.size
+    yield Figure("Load", size / large.load_s, "/s", _BULK, bare.load(), note=f"{large.load_s:,.0f} s")
+    memory, note = bytes_a_player(up, size)
+    usual = (bare.resident_bytes() - bare.empty_bytes) / small.crowd.size
+    yield Figure("Memory for a player", memory, "B", "a bare sorted set", usual, at_most=1.3, note=note)
+    yield from _rates("", options, large, small)
+    _check_sample(large, size)
+
+    if options.wants(name := "Cold start after kill -9"):
+        up.kill()
+        took_s = _time_s(partial(_start, up))
+        python, *redis = process_ids(up)
+        note = f"{took_s:,.1f} s, with {cpu_s(python):,.1f} s of CPU in Python and {cpu_s(*redis):,.1f} s in Redis"
+        yield Figure(name, size / took_s, "/s", _BULK, bare.load(), at_least=1.5, note=note)
+        _check_sample(large, size)
+
+    if options.wants("Tiered"):
+        live_top = size // _PLAYERS_FOR_ONE_LIVE
+        yield Figure(f"Tiered: moving the cut to {live_top:,}", _time_s(partial(_keep_top, client, live_top)), "s")
+        memory, note = bytes_a_player(up, size)
+        yield Figure("Tiered: memory for a player", memory, "B", "a bare sorted set", usual, note=note)
+        yield from _rates("Tiered: ", options, large, small)
+        for figure in ceilings(options, Work(large.crowd, options.seconds), large.system):
+            yield Figure(f"Tiered: {figure.work}", figure.value, "/s", "bare Redis", bare.update(), note=figure.note)
+        _check_sample(large, live_top // 2)
+
+    if options.wants(name := "Close the season, until it is final"):
+        took_s = _time_s(partial(_close, client))
+        yield Figure(name, size / took_s, "/s", _BULK, bare.load(), note=f"{took_s:,.1f} s")
+        _check_sample(large, size)
+    yield Figure("The store's files, for a player", sum(f.stat().st_size for f in up.data.glob("*.db*")) / size, "B")
+
+
+@contextmanager
+def _filled(crowd: Crowd) -> Iterator[_Filled]:
+    with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as up, up.client() as client:
+        client.create_board(BOARD, operator="add", seasons=[season(_SEASON, datetime(2020, 1, 1, tzinfo=UTC))])
+        system, load_s = System(f"{crowd.size} players", up.port, crowd, access=up.access), 0.0
+        system.scores = cast(Any, crowd.first_column.copy())  # A list would take ten times the memory.
+        for start in range(0, crowd.size, _LOADED_AT_ONCE):
+            firsts = range(start, min(start + _LOADED_AT_ONCE, crowd.size), 1000)
+            requests = (_arrivals(crowd, first, up.access.servers[0]) for first in firsts)
+            load_s += replay(up.port, requests, 4, _TIMEOUT_S, authority=up.access.authority).seconds
+        rebalance(up.address, up.access)
+        yield _Filled(up, client, system, crowd, load_s)
+        up.stop()
+
+
+def _arrivals(crowd: Crowd, first: int, token: str) -> Request:
+    """They have no event ids, as in an import."""
+    request = api.SubmitScoresRequest()
+    for number, score in enumerate(crowd.first_column[first : first + 1000].tolist(), first):
+        request.submissions.add(board=BOARD, player=player(number), score=score)
+    return call(request, token, "write")
+
+
+def _rates(prefix: str, options: Options, large: _Filled, small: _Filled) -> Iterator[Figure]:
+    work, baseline = Work(large.crowd, options.seconds), f"with {small.crowd.size:,}"
+    for of_many, of_few in zip(rows(work), rows(Work(small.crowd, options.seconds)), strict=True):
+        if options.wants(name := prefix + of_many.name):
+            measures = {"many": partial(of_many.measure, large.system), "few": partial(of_few.measure, small.system)}
+            rates = interleaved(options.rounds, measures)
+            yield Figure(name, rates["many"], "/s", baseline, rates["few"], at_least=0.6)
+    if options.wants(name := prefix + "The longest pause of the loop"):
+        yield Figure(name, max(_pause_ms(large, work) for _ in range(options.rounds)), "ms", "the floor", 50, at_most=1)
+
+
+def _pause_ms(filled: _Filled, work: Work) -> float:
+    """The slowest of many calls that need nothing but the loop, while batches keep it busy and so cause snapshots.
+
+    Such a call waits for a few turns of the loop, so the longest pause is no more than this.
+    """
+    steps, ended = [work.update(filled.system, 200, False) for _ in range(work.calls(200))], Event()
+
+    def probe() -> float:
+        slowest_s = 0.0
+        while not ended.wait(_PROBE_EVERY_S):
+            slowest_s = max(slowest_s, _time_s(partial(filled.client.get_board, BOARD)))
+        return 1000 * slowest_s
+
+    with ThreadPoolExecutor(1) as pool:
+        slowest_ms = pool.submit(probe)
+        try:
+            work.run(filled.system, steps, 2)
+        finally:
+            ended.set()
+    return slowest_ms.result()
+
+
+def _time_s(action: Callable[[], object]) -> float:
+    began = time.monotonic()
+    action()
+    return time.monotonic() - began
+
+
+def _start(up: Service) -> None:
+    """Returns once every band is loaded. `start` would not wait for long enough."""
+    up.launch()
+    process = psutil.Process(up.pid)
+    wait_for(lambda: "serving on" in up.output() or is_gone(process), _TIMEOUT_S)
+    up.wait_ready()
+
+
+def _keep_top(client: Client, live_top: int) -> None:
+    client.update_board(BOARD, live_top=live_top)
+    request = cluster.ListBandsRequest(ladder={"board": BOARD})
+    wait_for(lambda: client.call(request, cluster.ListBandsResponse).tail.count, _TIMEOUT_S)
+
+
+def _close(client: Client) -> None:
+    client.close_season(BOARD, _SEASON, skip_grace=True)
+    wait_for(lambda: any(period.revision for period in client.periods(BOARD)), _TIMEOUT_S)
+
+
+def _check_sample(filled: _Filled, best: int) -> None:
+    """Compares the exact ranks of some of the best players with NumPy's. The whole board would take too long."""
+    scores = np.asarray(filled.system.scores)
+    order = np.sort(scores)
+    numbers = np.array(filled.crowd.anyone(_CHECKED * len(scores) // best))
+    numbers = numbers[scores[numbers] >= order[-best]]
+    entries = filled.client.ranks(BOARD, map(player, numbers.tolist()), precision="exact", period=_SEASON)
+    no_worse, better = (len(order) - order.searchsorted(scores[numbers], side) for side in ("left", "right"))
+    for number, found, ahead, last in zip(numbers.tolist(), entries, better, no_worse, strict=True):
+        if (found.entry.score, found.total) != (scores[number], len(scores)) or not ahead < found.entry.rank <= last:
             raise AssertionError(f"{player(number)} differs from the updates that were sent")
