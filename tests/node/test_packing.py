@@ -19,6 +19,7 @@ from rankband_node.state.event_ids import id_hash
 from rankband_node.state.groups import group_in, group_of, players_in
 from rankband_node.state.packed import Packed
 from rankband_node.state.slot import Memory, Slot
+from rankband_node.state.snapshot_blocks import blocks_of
 
 LADDERS = ["0" * 12 + "//", "0" * 12 + "//eu"]
 NUMBERS = range(3)
@@ -189,3 +190,14 @@ def test_a_packed_ladder_does_not_grow_with_other_boards_players():
             write = Write(Action.SET, player, "", (ladder,), b"", b"", True)
             apply(Entry(0, 0, Changes.of([Change(write, [(ladder, b"", b"r" * 24)], b"", b"")])), b"h" * 13, slots)
         assert set(memory.player_index.columns) == {HEADS, ladder}
+
+
+@pytest.mark.parametrize("size", [0, 65_535, 65_536, 200_001])
+@pytest.mark.parametrize("block_bytes", [300, 65_536, 1 << 20])
+def test_a_snapshot_in_blocks_is_the_encoded_snapshot(size, block_bytes):
+    some = random.Random(size).randbytes
+    generations = [formats.Generation(1, 2, some(size)), formats.Generation(3, 4, some(13))]
+    columns = {"a": some(2 * size), "b": some(size)}
+    snapshot = Snapshot({"a": {b"ann": some(size)}}, generations, players=some(size), columns=columns, seed=7)
+    data = formats.encode(snapshot)
+    assert blocks_of(snapshot, block_bytes) == [data[at : at + block_bytes] for at in range(0, len(data), block_bytes)]
