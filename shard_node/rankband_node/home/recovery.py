@@ -53,12 +53,12 @@ async def _read(
     context: Context, epochs: Mapping[int, int], headers: Mapping[int, Header | None], memory: Memory
 ) -> tuple[dict[int, Recovered], list[tuple[list[int], Damaged]]]:
     """What it has loaded, and what it could not read, with the slots that need that."""
-    numbers, loaded = list(headers), dict[int, Recovered]()
+    numbers, loaded, in_turn = list(headers), dict[int, Recovered](), asyncio.Lock()
     lacks: list[tuple[list[int], Damaged]] = []
 
     async def load(number: int) -> None:
         try:
-            loaded[number] = await _load(context, number, epochs[number], headers[number], memory)
+            loaded[number] = await _load(context, number, epochs[number], headers[number], memory, in_turn)
         except Damaged as error:
             lacks.append(([number], error))
 
@@ -103,13 +103,17 @@ async def _written_to(store: Store, numbers: list[int]) -> list[int]:
     return [number for number in numbers if number in written]
 
 
-async def _load(context: Context, number: int, epoch: int, header: Header | None, memory: Memory) -> Recovered:
+async def _load(
+    context: Context, number: int, epoch: int, header: Header | None, memory: Memory, in_turn: asyncio.Lock
+) -> Recovered:
     if header is None:
         snapshot = Snapshot(seed=context.clock.random_bits(63))
     else:
         blocks = await context.store.read_snapshot(number, header)
         if blocks is None:
             raise Damaged(_snapshot_name(number), "a block is missing")
+        async with in_turn:  # A large slot takes a third of a second, so no two are decoded in one turn of the loop.
+            await asyncio.sleep(0)
         snapshot = format_1.read_snapshot(b"".join(blocks), _snapshot_name(number))
     dirty = {ladder: dict.fromkeys(keys, True) for ladder, keys in snapshot.unconfirmed.items()}
     return Recovered(Slot(number, epoch, snapshot, memory), defaultdict(dict, dirty))

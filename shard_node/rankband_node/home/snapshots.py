@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 from rankband_core.cluster.context import Context, retry_forever
-from rankband_core.model import formats
 from rankband_core.model.keys import SLOTS
 from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_core.store import BLOCK_BYTES_MAX, Header
 from rankband_node.home.key_delivery import KeyDelivery
 from rankband_node.state.slot import Slot
+from rankband_node.state.snapshot_blocks import blocks_of
 
 # What the smallest snapshot counts as, or a nearly empty slot would be written again for every few scores.
 _COST_MIN_BYTES = 32 << 10
@@ -75,17 +75,21 @@ class Snapshots:
         self, slots: Iterable[Slot], unconfirmed: Mapping[int, dict[str, list[bytes]]] | None = None
     ) -> None:
         """Snapshots slots. Unless their unconfirmed keys are given, it first waits for those to be confirmed."""
-        if self._incarnation not in self._context.view.incarnations:
-            # The map may be another cluster's by now, and the slots would have dropped the boards that it lacks.
-            raise IncarnationEnded("it is no longer in the shard map")
-        position, writes = self._position(), []
+        writes, encoded_bytes = [], 0
         for slot in slots:
-            if slot.snapshot_position < position:
+            if encoded_bytes > _TURN_BYTES:
+                encoded_bytes = 0
+                await asyncio.sleep(0)  # Many large slots may leave at once, and the lease must be renewed meanwhile.
+            if self._incarnation not in self._context.view.incarnations:
+                # The map may be another cluster's by now, and the slots would have dropped the boards that it lacks.
+                raise IncarnationEnded("it is no longer in the shard map")
+            if slot.members.held and slot.snapshot_position < (position := self._position()):
                 slot.snapshot_position, slot.snapshot_outdated = position, False
                 slot.repack()
-                data = formats.encode(slot.snapshot(unconfirmed.get(slot.number, {}) if unconfirmed else {}))
-                self._costs[slot.number] = max(len(data), _COST_MIN_BYTES)
-                blocks = [data[at : at + BLOCK_BYTES_MAX] for at in range(0, len(data), BLOCK_BYTES_MAX)]
+                snapshot = slot.snapshot(unconfirmed.get(slot.number, {}) if unconfirmed else {})
+                blocks = blocks_of(snapshot, BLOCK_BYTES_MAX)
+                encoded_bytes += (size := sum(map(len, blocks)))
+                self._costs[slot.number] = max(size, _COST_MIN_BYTES)
                 header = Header(slot.epoch, position, self._incarnation, len(blocks))
                 writes.append(partial(self._context.store.write_snapshot, slot.number, header, blocks))
         if unconfirmed is None:
