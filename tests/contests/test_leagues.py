@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from rankband import submission
+from rankband import season, submission
 from rankband.v1.types_pb2 import MOVE_DOWN, MOVE_STAY, MOVE_UP
 from tests.audit.looking import reason_of
 from tests.harness.up import wait_for
@@ -53,7 +53,7 @@ def test_periods_follow_a_model(client, league_board, ties, operator):
         Counter(),
     )
     nodes = 3
-    for season in range(1, 4):
+    for played in range(1, 4):
         playing = chance.sample([f"p{n}" for n in range(330)], 300)
         scores = [submission(board, player, chance.randrange(12), metadata="m") for player in playing + playing[:90]]
         results = client.submit_many(scores, with_rank=True)
@@ -89,7 +89,7 @@ def test_periods_follow_a_model(client, league_board, ties, operator):
                     [one.player for one in group[:3]],
                     len(group),
                 )
-            client.close_season(board, f"S{season}", skip_grace=True)
+            client.close_season(board, f"S{played}", skip_grace=True)
         assert places(final(client, board)) == expected
         for player, _, _, move in expected:
             league[player] += STEPS[move]
@@ -117,11 +117,11 @@ def test_a_score_before_the_last_period_is_final_counts_and_is_seated_later(clie
 
 def test_periods_that_end_together_are_settled_in_order(client, league_board):
     board = league_board(grace=timedelta(hours=1))
-    for season in ("S1", "S2", "S3"):
+    for name in ("S1", "S2", "S3"):
         client.submit(board, "ann", 1)
-        client.close_season(board, season)
+        client.close_season(board, name)
     client.update_board(board, grace=timedelta(0))
-    seats = [(entry.league, entry.move) for season in ("S3", "S2", "S1") for entry in final(client, board, season)]
+    seats = [(entry.league, entry.move) for name in ("S3", "S2", "S1") for entry in final(client, board, name)]
     assert seats == [("gold", MOVE_STAY), ("silver", MOVE_UP), ("bronze", MOVE_UP)]
 
 
@@ -168,6 +168,14 @@ def test_erasures_and_revisions_unseat_nobody(client, league_board, ann):
     assert [client.league(board, player).league for player in players] == ["bronze", "silver", *["bronze"] * 4]
     assert next(iter(client.history(players[1], board=board))).action in ("disqualify", "submit")
     assert reason_of(client.league, board, "stranger", period="S1") == "PLAYER_NOT_RANKED"
+
+
+def test_between_seasons_a_player_has_their_league_for_the_next(client, league_board):
+    board = league_board(seasons=[season("one", end=2**52), season("two", start=2**53)])
+    client.submit(board, "ann", 1)
+    client.close_season(board, "one", skip_grace=True)
+    page = client.league(board, "ann")
+    assert (page.ladder.period, page.league, page.group) == ("two", "silver", "")
 
 
 def test_bad_definitions_and_calls(client, league_board, new_board):

@@ -111,7 +111,7 @@ def standings(
         summary = f"{counted(first.total, 'player')} in {title}, revision {first.revision}, SHA-256 {first.checksum}"
         (print_note if as_csv else print_line)(summary)
     if not (as_json or (firsts and firsts[0].revision)):
-        where = " in a segment" * all_segments
+        period, where = firsts[0].ladder.period if firsts else period, " in a segment" * all_segments
         print_note(f"{period} of {board} never had a score{where}. Check its name with `rankband periods {board}`.")
     if firsts and (note := _held_note(firsts[0], board, firsts[0].ladder.period)):
         print_note(note)

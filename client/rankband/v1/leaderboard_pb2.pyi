@@ -2015,7 +2015,7 @@ class GetLeagueRequest(_message.Message):
     """Fill in each entry's time, metadata and display name."""
     @_builtins.property
     def ladder(self) -> _types_pb2.Ladder:
-        """The board and its period."""
+        """The board and its period. Between rounds, the default period is the next."""
 
     def __init__(
         self,

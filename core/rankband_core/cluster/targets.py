@@ -129,6 +129,13 @@ class Targets:
             raise invalid("ladder.period", f"{name} is not of the {WINDOW_NAMES[window]} window")
         return period
 
+    def nearest(self, board: Board, ladder: pb.Ladder) -> Period:
+        """`period`, but between seasons the default is the next, or else the last."""
+        window, calendar, now_us = ladder.window or board.windows[0], board.calendar, self._clock.now_us()
+        is_between = not ladder.period and window == pb.WINDOW_SEASON and not calendar.at(window, now_us)
+        found = (calendar.following(window, now_us) or calendar.previous(window, now_us)) if is_between else None
+        return found or self.period(board, ladder)
+
     def continued(self, target: Target, ladder: pb.Ladder, name: str) -> Target:
         """The ladder that a page token names, if it is the one chosen or was before its period ended."""
         follows = ladder.period in ("", "previous")

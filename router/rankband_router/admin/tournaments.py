@@ -62,11 +62,7 @@ class Tournaments:
         return admin_pb2.GrantAttemptsResponse(entrant=entrant, duplicate=isinstance(outcome, Duplicate))
 
     async def get_tournament(self, request: api.GetTournamentRequest) -> api.GetTournamentResponse:
-        board, ladder, now_us = await self._board(request.ladder), request.ladder, self._context.clock.now_us()
-        window, calendar = ladder.window or board.windows[0], board.calendar
-        is_between = not ladder.period and window == pb.WINDOW_SEASON and not calendar.at(window, now_us)
-        nearest = (calendar.following(window, now_us) or calendar.previous(window, now_us)) if is_between else None
-        period = nearest or self._targets.period(board, ladder)
+        period = self._targets.nearest(board := await self._board(request.ladder), request.ladder)
         reply = api.GetTournamentResponse(period=describe(self._context, board, period))
         if board.entry and reply.period.state in _RUNNING:
             name = period_name(board.id, period.name)

@@ -30,7 +30,9 @@ class LeagueGroups:
         return api.GetLeagueResponse(page=await retrying(self._context, partial(self._attempt, request)))
 
     async def _attempt(self, request: api.GetLeagueRequest, left_s: float) -> api.Page:
-        target, player = await self._targets.find(request.ladder), player_id(request.player)
+        board, player = await self._targets.board(request.ladder.board), player_id(request.player)
+        period = self._targets.nearest(board, request.ladder).name or "all"
+        target = self._targets.choose(board, pb.Ladder(period=period, segment=request.ladder.segment))
         leagues, is_final = leagues_in(target), self._finals.has(target.name)
         has_ended = target.period_end_us is not None and target.period_end_us <= self._context.clock.now_us()
         tables = [target.name] if is_final else [target.name, league_table(target.board.id)]

@@ -28,7 +28,7 @@ from rankband_core.model.formats import (
     picker,
 )
 from rankband_core.model.names import HEADS, HIDDEN
-from rankband_core.peers.messages import ID_REUSED, NO_BOARD, Declined, Duplicate, Outcome, Outcomes
+from rankband_core.peers.messages import ID_REUSED, NO_BOARD, Declined, Outcome, Outcomes
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.moderation import has_only_limits, is_within_limits
 from rankband_node.rules.operators import combine, combine_seated
@@ -50,7 +50,7 @@ def decide(writes: WriteBatch, slots: Slots, view: ShardMap) -> tuple[Outcomes, 
     What a write costs can depend on its slot. Once that comes to a step's work, the rest get no outcome.
     """
     if group := group_of(writes.players, slots):
-        outcomes, entry = _Batch(writes, group, view, Overlay(view, view.periods)).decide(Seating(view))
+        outcomes, entry = _Batch(writes, group, view, Overlay(view, view.periods)).decide(seats=True)
         return outcomes, entry, group if len(entry.changes) == len(writes) else None
     if not (here := served(writes.players, slots)):
         return Outcomes.of([None] * len(writes)), Entry(0, 0), None
@@ -107,7 +107,11 @@ class _Batch:
         self._group = group
         self._overlay = overlay
         self._boards = [view.boards_by_id.get(kind.board) for kind in writes.kinds]
-        self._has_leagues = any(board.leagues for board in set(self._boards) if board)
+        self._view = view
+        self._has_leagues = self._limits_entry = False
+        for board in filter(None, set(self._boards)):
+            self._has_leagues |= board.leagues is not None
+            self._limits_entry |= board.entry is not None
         self._refusals = dict(chain.from_iterable(rule(writes, group, view) for rule in _REFUSALS))
         self._marks = marks_of(writes, [board.seed if board else None for board in self._boards], group.homes)
         self._digests = group.remembered(self._marks)  # by the hash of an event id
@@ -117,7 +121,7 @@ class _Batch:
         self._effects: dict[int, list[Effect]] = {}  # where they are not those that were scored
         self._accepted: dict[int, Write] = {}  # as they are journaled
 
-    def decide(self, seating: Seating | None = None) -> tuple[Outcomes, Entry]:
+    def decide(self, seats: bool = False) -> tuple[Outcomes, Entry]:
         writes, overlay, unsettled = self._writes, self._overlay, self._unsettled()
         rows, scored = (list(writes.some(unsettled)), self._scored.some(unsettled)) if unsettled else ((), ())
         sources, others, stop = Sources(overlay.duplicate), dict[int, Outcome](), len(writes)
@@ -138,13 +142,9 @@ class _Batch:
         changes = Changes(writes, all_effects, self._group.values(HEADS), self._marks)
         left_out = others.keys() - self._accepted.keys()
         accepted = [n for n in range(stop) if n not in left_out] if left_out else range(stop)
-        if seating := seating if self._has_leagues else None:
+        if seating := Seating(self._view) if seats and self._has_leagues else None:
             seating.seat(all_effects, self._group, accepted)
-            for n, outcome in others.items():
-                if isinstance(outcome, list):
-                    others[n] = seating.seated(writes.players[n], outcome)
-                elif isinstance(outcome, Duplicate):
-                    outcome.effects = seating.seated(writes.players[n], outcome.effects)
+            others = {n: seating.seated(writes.players[n], outcome) for n, outcome in others.items()}
         entry = Entry(0, 0, changes.some(accepted), sources.passes)
         return Outcomes(all_effects.some(range(stop)), others), seating.noted(entry) if seating else entry
 
@@ -183,7 +183,7 @@ class _Batch:
             rows.update(compress(count(), map(players.__contains__, writes.players)))
         if writes.terms:
             rows.update(compress(count(), writes.terms))
-        if any(board.entry for board in set(self._boards) if board):
+        if self._limits_entry:
             rows.update(n for n, index in enumerate(writes.which) if (board := self._boards[index]) and board.entry)
         if writes.evidence:
             rows.update(self._for_the_referee(rows))

@@ -1,13 +1,16 @@
 """Gives seats in league groups to the records that have none, once the board's earlier periods are final."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import count
 
+from msgspec.structs import replace
+
 from rankband_core.cluster.league_order import awaits_earlier
-from rankband_core.model.formats import Effect, Effects, Entry
+from rankband_core.model.formats import Effects, Entry
 from rankband_core.model.keys import NO_SEAT
 from rankband_core.model.leagues import Leagues, new_seat, stored_league
 from rankband_core.model.names import board_of, is_ladder, league_table, period_of, shown_ladder
+from rankband_core.peers.messages import Duplicate, Outcome, Ruling
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.state.groups import Group
 from rankband_node.state.seats import OpenGroup, OpenGroups, SeatingEntry
@@ -63,10 +66,16 @@ class Seating:
                 seat = self._seats[key] = next_seat(self._groups, group.homes[n], ladder, leagues, values[n])
                 afters[at] = seat + afters[at][_SEAT_END:]
 
-    def seated(self, player: bytes, effects: Iterable[Effect]) -> list[Effect]:
-        """For a caller, who is told of effects that were copied before their seats were given."""
-        seats = ((self._seats.get((effect[0], player), NO_SEAT), *effect) for effect in effects)
-        return [(table, with_seat(before, seat), with_seat(after, seat)) for seat, table, before, after in seats]
+    def seated(self, player: bytes, outcome: Outcome) -> Outcome:
+        """For an outcome whose effects were copied before their seats were given."""
+        if isinstance(outcome, list):
+            seats = ((self._seats.get((effect[0], player), NO_SEAT), *effect) for effect in outcome)
+            return [(table, with_seat(before, seat), with_seat(after, seat)) for seat, table, before, after in seats]
+        if isinstance(outcome, Duplicate) and outcome.ruling:
+            return replace(outcome, ruling=self.seated(player, outcome.ruling))
+        if isinstance(outcome, Duplicate | Ruling):
+            return replace(outcome, effects=self.seated(player, outcome.effects))
+        return outcome
 
     def noted(self, entry: Entry) -> Entry:
         waiting = [ladder for ladder, waits in self._waiting.items() if waits]
