@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from rankband.v1 import types_pb2 as pb
 from rankband_core.model.boards import Board, completed
 from rankband_core.model.formats import Action, BoardVersion, Evidence, Terms, Write, WriteBatch
-from rankband_core.model.keys import pack_time
+from rankband_core.model.keys import SLOTS, pack_time, slot_of
 from rankband_core.model.leagues import is_seated
+from rankband_node.admin.admissions import _stand_in
 from rankband_node.rules.decide import decide
 from rankband_node.state.entries import apply
 from tests.node.test_batches import PLAYERS, Home, batches, order, unordered
@@ -58,3 +59,7 @@ def test_a_batch_seats_players_as_its_writes_would_one_at_a_time(batches):
     seats = [record[:8] for (table, _), record in whole.values.items() if table.endswith("1970-01-01/")]
     assert all(is_seated(seat) and seats.count(seat) <= 2 for seat in seats)
     assert len(set(seats)) == -(-len(seats) // 2)
+
+
+def test_a_players_stand_in_is_in_the_slot_that_has_the_places():
+    assert [slot_of(_stand_in(BOARD, LADDER, b"p%d" % slot, slot)) for slot in range(SLOTS)] == list(range(SLOTS))

@@ -6,7 +6,6 @@ between the two writes loses nothing.
 """
 
 from collections import defaultdict
-from itertools import count
 
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
@@ -25,8 +24,10 @@ from rankband_node.rules.entry_limits import table_of
 from rankband_node.rules.operators import SCORING_ACTIONS
 
 _ENTERING = (*SCORING_ACTIONS, Action.JOIN, Action.GRANT)
-# Finding a player's stand-in takes as long as deciding about ten writes.
-_NEWCOMERS_AT_ONCE = STEP_COST // 10
+# A newcomer is decided three times: on trial, for a place, and in earnest.
+_NEWCOMERS_AT_ONCE = STEP_COST // 3
+# A CRC is linear, so an ending in place of 000 flips the same bits of any id's slot. These are by those bits.
+_ENDINGS = {slot_of(ending) ^ slot_of(b"000"): ending for ending in map(b"%03x".__mod__, range(4096))}
 
 
 class Admissions:
@@ -101,4 +102,4 @@ def _marked(write: Write, admitted: bool) -> Write:
 def _stand_in(board: Board, period: str, player: bytes, slot: int) -> bytes:
     """An id in that slot which stands for the player, and says nothing of them."""
     hashed = xxh3_128_hexdigest(period.encode() + b"/" + player, board.seed).encode()
-    return next(one for number in count() if slot_of(one := b"%b%x" % (hashed, number)) == slot)
+    return hashed + _ENDINGS[slot_of(hashed + b"000") ^ slot]
