@@ -104,8 +104,11 @@ class Group:
         (packed, apart), values = self._places(tables), [b""] * len(tables)
         for column, places in packed:
             cells: list[bytes] = column.cells.take(self._rows_of(_picked(owners, places))).tolist()
-            for at, cell in zip(places, cells, strict=True):
-                values[at] = cell
+            if len(cells) == len(values):
+                values = cells
+            else:
+                for at, cell in zip(places, cells, strict=True):
+                    values[at] = cell
             if column.empty in cells:
                 apart += compress(places, map(column.empty.__eq__, cells))
         for at in apart:

@@ -7,7 +7,7 @@ Row 0 is nobody's, and its cells are empty.
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import compress, count
+from itertools import compress
 from operator import not_
 from struct import Struct
 from typing import Any
@@ -80,10 +80,11 @@ class PlayerIndex:
         rows.put(found // hits.shape[1], np.frombuffer(buckets, "<u4").take(2 * found + 1))
         ids = self.ids.texts.take(rows).tolist()
         if b"".join(ids) != _END.join(players) + _END:
-            for n, spelled, slot in zip(count(), ids, which.tolist()):
-                # Another player has the same tag, or the id is a long one.
-                if (spelled or members[slot].long) and spelled[:-1] != players[n]:
-                    rows[n] = members[slot].row(players[n])
+            # Some have no row, or a long id, or the same tag as another player.
+            rows[:] = [
+                (row if spelled[:-1] == player else members[n].row(player)) if row else members[n].long.get(player, 0)
+                for row, spelled, player, n in zip(rows.tolist(), ids, players, which.tolist(), strict=True)
+            ]
         return rows
 
     def add(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> list[int]:
