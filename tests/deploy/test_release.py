@@ -86,7 +86,8 @@ def test_every_pod_is_replaced_under_load_and_no_request_fails(release):
     wait_for(lambda: (rank := traffic.client.rank("fed", "ann")) and rank.entry.score == events)
 
     lines = [json.loads(line) for pod in release.every_pod for line in pod.main.log.read_text().splitlines()]
-    assert [line for line in lines if line["level"] == "error"] == []
+    errors = [line for line in lines if line["level"] == "error"]
+    assert not errors, json.dumps(errors, indent=1)
     # Each node was emptied before it went. A failover would have hidden behind the client's retries.
     assert sum("hands its share" in line["message"] for line in lines) == 3
     assert sum("no living" in line["message"] for line in lines) == 1, "only the cluster's first start"
