@@ -1,14 +1,17 @@
 """A fault costs its own share, and mends itself. Times are the simulation's, so they are the same in every run."""
 
 import asyncio
+from collections import Counter
 
 import pytest
 
+from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import coordinator_pb2 as coordinator
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_coordinator.fitness import at_fault
 from rankband_core.errors import Reason
 from rankband_core.peers.messages import Checkup
+from rankband_core.shardmap.view import ShardMap
 from tests.simulation.cluster import COORDINATORS, LEASE_S
 from tests.simulation.moves import move_slots
 from tests.simulation.outage_stories import FAILED_OVER_S, beside_the_holder
@@ -131,3 +134,29 @@ def test_a_node_that_is_short_of_room_refuses_writes_and_serves_reads():
         stage.cluster.shortages.clear()
 
     play(tell)
+
+
+def test_the_work_of_loading_grows_in_line_with_the_ladders(monkeypatch):
+    looks, usual = Counter(), ShardMap.ladder_revision
+
+    def load(ladders):
+        def counting(view, name):
+            looks[ladders] += 1
+            return usual(view, name)
+
+        async def tell(stage):
+            await stage.callers.call("CreateBoard", admin.CreateBoardRequest(board={"name": "clans"}))
+            for n in range(ladders):
+                submission = {"board": "clans", "player": stage.player, "segments": [f"clan:{n}"]}
+                await stage.callers.call("SubmitScore", api.SubmitScoreRequest(submission=submission))
+            with monkeypatch.context() as patch:
+                patch.setattr(ShardMap, "ladder_revision", counting)
+                await stage.cluster.restore()
+                await stage.view.until(lambda: len(stage.view.loading) > ladders // 2)
+                await stage.view.until(lambda: not stage.view.loading)
+
+        play(tell)
+
+    load(20)
+    load(80)
+    assert 80 < looks[80] < 5 * looks[20]
