@@ -168,6 +168,10 @@ class Contests:
     async def close_seasons(self):
         while self._workload.running and self.season < 5:
             await self._world.pause(2)
+            # Nobody waits for a season that has no score, so one that came late would find its player seated.
+            while not any(name.endswith(f"/S{self.season}") for name in self._callers.cluster.view.ladders_of):
+                await self.submit("league", [self._world.random.choice(PLAYERS)])
+                await asyncio.sleep(0.3)
             await self.close(skip_grace=self._world.chance(0.3))
 
     async def read(self):

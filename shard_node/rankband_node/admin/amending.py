@@ -63,8 +63,8 @@ class Amender:
                     if shut == [period for period in periods() if period in view.periods]:
                         if shut:  # A period that has only just closed may still be in memory.
                             slot.drop(view.dropped)
-                        slot.all_seated.clear()  # The change may make a record that has no seat.
                         yield closed
+                        slot.all_seated.clear()  # The change may have made a record that has no seat.
                         return
 
     async def _read(self, slot: Slot, player: bytes, periods: list[str]) -> Closed:
