@@ -11,19 +11,22 @@ from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
 from rankband_core.cluster.context import Context
-from rankband_core.errors import Failure, Reason, Refused
+from rankband_core.errors import Failure, Refused
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import STEP_COST
 from rankband_core.model.formats import NO_TERMS, Action, Write, WriteBatch
 from rankband_core.model.keys import SLOTS, pack_time, slot_of
 from rankband_core.model.names import board_of, period_of
 from rankband_core.peers.messages import Declined, Duplicate, Outcome, Submit
+from rankband_core.shardmap.view import ShardMap
 from rankband_node.home.home import Home
 from rankband_node.rules.decide import decide
-from rankband_node.rules.entry_limits import table_of
+from rankband_node.rules.entry_limits import FULL, table_of
 from rankband_node.rules.operators import SCORING_ACTIONS
+from rankband_node.state.slot import Slots
 
 _ENTERING = (*SCORING_ACTIONS, Action.JOIN, Action.GRANT)
+_NOT_COUNTED = "the node that counts the period's entrants is down or busy"
 # A newcomer is decided three times: on trial, for a place, and in earnest.
 _NEWCOMERS_AT_ONCE = STEP_COST // 3
 # A CRC is linear, so an ending in place of 000 flips the same bits of any id's slot. These are by those bits.
@@ -47,11 +50,11 @@ class Admissions:
         if len(newcomers) > _NEWCOMERS_AT_ONCE:
             rows, newcomers = rows[: newcomers[_NEWCOMERS_AT_ONCE]], newcomers[:_NEWCOMERS_AT_ONCE]
         by_period: defaultdict[str, dict[bytes, bool]] = defaultdict(dict)  # whether each player has a place
-        for n in self._would_count(rows, newcomers):
-            by_period[period_of(rows[n].ladders[0])][rows[n].player] = False
+        for write in would_count([rows[n] for n in newcomers], self._home.slots, self._view):
+            by_period[period_of(write.ladders[0])][write.player] = False
         for period, places in by_period.items():
             outcomes = await self._take_places(capped[board_of(period)], period, list(places))
-            places.update(zip(list(places), (isinstance(outcome, list) for outcome in outcomes), strict=True))
+            places.update(zip(list(places), map(has_place, outcomes), strict=True))
         for n in newcomers:
             if (admitted := by_period[period_of(rows[n].ladders[0])].get(rows[n].player)) is not None:
                 rows[n] = _marked(rows[n], admitted)
@@ -62,14 +65,6 @@ class Admissions:
         if not (slot and write.ladders and write.action in _ENTERING):
             return False
         return not slot.value(table_of(write), write.player)
-
-    def _would_count(self, rows: list[Write], newcomers: list[int]) -> list[int]:
-        """A write that is refused for another reason, or is a retry, must not take a place."""
-        trial = [replace(_marked(rows[n], True), source="", position=0, after=0, origin=None) for n in newcomers]
-        outcomes: list[Outcome] = []
-        while len(outcomes) < len(trial):
-            outcomes += decide(WriteBatch.of(trial[len(outcomes) :]), self._home.slots, self._view)[0]
-        return [n for n, one in zip(newcomers, outcomes, strict=True) if not isinstance(one, Declined | Duplicate)]
 
     async def _take_places(self, board: Board, period: str, players: list[bytes]) -> list[Outcome]:
         slot, time = slot_of(period.encode()) % SLOTS, pack_time(self._context.clock.now_us())
@@ -84,15 +79,30 @@ class Admissions:
                 reply = await self._context.peers.attempt(self._view.slots[slot].incarnation, call)
             except Failure:
                 reply = None
-            if not reply or not all(map(_is_final, reply)):
-                raise Refused("the node that counts the period's entrants is down or busy")
+            if not reply:
+                raise Refused(_NOT_COUNTED)
             outcomes += reply
         return outcomes
 
 
-def _is_final(outcome: Outcome) -> bool:
-    """If the period has closed or the board has gone, the player's own write is refused for that too."""
-    return outcome is not None and not (isinstance(outcome, Declined) and outcome.reason is Reason.NOT_READY)
+def would_count(rows: list[Write], slots: Slots, view: ShardMap) -> list[Write]:
+    """Those that would count with a place. A retry must take none, nor must a write that is refused, now or before."""
+    # The write that one comes after may be missing here, and only delays it.
+    trial = [replace(_marked(write, True), after=0) for write in rows]
+    outcomes: list[Outcome] = []
+    while len(outcomes) < len(trial):
+        outcomes += decide(WriteBatch.of(trial[len(outcomes) :]), slots, view)[0]
+    return [write for write, one in zip(rows, outcomes, strict=True) if not isinstance(one, Declined | Duplicate)]
+
+
+def has_place(outcome: Outcome) -> bool:
+    """Raises unless the answer is a place or a full period.
+
+    The counting node may know of a close or a deletion before this one does. The write must then be decided again.
+    """
+    if outcome != FULL and not isinstance(outcome, list):
+        raise Refused(_NOT_COUNTED)
+    return outcome != FULL
 
 
 def _marked(write: Write, admitted: bool) -> Write:
