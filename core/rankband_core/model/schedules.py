@@ -91,6 +91,10 @@ def complete_schedule(board: pb.Board) -> None:
     starts = takewhile(lambda start: start.year < last_year, islice(_starts(board), _ROUNDS_CHECKED))
     if not (gaps_s := [(later - start).total_seconds() for start, later in pairwise(starts)]):
         raise invalid("board.schedule", "never opens a round")
+    # With `*` for the minute or the hour, a time that the clocks skip opens no round. A zone's rules change over time.
+    ends = (to_datetime(time_us).astimezone(ZoneInfo(board.timezone)) for time_us in (_FIRST_US, _LAST_US))
+    if not all(next(CronSim(board.schedule, end, back), None) for end in ends for back in (False, True)):
+        raise invalid("board.schedule", f"names only times that the clocks skip in {board.timezone}")
     if board.duration_s > min(gaps_s):
         raise invalid("board.duration_s", f"is longer than the {min(gaps_s):,.0f} seconds from one round to the next")
 

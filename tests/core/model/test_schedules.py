@@ -85,6 +85,8 @@ def test_a_round_is_named_by_its_start_and_nothing_else_names_it():
         *({"schedule": cron} for cron in ("* * * *", "* * * * * *", "61 * * * *", "0 0 30 2 *", "0 0 L,5/2 * 1#1,2/x")),
         {"schedule": "0 * * * *", "duration_s": 3601},
         {"duration_s": 60},
+        {"schedule": "*/30 2 * 3 0L", "timezone": "Europe/Paris"},
+        {"schedule": "*/30 2 * 3 SUN#2", "timezone": "America/New_York"},
         {"schedule": "0 * * * *", "season_days": 7},
         {"schedule": "0 * * * *", "windows": [pb.WINDOW_DAILY]},
     ],
