@@ -67,7 +67,8 @@ class WatchCalls(Caller):
             except RankbandError as error:
                 if opened and error.reason == "UNAUTHENTICATED":
                     continue  # The token has expired, and its function may have a new one.
-                if last is None or not error.retryable:
+                # A stream cannot be opened again between a tournament's rounds, so the watch waits for the next.
+                if last is None or not (error.retryable or error.reason == "NOT_STARTED"):
                     raise
                 # One failure may be a router handing over to the next, which is no outage.
                 outage.failures += 1

@@ -4,6 +4,7 @@ import csv
 import io
 import random
 from collections import Counter, defaultdict
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -176,6 +177,8 @@ def test_between_seasons_a_player_has_their_league_for_the_next(client, league_b
     client.close_season(board, "one", skip_grace=True)
     page = client.league(board, "ann")
     assert (page.ladder.period, page.league, page.group) == ("two", "silver", "")
+    with closing(client.watch_league(board, "ann")) as watch:
+        assert next(watch) == page
 
 
 def test_bad_definitions_and_calls(client, league_board, new_board):

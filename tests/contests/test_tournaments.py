@@ -2,11 +2,12 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rankband import BatchError, RankbandError, submission
+from rankband import BatchError, RankbandError, season, submission
 from rankband.v1.types_pb2 import PERIOD_STATE_UPCOMING
 from tests.audit.looking import reason_of
 
@@ -30,6 +31,17 @@ def test_between_rounds_calls_say_when_the_next_opens(client, new_board, command
     assert command("standings", board, "--period", "previous", "--json")["entries"][0]["player"] == "ann"
 
 
+def test_a_watch_that_reconnects_between_rounds_keeps_its_last_page(client, new_board, monkeypatch):
+    monkeypatch.setattr("rankband.watching._BEHIND_S", -1)  # So it reconnects after each page.
+    board = new_board(seasons=[season("one", end=2**52), season("two", start=2**53)], max_attempts=1)
+    client.submit(board, "ann", 1)
+    with closing(client.watch_top(board)) as watch:
+        assert next(watch).exact
+        client.close_season(board, "one", skip_grace=True)
+        page = next(page for page in watch if not page.exact)
+    assert (page.ladder.period, page.entries[0].player) == ("one", "ann")
+
+
 def test_joining_puts_no_score_on_the_board_and_is_for_one_period(client, new_board):
     board = new_board(windows="season", join=True)
     assert reason_of(client.submit, board, "ann", 5) == "NOT_JOINED"
@@ -40,6 +52,15 @@ def test_joining_puts_no_score_on_the_board_and_is_for_one_period(client, new_bo
     assert reason_of(client.submit, board, "ann", 5) == "NOT_JOINED"
     assert reason_of(client.join, board, "bob", period="previous") == "PERIOD_CLOSED"
     assert reason_of(client.join, new_board(), "ann") == "NOT_POSSIBLE"
+
+
+def test_entry_is_for_the_boards_own_periods_up_to_the_next(client, new_board):
+    board = new_board(windows="weekly", max_attempts=1)
+    for call in (client.join, client.grant_attempts):
+        call(board, "ann", period="next")
+        assert reason_of(call, board, "ann", period="2999-W05") == "NOT_STARTED"
+    for call in (client.join, client.grant_attempts, client.tournament):
+        assert reason_of(call, board, "ann", period="all") == "INVALID_FIELD"
 
 
 @pytest.mark.parametrize("join", [False, True])
@@ -119,7 +140,7 @@ def test_an_erased_entrant_leaves_nothing_and_keeps_their_place(client, new_boar
 
 def test_the_commands(command, board_name):
     options = "--schedule", "0 0 1 1 *", "--join", "--max-entrants", 1, "--max-attempts", 1
-    assert "by joining, at most 1 entrants" in command("board", "create", board_name, *options)
+    assert "by joining, at most 1 entrant, at most 1 attempt\n" in command("board", "create", board_name, *options)
     assert command("board", "show", board_name, "--json")["schedule"] == "0 0 1 1 *"
     assert "rankband join" in command("submit", board_name, "ann", 1, status=1)
     assert "and has 1 attempt left" in command("join", board_name, "ann")

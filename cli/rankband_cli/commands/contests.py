@@ -143,6 +143,8 @@ def tiers(
         print_line(f"{counted(reply.total, 'player')} in {ladder_title(board, *ladder_fields(reply.ladder).values())}.")
         if not reply.exact:
             print_line("NOT EXACT: cut-offs below the live top come from a copy that is a little old.")
+    elif definition.leagues:
+        print_line(f"{board} has leagues, so it takes no tiers. See `rankband league {board} PLAYER`.")
     else:
         print_line(f"{board} has no tiers. Name some with `rankband board update {board} --tier NAME=REACH`.")
 

@@ -6,6 +6,7 @@ import typer
 
 from rankband_cli.failures import CommandError
 from rankband_cli.options.times import format_duration
+from rankband_cli.output.text import counted
 
 if TYPE_CHECKING:
     from rankband import Board
@@ -68,8 +69,8 @@ def readable(board: "Board") -> dict[str, str]:
 
     entry = {
         "by joining": board.join_required,
-        f"at most {board.max_entrants:,} entrants": board.max_entrants,
-        f"at most {board.max_attempts:,} attempts": board.max_attempts,
+        f"at most {counted(board.max_entrants, 'entrant')}": board.max_entrants,
+        f"at most {counted(board.max_attempts, 'attempt')}": board.max_attempts,
     }
     groups = f"; groups of {board.group_size}, {board.promote} up and {board.demote} down"
     return {

@@ -63,6 +63,7 @@ class Tournaments:
 
     async def get_tournament(self, request: api.GetTournamentRequest) -> api.GetTournamentResponse:
         period = self._targets.nearest(board := await self._board(request.ladder), request.ladder)
+        check_window(board, period.window)
         reply = api.GetTournamentResponse(period=describe(self._context, board, period))
         if board.entry and reply.period.state in _RUNNING:
             name = period_name(board.id, period.name)
@@ -89,6 +90,9 @@ class Tournaments:
     def _open_period(self, board: Board, ladder: pb.Ladder, now_us: int) -> Period:
         check_window(board, (period := self._targets.period(board, ladder)).window)
         require_open(self._context.view, board, period, now_us)
+        # Each period that is entered takes a table in the homes until it is over.
+        if (coming := board.calendar.following(period.window, now_us)) and period.start_us > coming.start_us:
+            raise Failure(Reason.NOT_STARTED, f"ladder.period: is not open to entry yet, as the next is {coming.name}")
         return period
 
 

@@ -29,10 +29,14 @@ class LeagueGroups:
     async def get_league(self, request: api.GetLeagueRequest) -> api.GetLeagueResponse:
         return api.GetLeagueResponse(page=await retrying(self._context, partial(self._attempt, request)))
 
+    async def find(self, ladder: pb.Ladder) -> Target:
+        """A player has a league between rounds too, so the default is then the next round."""
+        board = await self._targets.board(ladder.board)
+        period = self._targets.nearest(board, ladder).name or "all"
+        return self._targets.choose(board, pb.Ladder(period=period, segment=ladder.segment))
+
     async def _attempt(self, request: api.GetLeagueRequest, left_s: float) -> api.Page:
-        board, player = await self._targets.board(request.ladder.board), player_id(request.player)
-        period = self._targets.nearest(board, request.ladder).name or "all"
-        target = self._targets.choose(board, pb.Ladder(period=period, segment=request.ladder.segment))
+        target, player = await self.find(request.ladder), player_id(request.player)
         leagues, is_final = leagues_in(target), self._finals.has(target.name)
         has_ended = target.period_end_us is not None and target.period_end_us <= self._context.clock.now_us()
         tables = [target.name] if is_final else [target.name, league_table(target.board.id)]

@@ -86,7 +86,7 @@ class Watches:
             view.show(Failure(Reason.NOT_READY, _STOPPING))
 
     async def watch_entries(self, request: api.WatchEntriesRequest) -> AsyncIterator[SharedReply]:
-        target = await self._targets.find(request.ladder)
+        target = await (self._leagues if request.league else self._targets).find(request.ladder)
         query = _query(request, target)
         if self._closed:
             raise Failure(Reason.NOT_READY, _STOPPING)
