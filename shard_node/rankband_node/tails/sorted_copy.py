@@ -8,6 +8,7 @@ import asyncio
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -33,7 +34,7 @@ class SortedCopy:
         self._prefixes: _Column = np.empty(0, f"S{self._width}")
         self._rows: _Column = np.empty(0, np.uint32)
         self._numbers: _Column = np.empty(0, np.uint8)
-        self._long: dict[int, bytes] = {}  # by row: the few ids that the player index keeps apart
+        self._long: dict[int, bytes] = {}  # by row: those of its ids that the player index keeps apart
 
     async def fill(self) -> Self:
         """Gives way as it goes, so each key is as of some time during the call."""
@@ -50,13 +51,12 @@ class SortedCopy:
                 rows.append(group.rows[present].astype(np.uint32))
                 numbers.append(np.full(len(rows[-1]), slot.number, np.uint8))
                 count += len(rows[-1])
+                if long := slot.members.long:
+                    self._long |= {long[player]: player for player in long.keys() & compress(chunk, present)}
                 if (unpaused := unpaused + len(chunk)) >= _CHUNK_KEYS:
                     unpaused = 0
                     await give_way()
             self._slots[slot.number] = slot.epoch, count
-            self._long |= {
-                row: player for player, row in slot.members.long.items() if self._served[slot.number] is slot
-            }
         size = sum(map(len, rows))
         self._prefixes, self._rows, self._numbers, tied = await _aside(size, partial(_sorted, prefixes, rows, numbers))
         await self._order_by_id(tied)
