@@ -74,7 +74,7 @@ class RunningIncarnation:
                 await self._bands.copy(call)
                 return None
             case messages.QueryCopies() if self.lease.holds():
-                return self._copies.answer(call)
+                return await self._copies.answer(call)
             case messages.LookupProfile():
                 return self._home.profile(call.player)
             case messages.Scan() if self.lease.holds():

@@ -9,6 +9,8 @@ from rankband_core import limits
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Target, Targets, target_named
 from rankband_core.errors import Failure, Reason, invalid
+from rankband_core.model.boards import Board
+from rankband_core.model.costs import STEP_COST, give_way
 from rankband_core.model.names import board_of, ladder_parts
 from rankband_core.server.auth.caller import current_caller
 from rankband_router.backends.group_ranks import precision_for, shown_ranks
@@ -33,6 +35,7 @@ _COLUMNS = Columns(api.GetRanksRequest, "queries")
 # The precision, whether details are wanted, and any period that is named: it may be in the store, which calls about
 # other periods must not wait for.
 _Kind = tuple[api.Precision.ValueType, bool, str]
+_Listed = tuple[tuple[str, ...], str, Board]  # its order in a profile, a ladder, and its board
 
 
 class Ranks:
@@ -100,23 +103,33 @@ class Ranks:
         only = await self._targets.board(request.board) if request.board else None
         profile = await self._homes.profile(player)
         await self._view.catch_up(profile.revision)
-        boards, caller = self._view.boards_by_id, current_caller()
-        ordered = sorted(
-            (order, name)
-            for name in profile.records
-            if not self._view.dropped(name) and (only is None or only.id == board_of(name))
-            if (order := (boards[board_of(name)].name, *ladder_parts(name)[1:])) > after and caller.may_use(order[0])
-        )
+        ordered = await self._first_ladders(list(profile.records), only, after, size + 1)
         reply, asked = api.ListPlayerEntriesResponse(), []
         if len(ordered) > size:
             reply.next_page_token = encode_token(ordered[size - 1][0])
-        for _, name in ordered[:size]:
-            target = target_named(boards[board_of(name)], name)
+        for _, name, board in ordered[:size]:
+            target = target_named(board, name)
             asked.append((reply.entries.add(ladder=target.message).rank, target, player, profile.records[name]))
         await self._rank(by_ladder(asked)[0], api.PRECISION_UNSPECIFIED, profile.stale, {player: profile.name}, left_s)
         if left_s and (again := _again(asked)):
             raise again
         return reply
+
+    async def _first_ladders(
+        self, names: list[str], only: Board | None, after: tuple[str, ...], count: int
+    ) -> list[_Listed]:
+        """In a profile's order. A player may be in every ladder of the cluster, so this goes a step at a time."""
+        view, caller, firsts = self._view, current_caller(), list[_Listed]()
+        for at in range(0, len(names), STEP_COST):
+            if at:
+                await give_way()
+            for name in names[at : at + STEP_COST]:
+                if not view.dropped(name) and (only is None or only.id == board_of(name)):
+                    board = view.boards_by_id[board_of(name)]
+                    if (order := (board.name, *ladder_parts(name)[1:])) > after and caller.may_use(board.name):
+                        firsts.append((order, name, board))
+            firsts = sorted(firsts)[:count]
+        return firsts
 
     async def _attempt(self, kind: _Kind, calls: list[list[Question]], left_s: float) -> list[Again | None]:
         """Writes the answers into the calls' replies."""

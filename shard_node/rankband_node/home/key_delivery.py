@@ -14,6 +14,7 @@ from operator import not_
 
 from rankband_core.cluster.catalog import create_ladders
 from rankband_core.cluster.context import Context, retry_forever
+from rankband_core.model.costs import STEP_COST, give_way
 from rankband_core.model.formats import WriteBatch
 from rankband_core.peers.band_queries import together
 from rankband_core.peers.messages import Deliver, Part
@@ -93,6 +94,10 @@ class KeyDelivery:
                 for ladder in self.changes.keys() & states.keys():
                     self.changes[ladder] += len(states[ladder])
                 self._follow_backlogs(states)
+                # One edit can change every ladder of the cluster, and reads of the bands wait behind a delivery.
+                while len(states) > STEP_COST:
+                    await self._deliver(_sorted_parts(dict(states.popitem() for _ in range(STEP_COST))))
+                    await give_way()
                 await self._deliver(_sorted_parts(states))
                 self._sent_position, self._in_round = position, 0
                 self._round_done.set()
@@ -188,7 +193,7 @@ def _count(states: KeyStates) -> int:
     return sum(map(len, states.values()))
 
 
-def _sorted_parts(states: KeyStates) -> list[Part]:
+def _sorted_parts(states: dict[str, dict[bytes, bool]]) -> list[Part]:
     return [_sorted_part(ladder, keys) for ladder, keys in states.items() if keys]
 
 

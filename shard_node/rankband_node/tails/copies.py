@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Refused
+from rankband_core.model.costs import give_way
 from rankband_core.model.names import period_of
 from rankband_core.peers.messages import CopyQuery, CopyResult, QueryCopies
 from rankband_node.home.home import Home
@@ -52,11 +53,17 @@ class Copies:
                     await asyncio.sleep(_TURN_S)
             await asyncio.sleep(_TURN_S)
 
-    def answer(self, call: QueryCopies) -> list[CopyResult]:
-        slots = list(filter(None, map(self._home.slots.__getitem__, call.slots)))
-        if len(slots) < len(call.slots):
-            raise Refused("a slot is not served here")
-        return [self._answer(query, slots) for query in call.queries]
+    async def answer(self, call: QueryCopies) -> list[CopyResult]:
+        """Each ladder takes a look at every slot, so this goes a few ladders at a time."""
+        results: list[CopyResult] = []
+        for at in range(0, len(call.queries), _LADDERS_A_TURN):
+            if at:
+                await give_way()
+            slots = list(filter(None, map(self._home.slots.__getitem__, call.slots)))
+            if len(slots) < len(call.slots):
+                raise Refused("a slot is not served here")
+            results += [self._answer(query, slots) for query in call.queries[at : at + _LADDERS_A_TURN]]
+        return results
 
     def _answer(self, query: CopyQuery, slots: list[Slot]) -> CopyResult:
         result = CopyResult(sum([len(slot.held(query.ladder)) for slot in slots]))
