@@ -151,3 +151,11 @@ def test_a_restart_loads_only_the_top_and_a_closed_period_is_exact(tmp_path):
             wait_for(lambda: client.periods("laps", window="season")[-1].revision)
             assert [row for run in client.standings("laps", "S1") for row in rows(run.entries)] == right
             assert client.rank("laps", right[-1][1], period="S1", precision="exact").entry.rank == len(right)
+
+
+def test_an_announced_top_must_lie_within_the_live_top(client, new_board):
+    board = new_board(live_top=10, announce_top=10)
+    for change in {"live_top": 9}, {"announce_top": 11}:
+        with pytest.raises(RankbandError, match="at most the live top"):
+            client.update_board(board, **change)
+    client.delete_board(board)

@@ -93,6 +93,8 @@ def completed(given: pb.Board, now_us: int) -> pb.Board:
         raise invalid("board.announce_top", f"must be at most {limits.ANNOUNCED_TOP_MAX}")
     if board.announce_top and (board.leagues or board.no_global):
         raise invalid("board.announce_top", "needs a global ranking, so no leagues")
+    if 0 < board.live_top < board.announce_top:
+        raise invalid("board.announce_top", "must be at most the live top, as no rank below that is exact")
     if board.cache_s > limits.CACHE_MAX_S:
         raise invalid("board.cache_s", f"must be 1 to {limits.CACHE_MAX_S:,} seconds")
     board.cache_s = board.cache_s or _CACHE_DEFAULT_S

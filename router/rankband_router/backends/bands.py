@@ -28,9 +28,14 @@ class Bands:
         self._finals = finals
         self._ask_anywhere = finals.beside(FinalLadder.positions, lambda ask: unanswered(ask, Gap.DOWN))
 
-    async def ask(self, asks: list[PositionQuery], exact: bool, patient: bool) -> Answers[Positions]:
-        """With `exact`, a ladder that cannot be counted in full gives no answer."""
-        found, stale = await self._ask_anywhere(partial(self._ask_open, patient or exact), asks)
+    async def ask(
+        self, asks: list[PositionQuery], exact: bool, patient: bool, refills: bool = True
+    ) -> Answers[Positions]:
+        """With `exact`, a ladder that cannot be counted in full gives no answer.
+
+        Without `refills`, the part of a live top that waits for its refill is estimated, however `patient` the caller.
+        """
+        found, stale = await self._ask_anywhere(partial(self._ask_open, patient or exact, refills), asks)
         for n, positions in enumerate(found) if exact else ():
             if stale or not positions.whole:
                 found[n] = unanswered(asks[n], Gap.DOWN)
@@ -57,7 +62,7 @@ class Bands:
             return True
         return False
 
-    async def _ask_open(self, patient: bool, asks: list[PositionQuery]) -> Answers[Positions]:
+    async def _ask_open(self, patient: bool, refills: bool, asks: list[PositionQuery]) -> Answers[Positions]:
         view = self._context.view
         by_ladder: defaultdict[str, list[PositionQuery]] = defaultdict(list)
         for ask in asks:
@@ -71,7 +76,7 @@ class Bands:
             pair for plan in plans.values() for pair in zip(plan.ladder.bands, plan.band_queries, strict=True)
         ]
         tails = {
-            name: TailPlan(name, plan.ladder.end, board.definition.live_top, by_ladder[name])
+            name: TailPlan(name, plan.ladder.end, board.definition.live_top if refills else 0, by_ladder[name])
             for name, plan in plans.items()
             if plan.ladder.end < END and (board := view.boards_by_id.get(board_of(name)))
         }

@@ -56,10 +56,10 @@ class RankResolver:
         return rankings
 
     async def after_writes(self, asks: list[PositionQuery]) -> list[Ranking]:
-        """Waits for a move, but not for a band that is down: the writes have counted, and their callers should know."""
+        """Waits for a move, but not for a refill or a band that is down: the writes have counted, and share a batch."""
 
         async def attempt(left_s: float) -> list[Ranking]:
-            rankings = await self._from_bands(asks, False, left_s)
+            rankings = await self._from_bands(asks, False, left_s, refills=False)
             if left_s and any(ranking.moved for ranking in rankings):
                 raise bands_not_ready()
             return rankings
@@ -71,8 +71,10 @@ class RankResolver:
         histogram = self._histograms.by_ladder.get(ladder)
         return max(counted, histogram.total) if histogram else counted
 
-    async def _from_bands(self, asks: list[PositionQuery], exact: bool, left_s: float) -> list[Ranking]:
-        found, stale = await self._bands.ask(asks, exact, bool(left_s))
+    async def _from_bands(
+        self, asks: list[PositionQuery], exact: bool, left_s: float, refills: bool = True
+    ) -> list[Ranking]:
+        found, stale = await self._bands.ask(asks, exact, bool(left_s), refills)
         rankings = []
         for ask, positions in zip(asks, found, strict=True):
             ranks = [0 if before is None else before + 1 for before in positions.before]

@@ -75,25 +75,27 @@ class Summaries:
             else:
                 reply.tiers.add(name=tier.name, last_rank=min(last_rank, found.total))
         by_rank = [cutoff for cutoff in reply.tiers if cutoff.last_rank and not cutoff.HasField("min_score")]
-        keys = [key async for key in in_groups(lambda one: self._last_key(target, one.last_rank), by_rank)]
-        for cutoff, key in zip(by_rank, keys, strict=True):
+        lasts = [last async for last in in_groups(lambda one: self._last_key(target, one.last_rank), by_rank)]
+        for cutoff, (key, _) in zip(by_rank, lasts, strict=True):
             if key:
                 cutoff.min_score = layout.score(key)
-        ladder, live_top = self._view.ladders.get(target.name), target.board.definition.live_top
-        has_tail = ladder is not None and ladder.tail is not None
-        reply.exact = not (has_tail and (any(found.estimates) or any(one.last_rank >= live_top for one in by_rank)))
+        reply.exact = not any(found.estimates) and all(exact for _, exact in lasts)
         return reply
 
-    async def _last_key(self, target: Target, rank: int) -> bytes:
-        """That of the last player up to this position. Final standings may have a gap there."""
+    async def _last_key(self, target: Target, rank: int) -> tuple[bytes, bool]:
+        """That of the last player up to this position, and whether it is exact. Final standings may have a gap."""
+        ladder = self._view.ladders.get(target.name)
         if (key := await self._bands.key_at(target.name, rank)) is None:
             raise bands_not_ready()
+        # The tail may begin within the live top while a refill is due, and may move at any time.
+        exact = ladder is None or key <= ladder.live.end
         while key:
             [found] = await self._ask([PositionQuery(target.name, [], [(key, -1)])], 0)
             keys, key = found.runs[0] or ((), b"")
+            exact &= all(age_s is None for age_s in found.ages_s)
             if keys:
-                return keys[0]
-        return b""
+                return keys[0], exact
+        return b"", exact
 
     async def _ask(self, asks: list[PositionQuery], left_s: float) -> list[Positions]:
         found, _ = await self._bands.ask(asks, exact=True, patient=True)
