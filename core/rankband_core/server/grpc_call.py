@@ -32,13 +32,14 @@ class Call:
     protocol = "grpc"  # for metrics
     __slots__ = (
         *("_buffer", "_more", "_receipt", "_receive", "_scope", "_send", "_sending", "_started", "_timer", "_unsent"),
-        *("closed", "headers", "interruption", "peer"),
+        *("abandoned", "closed", "headers", "interruption", "peer"),
     )
 
     def __init__(self, scope: Event, receive: Receive, send: Send) -> None:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.interruption: Status | None = None  # why its task was cancelled, if the caller is still there
         self.closed: OSError | None = None  # h2corn's error for a caller who has gone, which only it should handle
+        self.abandoned = False  # h2corn has said that its caller is gone, and is about to cancel its task
         self.peer: Peer = scope["client"]
         self._scope = scope
         self._receive = receive
@@ -127,6 +128,7 @@ class Call:
             raise Aborted(StatusCode.INTERNAL, "the request ends in the middle of a message")
         event = await self._receive()
         if event["type"] != "http.request":
+            self.abandoned = True
             raise Aborted(StatusCode.CANCELLED, "the caller has gone")
         data, self._more = event.get("body", b""), event.get("more_body", False)
         hold(len(data))

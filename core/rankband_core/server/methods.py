@@ -24,6 +24,7 @@ from rankband_core.server.services import Handler
 
 _CROWDED = status_of(Failure(Reason.OVERLOADED, "this server has too many calls in flight; try again"))
 _EXPIRED = status_of(Failure(Reason.UNAUTHENTICATED, "the token has expired"))
+_CANCELLED_WITHIN_S = 1.0
 
 
 class Method:
@@ -75,6 +76,9 @@ class Method:
             call.stop_timing()
             if not self._streams:
                 self._meters.call_s[call.protocol, self._name].observe(time.perf_counter() - began_s)
+        if call.abandoned:
+            # While it closes a stream, h2corn still takes a status, and then logs that it could not write it.
+            await asyncio.sleep(_CANCELLED_WITHIN_S)
         # The call has given up its room, so a caller who does not read takes none.
         await (self._reply(call, outcome) if isinstance(outcome, bytes) else call.end(outcome))
 

@@ -369,6 +369,21 @@ async def test_reflection_lists_the_services_and_describes_them(listener, channe
     assert ADMIN.file.serialized_pb in file.file_descriptor_response.file_descriptor_proto
 
 
+async def test_a_caller_who_is_known_to_be_gone_is_sent_nothing(listener):
+    """h2corn would take it, and then log that it could not write it."""
+    headers, sent = [(b"content-type", b"application/grpc"), (b"te", b"trailers")], asyncio.Queue()
+    scope = {"method": "POST", "path": READ_BACKUP, "headers": headers, "client": ("", 1), "server": ("", 2)}
+
+    async def receive():
+        asyncio.get_running_loop().call_soon(call.cancel)
+        return {"type": "http.disconnect"}
+
+    async with listener.serving(services(stream=endless), always):
+        call = asyncio.ensure_future(listener._route(scope, receive, sent.put))
+        await asyncio.wait([call])
+    assert call.cancelled() and sent.empty()
+
+
 @pytest.mark.parametrize("told_by", ["receive", "send"])
 async def test_a_caller_may_be_found_gone_before_its_task_is_cancelled(listener, told_by, caplog):
     """h2corn logs any exception but its own as a fault, even a cancellation that it did not ask for."""
