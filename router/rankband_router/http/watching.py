@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.errors import Failure, Reason, as_failure
-from rankband_core.server.auth.caller import current_caller
+from rankband_core.server.auth.caller import LOCAL, current_caller
 from rankband_router.http import errors, queries, routes, shapes
 
 # Half of the requests that the HTTP port takes at once, so that watches leave room for reads.
@@ -42,7 +42,8 @@ class EventStream(StreamingResponse):
             if scope["method"] == "HEAD":
                 await Response(None, 200, self.headers)(scope, receive, send)
             else:
-                await super().__call__(scope, receive, send)
+                # Starlette's own call would turn h2corn's error for a reader who has gone into one that h2corn logs.
+                await self.stream_response(send)
 
 
 class Watches:
@@ -71,12 +72,17 @@ class Watches:
         if self._streams >= STREAMS_MAX:
             raise Failure(Reason.OVERLOADED, f"a port takes at most {STREAMS_MAX:,} watches over HTTP; add a router")
         replies, expires_s, coming = call(request), current_caller().expires_s, None
+        # With auth off no scope is checked, and any web page may be reading what began as public.
+        open_to_pages = board.public and current_caller() is LOCAL
         self._streams += 1
         try:
             while (left_s := expires_s - time.time()) > 0:
                 coming = coming or asyncio.ensure_future(anext(replies))
                 if (await asyncio.wait([coming], timeout=min(HEARTBEAT_S, left_s)))[0]:
-                    yield b"data: %b\n\n" % routes.page_body(coming.result().message.page, board).data
+                    page = coming.result().message.page
+                    if open_to_pages and not (await routes.find_board(call, board.name)).public:
+                        raise Failure(Reason.NOT_READY, f"{board.name} is no longer public; watch again")
+                    yield b"data: %b\n\n" % routes.page_body(page, board).data
                     coming = None
                 else:
                     yield b":\n\n"

@@ -58,6 +58,15 @@ def test_a_watch_sends_each_change_and_says_why_it_ends(service, client, nine, p
     assert fetch(url, path).failure == (404, "BOARD_NOT_FOUND")
 
 
+def test_a_watch_that_any_page_may_read_ends_once_its_board_is_private(service, client, new_board):
+    board = new_board(public=True)
+    with event_stream(service.url, f"/v1/boards/{board}/watch") as (reply, events):
+        assert reply.headers["Access-Control-Allow-Origin"] == "*" and next(events)[0] == "message"
+        client.update_board(board, public=False)
+        client.submit(board, "private", 1)
+        assert next(events)[0] == "failure"
+
+
 async def test_a_watch_keeps_its_connection_alive_and_frees_its_place_when_the_reader_goes(monkeypatch):
     monkeypatch.setattr(watching, "STREAMS_MAX", 1)
     monkeypatch.setattr(watching, "HEARTBEAT_S", 0.001)
@@ -73,12 +82,12 @@ async def test_a_watch_keeps_its_connection_alive_and_frees_its_place_when_the_r
     async def send(event):
         sent.append(event.get("body"))
         if sent.count(b":\n\n") == 2:
-            raise asyncio.CancelledError
+            raise BrokenPipeError  # h2corn logs any error but the one that it raised
 
     stream = await watches.watch(call, board, queries.Watch())
     with pytest.raises(Failure, match="at most 1 watches"):
         await watches.watch(call, board, queries.Watch())
-    with pytest.raises(asyncio.CancelledError):
+    with pytest.raises(BrokenPipeError):
         await stream({"type": "http", "method": "GET", "asgi": {"spec_version": "2.4"}}, None, send)
     await asyncio.wait_for(ended.wait(), 30)
     stream = await watches.watch(call, board, queries.Watch())
