@@ -86,7 +86,7 @@ class Publisher:
 
     async def _follow(self, name: str) -> None:
         """Until the board has been private or deleted for long enough that its object is surely gone."""
-        key, due_s, gone_s = f"{name}/top.json", 0.0, None
+        key, written_s, gone_s = f"{name}/top.json", 0.0, None
         shown: _Top | None = None
         while True:
             try:
@@ -94,12 +94,13 @@ class Publisher:
                 top, board = await self._read(name), self._if_public(name)
                 if top and board:
                     gone_s = None
-                    if top != shown and (time.monotonic() >= due_s or await self._must_go(name, shown, top)):
-                        shown, due_s = None, 0  # If the write fails, nobody knows what the object holds.
+                    due = time.monotonic() >= written_s + board.cache_s
+                    if top != shown and (due or not shown or await self._must_go(name, shown, top)):
+                        shown = None  # If the write fails, nobody knows what the object holds.
                         await self._bucket.write(key, top.json, top.cache_control)
-                        shown, due_s = top, time.monotonic() + board.cache_s
+                        shown, written_s = top, time.monotonic()
                 elif gone_s is None or time.monotonic() >= gone_s + SETTLE_S:
-                    shown, due_s = None, 0
+                    shown = None
                     await self._bucket.remove(key)
                     if gone_s is not None and not board:
                         self._failing_since_s.pop(name, None)
@@ -132,9 +133,9 @@ class Publisher:
         json = msgspec.json.encode(plain.page_fields(page, board) | {"next": None, "previous": None})
         return _Top(json, headers.cache_control(board, True, True), frozenset(entry.player for entry in page.entries))
 
-    async def _must_go(self, name: str, shown: _Top | None, top: _Top) -> bool:
+    async def _must_go(self, name: str, shown: _Top, top: _Top) -> bool:
         """Whether the object names a player who is no longer ranked, as one who was hidden or erased is not."""
-        if not (missing := shown.players - top.players if shown else ()):
+        if not (missing := shown.players - top.players):
             return False
         request = api.GetRanksRequest(
             ladder=pb.Ladder(board=name),

@@ -104,6 +104,16 @@ async def test_nothing_is_written_that_is_unchanged_or_not_exact(source, tmp_pat
         assert source.publisher.failing_s == 0
 
 
+async def test_a_shorter_cache_takes_effect_at_once(source, tmp_path):
+    board = source.view.boards["laps"].definition
+    board.cache_s = 3600
+    async with source.running():
+        await source.looked_again()
+        board.cache_s, source.page.total = 0, 2
+        await source.looked_again()
+        assert json.loads((tmp_path / "laps/top.json").read_bytes())["total"] == 2
+
+
 async def test_a_later_publisher_removes_what_was_published_and_nothing_else(source, tmp_path, monkeypatch):
     async with source.running():
         await source.looked_again()
