@@ -16,7 +16,7 @@ class EventCalls(Caller):
         """Yield the events after a cursor, up to the latest. Keep each one's `cursor` once it has been handled."""
         while True:
             reply = await self.call(pb.ListEventsRequest(after=after), pb.ListEventsResponse, timeout_s=timeout_s)
-            if not reply.events:
+            if reply.cursor == after:
                 return
             for event in reply.events:
                 yield event

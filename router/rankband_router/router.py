@@ -79,12 +79,13 @@ class Router:
         )
         parts = History(context), Remedies(context, targets, finals), ActionLog(context)
         self.audit = service(audit_pb2.DESCRIPTOR.services_by_name["AuditService"], *parts)
-        logged = map(Recorder(context).recording, (self.admin, self.audit, self.backup, coordinator_service(context)))
-        events = Events(context)
+        events = Events(context, self.leaderboard.handlers | self.moderation.handlers)
+        admin, audit, moderation = map(events.announcing, (self.admin, self.audit, self.moderation))
+        logged = map(Recorder(context).recording, (admin, audit, self.backup, coordinator_service(context)))
         feed = service(events_pb2.DESCRIPTOR.services_by_name["EventService"], events)._replace(
             end_watches=events.close
         )
-        self.services = [self.leaderboard, *logged, events.announcing(self.moderation), feed]
+        self.services = [self.leaderboard, *logged, moderation, feed]
 
     async def run(self) -> None:
         """Until cancelled. Raises `Misconfigured` if the store is not the cluster's."""

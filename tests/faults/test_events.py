@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from rankband import Client, RankbandError
+from rankband import Client, RankbandError, submission
 from rankband.events import event_fields
 from tests.harness.receiver import SECRET, Receiver
 from tests.harness.up import Up, run_cli, wait_for
@@ -20,7 +20,7 @@ def test_each_closing_is_delivered_in_order_and_keeps_its_id(tmp_path):
             watch, watched = client.watch_events(), []
             for board in boards:
                 client.create_board(board, windows="season")
-                client.submit(board, "ann", 1)
+                client.submit_many(submission(board, player, 1) for player in ("ann", "bob", "cy"))
             receiver.answering.clear()
             for board in boards[:2]:
                 client.close_season(board, "S1", skip_grace=True)
@@ -38,6 +38,9 @@ def test_each_closing_is_delivered_in_order_and_keeps_its_id(tmp_path):
             wait_for(lambda: len({event["id"] for event in receiver.taken}) == len(boards))
             assert list(client.events()) == watched and sorted(event.board for event in watched) == boards
             assert list({event["id"]: event for event in receiver.taken}.values()) == list(map(event_fields, watched))
+            client.disqualify(boards[0], "S1", "cy")
+            watched.append(next(watch))
+            client.erase("ann")  # which changes every checksum, and must change no id
             assert "s3cret" not in up.output()
             assert run_cli("backup", tmp_path / "backup", RANKBAND_ADDRESS=up.address).returncode == 0
 

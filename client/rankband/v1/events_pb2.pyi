@@ -116,7 +116,7 @@ class ListEventsResponse(_message.Message):
     """Gives the events after these."""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___FeedEvent]:
-        """Up to 1,000, the oldest first. None means that there are no more yet."""
+        """Up to 1,000, the oldest first. There are no more yet once `cursor` equals `after`."""
 
     def __init__(
         self,

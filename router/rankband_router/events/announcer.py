@@ -1,7 +1,7 @@
 """The leader's part in the feed: it looks at the cluster's state, and adds the facts that have no mark.
 
-Nothing is remembered but the marks, so a crash at any point loses no event. A closed period stays to be seen. A held
-score stays until its verdict, which `Events.announcing` lets through only once it is in the feed.
+Nothing is remembered but the marks, so a crash at any point loses no event. A fact stays to be seen until a verdict,
+an erasure or a board's deletion, and `Events.announcing` has it announced before those.
 """
 
 import asyncio
@@ -15,11 +15,11 @@ from rankband.v1 import moderation_pb2 as moderation
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.cluster.context import Context
+from rankband_core.cluster.final_standings.cache import Cache
 from rankband_core.errors import Failure, Reason, Unreachable, as_failure
 from rankband_core.model.boards import Board
 from rankband_core.model.names import period_parts
 from rankband_core.server.services import Handler
-from rankband_core.shardmap.entries import PeriodEntry
 from rankband_router.events import facts
 from rankband_router.events.feed import BATCH_EVENTS_MAX, Fact, Feed
 
@@ -33,6 +33,7 @@ _TIDY_EVERY_S = 600
 # A failover explains a shorter failure.
 _QUIET_S = 60
 _NO_TOP = (Reason.NOT_POSSIBLE, Reason.INVALID_FIELD, Reason.BOARD_NOT_FOUND)
+_Look = Callable[[dict[str, str]], Awaitable[set[str]]]
 
 
 class Announcer:
@@ -45,12 +46,18 @@ class Announcer:
 
     async def run(self) -> None:
         """Until cancelled."""
-        looks = {facts.STANDINGS: self._standings, facts.HELD: self._held, facts.TOP: self._tops}
+        looks: dict[str, _Look] = {facts.STANDINGS: self._standings, facts.HELD: self._held, facts.TOP: self._tops}
         async with asyncio.TaskGroup() as tasks:
             for kind, look in looks.items():
                 tasks.create_task(self._repeat(kind, look))
 
-    async def _repeat(self, kind: str, look: Callable[[dict[str, str]], Awaitable[set[str]]]) -> None:
+    async def announce_held(self, board: str = "", player: str = "", hold_id: str = "") -> None:
+        await self._held({}, board, player, hold_id)
+
+    async def announce_standings(self, board: Board) -> None:
+        await self._standings(await self._feed.marks(facts.STANDINGS + board.id), board.id)
+
+    async def _repeat(self, kind: str, look: _Look) -> None:
         """`look` is given the marks, and returns the keys of all the facts that still hold."""
         marks: dict[str, str] = {}
         tidy_s, well_s, warned = 0.0, time.monotonic(), False
@@ -85,10 +92,11 @@ class Announcer:
         await self._feed.add(new)
         marks |= {fact.key: fact.value for fact in new}
 
-    async def _standings(self, marks: dict[str, str]) -> set[str]:
+    async def _standings(self, marks: dict[str, str], prefix: str = "") -> set[str]:
         holding, waiting = set[str](), []
         for period, entry in self._view.periods.items():
-            if entry.state == "closed" and (board := self._view.boards_by_id.get(period_parts(period)[0])):
+            board = self._view.boards_by_id.get(period_parts(period)[0])
+            if board and entry.state == "closed" and period.startswith(prefix):
                 wanted = [facts.standings_mark(period, entry, number + 1) for number in range(entry.revision)]
                 holding.update(key for key, _ in wanted)
                 if new := [number for number, (key, value) in enumerate(wanted, 1) if marks.get(key) != value]:
@@ -98,8 +106,10 @@ class Announcer:
             # Revisions keep no time. Those that are found with the closing, as after an upgrade, are given its time.
             time_us = entry.closed_us if new[0] == 1 else self._context.clock.now_us()
             try:
+                amendments = await Cache(self._context.store, self._view).amendments(board, period, entry.editions[-1])
                 for revision in new:
-                    found.append(await self._revision(board, period, entry, revision, time_us))
+                    run = await self._first_run(board, period, revision)
+                    found.append(facts.standings(board, period, entry, revision, amendments, time_us, run))
             except (Failure, Unreachable) as error:  # Damaged standings hold up no other period's.
                 fault = error
             if len(found) >= BATCH_EVENTS_MAX:
@@ -110,7 +120,7 @@ class Announcer:
             raise fault
         return holding
 
-    async def _revision(self, board: Board, period: str, entry: PeriodEntry, revision: int, time_us: int) -> Fact:
+    async def _first_run(self, board: Board, period: str, revision: int) -> api.StreamStandingsResponse | None:
         run, ladder = None, pb.Ladder(board=board.name, period=period_parts(period)[1])
         if not board.definition.no_global:
             request = api.StreamStandingsRequest(ladder=ladder, revision=revision)
@@ -118,13 +128,15 @@ class Announcer:
                 run = await anext(runs)
             if board.id not in self._view.boards_by_id:
                 raise Failure(Reason.BOARD_NOT_FOUND, "the board was deleted meanwhile")
-        return facts.standings(board, period, entry, revision, time_us, run)
+        return run
 
-    async def _held(self, marks: dict[str, str]) -> set[str]:
-        request, holding = moderation.ListHeldScoresRequest(page_size=limits.MODERATION_PAGE_MAX), set[str]()
+    async def _held(self, marks: dict[str, str], board: str = "", player: str = "", hold_id: str = "") -> set[str]:
+        request = moderation.ListHeldScoresRequest(board=board, player=player, id=hold_id)
+        request.page_size, holding = limits.MODERATION_PAGE_MAX, set[str]()
         while True:
             reply = await self._handlers["ListHeldScores"](request)
-            await self._add(marks, found := held_facts(self._context, reply))
+            owners = ((self._view.boards.get(score.submission.board), score) for score in reply.scores)
+            await self._add(marks, found := [facts.held(owner, score) for owner, score in owners if owner])
             holding.update(fact.key for fact in found)
             if not reply.next_page_token:
                 return holding
@@ -148,8 +160,3 @@ class Announcer:
         if fault:
             raise fault
         return {facts.TOP + board.id for board in boards}
-
-
-def held_facts(context: Context, reply: moderation.ListHeldScoresResponse) -> list[Fact]:
-    boards = context.view.boards
-    return [facts.held(boards[one.submission.board], one) for one in reply.scores if one.submission.board in boards]

@@ -5,6 +5,7 @@ from hashlib import blake2b
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1.events_pb2 import FeedEvent
 from rankband.v1.moderation_pb2 import HeldScore
+from rankband_core.cluster.final_standings.amendments import Amendments
 from rankband_core.model.boards import Board
 from rankband_core.model.names import period_parts
 from rankband_core.shardmap.entries import PeriodEntry
@@ -19,11 +20,18 @@ def standings_mark(period: str, entry: PeriodEntry, revision: int) -> tuple[str,
 
 
 def standings(
-    board: Board, period: str, entry: PeriodEntry, revision: int, time_us: int, run: api.StreamStandingsResponse | None
+    board: Board,
+    period: str,
+    entry: PeriodEntry,
+    revision: int,
+    amendments: Amendments,
+    time_us: int,
+    run: api.StreamStandingsResponse | None,
 ) -> Fact:
+    """Its id outlasts an erasure, as the checksum does not, and tells it from a revision that a restore undid."""
     key, value = standings_mark(period, entry, revision)
     event = FeedEvent(
-        id=_id(key, value, run.checksum if run else ""),
+        id=_id(key, value, amendments.names.get(revision - len(entry.editions), "")),
         type="period.closed" if revision == 1 else "standings.revised",
         time_us=time_us,
         board=board.name,

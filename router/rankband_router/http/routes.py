@@ -198,7 +198,7 @@ async def list_segments(call: Call, board: pb.Board, query: queries.Segments) ->
 
 
 async def list_events(call: Call, _: None, query: queries.Events) -> Body:
-    """The next events of the feed. None means that there are no more yet."""
+    """The next events of the feed. There are no more yet once `cursor` equals `after`."""
     reply = await call(ListEventsRequest(after=query.after))
     return body_of({"events": list(map(event_fields, reply.events)), "cursor": reply.cursor})
 

@@ -1,6 +1,7 @@
 """What enters the feed of a real service, and the ways to read it."""
 
 import json
+import uuid
 from itertools import islice
 
 import pytest
@@ -71,3 +72,22 @@ def test_only_a_change_within_the_places_asked_for_is_announced(client, new_boar
     assert events_of(client, board, 2)[1].id != first.id and silent not in {one.board for one in client.events()}
     with pytest.raises(RankbandError, match="announce_top"):
         client.update_board(board, announce_top=101)
+
+
+def test_a_held_score_is_announced_even_if_it_is_erased_or_deleted_at_once(client, new_board):
+    kept, doomed, player = new_board(), new_board(), f"erased-{uuid.uuid4().hex}"
+    held = [client.submit(kept, player, 1, suspect="fast").held.id]
+    client.erase(player)
+    held.append(client.submit(doomed, "ann", 1, suspect="fast").held.id)
+    client.delete_board(doomed)
+    assert [one.hold_id for one in client.events() if one.board in (kept, doomed)] == held
+
+
+def test_a_period_is_announced_even_if_its_board_is_deleted_at_once(client, new_board):
+    board = new_board(windows="season")
+    for player in ("ann", "bob"):
+        client.submit(board, player, 1)
+    client.close_season(board, "S1", skip_grace=True)
+    client.disqualify(board, "S1", "bob")
+    client.delete_board(board)
+    assert [(one.revision, one.total) for one in client.events() if one.board == board] == [(1, 2), (2, 1)]

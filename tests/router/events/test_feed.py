@@ -3,17 +3,20 @@
 import asyncio
 import random
 from base64 import b64encode
+from types import SimpleNamespace
 
 import pytest
 
+from rankband.events import EventCalls
 from rankband.v1.events_pb2 import FeedEvent
 from rankband_cli.running.process import background
 from rankband_core.clock import PROCESS_CLOCK
 from rankband_core.cluster.context import Context, Settings
 from rankband_core.errors import Failure, Misconfigured, Unreachable
+from rankband_core.server.auth.caller import CALLER, Caller, Scope
 from rankband_core.store.opening import open_store
 from rankband_router.events import feed as feeds
-from rankband_router.events import webhook
+from rankband_router.events import service, webhook
 from rankband_router.events.feed import Fact, Feed
 from tests.harness.receiver import SECRET, Receiver
 
@@ -116,6 +119,22 @@ async def test_a_cursor_never_skips_events_in_silence(store, feed, monkeypatch):
     for cursor, words in refusals.items():
         with pytest.raises(Failure, match=words):
             await feed.read(cursor)
+
+
+async def test_a_token_for_one_board_gets_past_the_others_events_in_bounded_calls(store, feed, monkeypatch):
+    monkeypatch.setattr(service, "READS_MAX", 1)
+    for number in range(12):
+        await feed.add([Fact(str(number), "", FeedEvent(id=str(number), board="mine" if number == 11 else "theirs"))])
+    view, replies = SimpleNamespace(require_founded=lambda: None), []
+    events = service.Events(Context(PROCESS_CLOCK, store, view, None, Settings()), {})
+
+    async def call(request, *_, **__):
+        replies.append(await events.list_events(request))
+        return replies[-1]
+
+    CALLER.set(Caller("rewards", Scope.SERVICE, frozenset(["mine"])))
+    assert [event.id async for event in EventCalls.events(SimpleNamespace(call=call))] == ["11"]
+    assert [len(reply.events) for reply in replies] == [0, 0, 1, 0]
 
 
 async def until(condition):

@@ -102,10 +102,12 @@ class Amendments:
 
     def __init__(self, items: Mapping[str, bytes], edition: StandingsVersion) -> None:
         chain, name, self.size_bytes = [], edition.last, 0
+        self.names: dict[int, str] = {}  # by number: that of its last item, which is random and never changes
         while name:
             if name not in items:
                 raise Damaged(ITEM, "it is missing")
             chain.append(formats.decode(items[name], Amendment, ITEM))
+            self.names.setdefault(chain[-1].number, name)
             name, self.size_bytes = chain[-1].previous, self.size_bytes + len(items[name]) + len(name)
         self.by_segment: defaultdict[str, list[Amendment]] = defaultdict(list)
         self.disqualified: dict[bytes, int] = {}  # with the number of the amendment
