@@ -13,6 +13,7 @@ from google.protobuf.message_factory import GetMessageClass
 from rankband_core import limits
 from rankband_core.errors import Failure, Reason, as_failure, invalid
 from rankband_core.metrics import Meters
+from rankband_core.model.costs import give_way
 from rankband_core.server.admission import Crowded, InFlight, Room
 from rankband_core.server.auth.caller import CALLER, LOCAL
 from rankband_core.server.auth.gate import Gate
@@ -22,6 +23,7 @@ from rankband_core.server.grpc_status import OK, Aborted, Status, status_of
 from rankband_core.server.method_table import policy_of
 from rankband_core.server.services import Handler
 
+_STREAM_STEP_S = 0.02
 _CROWDED = status_of(Failure(Reason.OVERLOADED, "this server has too many calls in flight; try again"))
 _EXPIRED = status_of(Failure(Reason.UNAUTHENTICATED, "the token has expired"))
 _CANCELLED_WITHIN_S = 1.0
@@ -116,9 +118,14 @@ class Method:
         if not self._takes_many:
             await call.read_end()
         shares_connection = self.descriptor.containing_service.name != PEER_SERVICE
+        paused_s = time.perf_counter()
         async with aclosing(self._handler(request)) as replies:
             async for reply in replies:
                 await call.write(reply.SerializeToString(), shares_connection)
+                # If its reader keeps up and its replies are at hand, nothing else makes a stream wait.
+                if self._finite and time.perf_counter() - paused_s > _STREAM_STEP_S:
+                    await give_way()
+                    paused_s = time.perf_counter()
         return OK
 
     async def _requests(self, call: Call) -> AsyncIterator[Any]:
