@@ -118,8 +118,9 @@ class Publisher:
         """None if there is no public top. Raises if it cannot be read exactly."""
         if not (board := self._if_public(name)):
             return None
+        size = min(self._size, board.live_top or self._size)  # Nothing below the live top is exact.
         request = api.ListEntriesRequest(
-            ladder=pb.Ladder(board=name), page_size=self._size, with_details=True, precision=api.PRECISION_EXACT
+            ladder=pb.Ladder(board=name), page_size=size, with_details=True, precision=api.PRECISION_EXACT
         )
         try:
             page = (await self._reads["ListEntries"](request)).page

@@ -46,6 +46,10 @@ def test_only_a_player_who_must_go_cuts_short_the_wait_for_the_cache(tmp_path):
         client.delete_board("doomed")
         wait_for(lambda: players(folder, "slow") == ["new", *crowd[2:]] and players(folder, "doomed") is None)
 
+        client.create_board("tiered", live_top=3, public=True)
+        client.submit_many(submission("tiered", f"t{number}", -number) for number in range(30))
+        wait_for(lambda: players(folder, "tiered") == ["t0", "t1", "t2"])
+
 
 class Source:
     """One public board, whose page and bucket a test controls."""
