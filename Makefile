@@ -1,6 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.cache/bin:$(PATH)
 BIN := .venv/bin
+FAULT_TESTS := tests/faults tests/cluster tests/overload $(addprefix tests/kafka/test_,once.py periods.py regions.py)
 # Tests start hundreds of processes, and each would compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -11,12 +12,12 @@ run: .venv/installed redis
 
 test: .venv/installed test-servers
 	$(BIN)/pytest -n 2 --dist loadgroup --ignore tests/deploy --ignore tests/docs --ignore tests/stored \
-		--ignore tests/faults --ignore tests/cluster
+		$(addprefix --ignore ,$(FAULT_TESTS))
 
-# Real processes that are killed, frozen or cut off.
+# Real processes that are killed, frozen, cut off or overloaded.
 test-faults: .venv/installed test-servers
 	@scripts/need-program bubblewrap bubblewrap bwrap
-	$(BIN)/pytest -n 2 --dist loadgroup $(wildcard tests/faults) tests/cluster
+	$(BIN)/pytest -n 2 --dist loadgroup $(FAULT_TESTS)
 
 # Debian puts nginx in /usr/sbin, which only root has on PATH.
 test-deploy: .venv/installed test-servers examples

@@ -69,10 +69,11 @@ def test_a_role_leaves_loopback_only_with_auth_and_tls(role):
 
 
 async def test_each_kind_of_listener_checks_its_door():
+    from rankband_core.server.auth.settings import OPEN_PORT_SETTINGS
     from rankband_core.server.serving import Listener
     from rankband_router.http.server import HttpListener
 
-    for listener in (Listener, HttpListener):
+    for listener in (Listener, lambda host, port: HttpListener(host, port, OPEN_PORT_SETTINGS, None)):
         with pytest.raises(Misconfigured, match="without auth"):
             listener("0.0.0.0", 0)
 

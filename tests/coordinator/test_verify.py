@@ -12,6 +12,7 @@ from rankband import Client, submission
 from rankband.v1 import coordinator_pb2 as pb
 from rankband_core.model import formats
 from rankband_core.model.keys import Layout
+from rankband_core.store import journals
 from rankband_core.store.sqlite.store import SqliteStore
 from tests.coordinator.boards import call, finish, redis_of, writing
 from tests.harness.bands import split, wait_ready
@@ -138,7 +139,7 @@ def test_it_finds_a_record_that_the_store_does_not_give(up):
         store = await SqliteStore.open(up.data / "store.db")
         for journal, first in (await store.journals()).items():
             for position, data in [item async for item in store.read_journal(journal, first)]:
-                entry = formats.decode(data, formats.Entry)
+                entry = journals.read_entry(data)
                 if any(change.write.player == b"lost" for change in entry.changes):
                     entry.changes = []
                     await store.swap_entry(journal, position, data, formats.encode(entry))

@@ -36,8 +36,7 @@ class _Share:
     sizes: tuple[str, ...]
     handler: Handler
 
-    def take(self, request: Any) -> int:
-        """The items that a call counts as, until they are given back."""
+    def answer(self, request: Any) -> Any:
         entries = 0
         for size in self.sizes:
             entries += getattr(request, size)
@@ -45,16 +44,14 @@ class _Share:
         items = entries if limits.PAGE_SIZE_SMALL < entries <= limits.PAGE_SIZE_MAX else 0
         for listed in self.lists:
             items += len(getattr(request, listed))
-        if items:
-            weight = 1 if current_caller().scope >= Scope.SERVICE else 2
-            if weight * self.in_flight[self.method] >= limits.ITEMS_IN_FLIGHT_MAX:
-                raise Failure(Reason.OVERLOADED, f"this server has too much of {self.method} in flight; try again")
-            # A call that claims more will be refused as invalid, and must not shut others out meanwhile.
-            self.in_flight[self.method] += (items := min(items, limits.SUBMISSIONS_MAX))
-        return items
+        # A call that claims more will be refused as invalid, and must not shut others out meanwhile.
+        return self._counted(request, min(items, limits.SUBMISSIONS_MAX)) if items else self.handler(request)
 
-    async def answer(self, request: Any) -> Any:
-        items = self.take(request)
+    async def _counted(self, request: Any, items: int) -> Any:
+        weight = 1 if current_caller().scope >= Scope.SERVICE else 2
+        if weight * self.in_flight[self.method] >= limits.ITEMS_IN_FLIGHT_MAX:
+            raise Failure(Reason.OVERLOADED, f"this server has too much of {self.method} in flight; try again")
+        self.in_flight[self.method] += items
         try:
             return await self.handler(request)
         finally:

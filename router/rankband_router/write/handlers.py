@@ -32,7 +32,8 @@ _Reply = tuple[bytes, Declined | None]
 
 
 class _Call(Struct):
-    request: api.SubmitScoresRequest
+    request: api.SubmitScoreRequest | api.SubmitScoresRequest
+    items: list[api.Submission]
     caller: Caller
     waiting: bool = True
     # Once some of its writes have found no home: what was sent, and what came of it so far.
@@ -57,10 +58,7 @@ class Writes:
         self.close = self._scheduler.close
 
     async def submit_score(self, request: api.SubmitScoreRequest) -> api.SubmitScoreResponse:
-        batch, alone = api.SubmitScoresRequest(submissions=(request.submission,)), request.with_overtaken
-        if alone:
-            batch.with_overtaken = True
-        data, declined = await self._submit(batch, request.with_rank, alone)
+        data, declined = await self._submit(request, [request.submission], request.with_overtaken)
         if declined:
             raise Failure(declined.reason, declined.message)
         return api.SubmitScoreResponse.FromString(data)
@@ -73,15 +71,16 @@ class Writes:
         )
         if request.with_overtaken:
             at_most(len(request.submissions), "submissions, with with_overtaken", _SHARED_SIZE_MAX)
-        data, _ = await self._submit(request, request.with_rank, bool(alone or request.with_overtaken))
+        data, _ = await self._submit(request, request.submissions[:], bool(alone or request.with_overtaken))
         return api.SubmitScoresResponse.FromString(data)
 
-    async def _submit(self, request: api.SubmitScoresRequest, with_rank: bool, alone: bool = False) -> _Reply:
+    async def _submit(
+        self, request: api.SubmitScoreRequest | api.SubmitScoresRequest, items: list[api.Submission], alone: bool
+    ) -> _Reply:
         self._homes.require_room()
-        items = request.submissions[:]
         if not (boards := {item.board for item in items}) <= self._view.boards.keys():
             await self._targets.learn_of(boards)
-        call, kind = _Call(request, current_caller()), (with_rank, needs_signatures(self._view, boards))
+        call, kind = _Call(request, items, current_caller()), (request.with_rank, needs_signatures(self._view, boards))
         try:
             return await (
                 self._scheduler.run_alone(kind, call) if alone else self._scheduler.run(kind, call, len(items))
@@ -92,7 +91,7 @@ class Writes:
                 await self._room.settle(call.packed.held)
 
     async def _attempt(self, kind: _Kind, calls: list[_Call], left_s: float) -> list[_Reply | Failure]:
-        sizes = [len(call.request.submissions) for call in calls]
+        sizes = [len(call.items) for call in calls]
         packed = calls[0].packed or await self._pack(calls, sizes, signed=kind[1])
         try:
             outcomes = await self._send(packed, calls[0].outcomes)
@@ -134,9 +133,8 @@ class Writes:
         return api.DeleteScoreResponse(deleted=sum(1 for table, before, _ in outcome if before and is_ladder(table)))
 
     async def _pack(self, calls: list[_Call], sizes: list[int], signed: bool) -> Packed:
-        request = calls[0].request if len(calls) == 1 else api.SubmitScoresRequest()
-        for call in calls if len(calls) > 1 else ():
-            request.MergeFrom(call.request)
+        if len(calls) > 1 or not isinstance(request := calls[0].request, api.SubmitScoresRequest):
+            request = api.SubmitScoresRequest(submissions=chain.from_iterable([call.items for call in calls]))
         if signed:
             await self._signatures.verify(request.submissions, len(calls))
         callers = list(

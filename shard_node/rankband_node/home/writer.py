@@ -31,7 +31,9 @@ _WRITE_BYTES_MAX = 8 << 20
 _ENOUGH_COST_MIN, _ENOUGH_COST_MAX = 600, 2_000
 _QUEUED_COST_MAX = 200_000
 _QUEUED_KEYS_MAX = 200_000
-_TOO_LARGE = Declined(Reason.LIMIT_REACHED, "ladder: too many records for one change; name a window or a segment")
+_TOO_LARGE = Declined(
+    Reason.LIMIT_REACHED, "player: has too many records for one change; first delete some by window or segment"
+)
 
 
 class _Call(NamedTuple):

@@ -67,10 +67,13 @@ class Gate:
             rules.check(rule, request, caller, public)
             return caller
 
-        async def unary(request: Any) -> Any:
-            caller = admit(request)
-            reply = await handler(request)
-            return rule.trim(reply) if rule.trim and caller.scope < Scope.SERVICE else reply
+        async def trimmed(trim: Callable[[Any], Any], request: Any) -> Any:
+            return trim(await handler(request))
+
+        def unary(request: Any) -> Any:
+            """No coroutine itself, since each one in a call's chain costs it a few microseconds."""
+            lesser = admit(request).scope < Scope.SERVICE
+            return trimmed(rule.trim, request) if lesser and rule.trim else handler(request)
 
         def stream(request: Any) -> Any:
             caller = admit(request)
