@@ -237,6 +237,9 @@ def test_a_truncated_file_is_refused(tmp_path, share, said):
 
 def test_damaged_standings_or_history_fail_only_the_calls_that_need_them(sqlite, tmp_path):
     with Up(tmp_path, *contents.FLAGS) as up, Client(up.address, token="") as client:
+        # The first start reads the standings to announce them, and its router would keep what it read.
+        wait_for(lambda: any(event.type == "period.closed" for event in client.events()))
+        up.restart()
 
         def rank():
             return client.rank("days", "p280", period=contents.DAY)
