@@ -343,8 +343,8 @@ FENCES = {
         "rankband_core.shardmap.entries:Ladder.serves", "end <= self.end", "True", tails.read_past_a_trim, "exact_ranks"
     ),
     "changes since a sorted copy": Fence(
-        _DELIVERY + "run",
-        "self.changes[ladder] += len(states[ladder])",
+        "rankband_node.state.entries:count_key_changes",
+        "counts[table] += 1",
         "pass",
         tails.tail_changes_after_its_copy,
         "tails",

@@ -34,7 +34,6 @@ class KeyDelivery:
         self.queue: KeyStates = defaultdict(dict)
         self.queued_position = 0
         self.full_node = ""  # a node whose Redis has no room for a backlog
-        self.changes: dict[str, int] = {}  # for the ladders that are put in it: keys added and removed since
         self._context = context
         self._view = context.view
         self._incarnation = incarnation
@@ -91,8 +90,6 @@ class KeyDelivery:
                 self._round_done, self._next_round_done = self._next_round_done, asyncio.Event()
                 self._in_round, self._round_began_s = _count(self.queue), self._context.clock.elapsed_s()
                 states, position, self.queue = self.queue, self.queued_position, defaultdict(dict)
-                for ladder in self.changes.keys() & states.keys():
-                    self.changes[ladder] += len(states[ladder])
                 self._follow_backlogs(states)
                 # One edit can change every ladder of the cluster, and reads of the bands wait behind a delivery.
                 while len(states) > STEP_COST:

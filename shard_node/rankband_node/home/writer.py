@@ -20,7 +20,7 @@ from rankband_core.store.compression import compressed
 from rankband_node.home import segment_cap
 from rankband_node.home.key_delivery import KeyDelivery
 from rankband_node.rules.decide import decide
-from rankband_node.state.entries import apply, note_keys
+from rankband_node.state.entries import apply, count_key_changes, note_keys
 from rankband_node.state.groups import Group
 from rankband_node.state.slot import Slot
 
@@ -54,6 +54,7 @@ class Writer:
         shortage: Callable[[], str],
     ) -> None:
         self.position = 0
+        self.key_changes: dict[str, int] = {}  # counted for the ladders that are put in it
         self.shortage = shortage
         # Slots come and go only under this, so that no write passes an earlier one of the same call and slot.
         self.between_batches = asyncio.Lock()
@@ -192,6 +193,8 @@ class Writer:
         self.position = self._key_delivery.queued_position = self.position + 1
         apply(entry, pointer(self._journal, self.position), self._slots, group)
         note_keys(entry.changes, self._context.view.layout, self._key_delivery.queue)
+        if self.key_changes:
+            count_key_changes(entry.changes.effects, self._context.view.layout, self.key_changes)
         self._key_delivery.send()
         self._on_append(size)
 

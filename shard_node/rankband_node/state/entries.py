@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import repeat
 
-from rankband_core.model.formats import Changes, Entry, Refusals, WriteBatch, picker
+from rankband_core.model.formats import Changes, Effects, Entry, Refusals, WriteBatch, picker
 from rankband_core.model.keys import Layout
 from rankband_core.model.names import HEADS
 from rankband_node.state import erasures, refusals
@@ -92,3 +92,11 @@ def note_keys(
                     keys[old + rest] = False
                 if new:
                     keys[new + rest] = True
+
+
+def count_key_changes(effects: Effects, layout_of: Callable[[str], Layout | None], counts: dict[str, int]) -> None:
+    """Adds one for each player who moves in, enters or leaves a ladder that is counted."""
+    ends = {name: layout.key_end for name in counts.keys() & effects.tables if (layout := layout_of(name))}
+    for table, before, after in zip(effects.tables, effects.befores, effects.afters, strict=True) if ends else ():
+        if (end := ends.get(table)) and before[:end] != after[:end]:
+            counts[table] += 1

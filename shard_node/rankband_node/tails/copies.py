@@ -29,7 +29,7 @@ class Copies:
         self._view = context.view
         self._clock = context.clock
         self._home = home
-        self._changes = home.key_delivery.changes
+        self._changes = home.writer.key_changes
         self._kept: dict[str, _Kept] = {}  # the oldest first
 
     async def run(self) -> None:
