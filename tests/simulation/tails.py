@@ -45,7 +45,9 @@ async def check_tails(run):
         ranks = await callers.call("GetRanks", api.GetRanksRequest(ladder={"board": BOARD}, queries=queries))
         page = await callers.page(BOARD, len(EVERYBODY))
         whole = page and not isinstance(ranks, Reason) and not any(rank.HasField("error") for rank in ranks.ranks)
-        return whole and (ranks.ranks, [(entry.rank, entry.player, entry.score) for entry in page.entries])
+        # A slot that the balancer has just moved is in no sorted copy for a moment, and the answers say so.
+        quiet = whole and not page.age_s and not any(rank.estimate.age_s for rank in ranks.ranks)
+        return quiet and (ranks.ranks, [(entry.rank, entry.player, entry.score) for entry in page.entries])
 
     ranks, rows = await callers.insist(read)
     await set_top(run, BOARD, 0)
