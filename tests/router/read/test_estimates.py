@@ -32,7 +32,7 @@ def test_an_estimate_holds_the_true_rank(age_s, more, period):
     histogram = Histogram(Samples(target.name, PLAYERS, b"".join(keys[n] for n in sample_offsets(PLAYERS))))
     histograms = SimpleNamespace(by_ladder={target.name: histogram}, age_s=lambda _: age_s)
 
-    async def ask(asks, exact, patient):
+    async def ask(asks, *_):
         return [Positions([bisect_left(keys, key) for key in ask.keys], [], PLAYERS, True) for ask in asks], False
 
     context = SimpleNamespace(view=SimpleNamespace(dropped=lambda _: False))
