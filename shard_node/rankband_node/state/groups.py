@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from typing import TypeVar, cast
-from zlib import crc32
 
 import numpy as np
 
+from rankband_core.model.keys import slots_of
 from rankband_node.state.buckets import Indexes
 from rankband_node.state.event_ids import remembered
 from rankband_node.state.player_index import Column
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 def group_of(players: Sequence[bytes], slots: Slots) -> "Group | None":
     """None unless all of their slots are given."""
-    numbers = bytes([checksum & 255 for checksum in map(crc32, players)])
+    numbers = bytes(slots_of(players))
     homes = list(map(slots.__getitem__, numbers))
     return Group(players, numbers, cast(list[Slot], homes)) if all(homes) else None
 
@@ -45,7 +45,7 @@ def players_in(slot: Slot, name: str, count: int) -> Iterator[list[bytes]]:
 
 def served(players: Iterable[bytes], slots: Slots) -> list[int]:
     """The indexes of those whose slots are given."""
-    return [n for n, checksum in enumerate(map(crc32, players)) if slots[checksum & 255]]
+    return [n for n, number in enumerate(slots_of(players)) if slots[number]]
 
 
 class Group:
