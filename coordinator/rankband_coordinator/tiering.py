@@ -16,9 +16,9 @@ from rankband_core.cluster import catalog
 from rankband_core.cluster.context import Context
 from rankband_core.model.keys import END
 from rankband_core.model.names import board_of, period_of
-from rankband_core.peers.band_queries import Gap, in_groups, keys_at, query_bands
+from rankband_core.peers.band_queries import Gap, count_each, in_groups, keys_at
 from rankband_core.peers.copy_queries import copy_key_at, query_copies
-from rankband_core.peers.messages import BandQuery, BandResult, CopyQuery
+from rankband_core.peers.messages import CopyQuery
 from rankband_core.shardmap.entries import LADDERS, Ladder
 
 log = logging.getLogger(__name__)
@@ -70,15 +70,11 @@ class Tiering:
 
     async def _turn(self, names: list[str]) -> None:
         ladders = {name: self._view.ladders[name] for name in names if self._is_settled(name)}
-        asks = [
-            (band, BandQuery(name, band.start, end, checked=False))
-            for name, ladder in ladders.items()
-            for band, end in ladder.spans()
-        ]
-        answers, due = iter((await query_bands(self._context.peers, asks))[0]), []
-        for name, ladder in ladders.items():
-            counts = [answer.count for answer in islice(answers, len(ladder.bands)) if isinstance(answer, BandResult)]
-            if len(counts) == len(ladder.bands) and (board := self._view.boards_by_id.get(board_of(name))):
+        counted, _ = await count_each(self._context.peers, ladders, checked=False)
+        due = []
+        for name, counts in counted.items():
+            if board := self._view.boards_by_id.get(board_of(name)):
+                ladder = ladders[name]
                 wanted = wanted_keys(board.definition.live_top, sum(counts), ladder.end == END)
                 if wanted is not None or ladder.tail == END:
                     due.append((name, ladder, counts, wanted))

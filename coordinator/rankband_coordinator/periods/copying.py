@@ -18,7 +18,7 @@ from rankband_core.cluster.final_standings.finals import SHELF_ROWS, FinalsWrite
 from rankband_core.errors import Unreachable
 from rankband_core.model.keys import END, slot_of
 from rankband_core.model.names import board_of, period_of
-from rankband_core.peers.band_queries import Gap, query_bands, together
+from rankband_core.peers.band_queries import Gap, count_each, query_bands, together
 from rankband_core.peers.copy_queries import query_copies
 from rankband_core.peers.messages import BandQuery, BandResult, CopyQuery, CopyResult, Lookup
 from rankband_core.peers.positions import Run
@@ -95,20 +95,11 @@ class Copier:
             for name, copy in zip(tiered, await self._ask_copies([CopyQuery(name) for name in tiered]), strict=True):
                 counts.update({name: copy.count}) if copy else waiting.append(name)
             plain = {name: ladder for name, ladder in some.items() if ladder.tail is None}
-            asks = [
-                (band, BandQuery(name, band.start, end))
-                for name, ladder in plain.items()
-                for band, end in ladder.spans()
-            ]
-            results, stale = await query_bands(self._context.peers, asks)
-            answers = iter(results)
-            for name, ladder in plain.items():
-                found = [
-                    answer.count for answer in islice(answers, len(ladder.bands)) if isinstance(answer, BandResult)
-                ]
+            counted, stale = await count_each(self._context.peers, plain)
+            for name in plain:
                 # A ladder that lacks a damaged slot's keys gives stale answers.
-                if len(found) == len(ladder.bands) and not stale:
-                    counts[name] = sum(found)
+                if name in counted and not stale:
+                    counts[name] = sum(counted[name])
                 else:
                     waiting.append(name)
             if not counts.keys() >= some.keys():

@@ -3,7 +3,7 @@
 import asyncio
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from itertools import accumulate, islice
 from typing import TypeVar
@@ -61,6 +61,24 @@ async def count_bands(peers: Peers, name: str, ladder: Ladder) -> list[int] | Ga
     answers, _ = await query_bands(peers, [(band, BandQuery(name, band.start, end)) for band, end in ladder.spans()])
     counts = [answer.count for answer in answers if isinstance(answer, BandResult)]
     return counts if len(counts) == len(answers) else Gap.DOWN if Gap.DOWN in answers else Gap.MOVED
+
+
+async def count_each(
+    peers: Peers, ladders: Mapping[str, Ladder], checked: bool = True
+) -> tuple[dict[str, list[int]], bool]:
+    """The bands' counts of those ladders whose bands all answered, and whether any may be stale."""
+    asks = [
+        (band, BandQuery(name, band.start, end, checked=checked))
+        for name, ladder in ladders.items()
+        for band, end in ladder.spans()
+    ]
+    results, stale = await query_bands(peers, asks)
+    answers, whole = iter(results), {}
+    for name, ladder in ladders.items():
+        counts = [answer.count for answer in islice(answers, len(ladder.bands)) if isinstance(answer, BandResult)]
+        if len(counts) == len(ladder.bands):
+            whole[name] = counts
+    return whole, stale
 
 
 async def keys_at(peers: Peers, name: str, ladder: Ladder, counts: list[int], offsets: list[int]) -> list[bytes] | Gap:
