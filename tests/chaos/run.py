@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from rankband import RankbandError, ladder
 from rankband.v1 import coordinator_pb2 as pb
@@ -15,7 +16,15 @@ from tests.chaos.probe import NO_FAULT, SEVERAL, Round, probing, report
 from tests.harness.traffic import BOARD, SCORE_MAX, Traffic
 from tests.harness.up import wait_for
 
-_AT_ONCE = (1, 2, 3, 3, 4)
+
+class Pace(NamedTuple):
+    at_once: tuple  # how many faults a round may have
+    call_pause_s: float
+    operator_pause_s: float
+
+
+# Three Cassandra nodes cost so much that calls without a pause would starve the cluster's recovery.
+_PLAIN, _RING = Pace((1, 2, 3, 3, 4), 0.02, 0.1), Pace((2, 4, 5, 6, 7), 0.15, 0.7)
 # On a ring, a fault that comes alone lasts until the others have had time to give its victim up and go on without it.
 _ALONE_LEASES, _CASSANDRA_ALONE_S = 4, 35
 # Shorter than most outages, so that calls do fail and do end unknown.
@@ -29,21 +38,22 @@ def run(cluster, seconds, seed, faults_min=0, only="", alone=False):
     chance, done, rounds = random.Random(seed), [], []
     choices = {kind: faults for kind, faults in kinds(cluster).items() if re.search(only, kind)}
     assert choices, f"no kind of fault matches {only}"
-    traffic = Traffic(cluster, seed=seed, timeout_s=_CALL_TIMEOUT_S)
+    pace = _RING if cluster.ring else _PLAIN
+    traffic = Traffic(cluster, seed=seed, timeout_s=_CALL_TIMEOUT_S, pause_s=pace.call_pause_s)
     minimums = {"writes_min": _WRITES_MIN * seconds, "readings_min": _READINGS_MIN * seconds, "moves_min": 1}
     with (
         traffic.running(errors=True, **minimums),
-        _operating(cluster, traffic.client, random.Random(seed)),
+        _operating(cluster, traffic.client, random.Random(seed), pace.operator_pause_s),
         erasing(cluster) if cluster.ring else contextlib.nullcontext() as erased,
         probing(traffic) as samples,
     ):
-        if cluster.ring:
+        if alone:
             rounds.append(_round(cluster, traffic, [], _ALONE_LEASES * cluster.lease_s))
         began = time.monotonic()
-        for faults in _rounds(choices, chance, (1,) if alone else _AT_ONCE):
+        for faults in _rounds(choices, chance, (1,) if alone else pace.at_once):
             if (now_s := time.monotonic() - began) >= seconds and len(done) >= faults_min:
                 break
-            hold_s = _hold_s(cluster, faults, chance)
+            hold_s = _hold_s(cluster, faults, chance, alone)
             print(
                 f"{now_s:5.0f} s, for {hold_s:.1f} s:", "; ".join(f"{f.kind} ({f.victim})" for f in faults), flush=True
             )
@@ -71,8 +81,8 @@ def _rounds(choices, chance, counts):
         yield list(faults.values())
 
 
-def _hold_s(cluster, faults, chance):
-    if cluster.ring and len(faults) == 1:
+def _hold_s(cluster, faults, chance, alone):
+    if alone:
         return _CASSANDRA_ALONE_S if "Cassandra node" in faults[0].kind else _ALONE_LEASES * cluster.lease_s
     # Mostly past the lease. The rest end at about the moment that it does.
     return cluster.lease_s * (chance.uniform(1.3, 1.8) if chance.random() < 0.8 else chance.uniform(0.5, 1.3))
@@ -104,7 +114,7 @@ def _recover(cluster, traffic):
 
 
 @contextlib.contextmanager
-def _operating(cluster, client, chance):
+def _operating(cluster, client, chance, pause_s):
     stop, where, nodes = threading.Event(), ladder(BOARD), [node.name for node in cluster.nodes]
 
     def ask(method, **fields):
@@ -112,7 +122,7 @@ def _operating(cluster, client, chance):
             client.call(getattr(pb, f"{method}Request")(**fields), getattr(pb, f"{method}Response"), timeout_s=2)
 
     def operate():
-        while not stop.wait(0.1):
+        while not stop.wait(pause_s):
             for _ in range(3):
                 ask("Split", ladder=where, score=chance.randrange(SCORE_MAX), node=chance.choice(nodes))
             if chance.random() < 0.3:

@@ -31,18 +31,17 @@ SCORE_MAX = 10**15
 _WRITERS = _READERS = 3
 # Few enough that writers meet on one player.
 _PLAYING = 40
-_PAUSE_S = 0.02
 _RECOVERY_S = 120
 
 
 class Traffic:
     """Fills a board. Calls run within `running`, which may be used again and again; the history goes on."""
 
-    def __init__(self, cluster, crowd=24_000, seed=1, timeout_s=30):
+    def __init__(self, cluster, crowd=24_000, seed=1, timeout_s=30, pause_s=0.02):
         self.client = cluster.client()
         self.moves = Moves(cluster.etcd)
         self._random = random.Random(seed)
-        self._timeout_s = timeout_s
+        self._timeout_s, self._pause_s = timeout_s, pause_s
         self._lock = threading.Lock()
         self._names = (f"player-{number}" for number in itertools.count())
         self._playing = [(next(self._names), 0, 0) for _ in range(_PLAYING)]  # with their next write, and score
@@ -154,7 +153,7 @@ class Traffic:
     def _keep_writing(self, stop):
         """As a game server would: what may have counted is sent again. Now and then, so is what has."""
         writes = []
-        while not stop.wait(_PAUSE_S):
+        while not stop.wait(self._pause_s):
             again = [write for write in writes if write.outcome == UNKNOWN]
             if not again and self._random.random() < 0.1:
                 again = [write for write in writes if write.outcome == SUCCEEDED]
@@ -162,7 +161,7 @@ class Traffic:
             self._note(self.write(writes, first=not again))
 
     def _keep_reading(self, stop):
-        while not stop.wait(_PAUSE_S):
+        while not stop.wait(self._pause_s):
             self._note(self.read(self._random.choice([None, None, "exact"])))
 
     def _note(self, call):
