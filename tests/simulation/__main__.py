@@ -5,26 +5,36 @@ import os
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from typing import Annotated
 
 import typer
 
-from tests.simulation.run import contest_story, random_story, simulate
+from tests.simulation.run import simulate, story_of
 
-_TOTALS = ("applied", "duplicate", "unknown", "exact read", "marked read", "erasure", "fault", "Copy", "steps")
+_TOTALS = (
+    "applied",
+    "duplicate",
+    "unknown",
+    "exact read",
+    "marked read",
+    "erasure",
+    "contest score",
+    "fault",
+    "Copy",
+    "steps",
+)
 _PROGRESS_EVERY_S = 10
 
 
-def _play(seed, show=None, story=random_story):
+def _play(seed, show=None):
     began_s = time.process_time()
-    result = simulate(seed, story, show)
+    result = simulate(seed, story_of(seed), show)
     if show:
         show(f"trace {result.digest}")
     return result.findings, result.counts + Counter(cpu_s=time.process_time() - began_s)
 
 
-def _report(seeds, outcomes, contests):
+def _report(seeds, outcomes):
     """True if every seed was clean."""
     totals, failed = Counter(), {}
     began_s = told_s = time.monotonic()
@@ -37,10 +47,9 @@ def _report(seeds, outcomes, contests):
             told_s = time.monotonic()
             left_s = (told_s - began_s) / done * (len(seeds) - done)
             print(f"{done:,} of {len(seeds):,} seeds run, {len(failed):,} failed, {left_s:,.0f} s left", flush=True)
-    print(", ".join(f"{what}: {totals[what]:,}" for what in (*_TOTALS, *["contest score"] * contests)))
+    print(", ".join(f"{what}: {totals[what]:,}" for what in _TOTALS))
     for seed, names in failed.items():
-        replay = f"python -m tests.simulation --contests --seed {seed}" if contests else f"make simulate SEED={seed}"
-        print(f"failed {', '.join(names)}: {replay}")
+        print(f"failed {', '.join(names)}: make simulate SEED={seed}")
     print(f"{len(seeds) - len(failed):,} of {len(seeds):,} seeds clean, in {totals['cpu_s']:.1f} s of CPU")
     return not failed
 
@@ -50,16 +59,14 @@ def main(
     first: int = 0,
     seed: int | None = None,
     jobs: Annotated[int, typer.Option(min=1)] = os.cpu_count() or 1,
-    contests: Annotated[bool, typer.Option(help="Play leagues and tournaments.")] = False,
 ):
-    play = partial(_play, story=contest_story if contests else random_story)
     if seed is not None:
-        raise typer.Exit(not _report([seed], [play(seed, print)], contests))
+        raise typer.Exit(not _report([seed], [_play(seed, print)]))
     chosen = range(first, first + seeds)
     # Frozen, the modules are not searched for garbage after each seed.
     pool = ProcessPoolExecutor(min(jobs, seeds), initializer=gc.freeze)
     try:
-        raise typer.Exit(not _report(chosen, pool.map(play, chosen), contests))
+        raise typer.Exit(not _report(chosen, pool.map(_play, chosen)))
     finally:
         pool.shutdown(cancel_futures=True)
 

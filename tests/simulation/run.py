@@ -206,6 +206,11 @@ async def contest_story(run):
     workload.running = False
 
 
+def story_of(seed):
+    """Every fourth seed plays leagues and tournaments, with held scores and voids."""
+    return contest_story if seed % 4 == 3 else random_story
+
+
 def simulate(seed, story=random_story, show=None):
     loop = VirtualLoop()
     world = World(loop, seed, show)

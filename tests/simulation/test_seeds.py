@@ -6,23 +6,23 @@ import sys
 import pytest
 
 from tests.simulation.faults import Faults
-from tests.simulation.run import simulate
+from tests.simulation.run import simulate, story_of
 from tests.simulation.workload import Workload
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(68))
 def test_random_faults_break_no_promise(seed):
-    assert simulate(seed).findings == {}, f"replay it with: make simulate SEED={seed}"
+    assert simulate(seed, story_of(seed)).findings == {}, f"replay it with: make simulate SEED={seed}"
 
 
 def test_a_seed_replays_in_any_process_whatever_ran_before(request):
     def trace_in_a_new_process(hash_seed):
-        command = [sys.executable, "-m", "tests.simulation", "--seed", "7"]
+        command = [sys.executable, "-m", "tests.simulation", "--seed", "6"]
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         output = subprocess.check_output(command, cwd=request.config.rootpath, env=environment, text=True)
         return re.search(r"^trace (\w+)$", output, re.MULTILINE)[1]
 
-    other, here = simulate(8).digest, simulate(7).digest
+    other, here = simulate(8).digest, simulate(6).digest
     assert trace_in_a_new_process("1") == trace_in_a_new_process("2") == here != other
 
 
