@@ -20,16 +20,18 @@ class ModerationCalls(Caller):
             for score in page.scores:
                 yield score
 
-    async def approve(self, board: str, player: str, id: str, *, timeout_s: float | None = None) -> SubmitResult:
+    async def approve(
+        self, board: str, player: str, id: str, *, reason: str = "", timeout_s: float | None = None
+    ) -> SubmitResult:
         """Apply a held score once, at its original time. A period that has closed gets a new revision."""
-        request = pb.ApproveScoreRequest(board=board, player=player, id=id)
+        request = pb.ApproveScoreRequest(board=board, player=player, id=id, reason=reason)
         return (await self.call(request, pb.ApproveScoreResponse, timeout_s=timeout_s)).result
 
     async def reject(
-        self, board: str, player: str, id: str, *, timeout_s: float | None = None
+        self, board: str, player: str, id: str, *, reason: str = "", timeout_s: float | None = None
     ) -> pb.RejectScoreResponse:
         """Discard a held score."""
-        request = pb.RejectScoreRequest(board=board, player=player, id=id)
+        request = pb.RejectScoreRequest(board=board, player=player, id=id, reason=reason)
         return await self.call(request, pb.RejectScoreResponse, timeout_s=timeout_s)
 
     async def hide(self, player: str, *, reason: str = "", timeout_s: float | None = None) -> pb.HidePlayerResponse:

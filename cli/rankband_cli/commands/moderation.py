@@ -56,6 +56,7 @@ def approve(
     ids: Ids = None,
     board: OfBoard = None,
     player: OfPlayer = None,
+    reason: Why = "",
     yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -70,7 +71,7 @@ def approve(
     with connect(address) as client:
 
         def verdict(one: Fields) -> Fields:
-            request = ApproveScoreRequest(board=one["board"], player=one["player"], id=one["id"])
+            request = ApproveScoreRequest(board=one["board"], player=one["player"], id=one["id"], reason=reason)
             result = (reply := client.call(request, ApproveScoreResponse)).result
             periods = {"missed_periods": list(result.missed_periods), "revisions": revision_fields(reply.revisions)}
             return {"changed": result.changed, "hidden": result.hidden, **periods}
@@ -83,6 +84,7 @@ def reject(
     ids: Ids = None,
     board: OfBoard = None,
     player: OfPlayer = None,
+    reason: Why = "",
     yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -94,7 +96,7 @@ def reject(
     with connect(address) as client:
 
         def verdict(one: Fields) -> Fields:
-            client.reject(one["board"], one["player"], one["id"])
+            client.reject(one["board"], one["player"], one["id"], reason=reason)
             return {}
 
         _review(_chosen(client, "reject", ids, board, player, yes), verdict, "rejected", as_json)

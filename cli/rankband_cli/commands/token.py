@@ -16,8 +16,8 @@ app = typer.Typer(help="Make tokens.", no_args_is_help=True)
 @app.command()
 def create(
     scope: Annotated[
-        Literal["player", "service", "server", "admin"],
-        typer.Argument(metavar="SCOPE", case_sensitive=False, help="player, service, server or admin."),
+        Literal["player", "service", "support", "server", "admin"],
+        typer.Argument(metavar="SCOPE", case_sensitive=False, help="player, service, support, server or admin."),
     ],
     subject: Annotated[str, typer.Argument(metavar="SUBJECT", help="The player's id, or a name for the holder.")],
     board: Annotated[

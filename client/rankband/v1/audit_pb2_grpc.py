@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class AuditServiceStub:
-    """What was done and by whom, putting it right, and answering a player's requests about their data. For admins only.
+    """What was done and by whom, putting it right, and answering a player's requests about their data.
     """
 
     def __init__(self, channel):
@@ -78,7 +78,7 @@ class AuditServiceStub:
 
 
 class AuditServiceServicer:
-    """What was done and by whom, putting it right, and answering a player's requests about their data. For admins only.
+    """What was done and by whom, putting it right, and answering a player's requests about their data.
     """
 
     def ListHistory(self, request, context):
@@ -191,7 +191,7 @@ def add_AuditServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class AuditService:
-    """What was done and by whom, putting it right, and answering a player's requests about their data. For admins only.
+    """What was done and by whom, putting it right, and answering a player's requests about their data.
     """
 
     @staticmethod

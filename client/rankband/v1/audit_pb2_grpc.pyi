@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class AuditServiceStub:
-    """What was done and by whom, putting it right, and answering a player's requests about their data. For admins only."""
+    """What was done and by whom, putting it right, and answering a player's requests about their data."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -56,7 +56,7 @@ class AuditServiceStub:
 
 @_typing.type_check_only
 class AuditServiceAsyncStub(AuditServiceStub):
-    """What was done and by whom, putting it right, and answering a player's requests about their data. For admins only."""
+    """What was done and by whom, putting it right, and answering a player's requests about their data."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListHistory: _aio.UnaryUnaryMultiCallable[_audit_pb2.ListHistoryRequest, _audit_pb2.ListHistoryResponse]  # type: ignore[assignment]
@@ -81,7 +81,7 @@ class AuditServiceAsyncStub(AuditServiceStub):
     """Streams all that is held on a player, apart from what ListHistory gives."""
 
 class AuditServiceServicer(metaclass=_abc_1.ABCMeta):
-    """What was done and by whom, putting it right, and answering a player's requests about their data. For admins only."""
+    """What was done and by whom, putting it right, and answering a player's requests about their data."""
 
     @_abc_1.abstractmethod
     def ListHistory(

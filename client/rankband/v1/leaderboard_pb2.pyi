@@ -88,7 +88,7 @@ class Submission(_message.Message):
     address: _builtins.str
     """The player's network address, with no port, for a board that limits addresses. Only a hash is kept."""
     signature: _builtins.bytes
-    """For a board with `verify_keys`: Ed25519, over the bytes that docs/anti-cheat.md gives."""
+    """For a board with `verify_keys`: Ed25519, over the bytes that docs/guides/anti-cheat.md gives."""
     if_score: _builtins.int
     """Counts only if this is the player's first column in the first ladder fed; fails with CONDITION_FAILED otherwise.
     With either condition, an admin's score is exempt from the rules against cheating and uses no attempt.

@@ -17,7 +17,7 @@ from rankband.v1 import leaderboard_pb2 as rankband_dot_v1_dot_leaderboard__pb2
 from rankband.v1 import types_pb2 as rankband_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1crankband/v1/moderation.proto\x12\x0brankband.v1\x1a\x1drankband/v1/leaderboard.proto\x1a\x17rankband/v1/types.proto\"z\n\tHeldScore\x12\x1f\n\x04hold\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Hold\x12+\n\nsubmission\x18\x02 \x01(\x0b\x32\x17.rankband.v1.Submission\x12\x0f\n\x07held_us\x18\x03 \x01(\x12\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\t\"i\n\x15ListHeldScoresRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\r\x12\x12\n\npage_token\x18\x05 \x01(\t\"Y\n\x16ListHeldScoresResponse\x12&\n\x06scores\x18\x01 \x03(\x0b\x32\x16.rankband.v1.HeldScore\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"@\n\x13\x41pproveScoreRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\"k\n\x14\x41pproveScoreResponse\x12)\n\x06result\x18\x01 \x01(\x0b\x32\x19.rankband.v1.SubmitResult\x12(\n\trevisions\x18\x02 \x03(\x0b\x32\x15.rankband.v1.Revision\"?\n\x12RejectScoreRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\"(\n\x13RejectScoreResponse\x12\x11\n\tduplicate\x18\x01 \x01(\x08\"E\n\x11HidePlayerRequest\x12\x0e\n\x06player\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\t\"I\n\x12HidePlayerResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x08\x12\x0f\n\x07ladders\x18\x02 \x01(\r\x12\x11\n\tduplicate\x18\x03 \x01(\x08\"G\n\x13UnhidePlayerRequest\x12\x0e\n\x06player\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\t\"u\n\x14UnhidePlayerResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x08\x12\x0f\n\x07ladders\x18\x02 \x01(\r\x12\x11\n\tduplicate\x18\x03 \x01(\x08\x12(\n\trevisions\x18\x04 \x03(\x0b\x32\x15.rankband.v1.Revision\"Q\n\x0cHiddenPlayer\x12\x0e\n\x06player\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x11\n\thidden_us\x18\x03 \x01(\x12\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\t\"Q\n\x18ListHiddenPlayersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06player\x18\x03 \x01(\t\"`\n\x19ListHiddenPlayersResponse\x12*\n\x07players\x18\x01 \x03(\x0b\x32\x19.rankband.v1.HiddenPlayer\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x9d\x04\n\x11ModerationService\x12Y\n\x0eListHeldScores\x12\".rankband.v1.ListHeldScoresRequest\x1a#.rankband.v1.ListHeldScoresResponse\x12S\n\x0c\x41pproveScore\x12 .rankband.v1.ApproveScoreRequest\x1a!.rankband.v1.ApproveScoreResponse\x12P\n\x0bRejectScore\x12\x1f.rankband.v1.RejectScoreRequest\x1a .rankband.v1.RejectScoreResponse\x12M\n\nHidePlayer\x12\x1e.rankband.v1.HidePlayerRequest\x1a\x1f.rankband.v1.HidePlayerResponse\x12S\n\x0cUnhidePlayer\x12 .rankband.v1.UnhidePlayerRequest\x1a!.rankband.v1.UnhidePlayerResponse\x12\x62\n\x11ListHiddenPlayers\x12%.rankband.v1.ListHiddenPlayersRequest\x1a&.rankband.v1.ListHiddenPlayersResponseBZ\n\x17\x63om.example.rankband.v1P\x01Z/example.com/rankband/gen/rankband/v1;rankbandv1\xaa\x02\x0bRankband.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1crankband/v1/moderation.proto\x12\x0brankband.v1\x1a\x1drankband/v1/leaderboard.proto\x1a\x17rankband/v1/types.proto\"z\n\tHeldScore\x12\x1f\n\x04hold\x18\x01 \x01(\x0b\x32\x11.rankband.v1.Hold\x12+\n\nsubmission\x18\x02 \x01(\x0b\x32\x17.rankband.v1.Submission\x12\x0f\n\x07held_us\x18\x03 \x01(\x12\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\t\"i\n\x15ListHeldScoresRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\r\x12\x12\n\npage_token\x18\x05 \x01(\t\"Y\n\x16ListHeldScoresResponse\x12&\n\x06scores\x18\x01 \x03(\x0b\x32\x16.rankband.v1.HeldScore\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"P\n\x13\x41pproveScoreRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\"k\n\x14\x41pproveScoreResponse\x12)\n\x06result\x18\x01 \x01(\x0b\x32\x19.rankband.v1.SubmitResult\x12(\n\trevisions\x18\x02 \x03(\x0b\x32\x15.rankband.v1.Revision\"O\n\x12RejectScoreRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\"(\n\x13RejectScoreResponse\x12\x11\n\tduplicate\x18\x01 \x01(\x08\"E\n\x11HidePlayerRequest\x12\x0e\n\x06player\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\t\"I\n\x12HidePlayerResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x08\x12\x0f\n\x07ladders\x18\x02 \x01(\r\x12\x11\n\tduplicate\x18\x03 \x01(\x08\"G\n\x13UnhidePlayerRequest\x12\x0e\n\x06player\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\t\"u\n\x14UnhidePlayerResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x08\x12\x0f\n\x07ladders\x18\x02 \x01(\r\x12\x11\n\tduplicate\x18\x03 \x01(\x08\x12(\n\trevisions\x18\x04 \x03(\x0b\x32\x15.rankband.v1.Revision\"Q\n\x0cHiddenPlayer\x12\x0e\n\x06player\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x11\n\thidden_us\x18\x03 \x01(\x12\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\t\"Q\n\x18ListHiddenPlayersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06player\x18\x03 \x01(\t\"`\n\x19ListHiddenPlayersResponse\x12*\n\x07players\x18\x01 \x03(\x0b\x32\x19.rankband.v1.HiddenPlayer\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x9d\x04\n\x11ModerationService\x12Y\n\x0eListHeldScores\x12\".rankband.v1.ListHeldScoresRequest\x1a#.rankband.v1.ListHeldScoresResponse\x12S\n\x0c\x41pproveScore\x12 .rankband.v1.ApproveScoreRequest\x1a!.rankband.v1.ApproveScoreResponse\x12P\n\x0bRejectScore\x12\x1f.rankband.v1.RejectScoreRequest\x1a .rankband.v1.RejectScoreResponse\x12M\n\nHidePlayer\x12\x1e.rankband.v1.HidePlayerRequest\x1a\x1f.rankband.v1.HidePlayerResponse\x12S\n\x0cUnhidePlayer\x12 .rankband.v1.UnhidePlayerRequest\x1a!.rankband.v1.UnhidePlayerResponse\x12\x62\n\x11ListHiddenPlayers\x12%.rankband.v1.ListHiddenPlayersRequest\x1a&.rankband.v1.ListHiddenPlayersResponseBZ\n\x17\x63om.example.rankband.v1P\x01Z/example.com/rankband/gen/rankband/v1;rankbandv1\xaa\x02\x0bRankband.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,27 +32,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTHELDSCORESRESPONSE']._serialized_start=332
   _globals['_LISTHELDSCORESRESPONSE']._serialized_end=421
   _globals['_APPROVESCOREREQUEST']._serialized_start=423
-  _globals['_APPROVESCOREREQUEST']._serialized_end=487
-  _globals['_APPROVESCORERESPONSE']._serialized_start=489
-  _globals['_APPROVESCORERESPONSE']._serialized_end=596
-  _globals['_REJECTSCOREREQUEST']._serialized_start=598
-  _globals['_REJECTSCOREREQUEST']._serialized_end=661
-  _globals['_REJECTSCORERESPONSE']._serialized_start=663
-  _globals['_REJECTSCORERESPONSE']._serialized_end=703
-  _globals['_HIDEPLAYERREQUEST']._serialized_start=705
-  _globals['_HIDEPLAYERREQUEST']._serialized_end=774
-  _globals['_HIDEPLAYERRESPONSE']._serialized_start=776
-  _globals['_HIDEPLAYERRESPONSE']._serialized_end=849
-  _globals['_UNHIDEPLAYERREQUEST']._serialized_start=851
-  _globals['_UNHIDEPLAYERREQUEST']._serialized_end=922
-  _globals['_UNHIDEPLAYERRESPONSE']._serialized_start=924
-  _globals['_UNHIDEPLAYERRESPONSE']._serialized_end=1041
-  _globals['_HIDDENPLAYER']._serialized_start=1043
-  _globals['_HIDDENPLAYER']._serialized_end=1124
-  _globals['_LISTHIDDENPLAYERSREQUEST']._serialized_start=1126
-  _globals['_LISTHIDDENPLAYERSREQUEST']._serialized_end=1207
-  _globals['_LISTHIDDENPLAYERSRESPONSE']._serialized_start=1209
-  _globals['_LISTHIDDENPLAYERSRESPONSE']._serialized_end=1305
-  _globals['_MODERATIONSERVICE']._serialized_start=1308
-  _globals['_MODERATIONSERVICE']._serialized_end=1849
+  _globals['_APPROVESCOREREQUEST']._serialized_end=503
+  _globals['_APPROVESCORERESPONSE']._serialized_start=505
+  _globals['_APPROVESCORERESPONSE']._serialized_end=612
+  _globals['_REJECTSCOREREQUEST']._serialized_start=614
+  _globals['_REJECTSCOREREQUEST']._serialized_end=693
+  _globals['_REJECTSCORERESPONSE']._serialized_start=695
+  _globals['_REJECTSCORERESPONSE']._serialized_end=735
+  _globals['_HIDEPLAYERREQUEST']._serialized_start=737
+  _globals['_HIDEPLAYERREQUEST']._serialized_end=806
+  _globals['_HIDEPLAYERRESPONSE']._serialized_start=808
+  _globals['_HIDEPLAYERRESPONSE']._serialized_end=881
+  _globals['_UNHIDEPLAYERREQUEST']._serialized_start=883
+  _globals['_UNHIDEPLAYERREQUEST']._serialized_end=954
+  _globals['_UNHIDEPLAYERRESPONSE']._serialized_start=956
+  _globals['_UNHIDEPLAYERRESPONSE']._serialized_end=1073
+  _globals['_HIDDENPLAYER']._serialized_start=1075
+  _globals['_HIDDENPLAYER']._serialized_end=1156
+  _globals['_LISTHIDDENPLAYERSREQUEST']._serialized_start=1158
+  _globals['_LISTHIDDENPLAYERSREQUEST']._serialized_end=1239
+  _globals['_LISTHIDDENPLAYERSRESPONSE']._serialized_start=1241
+  _globals['_LISTHIDDENPLAYERSRESPONSE']._serialized_end=1337
+  _globals['_MODERATIONSERVICE']._serialized_start=1340
+  _globals['_MODERATIONSERVICE']._serialized_end=1881
 # @@protoc_insertion_point(module_scope)

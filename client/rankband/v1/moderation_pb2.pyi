@@ -133,22 +133,26 @@ class ApproveScoreRequest(_message.Message):
     BOARD_FIELD_NUMBER: _builtins.int
     PLAYER_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     board: _builtins.str
     """The board's name."""
     player: _builtins.str
     """Whose score it is."""
     id: _builtins.str
     """The held score's id. If the player has none such, the call fails with SCORE_NOT_HELD."""
+    reason: _builtins.str
+    """Up to 1 KiB, for the player's history."""
     def __init__(
         self,
         *,
         board: _builtins.str = ...,
         player: _builtins.str = ...,
         id: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "id", b"id", "player", b"player"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "id", b"id", "player", b"player", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -193,22 +197,26 @@ class RejectScoreRequest(_message.Message):
     BOARD_FIELD_NUMBER: _builtins.int
     PLAYER_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
     board: _builtins.str
     """The board's name."""
     player: _builtins.str
     """Whose score it is."""
     id: _builtins.str
     """The held score's id. If the player has none such, the call fails with SCORE_NOT_HELD."""
+    reason: _builtins.str
+    """Up to 1 KiB, for the player's history."""
     def __init__(
         self,
         *,
         board: _builtins.str = ...,
         player: _builtins.str = ...,
         id: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "id", b"id", "player", b"player"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "id", b"id", "player", b"player", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

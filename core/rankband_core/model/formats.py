@@ -82,6 +82,7 @@ class Evidence(Struct, array_like=True, gc=False):
     device: bytes = b""  # keyed hashes
     address: bytes = b""
     held_id: str = ""  # of the score that is approved or rejected
+    reason: bytes = b""  # for that verdict, once it is journaled as the submission
 
 
 class Terms(Struct, array_like=True, frozen=True, gc=False):

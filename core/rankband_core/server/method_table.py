@@ -36,8 +36,10 @@ _ADMIN = Rule(Scope.ADMIN)
 _PAGE = ("page_size",)
 _COMMAND = Policy(_ADMIN, Logged("command"))
 _ADMIN_READ = Policy(_ADMIN, "read")
-_ADMIN_PAGE = Policy(_ADMIN, "read", sizes=_PAGE)
-_ADMIN_CHANGE = Policy(_ADMIN, "history")
+_SUPPORT = Rule(Scope.SUPPORT)
+_SUPPORT_PAGE = Policy(Rule(Scope.SUPPORT, rules.its_board_if_named), "read", sizes=_PAGE)
+_BOARD_REMEDY = Policy(Rule(Scope.SUPPORT, its_board), "history")
+_LADDER_REMEDY = Policy(Rule(Scope.SUPPORT, its_ladder), "history")
 
 _LEADERBOARD = {
     "ListEntries": Policy(Rule(Scope.PUBLIC, its_ladder, rules.public_page), "read", sizes=_PAGE),
@@ -49,10 +51,7 @@ _LEADERBOARD = {
     "GetRanks": Policy(Rule(Scope.PLAYER, rules.queried, rules.own_queries), "read", ("queries",)),
     "ListAround": Policy(Rule(Scope.PLAYER, its_ladder, rules.own_surroundings), "read", sizes=("above", "below")),
     "ListFriends": Policy(Rule(Scope.PLAYER, its_ladder, rules.own_friends), "read", ("friends",)),
-    # Its handler leaves out the boards that a token is not for.
-    "ListPlayerEntries": Policy(
-        Rule(Scope.PLAYER, lambda r: (r.board,) if r.board else (), rules.own), "read", sizes=_PAGE
-    ),
+    "ListPlayerEntries": Policy(Rule(Scope.PLAYER, rules.its_board_if_named, rules.own), "read", sizes=_PAGE),
     "GetLeague": Policy(Rule(Scope.PLAYER, its_ladder, rules.own), "read"),
     # It asks every node, so it is not for the public.
     "GetTournament": Policy(Rule(Scope.PLAYER, its_ladder, rules.own_if_named), "read"),
@@ -82,22 +81,28 @@ _BOARDS = {
     "ListBoards": Policy(Rule(Scope.SERVICE, lambda _: ()), "read", sizes=_PAGE),
     "BeginImport": Policy(Rule(Scope.SERVER, its_board), "history"),
     "ListImports": Policy(Rule(Scope.SERVER, its_board), "read"),
-    "GrantAttempts": _ADMIN_CHANGE,
+    "GrantAttempts": _LADDER_REMEDY,
     "CreateBoard": Policy(_ADMIN, Logged("edit", lambda r: (r.board.name, ""))),
     "UpdateBoard": Policy(_ADMIN, Logged("edit", lambda r: (r.board.name, ""))),
     "DeleteBoard": Policy(_ADMIN, Logged("edit", lambda r: (r.name, ""))),
     "CloseSeason": Policy(_ADMIN, Logged("edit", lambda r: (r.board, r.season))),
 }
 _AUDIT = {
-    **dict.fromkeys(("ListHistory", "ListActions"), _ADMIN_PAGE),
-    **dict.fromkeys(("GetJournal", "ExportPlayer"), _ADMIN_READ),
-    **dict.fromkeys(("CorrectScore", "VoidEvent"), _ADMIN_CHANGE),
-    "DisqualifyPlayer": Policy(_ADMIN, Logged("task", lambda r: (r.board, r.period)), ("players",)),
+    "ListHistory": _SUPPORT_PAGE,
+    "ListActions": Policy(_ADMIN, "read", sizes=_PAGE),
+    "GetJournal": _ADMIN_READ,
+    "ExportPlayer": Policy(_SUPPORT, "read"),
+    "CorrectScore": _LADDER_REMEDY,
+    "VoidEvent": _BOARD_REMEDY,
+    "DisqualifyPlayer": Policy(_BOARD_REMEDY.access, Logged("task", lambda r: (r.board, r.period)), ("players",)),
     "ErasePlayer": Policy(_ADMIN, Logged("task")),
 }
 _MODERATION = {
-    **dict.fromkeys(("ListHeldScores", "ListHiddenPlayers"), _ADMIN_PAGE),
-    **dict.fromkeys(("ApproveScore", "RejectScore", "HidePlayer", "UnhidePlayer"), _ADMIN_CHANGE),
+    "ListHeldScores": _SUPPORT_PAGE,
+    # Hiding is for all boards. A token that is limited to some may only ask about one player.
+    "ListHiddenPlayers": Policy(Rule(Scope.SUPPORT, lambda r: () if r.player else None), "read", sizes=_PAGE),
+    **dict.fromkeys(("HidePlayer", "UnhidePlayer"), Policy(_SUPPORT, "history")),
+    **dict.fromkeys(("ApproveScore", "RejectScore"), _BOARD_REMEDY),
 }
 _COORDINATOR = {
     **dict.fromkeys(("GetStatus", "ListBands"), _ADMIN_READ),

@@ -16,6 +16,7 @@ from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import HIDDEN, held_table, is_ladder
 from rankband_core.peers.band_queries import together
 from rankband_core.peers.messages import Amend, Duplicate, Ruling, Scan, Scanned
+from rankband_core.server.auth.caller import current_caller
 from rankband_router.backends.edits import edit, revisions_of
 from rankband_router.backends.homes import Homes, ask_home, slots_by_home
 from rankband_router.codec.fields import at_most, player_id, short_text
@@ -44,7 +45,8 @@ class Moderation:
             after = decode_token(request.page_token, tuple[str, bytes, int])
         self._view.require_founded()
         chosen = [await self._targets.board(request.board)] if request.board else self._view.boards.values()
-        boards = sorted((board for board in chosen if board.name >= after[0]), key=lambda board: board.name)
+        allowed = (board for board in chosen if board.name >= after[0] and current_caller().may_use(board.name))
+        boards = sorted(allowed, key=lambda board: board.name)
         player = player_id(request.player) if request.player else b""
         slots = [slot_of(player)] if player else [int(held_id[:2], 16)] if held_id else range(SLOTS)
         start = after[1] if boards and boards[0].name == after[0] else b""
@@ -110,8 +112,8 @@ class Moderation:
         self, action: Action, board: Board, request: api.ApproveScoreRequest | api.RejectScoreRequest
     ) -> Write:
         # With the held id as its event id, whoever repeats a verdict is told that it is a duplicate.
-        held_id = _held_id(request.id)
-        return self._write(action, request.player, board.id, held_id, held_id=held_id)
+        held_id, reason = _held_id(request.id), short_text(request.reason, "reason", limits.REASON_BYTES_MAX)
+        return self._write(action, request.player, board.id, held_id, reason, held_id)
 
     def _move(self, action: Action, request: api.HidePlayerRequest | api.UnhidePlayerRequest) -> Write:
         reason = short_text(request.reason, "reason", limits.REASON_BYTES_MAX)

@@ -150,8 +150,9 @@ class Moderation:
         scores.remove(held)
         release = (table, before, formats.encode(scores) if scores else b"")
         # It is journaled as the submission itself, under the moderator's name. Unstamped, it keeps its time.
+        verdict = replace(write.evidence, reason=write.metadata)
         event = replace(
-            held.write, stamped=False, source="", position=0, origin=None, caller=write.caller, evidence=write.evidence
+            held.write, stamped=False, source="", position=0, origin=None, caller=write.caller, evidence=verdict
         )
         if write.action is Action.REJECT:
             return Decision(replace(event, action=Action.REJECT), [release], Ruling())

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 
 class Scope(IntEnum):
-    """Each may do all that the ones before it may."""
+    """Each may do all that the ones before it may, except that a server may not do support's work."""
 
     PUBLIC = 0  # no token
     PLAYER = 1
     SERVICE = 2
-    SERVER = 3
-    ADMIN = 4
+    SUPPORT = 3
+    SERVER = 4
+    ADMIN = 5
 
     @property
     def word(self) -> str:

@@ -20,6 +20,7 @@ _SHOWN = FieldMask(
         *("leagues", "group_size", "promote", "demote", "tiers"),
     ]
 )
+_SUPPORT = Scope.SUPPORT
 
 
 class Public(NamedTuple):
@@ -31,8 +32,8 @@ class Public(NamedTuple):
 
 class Rule(NamedTuple):
     scope: Scope  # the least
-    # The boards that a request touches. Without it, a token that is limited to boards is refused.
-    boards: Callable[[Any], Iterable[str]] | None = None
+    # The boards that a request touches. With None for all of them, a token that is limited to boards is refused.
+    boards: Callable[[Any], Iterable[str] | None] = lambda _: None
     # For players and the public: why this request is not for them, if it is not, and what they see of the reply.
     objection: Callable[[Any, Caller, Public], str | None] | None = None
     trim: Callable[[Any], Any] | None = None
@@ -40,12 +41,12 @@ class Rule(NamedTuple):
 
 def check(rule: Rule, request: Any, caller: Caller, public: Public) -> None:
     """Looks no board up but to see if it is public, so a refusal is the same whether or not a board exists."""
-    if caller.scope < rule.scope:
+    if caller.scope < rule.scope or (rule.scope is _SUPPORT and caller.scope is Scope.SERVER):
         raise _refusal(caller, f"this call needs the {rule.scope.word} scope")
     if caller.boards is not None:
-        if rule.boards is None:
+        if (touched := rule.boards(request)) is None:
             raise _refusal(caller, "this call is not about one board, and the token is limited to some")
-        if others := set(rule.boards(request)) - caller.boards:
+        if others := set(touched) - caller.boards:
             raise _refusal(caller, f"the token is not for the board {min(others)[:64]!r}")
     if caller.scope < Scope.SERVICE:
         assert rule.objection
@@ -61,6 +62,11 @@ def _refusal(caller: Caller, why: str) -> Failure:
 
 def its_board(request: Any) -> Iterable[str]:
     return (request.board,)
+
+
+def its_board_if_named(request: Any) -> Iterable[str]:
+    """For a method whose handler leaves out the boards that a token is not for."""
+    return (request.board,) if request.board else ()
 
 
 def its_ladder(request: Any) -> Iterable[str]:

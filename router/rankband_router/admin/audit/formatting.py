@@ -59,6 +59,8 @@ def format_change(change: Change, time_us: int, board: Board | None) -> api.Chan
         if write.score:
             metadata = b"" if told.reason else write.metadata
             told.sent.CopyFrom(_record(write.score + 2 * write.time + metadata, board))
+    if write.evidence and write.evidence.reason:
+        told.reason = write.evidence.reason.decode()
     if write.action is Action.HOLD:
         held = (after for table, _, after in change.effects if table == held_table(write.board))
         told.reason = "".join(formats.decode(scores, list[Held])[-1].reason for scores in held)

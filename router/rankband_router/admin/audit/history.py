@@ -20,6 +20,7 @@ from rankband_core.model.names import NAME, NAME_RULE, board_of
 from rankband_core.peers.band_queries import in_groups
 from rankband_core.peers.messages import Inspect
 from rankband_core.peers.positions import PositionQuery
+from rankband_core.server.auth.caller import current_caller
 from rankband_core.store import journals
 from rankband_router.admin.audit.formatting import format_change, format_effect, format_step, steps
 from rankband_router.backends.homes import ask_home
@@ -58,13 +59,20 @@ class _Boards:
         """One with no board of its own, such as hiding, can have effects in several."""
         if change.write.action is Action.PUBLISH:
             return None
-        board = await self.get(change.write.board)
-        if board:
-            return format_change(change, time_us, board) if only in ("", board.name) else None
+        caller = current_caller()
+
+        def is_wanted(board: Board | None) -> bool:
+            return board is not None and only in ("", board.name) and caller.may_use(board.name)
+
+        if board := await self.get(change.write.board):
+            return format_change(change, time_us, board) if is_wanted(board) else None
+        effects = [(effect, await self.get(board_of(effect[0]))) for effect in steps(change)]
+        if (only or caller.boards is not None) and not any(is_wanted(board) for _, board in effects):
+            return None
         told = format_change(change, time_us, None)
         del told.effects[:]
-        told.effects.extend([format_step(effect, await self.get(board_of(effect[0]))) for effect in steps(change)])
-        return told if not only or any(effect.ladder.board == only for effect in told.effects) else None
+        told.effects.extend([format_step(one, board) for one, board in effects if not board or is_wanted(board)])
+        return told
 
 
 class History:
