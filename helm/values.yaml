@@ -1,4 +1,4 @@
-# docs/deployment.md explains these. Every `...Secret` names a Secret that already exists in the namespace.
+# docs/operators/deployment.md explains these. Every `...Secret` names a Secret that already exists in the namespace.
 
 image:
   repository: rankband

@@ -1,4 +1,4 @@
-"""The Python client of Rankband. See docs/python.md."""
+"""The Python client of Rankband. See docs/guides/python.md."""
 
 from rankband.client import AsyncClient, Client
 from rankband.errors import BatchError, RankbandError, SubmitterError

@@ -1,4 +1,4 @@
-"""A game server's signature on a submission. docs/anti-cheat.md gives the bytes, for other languages."""
+"""A game server's signature on a submission. docs/guides/anti-cheat.md gives the bytes, for other languages."""
 
 import time
 from typing import Protocol

@@ -1,4 +1,4 @@
-"""Every size and count that a caller can reach. docs/api.md lists them."""
+"""Every size and count that a caller can reach. docs/reference/api.md lists them."""
 
 PLAYER_BYTES_MAX = 128
 EVENT_ID_BYTES_MAX = 128

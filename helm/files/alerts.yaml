@@ -1,4 +1,4 @@
-# Each cluster is one job. docs/monitoring.md says what to do about each alert.
+# Each cluster is one job. docs/operators/monitoring.md says what to do about each alert.
 groups:
   - name: rankband
     rules:

@@ -168,7 +168,7 @@ def _expected(allowed, let_in, unknown, denied):
 def test_a_method_lets_in_only_those_it_is_for(channels, method):
     assert method.name in EXPECTED, (
         f"Say who may call {method.full_name}. If admins alone, add its name to ADMIN_ONLY in {__file__}. Otherwise "
-        "give it a rule in server/method_table.py, and requests in EXPECTED. List it in docs/security.md."
+        "give it a rule in server/method_table.py, and requests in EXPECTED. List it in docs/operators/security.md."
     )
     for role in _ROLES.get(method.containing_service.name, ["router", "plain"]):
         for allowed, fields in EXPECTED[method.name]:

@@ -170,7 +170,7 @@ def test_the_environment_gives_address_and_token(address, monkeypatch):
 
 
 def test_the_examples_in_the_docs_run(address, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/python.md").read_text()
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)).replace("127.0.0.1:7420", address)
     monkeypatch.setenv("RANKBAND_ADDRESS", address)
     printed = subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True, check=True).stdout

@@ -28,7 +28,9 @@ EVERYTHING = {
     "tolerations": [{"key": "a", "operator": "Exists"}],
 }
 MESH = {"tls": {"mesh": True, "certificateSecret": ""}, "networkPolicy": {"enabled": False}}
-[DOCUMENTED] = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S))
+[DOCUMENTED] = map(
+    yaml.safe_load, re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/operators/deployment.md").read_text(), re.S)
+)
 
 
 @pytest.fixture(scope="module")
@@ -161,7 +163,7 @@ def test_the_manual_totals_what_each_form_requests(form, values):
             millicores += replicas * (int(cpu[:-1]) if cpu.endswith("m") else 1000 * int(cpu))
             mebibytes += replicas * int(memory[:-2]) * {"Mi": 1, "Gi": 1024}[memory[-2:]]
     row = f"| {form} | {count} | {millicores / 1000:g} | {mebibytes / 1024:g} GiB |"
-    assert row in (ROOT / "docs/deployment.md").read_text()
+    assert row in (ROOT / "docs/operators/deployment.md").read_text()
 
 
 def test_a_single_pod_generates_only_the_secrets_that_are_not_named():

@@ -1,4 +1,4 @@
-"""The configuration of docs/http.md, in a real nginx."""
+"""The configuration of docs/guides/http.md, in a real nginx."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from tests.harness.web import fetch
 
 TOP = "/v1/boards/laps/top"
 BURST = 1_000
-MANUAL = Path(__file__).parents[2] / "docs" / "http.md"
+MANUAL = Path(__file__).parents[2] / "docs/guides/http.md"
 
 
 class Nginx(ServerProcess):

@@ -113,7 +113,7 @@ def test_the_dashboard_the_rules_and_the_manual_name_real_metrics(release):
     for scrape in scrapes:
         succeed("promtool", "check", "metrics", input=scrape.text)
     real = {sample.name for scrape in scrapes for sample in scrape.samples}
-    rules, manual = (CHART / "files/alerts.yaml").read_text(), (ROOT / "docs/monitoring.md").read_text()
+    rules, manual = (CHART / "files/alerts.yaml").read_text(), (ROOT / "docs/operators/monitoring.md").read_text()
     for text in (rules, (CHART / "files/dashboard.json").read_text()):
         used = set(re.findall(r"\b(?:rankband|process)_\w+", text))
         assert len(used) > 10 and used <= real

@@ -22,7 +22,7 @@ SHELL = """
 set -euo pipefail
 briefly() { rm -f shown; "$@" >shown & until [ -s shown ]; do kill -0 $!; sleep 0.05; done; kill $!; }
 """
-RECIPES = ROOT / "docs/recipes.md"
+RECIPES = ROOT / "docs/guides/recipes.md"
 RANKBAND = typer.main.get_command(app)
 # A tier such as gold=score:1500 is no address.
 ADDRESS = re.compile(r"(?<=://)[^/\s'\"]+|\b(?!(?<==)score:)[a-z0-9.-]*[a-z.][a-z0-9.-]*:\d{4,5}\b")

@@ -1,1 +1,1 @@
-"""A process's Prometheus metrics. docs/monitoring.md lists them. No label names a player, a board or a ladder."""
+"""A process's Prometheus metrics. No label names a player, a board or a ladder."""

@@ -85,7 +85,7 @@ class MoveSlots(NamedTuple):
 
 
 class Skip(NamedTuple):
-    reason: str  # docs/balancing.md lists them
+    reason: str  # docs/operators/balancing.md lists them
     message: str
     ladder: str = ""
 

@@ -1,1 +1,1 @@
-"""Feeds boards from Kafka topics. See docs/kafka.md."""
+"""Feeds boards from Kafka topics. See docs/operators/kafka.md."""

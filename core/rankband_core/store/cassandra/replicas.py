@@ -37,13 +37,13 @@ def choose_datacenter(settings: CassandraSettings, recorded: str, copies: Mappin
     if recorded and asked not in ("", recorded):
         raise Misconfigured(
             f"the keyspace {keyspace} is used from the datacenter {recorded}, and a process in {asked} could miss its "
-            f"writes: put datacenter={recorded} in the store's URL, or see 'Data centres' in docs/storage.md"
+            f"writes: put datacenter={recorded} in the store's URL, or see 'Data centres' in docs/operators/storage.md"
         )
     chosen = recorded or asked or min(copies, default="")
     if chosen not in copies:
         raise Misconfigured(
             f"the keyspace {keyspace} has no replica in the datacenter {chosen}, only in "
-            f"{', '.join(copies) or 'none'}: see 'Data centres' in docs/storage.md"
+            f"{', '.join(copies) or 'none'}: see 'Data centres' in docs/operators/storage.md"
         )
     if len(copies) > 1 and not (recorded or asked):
         raise Misconfigured(
