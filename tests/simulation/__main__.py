@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from tests.simulation.run import simulate, story_of
+from tests.simulation.run import play_seed
 
 _TOTALS = (
     "applied",
@@ -24,14 +24,6 @@ _TOTALS = (
     "steps",
 )
 _PROGRESS_EVERY_S = 10
-
-
-def _play(seed, show=None):
-    began_s = time.process_time()
-    result = simulate(seed, story_of(seed), show)
-    if show:
-        show(f"trace {result.digest}")
-    return result.findings, result.counts + Counter(cpu_s=time.process_time() - began_s)
 
 
 def _report(seeds, outcomes):
@@ -61,12 +53,12 @@ def main(
     jobs: Annotated[int, typer.Option(min=1)] = os.cpu_count() or 1,
 ):
     if seed is not None:
-        raise typer.Exit(not _report([seed], [_play(seed, print)]))
+        raise typer.Exit(not _report([seed], [play_seed(seed, print)]))
     chosen = range(first, first + seeds)
     # Frozen, the modules are not searched for garbage after each seed.
     pool = ProcessPoolExecutor(min(jobs, seeds), initializer=gc.freeze)
     try:
-        raise typer.Exit(not _report(chosen, pool.map(_play, chosen)))
+        raise typer.Exit(not _report(chosen, pool.map(play_seed, chosen)))
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import time
 import traceback
 from collections import Counter
 from contextlib import contextmanager
@@ -237,6 +238,15 @@ def simulate(seed, story=random_story, show=None):
             if counts[what] < least:
                 findings["traffic"] = f"only {counts[what]} of {what!r}"
     return Result(findings, counts, world.trace)
+
+
+def play_seed(seed, show=None):
+    """The findings and the counts of a seed's own story."""
+    began_s = time.process_time()
+    result = simulate(seed, story_of(seed), show)
+    if show:
+        show(f"trace {result.digest}")
+    return result.findings, result.counts + Counter(cpu_s=time.process_time() - began_s)
 
 
 @contextmanager
