@@ -16,7 +16,7 @@ from rankband_core.cluster.forwarding import coordinator_service
 from rankband_core.cluster.histograms import Histograms
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.peers.client import admit
-from rankband_core.peers.messages import AskHistograms, AskTime, Envelope, Forward
+from rankband_core.peers.messages import AskHistograms, AskTime, Envelope, Forward, TellReach
 from rankband_core.shardmap.entries import LEADER, Incarnation
 from rankband_core.shardmap.lease import IncarnationEnded, Lease, leased
 
@@ -66,6 +66,9 @@ class Coordinator:
         match envelope.call:
             case Forward() as call:
                 return await self._leader.answer(call)
+            case TellReach() as call:
+                self._leader.routers.hear(call)
+                return None
             case AskHistograms(after):
                 return await self._histograms.tell(after)
         raise Refused(f"a coordinator takes no {type(envelope.call).__name__}")

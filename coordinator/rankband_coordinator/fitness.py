@@ -1,4 +1,4 @@
-"""Fails over a node that keeps its lease, but cannot reach the store or exchange calls with the other nodes.
+"""Fails over a node that keeps its lease, but cannot reach the store or exchange calls with other nodes or routers.
 
 A node cannot tell its own fault from the store's or a peer's, so all are examined at once and compared. The one at
 fault is only asked to end its incarnation: to take its lease away would not stop it from answering.
@@ -7,13 +7,14 @@ fault is only asked to end its incarnation: to take its lease away would not sto
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from rankband_core.clock import Clock
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.reports import ask_all
-from rankband_core.peers.messages import AskReport, Checkup, Examine
+from rankband_core.peers.messages import AskReport, Checkup, Examine, TellReach
 from rankband_core.shardmap.entries import INCARNATIONS, NODES, Incarnation
 
 log = logging.getLogger(__name__)
@@ -23,9 +24,23 @@ _SLOW_DELIVERY_S = 1.0
 # store every node has connected again.
 _STEADY_LEASES = 2
 _STEADY_EXAMS = 3
+# Longer than a router takes between two reports while a node is silent.
+_ROUTER_HEARD_FOR_S = 6.0
 
 
-def at_fault(nodes: Sequence[str], checkups: Mapping[str, Checkup], known: Container[str]) -> dict[str, str] | None:
+def beyond_routers(nodes: Iterable[str], reports: Iterable[Mapping[str, bool]], known: Container[str]) -> list[str]:
+    """The incarnations that most routers cannot call, and at least two. One `known` to be unfit must have answered.
+
+    A router that most nodes do not answer is itself at fault, and has no say.
+    """
+    sound = [report for report in reports if 2 * sum(report.values()) >= len(report)]
+    misses = {node: sum(not report.get(node, node not in known) for report in sound) for node in nodes}
+    return [node for node, count in misses.items() if count > max(1, len(sound) / 2)]
+
+
+def at_fault(
+    nodes: Sequence[str], checkups: Mapping[str, Checkup], known: Container[str], beyond: Iterable[str] = ()
+) -> dict[str, str] | None:
     """The incarnations without which the others work, with reasons. Those `known` to be unfit are blamed first.
 
     None if less than half would be left, or one of those gave no answer: the fault is then likely to be elsewhere.
@@ -37,13 +52,34 @@ def at_fault(nodes: Sequence[str], checkups: Mapping[str, Checkup], known: Conta
         links = callers + called
         worst = max(links, key=lambda node: (node in known, node not in checkups, links[node], called[node]))
         faulty[worst] = "other nodes cannot reach it" if called[worst] else "it cannot reach other nodes"
+    faulty = dict.fromkeys(beyond, "the routers cannot reach it") | faulty
     if 2 * len(faulty) > len(nodes) or not all(node in checkups or node in faulty for node in nodes):
         return None
     return faulty
 
 
+class Routers:
+    """What each router last said of the nodes."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._heard: dict[str, tuple[float, float, dict[str, bool]]] = {}  # first, last, and what
+
+    def hear(self, call: TellReach) -> None:
+        now_s = self._clock.elapsed_s()
+        first_s = self._heard[call.router][0] if call.router in self._heard else now_s
+        self._heard[call.router] = first_s, now_s, call.answered
+
+    def reports(self) -> list[dict[str, bool]]:
+        """A new process counts only once the one before it no longer does, so a router that restarts is not two."""
+        since_s = self._clock.elapsed_s() - _ROUTER_HEARD_FOR_S
+        self._heard = {router: heard for router, heard in self._heard.items() if heard[1] > since_s}
+        return [answered for first_s, _, answered in self._heard.values() if first_s <= since_s]
+
+
 class Fitness:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, routers: Routers) -> None:
+        self._routers = routers
         self._context = context
         self._view = context.view
         # By incarnation and whether it is at fault: when each exam in a row began that found so.
@@ -60,7 +96,8 @@ class Fitness:
     async def _is_in_doubt(self) -> bool:
         """An exam writes to the store and has each node call every other, so a healthy cluster is spared it."""
         view = self._view
-        if self._findings or any(map(view.unfit, view.incarnation_of)):
+        beyond = beyond_routers(view.incarnations, self._routers.reports(), ())
+        if beyond or self._findings or any(map(view.unfit, view.incarnation_of)):
             return True
         reports = await ask_all(self._context, AskReport())
         taken = sum(len(report.serving) + len(report.damaged) for report in reports.values())
@@ -79,7 +116,8 @@ class Fitness:
         )
         checkups = {one: reply for one, reply in zip(calls, replies, strict=True) if reply}
         known = [one.id for one in incarnations.values() if self._view.unfit(one.node)]
-        faulty = at_fault(list(incarnations), checkups, known)
+        beyond = beyond_routers(incarnations, self._routers.reports(), known)
+        faulty = at_fault(list(incarnations), checkups, known, beyond)
         subjects = [] if faulty is None else [(one, one in faulty) for one in dict.fromkeys([*faulty, *known])]
         self._findings = {subject: [*self._findings.get(subject, ()), began_s] for subject in subjects}
         for (one, is_faulty), times_s in list(self._findings.items()):

@@ -11,7 +11,7 @@ from rankband_coordinator.balancing.balancer import Balancer
 from rankband_coordinator.balancing.census import Census
 from rankband_coordinator.balancing.sampler import Sampler
 from rankband_coordinator.failover import Failover
-from rankband_coordinator.fitness import Fitness
+from rankband_coordinator.fitness import Fitness, Routers
 from rankband_coordinator.janitor import Janitor
 from rankband_coordinator.periods.closing import Closing
 from rankband_coordinator.periods.precreation import PeriodPrecreation
@@ -36,9 +36,10 @@ class Leader:
         census = Census(context, histograms)
         sampler = Sampler(context, census, histograms)
         balancer, verifier = Balancer(context, census, sampler), Verifier(context)
+        self.routers = Routers(context.clock)
         self.duties: dict[str, Callable[[], Awaitable[None]]] = {
             "fail over": lambda: Failover(context, expected_nodes).run(),
-            "examine the nodes": lambda: Fitness(context).run(),
+            "examine the nodes": lambda: Fitness(context, self.routers).run(),
             "close periods": Closing(context).run,
             "prepare the next periods": PeriodPrecreation(context).run,
             "keep the live tops": partial(_contained, Tiering(context).run),

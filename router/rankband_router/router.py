@@ -25,6 +25,7 @@ from rankband_router.backends.closed import Finals
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.events.service import Events
+from rankband_router.reach import tell_reach
 from rankband_router.read.friends import Friends
 from rankband_router.read.leagues import LeagueGroups
 from rankband_router.read.overtaken import find_overtaken
@@ -98,9 +99,10 @@ class Router:
                 await retry_forever(lambda: join(self._context), "read the store")
                 self.ready, cluster_id = True, view.cluster_id
                 async with asyncio.TaskGroup() as tasks:
-                    copying = tasks.create_task(self.histograms.follow())
+                    duties = tasks.create_task(self.histograms.follow()), tasks.create_task(tell_reach(self._context))
                     await view.until(lambda joined=cluster_id: view.cluster_id != joined)  # type: ignore[misc]
-                    copying.cancel()
+                    for duty in duties:
+                        duty.cancel()
                 self.ready = False
 
     def _forget_erased(self, keys: list[str]) -> None:

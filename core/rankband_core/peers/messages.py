@@ -314,6 +314,7 @@ class CopyResult(Struct, array_like=True, gc=False):
     changes: int = 0  # since it was made, and so the most that a place can be off
     places: list[int] = []
     scans: list[tuple[list[bytes], bytes]] = []  # the keys, and where to read on
+    partial: bool = False  # it lacks a damaged slot's players
 
 
 class QueryCopies(Call[list[CopyResult]]):
@@ -321,6 +322,7 @@ class QueryCopies(Call[list[CopyResult]]):
 
     slots: list[int]
     queries: list[CopyQuery]
+    partial: bool = False  # damaged slots may be left out
 
 
 # Any process to a node or the leader.
@@ -452,6 +454,13 @@ class Forward(Call[bytes]):
 
     method: str
     request: bytes
+
+
+class TellReach(Call[None]):
+    """Which incarnations answered a router just now."""
+
+    router: str  # an id of its process
+    answered: dict[str, bool]
 
 
 class Samples(Struct, array_like=True):
