@@ -1,4 +1,4 @@
-"""Holds each board's cap on segments, however many routers and homes add to it at once.
+"""Holds each board's cap on segments, however many routers and homes add to it at once, and the cap on ladders.
 
 A router refuses what its own copy of the map shows to be too many. A home enters a new segment's first ladder in the
 map before it journals the write, by a swap that loses if any other segment was added meanwhile.
@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
 
+from rankband_core import limits
 from rankband_core.cluster import catalog
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Reason, Unreachable
@@ -28,10 +29,24 @@ def new_ladders(writes: WriteBatch, effects: Effects, view: ShardMap) -> list[st
     return sorted(new.intersection(effects.tables)) if new else []
 
 
-async def admit(context: Context, ladders: list[str]) -> dict[str, Declined]:
-    """Enters the segments of these ladders in the map. Returns the ladders whose boards have no room for them."""
+def _past_the_cap(writes: WriteBatch, ladders: list[str], view: ShardMap) -> dict[str, Declined]:
+    """Those of these new ladders that the map has no room for, as other routers' writes have taken it.
+
+    A source's are let in, as its router would have it wait rather than be refused.
+    """
+    if (excess := len(view.ladders) + len(ladders) - limits.LADDERS_MAX) <= 0:
+        return {}
+    spared = set(chain.from_iterable(kind.ladders for kind in writes.kinds if kind.source))
+    full = Declined(Reason.LIMIT_REACHED, f"ladder: a cluster holds at most {limits.LADDERS_MAX:,} open ones")
+    return dict.fromkeys([name for name in ladders if name not in spared][-excess:], full)
+
+
+async def admit(context: Context, writes: WriteBatch, ladders: list[str]) -> dict[str, Declined]:
+    """Enters the segments of these ladders in the map. Returns the ladders that there is no room for."""
     view, shelved = context.view, set[str]()
     while True:
+        if refused := _past_the_cap(writes, [name for name in ladders if name not in view.ladders], view):
+            return refused
         firsts, refused = _sort_out(ladders, view)
         if not firsts:
             return refused

@@ -144,7 +144,7 @@ class Writer:
         """None, with nothing done, if they do not fit in an entry."""
         outcomes, entry, group = decide(writes, self._slots, self._context.view)
         new = segment_cap.new_ladders(writes, entry.changes.effects, self._context.view)
-        if new and (refused := await segment_cap.admit(self._context, new)):
+        if new and (refused := await segment_cap.admit(self._context, writes, new)):
             return await self._commit_without(writes, refused)
         entry.time_us, entry.confirmed = self._context.clock.now_us(), self._key_delivery.confirmed_position()
         data = formats.encode(entry)
