@@ -4,11 +4,13 @@ import asyncio
 from contextlib import suppress
 from itertools import chain, repeat
 
+from rankband_coordinator.assignment import damaged_slots
 from rankband_core.cluster.context import Context
+from rankband_core.cluster.reports import ask_all
 from rankband_core.errors import Damaged
 from rankband_core.model.keys import SLOTS
 from rankband_core.peers.band_queries import in_groups
-from rankband_core.peers.messages import EndBucket, Resnapshot
+from rankband_core.peers.messages import AskReport, EndBucket, Resnapshot
 from rankband_core.store import BUCKET_ENTRIES, Header, journals
 from rankband_core.store.buckets import bucket_of, first_position
 from rankband_core.store.journals import DAY_US, Kept
@@ -54,9 +56,15 @@ class Retention:
             await self._context.peers.attempt(journal, Resnapshot(aged[journal] - 1), _SNAPSHOTS_TIMEOUT_S)
         await view.sync()
         assignments = view.slots
+        damaged = damaged_slots(assignments, await ask_all(self._context, AskReport()))
+        if damaged:
+            # A repair may bring to light a snapshot that a home was writing as it died, and that needs its journal.
+            aged = {journal: end for journal, end in aged.items() if journal in view.incarnations}
         headers = [header async for header in in_groups(store.latest_header, range(SLOTS))]
         settled: dict[int, Header] = {
-            slot: header for slot, header in enumerate(headers) if header and header.epoch >= assignments[slot].epoch
+            slot: header
+            for slot, header in enumerate(headers)
+            if header and (header.epoch >= assignments[slot].epoch or slot in damaged)
         }
         # A slot on its way to a home will have a snapshot that cannot be seen yet, and that needs a tail.
         if len(settled) < SLOTS:

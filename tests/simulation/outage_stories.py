@@ -86,7 +86,7 @@ def damage(stage, kind):
     return partial(replicas.put, table, {key: value}, next(replicas.stamps))
 
 
-async def _restart_with_damage(stage):
+async def restart_with_damage(stage):
     mend = damage(stage, "blocks")
     for node in (stage.home, stage.third, stage.holder):
         stage.cluster.redis[node].hang_up()
@@ -97,7 +97,7 @@ async def _restart_with_damage(stage):
 
 @story
 async def damaged_slot(stage):
-    mend = await _restart_with_damage(stage)
+    mend = await restart_with_damage(stage)
     for player in PLAYERS:
         if slot_of(player.encode()) != slot_of(stage.player.encode()):
             await stage.write(player)
@@ -112,7 +112,7 @@ async def slot_mended_after_the_grace(stage):
     write = replace(stage.gain(), score=(1,) * len(stage.callers.history.rules["laps"].signs), time=START_US)
     for player in PLAYERS:
         await stage.callers.submit("laps", player, write)
-    mend = await _restart_with_damage(stage)
+    mend = await restart_with_damage(stage)
     await asyncio.sleep(CLOSES_FROM_S + 1 - stage.world.loop.now)
     view = stage.cluster.contexts[stage.view.leader.node].view
     swap_each = view.swap_each

@@ -2,22 +2,29 @@
 
 import asyncio
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import coordinator_pb2 as coordinator
 from rankband.v1 import leaderboard_pb2 as api
-from rankband_coordinator.fitness import at_fault
+from rankband_coordinator.fitness import at_fault, beyond_routers
+from rankband_coordinator.retention import Retention
+from rankband_core import limits
+from rankband_core.cluster.context import Settings
 from rankband_core.errors import Reason
+from rankband_core.model.keys import END, slot_of
 from rankband_core.peers.messages import Checkup
 from rankband_core.shardmap.view import ShardMap
-from tests.simulation.cluster import COORDINATORS, LEASE_S
+from tests.simulation.cluster import COORDINATORS, LEASE_S, ROUTERS
 from tests.simulation.moves import move_slots
-from tests.simulation.outage_stories import FAILED_OVER_S, beside_the_holder
+from tests.simulation.outage_stories import FAILED_OVER_S, beside_the_holder, restart_with_damage
 from tests.simulation.run import simulate
 from tests.simulation.stage import story
-from tests.simulation.workload import BOARD
+from tests.simulation.tails import check_tails, set_top
+from tests.simulation.workload import BOARD, PLAYERS
 
 
 def play(tell):
@@ -57,14 +64,16 @@ async def status(stage):
     [
         (lambda sender, address, node: address == node, "other nodes cannot reach it"),
         (lambda sender, address, node: sender == node, "it cannot reach other nodes"),
+        (lambda sender, address, node: sender in ROUTERS and address == node, "the routers cannot reach it"),
     ],
 )
 def test_a_node_that_is_cut_off_one_way_is_failed_over_and_later_taken_back(lost, reason):
     async def tell(stage):
+        await asyncio.sleep(FAILED_OVER_S)  # A router has a say only after some time.
         lose_calls(stage, lambda sender, address: lost(sender, address, stage.home))
-        async with asyncio.timeout(FAILED_OVER_S):
+        async with asyncio.timeout(FAILED_OVER_S + 3):
             await stage.write()
-        await asyncio.sleep(FAILED_OVER_S)
+        await asyncio.sleep(2 * FAILED_OVER_S)
         assert not stage.view.has_work(stage.view.incarnation_of[stage.home].id)
         report = await status(stage)
         assert report.serving and f"{stage.home} was failed over, because {reason}" in report.warnings[0]
@@ -73,6 +82,41 @@ def test_a_node_that_is_cut_off_one_way_is_failed_over_and_later_taken_back(lost
             await stage.view.until(lambda: len(stage.view.willing_incarnations()) == 3)
 
     play(tell)
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_one_router_fails_nobody_over_even_if_it_is_the_only_one_and_restarts(alone):
+    async def tell(stage):
+        before, (cut_off, other) = stage.view.incarnations, ROUTERS
+        lose_calls(stage, lambda sender, address: sender == cut_off and address == stage.home)
+        if alone:
+            stage.cluster.crash(other)
+        for life_s in (20, 5, 5, 5, 9, 9):
+            await asyncio.sleep(life_s)
+            stage.cluster.crash(cut_off)
+            stage.cluster.start(cut_off)
+        lose_calls(stage, lambda *_: False)
+        stage.cluster.start(other)
+        assert stage.view.incarnations == before
+
+    play(tell)
+
+
+@pytest.mark.parametrize(
+    ("missed", "blamed"),
+    [
+        (["a"], ""),
+        (["a", "a"], "a"),
+        (["a", "b"], ""),
+        (["a", "a", ""], "a"),
+        (["a", "a", "", ""], ""),
+        (["a", "ab"], ""),
+        (["a", "a", "abc", "abc"], "a"),
+    ],
+)
+def test_a_node_is_beyond_the_routers_if_most_of_the_sound_ones_say_so(missed, blamed):
+    reports = [{node: node not in some for node in "abc"} for some in missed]
+    assert "".join(beyond_routers("abc", reports, ())) == blamed
 
 
 def test_a_coordinator_that_is_cut_off_fails_nobody_over():
@@ -118,6 +162,58 @@ def test_slots_that_change_homes_as_planned_are_no_problem_until_that_takes_long
             await asyncio.sleep(20)
             assert f"{node} refuses writes: it has been moving slots for" in " ".join((await status(stage)).problems)
             let_go.set()
+
+    play(tell)
+
+
+def test_old_entries_are_dropped_beside_a_damaged_slot_but_none_that_it_needs():
+    async def tell(stage):
+        await stage.write()
+        mend, leader = await restart_with_damage(stage), stage.view.leader.node
+        other = next(one for one in PLAYERS if slot_of(one.encode()) != slot_of(stage.player.encode()))
+        for _ in range(3):
+            await stage.write(other)
+        context = replace(stage.cluster.contexts[leader], settings=Settings(journal_retention_s=1))
+        retention = stage.cluster.processes[leader].spawn(Retention(context).run())
+        await asyncio.sleep(5)
+        retention.cancel()
+        assert await context.store.read_entry(stage.view.incarnation_of[stage.home_of(other)].id, 1) is None
+        mend()
+
+    play(tell)
+
+
+def test_a_tail_is_read_beside_a_damaged_slot_with_a_mark_and_no_bounds():
+    async def tell(stage):
+        await set_top(stage.run, BOARD, 2)
+        await stage.view.until(lambda: stage.view.ladders[stage.ladder].end < END)
+        stage.run.epilogues.append(partial(check_tails, stage.run))
+        mend = await restart_with_damage(stage)
+        await asyncio.sleep(1)
+        others = {one for one in PLAYERS if slot_of(one.encode()) != slot_of(stage.player.encode())}
+        call, ladder = stage.callers.call, {"board": BOARD}
+        page = (await call("ListEntries", api.ListEntriesRequest(ladder=ladder, page_size=len(PLAYERS)))).page
+        assert not page.exact and {entry.player for entry in page.entries} == others
+        last = page.entries[-1]
+        [rank] = (await call("GetRanks", api.GetRanksRequest(ladder=ladder, queries=[{"player": last.player}]))).ranks
+        assert (rank.entry.rank, rank.exact, rank.HasField("estimate")) == (len(others), False, False)
+        mend()
+
+    play(tell)
+
+
+def test_a_home_holds_the_cap_on_ladders_for_a_router_that_has_not_heard(monkeypatch):
+    async def tell(stage):
+        await stage.callers.call("CreateBoard", admin.CreateBoardRequest(board={"name": "clans"}))
+        await asyncio.sleep(0.2)
+        monkeypatch.setattr(limits, "LADDERS_MAX", len(stage.view.ladders) + 2)
+        stage.world.cut("watch", ROUTERS[1], 1)
+        messages = []
+        for router in ROUTERS:
+            items = [{"board": "clans", "player": stage.player, "segments": [f"clan:{router}"]}]
+            reply = await stage.cluster.call(router, "SubmitScores", api.SubmitScoresRequest(submissions=items))
+            messages.append(reply.results[0].error.message)
+        assert messages == ["", f"ladder: a cluster holds at most {len(stage.view.ladders)} open ones"]
 
     play(tell)
 

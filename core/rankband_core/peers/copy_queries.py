@@ -16,7 +16,10 @@ from rankband_core.shardmap.view import ShardMap
 _SPARE = 1.25
 
 
-async def query_copies(peers: Peers, view: ShardMap, queries: Sequence[CopyQuery]) -> list[CopyResult] | Gap:
+async def query_copies(
+    peers: Peers, view: ShardMap, queries: Sequence[CopyQuery], partial: bool = False
+) -> list[CopyResult] | Gap:
+    """With `partial`, a damaged slot is left out, and the results say so."""
     homes: defaultdict[str, list[int]] = defaultdict(list)
     for slot, assignment in enumerate(view.slots):
         homes[assignment.incarnation].append(slot)
@@ -26,7 +29,7 @@ async def query_copies(peers: Peers, view: ShardMap, queries: Sequence[CopyQuery
         own = [CopyQuery(one.ladder, one.places, [_shortened(scan, share) for scan in one.scans]) for one in queries]
         moving = any(view.slots[slot].next_home or view.slots[slot].handed_over for slot in slots)
         try:
-            return await peers.call(incarnation, QueryCopies(slots, own))
+            return await peers.call(incarnation, QueryCopies(slots, own, partial))
         except Refused:
             return Gap.MOVED if moving and incarnation in view.incarnations else Gap.DOWN
         except Unreachable:
@@ -38,7 +41,9 @@ async def query_copies(peers: Peers, view: ShardMap, queries: Sequence[CopyQuery
     return [_joined(query, parts) for query, *parts in zip(queries, *given, strict=True)]
 
 
-async def copy_key_at(peers: Peers, view: ShardMap, ladder: str, start: bytes, offset: int) -> bytes | None:
+async def copy_key_at(
+    peers: Peers, view: ShardMap, ladder: str, start: bytes, offset: int, partial: bool = False
+) -> bytes | None:
     """A bound that has this many of the copies' keys between `start` and itself. None if a home gave no answer.
 
     No home knows the others' keys, so it is found a byte at a time.
@@ -46,7 +51,7 @@ async def copy_key_at(peers: Peers, view: ShardMap, ladder: str, start: bytes, o
     key = b""
     while len(key) < len(END) + limits.PLAYER_BYTES_MAX:
         longer = [key + bytes([byte]) for byte in range(256)]
-        results = await query_copies(peers, view, [CopyQuery(ladder, [start, END, *longer])])
+        results = await query_copies(peers, view, [CopyQuery(ladder, [start, END, *longer])], partial)
         if isinstance(results, Gap) or results[0].age_s is None:
             return None
         above, size, *places = results[0].places
@@ -68,6 +73,7 @@ def _shortened(scan: tuple[bytes, int], share: float) -> tuple[bytes, int]:
 
 def _joined(query: CopyQuery, parts: Sequence[CopyResult]) -> CopyResult:
     joined, ages_s = CopyResult(sum(part.count for part in parts)), [part.age_s for part in parts]
+    joined.partial = any(part.partial for part in parts)
     if None in ages_s:
         return joined
     joined.age_s, joined.changes = max(age_s or 0 for age_s in ages_s), sum(part.changes for part in parts)

@@ -50,7 +50,7 @@ class Bands:
             return END if sure else None
         counts = await count_bands(peers, name, ladder := ladder.live)
         if ladder.end < END and not isinstance(counts, Gap) and offset >= sum(counts):
-            return await copy_key_at(peers, self._context.view, name, ladder.end, offset - sum(counts))
+            return await copy_key_at(peers, self._context.view, name, ladder.end, offset - sum(counts), partial=True)
         keys = counts if isinstance(counts, Gap) else await keys_at(peers, name, ladder, counts, [offset])
         return None if isinstance(keys, Gap) else keys[0]
 
@@ -96,7 +96,9 @@ class Bands:
         return list(map(answer, asks)), stale
 
     async def _ask_tails(self, tails: dict[str, TailPlan]) -> None:
-        results = await query_copies(self._context.peers, self._context.view, [plan.query for plan in tails.values()])
+        results = await query_copies(
+            self._context.peers, self._context.view, [plan.query for plan in tails.values()], partial=True
+        )
         for n, plan in enumerate(tails.values()):
             plan.read(results if isinstance(results, Gap) else results[n])
 

@@ -39,6 +39,7 @@ class TailPlan:
         result = self._result
         if live.gap is Gap.MOVED or (patient and result is Gap.MOVED):
             return unanswered(ask, Gap.MOVED)
+        partial = isinstance(result, CopyResult) and result.partial
         before, runs = list(live.before), list(live.runs)
         estimates: list[Estimate | None] = [None] * len(before)
         ages_s: list[float | None] = [None] * len(runs)
@@ -50,16 +51,25 @@ class TailPlan:
                 if key >= self._start:
                     before[n] = count = min(self._places[key] + shift, total)
                     best, worst = max(count - result.changes, least), min(count + result.changes, total)
-                    estimates[n] = best + 1, worst + 1, age_s
+                    # Nothing bounds the number of players in a damaged slot.
+                    estimates[n] = None if partial else (best + 1, worst + 1, age_s)
             for n, scan in enumerate(ask.scans):
                 if scan in self._runs:
                     runs[n], ages_s[n] = self._runs[scan], age_s
         # The top must be exact, so it waits for the refill that is due.
         top = min(self._live_top, total)
-        if patient and live.whole and live.total < top and self._reaches(top, before, estimates, ask.scans):
+        if (
+            patient
+            and live.whole
+            and not partial
+            and live.total < top
+            and self._reaches(top, before, estimates, ask.scans)
+        ):
             return unanswered(ask, Gap.MOVED)
         gap = Gap.DOWN if None in before or None in runs else None
-        return Positions(before, runs, total, live.whole and not isinstance(result, Gap), gap, estimates, ages_s)
+        return Positions(
+            before, runs, total, live.whole and not (isinstance(result, Gap) or partial), gap, estimates, ages_s
+        )
 
     def _reaches(
         self, top: int, before: list[int | None], estimates: list[Estimate | None], scans: Sequence[Scan]

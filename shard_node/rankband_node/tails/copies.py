@@ -60,13 +60,14 @@ class Copies:
             if at:
                 await give_way()
             slots = list(filter(None, map(self._home.slots.__getitem__, call.slots)))
-            if len(slots) < len(call.slots):
+            unserved = [number for number in call.slots if not self._home.slots[number]]
+            if unserved and not (call.partial and self._home.damaged.keys() >= set(unserved)):
                 raise Refused("a slot is not served here")
-            results += [self._answer(query, slots) for query in call.queries[at : at + _LADDERS_A_TURN]]
+            results += [self._answer(query, slots, bool(unserved)) for query in call.queries[at : at + _LADDERS_A_TURN]]
         return results
 
-    def _answer(self, query: CopyQuery, slots: list[Slot]) -> CopyResult:
-        result = CopyResult(sum([len(slot.held(query.ladder)) for slot in slots]))
+    def _answer(self, query: CopyQuery, slots: list[Slot], partial: bool) -> CopyResult:
+        result = CopyResult(sum([len(slot.held(query.ladder)) for slot in slots]), partial=partial)
         if (changes := self._changes_since(query.ladder, slots)) is not None:
             copy, made_s, _ = self._kept[query.ladder]
             result.age_s, result.changes = self._clock.elapsed_s() - made_s if changes else 0, changes
