@@ -23,7 +23,7 @@ def erasing(cluster):
     client.create_board(BOARD, operator="add")
 
     def erase_each():
-        while not stop.wait(0.5):
+        while not stop.wait(3):
             player = f"erased-{len(erased):06}"
             for number in range(3):
                 # In one call, so that they may share a journal entry.

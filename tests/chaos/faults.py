@@ -64,6 +64,8 @@ def _add_one_way(add, cluster):
         ]
         for verb in ("cut", "silence", "hold the replies to"):
             add(f"{verb} a {roles[0]}'s calls to a {roles[1]}", links, partial(_link, verb))
+    links = [(f"routers to {n.name}", [cluster.between[r, n] for r in cluster.routers]) for n in cluster.nodes]
+    add("silence every router's calls to a node", links, partial(_link, "silence"))
 
 
 def _add_ring(add, cluster):
@@ -84,7 +86,7 @@ def _add_ring(add, cluster):
         lambda node: [link for (_, listener), link in ring.links.items() if listener is node],
     )
     add("SIGSTOP a Cassandra node", _named(ring.nodes), _frozen)
-    add("kill -9 a Cassandra node", _named(ring.nodes), _killed, restarts=True)
+    add("kill -9 a Cassandra node", _named(ring.nodes), _killed)
 
 
 def _named(roles):

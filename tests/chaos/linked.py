@@ -51,10 +51,6 @@ class RingCluster(LinkedCluster):
         self.ring = ring
         self.between = {}
 
-    def wait_whole(self, timeout_s=120):
-        self.ring.wait_whole()
-        super().wait_whole(timeout_s)
-
     def _link(self, role):
         role.links["Cassandra"] = [node.clients.link_from(role) for node in self.ring.nodes]
         for other in self.roles:

@@ -5,17 +5,40 @@ The threads of `Traffic` wait for their answers, so they make few calls during a
 
 import contextlib
 import itertools
-import statistics
+import math
+import re
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
 from time import monotonic
 from typing import NamedTuple
 
 from tests.harness.history import SUCCEEDED, UNKNOWN
 
 SLOW_S = 1.0
-NO_FAULT, SEVERAL = "no fault", "several at once"
+NO_FAULT = "no fault"
+# The table's rows, each with a pattern for its kinds of fault. A kind belongs to the first that matches.
+ROWS = {
+    "None": NO_FAULT,
+    "A node is killed": "kill -9 a node",
+    "A node freezes, or its host is lost": "SIGSTOP a node|host",
+    "A Redis is full": "fill a Redis",
+    "A Redis is killed, frozen or flushed": "Redis",
+    "A router is killed or frozen": "a router$",
+    "The leading coordinator is killed, frozen or cut off one way": "coordinator",
+    "An etcd member is killed or frozen": "etcd member",
+    "A Cassandra node is killed or frozen": "(-9|SIGSTOP) a Cassandra node",
+    "A Cassandra node is cut off, wholly or partly": "Cassandra node",
+    "A node's link is slow": "slow",
+    "A node cannot reach etcd": "with etcd",
+    "A node cannot reach Cassandra": "with Cassandra",
+    "Nobody can reach a node": "with callers",
+    "No router can reach a node": "every router",
+    "One router cannot reach a node": "a router's",
+    "One node cannot reach another": "a node's calls",
+    "The whole store is frozen or full": "Cassandra|disk",
+}
 _PAUSE_S = 0.05
 _THREADS = 64  # twice the calls that can be waiting for their timeout
 
@@ -30,7 +53,6 @@ class Round(NamedTuple):
     kind: str
     began: float
     mended: float
-    ended: float  # when the cluster was whole again, and calls and moves had gone on
 
 
 @contextlib.contextmanager
@@ -69,32 +91,23 @@ def probing(traffic):
         job.result()
 
 
-def report(rounds, samples):
-    """A Markdown table. Shares are of the calls that began while the fault lasted.
+def report(rounds, samples, lease_s):
+    """A Markdown table, with the worst of each row's faults.
 
-    Recovery is the time from a fault's start to the start of the last call that failed or was slow. One that is longer
-    than the fault means that calls recovered only once it was mended.
+    Shares are of the calls that began in a fault's first lease. Recovery is the time from its start to the start of the
+    last call that failed or was slow, if calls were then well for a lease while the fault lasted.
     """
-    by_kind = defaultdict(list)
+    by_row = defaultdict(list)
     for one in rounds:
-        by_kind[one.kind].append(one)
-    lines = [
-        "| Fault | Times | Lasted | Writes failed or over 1 s | Reads | Recovery, median | Longest |",
-        "| --- |" + " ---: |" * 6,
-    ]
-    for kind, some in sorted(by_kind.items(), key=lambda item: (item[0] != NO_FAULT, item[0] == SEVERAL, item[0])):
-        during = [sample for one in some for sample in samples if one.began <= sample.began < one.mended]
-        recoveries = [_recovery_s(one, samples) for one in some]
-        cells = [kind, len(some), f"{statistics.median(one.mended - one.began for one in some):.0f} s"]
-        cells += [_share([sample.bad for sample in during if sample.kind == call]) for call in ("write", "read")]
-        cells += [f"{statistics.median(recoveries):.1f} s", f"{max(recoveries):.1f} s"]
-        lines.append(f"| {' | '.join(map(str, cells))} |")
+        during = [sample for sample in samples if one.began <= sample.began < one.mended]
+        first = [sample for sample in during if sample.began < one.began + lease_s]
+        shares = [fmean(sample.bad for sample in first if sample.kind == call) for call in ("write", "read")]
+        last = max((sample.began for sample in during if sample.bad), default=one.began)
+        row = next(row for row, pattern in ROWS.items() if re.search(pattern, one.kind))
+        by_row[row].append((*shares, last - one.began if last + lease_s <= one.mended else math.inf))
+    lines = ["| Fault | Writes that failed or took over 1 s | Reads | Recovery |", "| --- | ---: | ---: | ---: |"]
+    for row in filter(by_row.__contains__, ROWS):
+        writes, reads, recovery_s = map(max, zip(*by_row[row], strict=True))
+        recovery = f"{recovery_s:.1f} s" if recovery_s < math.inf else "when mended"
+        lines.append(f"| {row} | {writes:.0%} | {reads:.0%} | {recovery} |")
     return "\n".join(lines)
-
-
-def _recovery_s(one, samples):
-    return max((it.began - one.began for it in samples if it.bad and one.began <= it.began < one.ended), default=0)
-
-
-def _share(bad):
-    return f"{sum(bad) / len(bad):.0%}" if bad else "no calls"

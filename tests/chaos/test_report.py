@@ -1,12 +1,14 @@
 from tests.chaos.probe import NO_FAULT, Round, Sample, report
 
 
-def test_shares_are_of_calls_during_the_fault_and_recovery_may_outlast_it():
-    rounds = [Round("kill", 10, 14, 20), Round(NO_FAULT, 0, 4, 10), Round("kill", 20, 24, 30)]
-    bad_writes, bad_reads = {10, 11, 20, 21, 22, 23, 25}, {21}
-    samples = [Sample("write", at, at in bad_writes) for at in range(30)]
-    samples += [Sample("read", at, at in bad_reads) for at in range(30)]
-    assert report(rounds, samples).splitlines()[2:] == [
-        "| no fault | 1 | 4 s | 0% | 0% | 0.0 s | 0.0 s |",
-        "| kill | 2 | 4 s | 75% | 12% | 3.0 s | 5.0 s |",
+def test_a_row_has_the_worst_of_its_faults_and_says_when_calls_did_not_recover():
+    kinds = [NO_FAULT, "flush a Redis", "SIGSTOP a Redis", "fill a Redis"]
+    rounds = [Round(kind, 10 * n, 10 * n + 10) for n, kind in enumerate(kinds)]
+    bad_writes, bad_reads = {10, 11, 20, 25, *range(30, 40)}, {21}
+    samples = [Sample("write", at, at in bad_writes) for at in range(40)]
+    samples += [Sample("read", at, at in bad_reads) for at in range(40)]
+    assert report(rounds, samples, lease_s=4).splitlines()[2:] == [
+        "| None | 0% | 0% | 0.0 s |",
+        "| A Redis is full | 100% | 0% | when mended |",
+        "| A Redis is killed, frozen or flushed | 50% | 25% | 5.0 s |",
     ]
