@@ -41,8 +41,8 @@ def takes_writes(client):
     assert client.submit("laps", "ann", 9).score == 9
 
 
-def main(disk, elsewhere):
-    up = Up(elsewhere)
+def main(disk, elsewhere, *flags):
+    up = Up(elsewhere, *flags)
     up.data = disk / "data"
     with up, Client(up.address, token="") as client:
         client.create_board("laps")
@@ -74,10 +74,10 @@ def main(disk, elsewhere):
         write_until_refused(client, "bigger")
         up.stop()
         fill(disk / "filler")
-        up.flags = ["--journal-retention", "1s"]
+        up.flags = [*flags, "--journal-retention", "1s"]
         up.start()
         takes_writes(client)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*map(Path, sys.argv[1:3]), *sys.argv[3:])

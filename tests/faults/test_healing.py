@@ -42,10 +42,13 @@ def test_writes_go_on_beside_a_frozen_node_and_its_exit_ends_its_lease(cluster):
     assert client.top("laps", precision="exact").total == len(players) + 1
 
 
-def test_on_a_full_disk_up_restarts_and_frees_space(tmp_path, request):
+@pytest.mark.parametrize(
+    ("megabytes", "flags"), [(64, []), (224, ["--cluster", "--shards", "1"])], ids=["one", "cluster"]
+)
+def test_on_a_full_disk_up_restarts_and_frees_space(tmp_path, request, megabytes, flags):
     (disk := tmp_path / "disk").mkdir()
-    small_disk = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--size", str(64 << 20), "--tmpfs", disk]
-    command = [*small_disk, sys.executable, "-m", "tests.faults.full_disk", disk, tmp_path]
+    small_disk = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--size", str(megabytes << 20), "--tmpfs", disk]
+    command = [*small_disk, sys.executable, "-m", "tests.faults.full_disk", disk, tmp_path, *flags]
     ended = subprocess.run(command, cwd=request.config.rootpath, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr + (tmp_path / "up.log").read_text()
 

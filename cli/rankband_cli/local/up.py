@@ -40,7 +40,7 @@ async def up(plan: Plan) -> None:
         if not plan.cluster:
             plan = replace(plan, metrics=(plan.metrics[0], metrics_port))  # so that a free one is announced too
         folder.check_store(given=bool(plan.store))
-        reserve = Reserve(folder.path / RESERVE_FILE)
+        reserve = Reserve(folder.path / RESERVE_FILE, with_etcd=plan.cluster)
         stack.callback(reserve.top_up)
         store = await open_store(plan.store or store_url(folder.path))
         stack.push_async_callback(store.close)
