@@ -24,8 +24,8 @@ from rankband_router.backends.bands import Bands
 from rankband_router.backends.closed import Finals
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
+from rankband_router.backends.reach import tell_reach
 from rankband_router.events.service import Events
-from rankband_router.reach import tell_reach
 from rankband_router.read.friends import Friends
 from rankband_router.read.leagues import LeagueGroups
 from rankband_router.read.overtaken import find_overtaken

@@ -20,13 +20,16 @@ from tests.harness.up import wait_for
 
 class Pace(NamedTuple):
     at_once: tuple  # how many faults a round may have
+    recovery_chance: float  # that the cluster must become whole after a round, before the next begins
+    crowd: int
     call_pause_s: float
     operator_pause_s: float
     drain_chance: float  # in each of the operator's turns
 
 
+_PLAIN = Pace((1, 2, 3, 3, 4), 1, 24_000, 0.02, 0.1, 0.3)
 # Three Cassandra nodes cost so much that calls without a pause would starve the cluster's recovery.
-_PLAIN, _RING = Pace((1, 2, 3, 3, 4), 0.02, 0.1, 0.3), Pace((2, 4, 6, 7, 8), 0.15, 0.7, 0.08)
+_RING = Pace((2, 4, 5, 6, 7), 0.45, 12_000, 0.15, 1, 0.05)
 # A fault that comes alone lasts until calls have been well for a lease, within these bounds.
 _ALONE_LEASES_MIN, _ALONE_LEASES_MAX = 1.6, 5
 # Shorter than most outages, so that calls do fail and do end unknown.
@@ -44,7 +47,7 @@ def run(cluster, seconds, seed, faults_min=0, only="", alone=False):
     choices = {kind: faults for kind, faults in kinds(cluster).items() if re.search(only, kind)}
     assert choices, f"no kind of fault matches {only}"
     pace = _RING if cluster.ring else _PLAIN
-    traffic = Traffic(cluster, seed=seed, timeout_s=_CALL_TIMEOUT_S, pause_s=pace.call_pause_s)
+    traffic = Traffic(cluster, pace.crowd, seed=seed, timeout_s=_CALL_TIMEOUT_S, pause_s=pace.call_pause_s)
     least_s = min(seconds, len(choices) * cluster.lease_s) if alone else seconds
     minimums = {"writes_min": _WRITES_MIN * least_s, "readings_min": _READINGS_MIN * least_s, "moves_min": 1}
     with (
@@ -61,10 +64,13 @@ def run(cluster, seconds, seed, faults_min=0, only="", alone=False):
             named = "; ".join(f"{fault.kind} ({fault.victim})" for fault in faults) or NO_FAULT
             print(f"{now_s:5.0f} s, for {hold_s:.1f} s{' or more' * alone}: {named}", flush=True)
             hold = partial(_hold_alone, hold_s, cluster.lease_s, samples) if alone else partial(time.sleep, hold_s)
-            rounds.append(_round(cluster, traffic, faults, hold))
+            rounds.append(_round(faults, hold))
+            if alone or chance.random() < pace.recovery_chance:
+                _recover(cluster, traffic)
             done += faults
         if cluster.ring:
             cluster.ring.wait_whole()
+            _recover(cluster, traffic)
     if alone:
         print(report(rounds, samples, cluster.lease_s))
     if erased:
@@ -110,7 +116,7 @@ def _hold_alone(least_s, lease_s, samples):
         time.sleep(0.2)
 
 
-def _round(cluster, traffic, faults, hold):
+def _round(faults, hold):
     began = time.monotonic()
     with contextlib.ExitStack() as harms:
         for fault in sorted(faults, key=lambda fault: not fault.restarted):
@@ -120,7 +126,6 @@ def _round(cluster, traffic, faults, hold):
     for fault in faults:
         if fault.restarted:
             fault.restarted.wait_ready()
-    _recover(cluster, traffic)
     return Round(faults[0].kind if faults else NO_FAULT, began, mended)
 
 
@@ -129,10 +134,11 @@ def _recover(cluster, traffic):
     for role in cluster.roles:
         assert role.running, f"{role.name} stopped by itself"
         assert "Traceback" not in role.output(), f"{role.name} logged a traceback"
-    moved = traffic.moves.completed
+    moved, began = traffic.moves.completed, time.monotonic()
     cluster.wait_whole()
     traffic.goes_on()
     wait_for(lambda: traffic.moves.completed > moved)
+    print(f"         whole after {time.monotonic() - began:.1f} s", flush=True)
 
 
 @contextlib.contextmanager

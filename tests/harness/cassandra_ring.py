@@ -40,8 +40,11 @@ class RingNode(Cassandra):
             "-Xmx512m",
             f"-Dcassandra-rackdc.properties={rack.as_uri()}",
             "-Dcassandra.ring_delay_ms=1000",
+            "-Dcassandra.approximate_time_precision_ms=50",
         ]
         super().__init__(folder, config=placed | config, options=options)
+        # Its idle workers poll for work, in sleeps of microseconds. A coarser timer saves most of their wakings.
+        self.command = ["/bin/sh", "-c", 'echo 1000000 >/proc/self/timerslack_ns; exec "$@"', "sh", *self.command]
         self.port = port
 
     def wait_ready(self):

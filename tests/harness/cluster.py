@@ -125,12 +125,15 @@ class Cluster:
             async with asyncio.timeout(120):
                 store = await retry_forever(lambda: open_store(self.store, {}), "open the store")
             try:
-                async with clustered(self.etcd.settings(), store, Settings()) as context:
-                    return await look(context)
+                return await self._joined(look, store)
             finally:
                 await store.close()
 
         return uvloop.run(run())
+
+    async def _joined(self, look, store=None):
+        async with clustered(self.etcd.settings(), store, Settings()) as context:
+            return await look(context)
 
     def view(self):
         """A copy of the shard map as it is now."""
@@ -138,7 +141,7 @@ class Cluster:
         async def copy(context):
             return context.view
 
-        return self.inspect(copy)
+        return uvloop.run(self._joined(copy))
 
     def leader(self):
         name = wait_for(lambda: self.view().leader).node
@@ -152,7 +155,7 @@ class Cluster:
                 while not await is_whole(context, [node.name for node in self.nodes if node.running]):
                     await asyncio.sleep(0.05)
 
-        self.inspect(wait)
+        uvloop.run(self._joined(wait))
 
     def logs(self):
         return "\n".join(f"== {role.name}\n{role.output()}" for role in self.roles)
