@@ -9,6 +9,7 @@ from rankband_core.cluster.context import Context, Settings
 from rankband_core.cluster.timekeeping import Timekeeper
 from rankband_core.errors import Failure, Reason, Refused, Unreachable, as_failure
 from rankband_core.peers.client import Peers
+from rankband_core.server.services import decoding
 from rankband_core.shardmap.memory import MemoryRegistry
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.node import Node
@@ -124,7 +125,9 @@ class Cluster:
         self.contexts[name] = context
         if name in ROUTERS:
             role = Router(context)
-            self._handlers[process] = {key: it for part in role.services for key, it in part.handlers.items()}
+            self._handlers[process] = {
+                method.name: decoding(method, it) for part in role.services for method, it in part.methods()
+            }
         else:
             if name in NODES:
                 role = Node(

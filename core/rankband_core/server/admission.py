@@ -10,7 +10,7 @@ from collections import deque
 
 from rankband_core import limits
 from rankband_core.errors import Failure, Reason
-from rankband_core.server.auth.caller import Caller, Scope
+from rankband_core.server.auth.caller import SERVICE_SCOPE, Caller
 from rankband_core.server.sockets import Peer
 
 # Of each method. While every turn brings calls, so many start at once before any has to wait.
@@ -82,7 +82,7 @@ class Room:
         if calls.refusing:
             raise Failure(Reason.NOT_READY, "this server is stopping; try again")
         self._calls = calls
-        self._weight = 1 if caller.scope >= Scope.SERVICE else 2
+        self._weight = 1 if caller.scope >= SERVICE_SCOPE else 2
         self._bytes = self._finite = 0
         if self._weight * calls.finite > limits.CALLS_IN_FLIGHT_MAX - self._weight:
             raise Crowded
@@ -93,12 +93,16 @@ class Room:
         if self._weight * self._calls.request_bytes > limits.BYTES_IN_FLIGHT_MAX:
             raise Crowded
 
-    def begin(self, finite: bool) -> None:
-        """Only once the request has come, so that a caller who never sends one takes nobody's place."""
+    def begin(self, method: str, finite: bool) -> asyncio.Future[None] | None:
+        """Only once the request has come, so that a caller who never sends one takes nobody's place.
+
+        Returns what the call must wait for before it starts, if anything.
+        """
         self._finite = finite
         self._calls.finite += finite
         if self._weight * self._calls.finite > limits.CALLS_IN_FLIGHT_MAX:
             raise Crowded
+        return self._calls.delay(method)
 
     def leave(self) -> None:
         self._calls.finite -= self._finite

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message_factory import GetMessageClass
 
 # Takes the request. It is a coroutine function that returns the reply, or for a stream an asynchronous generator.
+# A reply that is written directly in the wire format is returned as those bytes.
 Handler = Callable[[Any], Any]
 
 
@@ -26,3 +28,14 @@ def service(descriptor: ServiceDescriptor, *parts: object) -> Service:
         name = re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower()
         [handlers[method.name]] = [getattr(part, name) for part in parts if hasattr(part, name)]
     return Service(descriptor, handlers)
+
+
+def decoding(method: MethodDescriptor, handler: Handler) -> Handler:
+    """A handler whose reply is always a message, for a caller in this process."""
+    decode = GetMessageClass(method.output_type).FromString
+
+    async def answer(request: Any) -> Any:
+        reply = await handler(request)
+        return decode(reply) if isinstance(reply, bytes) else reply
+
+    return handler if method.server_streaming else answer

@@ -11,7 +11,7 @@ from google.protobuf.descriptor import MethodDescriptor
 
 from rankband_core import limits
 from rankband_core.errors import Failure, Reason
-from rankband_core.server.auth.caller import Scope, current_caller
+from rankband_core.server.auth.caller import SERVICE_SCOPE, current_caller
 from rankband_core.server.method_table import policy_of
 from rankband_core.server.services import Handler
 
@@ -48,7 +48,7 @@ class _Share:
         return self._counted(request, min(items, limits.SUBMISSIONS_MAX)) if items else self.handler(request)
 
     async def _counted(self, request: Any, items: int) -> Any:
-        weight = 1 if current_caller().scope >= Scope.SERVICE else 2
+        weight = 1 if current_caller().scope >= SERVICE_SCOPE else 2
         if weight * self.in_flight[self.method] >= limits.ITEMS_IN_FLIGHT_MAX:
             raise Failure(Reason.OVERLOADED, f"this server has too much of {self.method} in flight; try again")
         self.in_flight[self.method] += items

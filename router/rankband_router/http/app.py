@@ -20,7 +20,7 @@ from rankband_core.errors import as_failure
 from rankband_core.metrics import Meters
 from rankband_core.server.auth.caller import CALLER
 from rankband_core.server.auth.gate import Gate
-from rankband_core.server.services import Service
+from rankband_core.server.services import Service, decoding
 from rankband_router.http import errors, headers, openapi, queries, scores
 from rankband_router.http.console import files
 from rankband_router.http.console.routes import ROUTES as CONSOLE_ROUTES
@@ -38,7 +38,7 @@ _PREFLIGHT = {
 
 def caller(services: Sequence[Service], gate: Gate) -> Call:
     handlers = {
-        method.input_type.full_name: gate.guard(method, handler)
+        method.input_type.full_name: decoding(method, gate.guard(method, handler))
         for service in services
         for method, handler in service.methods()
     }

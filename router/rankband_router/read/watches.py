@@ -165,7 +165,8 @@ class Watches:
         except Failure as failure:
             if failure.reason is not Reason.PLAYER_NOT_RANKED:
                 raise
-        rank = (await self._ranks.get_rank(api.GetRankRequest(ladder=target.message, player=query.player))).rank
+        own_rank = api.GetRankRequest(ladder=target.message, player=query.player)
+        rank = api.GetRankResponse.FromString(await self._ranks.get_rank(own_rank)).rank
         return api.Page(total=rank.total, exact=rank.exact, ladder=target.message, period_end_us=target.period_end_us)
 
 

@@ -26,6 +26,7 @@ from rankband_router.write.validate import Packed, Packer, Stamps
 
 # A call with more submissions than this is a batch of its own, so that no small call waits for it.
 _SHARED_SIZE_MAX = 200
+_ADMIN = Scope.ADMIN
 _Kind = tuple[bool, bool]  # whether ranks are wanted, and whether signatures must be checked
 # The bytes of a `SubmitScoresResponse`, and why its first submission failed, if it did.
 _Reply = tuple[bytes, Declined | None]
@@ -57,13 +58,13 @@ class Writes:
         self._scheduler: Scheduler[_Kind, _Call, _Reply] = Scheduler(context, self._attempt, repeatable=False)
         self.close = self._scheduler.close
 
-    async def submit_score(self, request: api.SubmitScoreRequest) -> api.SubmitScoreResponse:
+    async def submit_score(self, request: api.SubmitScoreRequest) -> bytes:
         data, declined = await self._submit(request, [request.submission], request.with_overtaken)
         if declined:
             raise Failure(declined.reason, declined.message)
-        return api.SubmitScoreResponse.FromString(data)
+        return data
 
-    async def submit_scores(self, request: api.SubmitScoresRequest) -> api.SubmitScoresResponse:
+    async def submit_scores(self, request: api.SubmitScoresRequest) -> bytes:
         at_most(len(request.submissions), "submissions", limits.SUBMISSIONS_MAX)
         short_text(request.source, "source", limits.EVENT_ID_BYTES_MAX)
         alone = (
@@ -72,7 +73,7 @@ class Writes:
         if request.with_overtaken:
             at_most(len(request.submissions), "submissions, with with_overtaken", _SHARED_SIZE_MAX)
         data, _ = await self._submit(request, request.submissions[:], bool(alone or request.with_overtaken))
-        return api.SubmitScoresResponse.FromString(data)
+        return data
 
     async def _submit(
         self, request: api.SubmitScoreRequest | api.SubmitScoresRequest, items: list[api.Submission], alone: bool
@@ -91,11 +92,11 @@ class Writes:
                 await self._room.settle(call.packed.held)
 
     async def _attempt(self, kind: _Kind, calls: list[_Call], left_s: float) -> list[_Reply | Failure]:
-        sizes = [len(call.items) for call in calls]
-        packed = calls[0].packed or await self._pack(calls, sizes, signed=kind[1])
+        spans = _spans([len(call.items) for call in calls])
+        packed = calls[0].packed or await self._pack(calls, spans, signed=kind[1])
         try:
             outcomes = await self._send(packed, calls[0].outcomes)
-            undone, ready = set(outcomes.undone() if left_s else ()), dict(enumerate(_spans(sizes)))
+            undone, ready = set(outcomes.undone() if left_s else ()), dict(enumerate(spans))
             for n, span in list(ready.items()) if undone else ():
                 if not undone.isdisjoint(span):
                     self._keep(calls[n], packed, outcomes, ready.pop(n))
@@ -105,12 +106,13 @@ class Writes:
         if undone:
             kept = list(chain.from_iterable(ready.values()))
             packed, outcomes = packed.some(kept), outcomes.some(kept)
+            ready = dict(zip(ready, _spans(list(map(len, ready.values()))), strict=True))
         results = Results(packed, self._view.boards_by_id, with_rank=kind[0])
         rows = await results.rows(outcomes, self._places, self._overtaken if calls[0].request.with_overtaken else None)
         for declined in results.failures.values():
             self._failed[declined.reason] += 1
         replies: list[_Reply | Failure] = [home_not_ready()] * len(calls)
-        for n, span in zip(ready, _spans([sizes[n] for n in ready]), strict=True):
+        for n, span in ready.items():
             replies[n] = b"".join(rows[span.start : span.stop]), results.failures.get(span.start)
         return replies
 
@@ -132,16 +134,14 @@ class Writes:
             return api.DeleteScoreResponse(duplicate=True)
         return api.DeleteScoreResponse(deleted=sum(1 for table, before, _ in outcome if before and is_ladder(table)))
 
-    async def _pack(self, calls: list[_Call], sizes: list[int], signed: bool) -> Packed:
+    async def _pack(self, calls: list[_Call], spans: list[range], signed: bool) -> Packed:
         if len(calls) > 1 or not isinstance(request := calls[0].request, api.SubmitScoresRequest):
             request = api.SubmitScoresRequest(submissions=chain.from_iterable([call.items for call in calls]))
         if signed:
             await self._signatures.verify(request.submissions, len(calls))
-        callers = list(
-            chain.from_iterable([[call.caller.subject] * size for call, size in zip(calls, sizes, strict=True)])
-        )
+        callers = [call.caller.subject for call in calls for _ in call.items]
         packer = Packer(self._view, self._targets, self._room, request, self._stamps.reserve(len(callers)))
-        admins = [span for call, span in zip(calls, _spans(sizes), strict=True) if call.caller.scope is Scope.ADMIN]
+        admins = [span for call, span in zip(calls, spans, strict=True) if call.caller.scope is _ADMIN]
         return await packer.pack(callers, len(calls) * limits.BATCH_ENTRIES_MAX, admins)
 
     async def _send(self, packed: Packed, earlier: Outcomes | None) -> Outcomes:

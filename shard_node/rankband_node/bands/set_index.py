@@ -38,8 +38,6 @@ class SmallSet(Struct, gc=False):
 
 # A page's number, and a set's place in that page. It holds until a set is added or removed.
 Spot = tuple[int, int]
-# A page's number, and the place in it of the set of each of some keys.
-Spots = tuple[int, list[int]]
 
 
 class SetIndex:
@@ -79,30 +77,40 @@ class SetIndex:
             return number, 0 if step > 0 else len(self.pages[number].names) - 1
         return None
 
-    def route(self, keys: list[bytes], names: list[bytes]) -> list[Spots]:
-        """Returns the sets of sorted keys, and adds their names to `names`."""
-        routes, start = [], 0
+    def take(self, keys: list[bytes], step: int, names: list[bytes], least: int, most: int) -> list[bytes]:
+        """Counts sorted keys into their sets (a step of 1) or out of them (-1), and adds the sets' names to `names`.
+
+        Returns the first keys of the sets whose sizes are then outside the bounds. A lone set is never too small.
+        """
+        odd, start, self._before = [], 0, None
         while start < len(keys):
-            after = bisect_right(self._firsts, keys[start])
-            stop = bisect_left(keys, self._firsts[after], start) if after < len(self._firsts) else len(keys)
-            firsts = (page := self.pages[after - 1]).firsts
-            routes.append((after - 1, places := [bisect_right(firsts, key) - 1 for key in keys[start:stop]]))
-            names += map(page.names.__getitem__, places)
+            number, stop = self._page_of(keys, start)
+            page = self.pages[number]
+            firsts, own, sizes, page.before = page.firsts, page.names, page.sizes, None
+            if len(firsts) == len(self.pages) == 1:
+                least = -len(keys)
+            for key in keys[start:stop]:
+                names.append(own[at := bisect_right(firsts, key) - 1])
+                size = sizes[at] = sizes[at] + step
+                if size < least or size > most:
+                    odd.append(firsts[at])
+            self._totals[number] += step * (stop - start)
             start = stop
-        return routes
+        self.size += step * len(keys)
+        return odd
 
     def locate(self, keys: list[bytes], names: list[bytes], sizes: dict[bytes, int]) -> list[int]:
         """Returns how many keys are in the sets before each sorted key's. Adds that set to `names` and to `sizes`."""
-        counts: list[int] = []
-        own: list[bytes] = []
-        own_sizes: list[int] = []
-        for number, places in self.route(keys, own):
+        counts, start = [], 0
+        while start < len(keys):
+            number, stop = self._page_of(keys, start)
             page, before = self.pages[number], self._keys_before()[number]
-            within = page.keys_before()
-            counts += [before + within[at] for at in places]
-            own_sizes += map(page.sizes.__getitem__, places)
-        names += own
-        sizes.update(zip(own, own_sizes, strict=True))
+            firsts, own, own_sizes, within = page.firsts, page.names, page.sizes, page.keys_before()
+            for key in keys[start:stop]:
+                names.append(name := own[at := bisect_right(firsts, key) - 1])
+                sizes[name] = own_sizes[at]
+                counts.append(before + within[at])
+            start = stop
         return counts
 
     def reach(self, key: bytes, count: int, names: list[bytes], sizes: dict[bytes, int]) -> int:
@@ -125,14 +133,12 @@ class SetIndex:
             wanted, added = wanted - size, added + 1
         return added
 
-    def grow(self, number: int, places: Sequence[int], keys: int) -> None:
-        """Adds so many keys to a set for each time that it is named."""
-        page = self.pages[number]
-        sizes, page.before, self._before = page.sizes, None, None
-        for at in places:
-            sizes[at] += keys
-        self._totals[number] += keys * len(places)
-        self.size += keys * len(places)
+    def grow(self, spot: Spot, keys: int) -> None:
+        page = self.pages[spot[0]]
+        page.sizes[spot[1]] += keys
+        self._totals[spot[0]] += keys
+        self.size += keys
+        page.before = self._before = None
 
     def split(self, spot: Spot, sets: Sequence[SmallSet]) -> None:
         """Puts sets in place of one. Together they have its keys, and they begin where it did."""
@@ -147,8 +153,8 @@ class SetIndex:
     def join(self, left: Spot, right: Spot) -> None:
         """Gives a set the keys and the range of the next."""
         page, at = self.pages[right[0]], right[1]
-        self.grow(left[0], [left[1]], size := page.sizes[at])
-        self.grow(right[0], [at], -size)
+        self.grow(left, size := page.sizes[at])
+        self.grow(right, -size)
         if len(page.names) == 1:
             self._put(right[0], right[0], [])
         else:
@@ -165,6 +171,11 @@ class SetIndex:
         rest = Page(head.firsts + tail.firsts, head.names + tail.names, head.sizes + tail.sizes)
         self._put(low, high, [_part(rest, *span) for span in even_spans(len(rest.names), _PAGE_SETS_MAX)])
         return removed
+
+    def _page_of(self, keys: list[bytes], start: int) -> tuple[int, int]:
+        """Returns the page of one of some sorted keys, and the index of the first key that is past that page."""
+        after = bisect_right(self._firsts, keys[start])
+        return after - 1, bisect_left(keys, self._firsts[after], start) if after < len(self._firsts) else len(keys)
 
     def _put(self, low: int, high: int, pages: list[Page]) -> None:
         totals = [sum(page.sizes) for page in pages]

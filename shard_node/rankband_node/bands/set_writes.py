@@ -3,10 +3,11 @@
 Each of these is a generator that yields commands and is sent their replies. Only one may run at a time.
 """
 
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from itertools import compress, count, islice, repeat, starmap
-from operator import eq, ne, not_
+from operator import ne
 from typing import Any, TypeVar
 
 from hiredis import ReplyError
@@ -14,7 +15,7 @@ from msgspec import Struct
 
 from rankband_core.model.keys import END
 from rankband_core.peers.messages import Part
-from rankband_node.bands.set_index import Page, SetIndex, SmallSet, Spots, even_spans
+from rankband_node.bands.set_index import Page, SetIndex, SmallSet, even_spans
 from rankband_node.bands.set_reads import expect
 from rankband_node.redis_link import Command, ForEach, Link, checked
 
@@ -37,7 +38,8 @@ class _Step(Struct, gc=False):
     unfit: list[Part]  # of the delivery
     names: list[bytes] = []
     keys: list[bytes] = []
-    routes: list[tuple[Part, SetIndex, list[Spots]]] = []
+    parts: list[Part] = []  # those that have such keys
+    ends: list[int] = []  # where each part's end in `keys`
 
 
 class SetWriter:
@@ -59,57 +61,51 @@ class SetWriter:
         for parts in deliveries:
             unfit.append([])
             for adds, verb, each in (False, b"ZREM", ()), (True, b"ZADD", (b"0",)):
-                self._route(parts, step := _Step(adds, unfit[-1]))
+                self._take(parts, step := _Step(adds, unfit[-1]))
                 if step.keys:
                     steps.append(step)
                     commands.append(ForEach(verb, step.names, step.keys, each))
         if steps:
             # One size is enough to show a flush. Asking for all would cost Redis a fifth more.
-            (_, index, routes), at = steps[-1].routes[-1], 0
-            replies = yield [*commands, (b"ZCARD", steps[-1].names[-1])]
+            last, at = steps[-1], 0
+            replies = yield [*commands, (b"ZCARD", last.names[-1])]
             for step in steps:
-                self._count(step, replies[at : (at := at + len(step.keys))])
-            number, places = routes[-1]
-            expect(checked(replies[at:]), [index.pages[number].sizes[places[-1]]])
+                self._correct(step, replies[at : (at := at + len(step.keys))])
+            for step in steps:
+                self.sizes.update([(part.ladder, self.indexes[part.ladder].size) for part in step.parts])
+            index = self.indexes[last.parts[-1].ladder]
+            expect(checked(replies[at:]), [index[index.spot(last.keys[-1])].size])
         return unfit
 
-    def _route(self, parts: Sequence[Part], step: _Step) -> None:
+    def _take(self, parts: Sequence[Part], step: _Step) -> None:
+        """Counts each key as if its command will change its set."""
+        adds, sign = step.adds, 1 if step.adds else -1
         for part in parts:
-            if keys := part.present if step.adds else part.absent:
+            if keys := part.present if adds else part.absent:
                 if not (index := self.indexes.get(part.ladder)):
                     index = self.indexes[part.ladder] = SetIndex(next(self._names))
+                for first in index.take(keys, sign, step.names, _SET_KEYS_MIN, _SET_KEYS_MAX):
+                    self.due.setdefault((index, first), False)
                 step.keys += keys
-                step.routes.append((part, index, index.route(keys, step.names)))
-                if step.adds and (keys[0] < index.start or keys[-1] >= index.end):
+                step.parts.append(part)
+                step.ends.append(len(step.keys))
+                if adds and (keys[0] < index.start or keys[-1] >= index.end):
                     index.start, index.end = min(index.start, keys[0]), max(index.end, keys[-1] + b"\0")
 
-    def _count(self, step: _Step, replies: list[Any]) -> None:
-        all_done, each_reply = replies.count(1) == len(replies), iter(replies)
-        for part, index, routes in step.routes:
-            for number, places in routes:
-                page = index.pages[number]
-                done = places if all_done else self._done(step, part, number, places, each_reply)
-                index.grow(number, done, 1 if step.adds else -1)
-                if index.size > _SET_KEYS_MAX or len(page.names) > 1 or len(index.pages) > 1:
-                    sizes, least, most = page.sizes, _SET_KEYS_MIN, _SET_KEYS_MAX
-                    for at in {at for at in places if not least <= sizes[at] <= most}:
-                        self.due.setdefault((index, page.firsts[at]), False)
-            self.sizes[part.ladder] = index.size
-
-    def _done(self, step: _Step, part: Part, number: int, places: list[int], replies: Iterator[Any]) -> list[int]:
-        """Returns the places whose commands changed their sets, and has the other sets checked.
+    def _correct(self, step: _Step, replies: list[Any]) -> None:
+        """Takes back the keys whose commands changed nothing, and has their sets checked.
 
         A key that was not there to remove has usually been delivered twice, but its set may have been lost.
         """
-        index, own = self.indexes[part.ladder], list(islice(replies, len(places)))
-        done = list(map(eq, own, repeat(1)))
-        for at, reply in compress(zip(places, own, strict=True), map(not_, done)):
-            self.due[index, index.pages[number].firsts[at]] = True
-            if not (step.adds and _is_full(reply)):
-                checked([reply])
+        for n in compress(count(), map(ne, replies, repeat(1))) if replies.count(1) < len(replies) else ():
+            part = step.parts[bisect_right(step.ends, n)]
+            index = self.indexes[part.ladder]
+            index.grow(spot := index.spot(step.keys[n]), -1 if step.adds else 1)
+            self.due[index, index[spot].first] = True
+            if not (step.adds and _is_full(replies[n])):
+                checked([replies[n]])
             elif not step.unfit or step.unfit[-1] is not part:
                 step.unfit.append(part)
-        return list(compress(places, done))
 
     def trim(self, ladder: str, ranges: Sequence[tuple[bytes, bytes]]) -> Exchange[None]:
         """Removes every key outside these ranges, which are in order."""
@@ -137,7 +133,7 @@ class SetWriter:
                 (yield [(b"ZREMRANGEBYLEX", one.name, b"[" + start, b"(" + end), (b"ZCARD", one.name)])
             )
             expect([size], [one.size - removed])
-            index.grow(spot[0], [spot[1]], -removed)
+            index.grow(spot, -removed)
             self.due[index, one.first] = False
 
     def resize(self) -> Exchange[None]:

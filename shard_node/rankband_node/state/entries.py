@@ -77,21 +77,23 @@ def note_keys(
     states: KeyStates,
 ) -> None:
     """Notes the keys that these remove and add."""
-    ladders: dict[str, tuple[Layout, dict[bytes, bool]] | None] = {}
     effects = changes.effects
-    players = picker(effects.owners())(changes.writes.players)
-    for player, table, before, after in zip(players, effects.tables, effects.befores, effects.afters, strict=True):
-        if table not in ladders:
-            ladders[table] = (layout, states[table]) if (layout := layout_of(table)) else None
-        if ladder := ladders[table]:
-            layout, keys = ladder
-            old, new = before[: layout.key_end], after[: layout.key_end]
-            if old != new:
-                rest = layout.key_rest(player) if layout.key_rest else player
-                if old:
-                    keys[old + rest] = False
-                if new:
-                    keys[new + rest] = True
+    # A table that has no keys gets keys of no bytes, which never change.
+    ladders = {
+        table: (layout.key_end, layout.key_rest, states[table]) if (layout := layout_of(table)) else (0, None, {})
+        for table in dict.fromkeys(effects.tables)
+    }
+    columns = picker(effects.owners())(changes.writes.players), effects.befores, effects.afters
+    for (end, rest_of, keys), rest, before, after in zip(
+        map(ladders.__getitem__, effects.tables), *columns, strict=True
+    ):
+        if (old := before[:end]) != (new := after[:end]):
+            if rest_of:
+                rest = rest_of(rest)
+            if old:
+                keys[old + rest] = False
+            if new:
+                keys[new + rest] = True
 
 
 def count_key_changes(effects: Effects, layout_of: Callable[[str], Layout | None], counts: dict[str, int]) -> None:

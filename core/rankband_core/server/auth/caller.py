@@ -24,6 +24,10 @@ class Scope(IntEnum):
         return self.name.lower()
 
 
+# The least that is not for players. Every call compares with it, and reading a member from an enum class is slow.
+SERVICE_SCOPE = Scope.SERVICE
+
+
 class Caller(NamedTuple):
     subject: str  # for a player, their id
     scope: Scope

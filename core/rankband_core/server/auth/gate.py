@@ -11,7 +11,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from rankband_core import limits
 from rankband_core.errors import Failure, Reason
 from rankband_core.server.auth import rules
-from rankband_core.server.auth.caller import ANONYMOUS, CALLER, Caller, Scope
+from rankband_core.server.auth.caller import ANONYMOUS, CALLER, SERVICE_SCOPE, Caller, Scope
 from rankband_core.server.auth.peers import PEER_SERVICE, PeerTrust
 from rankband_core.server.auth.rates import Rate
 from rankband_core.server.auth.settings import NO_SECURITY, Security
@@ -59,9 +59,10 @@ class Gate:
 
         def admit(request: Any) -> Caller:
             caller = CALLER.get(ANONYMOUS)
-            cost = 1 + sum(len(getattr(request, name)) for name in lists) // limits.ITEMS_A_CALL if lists else 1
-            rate = self._rates[caller.scope]
-            if not rate.take(caller.subject, cost, time.monotonic()):
+            rate, items = self._rates[caller.scope], 0
+            for name in lists:
+                items += len(getattr(request, name))
+            if not rate.take(caller.subject, 1 + items // limits.ITEMS_A_CALL, time.monotonic()):
                 whose = "this token's" if caller.subject else "the public"
                 raise Failure(Reason.RATE_LIMITED, f"{whose} limit of {rate.per_s:,} calls a second is used up")
             rules.check(rule, request, caller, public)
@@ -72,7 +73,7 @@ class Gate:
 
         def unary(request: Any) -> Any:
             """No coroutine itself, since each one in a call's chain costs it a few microseconds."""
-            lesser = admit(request).scope < Scope.SERVICE
+            lesser = admit(request).scope < SERVICE_SCOPE
             return trimmed(rule.trim, request) if lesser and rule.trim else handler(request)
 
         def stream(request: Any) -> Any:

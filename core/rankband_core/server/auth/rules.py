@@ -8,7 +8,7 @@ from google.protobuf.field_mask_pb2 import FieldMask
 from rankband.v1.admin_pb2 import GetBoardResponse
 from rankband_core import limits
 from rankband_core.errors import Failure, Reason
-from rankband_core.server.auth.caller import Caller, Scope
+from rankband_core.server.auth.caller import SERVICE_SCOPE, Caller, Scope
 
 # What players and the public see of a board. A field that is not listed, such as a limit on scores, is hidden.
 _SHOWN = FieldMask(
@@ -48,7 +48,7 @@ def check(rule: Rule, request: Any, caller: Caller, public: Public) -> None:
             raise _refusal(caller, "this call is not about one board, and the token is limited to some")
         if others := set(touched) - caller.boards:
             raise _refusal(caller, f"the token is not for the board {min(others)[:64]!r}")
-    if caller.scope < Scope.SERVICE:
+    if caller.scope < SERVICE_SCOPE:
         assert rule.objection
         if objection := rule.objection(request, caller, public):
             raise _refusal(caller, objection)
