@@ -5,7 +5,7 @@ FAULT_TESTS := tests/faults tests/cluster tests/overload $(addprefix tests/kafka
 # Tests start hundreds of processes, and each would compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: overload soak stored-data api-baseline examples chaos test-deploy simulate run test test-kept test-faults test-kafka check bench stubs pins redis test-servers
+.PHONY: reference overload soak stored-data api-baseline examples chaos test-deploy simulate run test test-kept test-faults test-kafka check bench stubs pins redis test-servers
 
 run: .venv/installed redis
 	$(BIN)/rankband up --demo
@@ -92,6 +92,10 @@ soak: .venv/installed redis
 # Never for a format version that has been released.
 stored-data: .venv/installed test-servers
 	$(BIN)/python -m tests.stored
+
+# The generated parts of docs/reference.
+reference: .venv/installed
+	$(BIN)/python -m tests.docs.reference
 
 stubs: .venv/installed
 	scripts/generate-stubs

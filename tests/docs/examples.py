@@ -9,7 +9,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 # A block that matches one of these is left out. Every other block runs, in the order of its page.
 LEFT_OUT = {
-    "it builds or tests the project": r"^make |^\.venv/bin/",
+    "it builds or tests the project": r"^make |^\.venv/bin/|^pip ",
     "it starts a service of its own": r"^rankband (up|serve)\b",
     "tests/deploy/test_rehearsal.py runs it": r"^etcd ",
     "it is a load test": r"^rankband bench\b",

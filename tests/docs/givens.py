@@ -24,7 +24,6 @@ draw = lambda page: sys.exit(not page.entries)
 
 
 def anti_cheat(client, folder, stack):
-    client.create_board("laps", order="asc")
     return {"approve ID": "approve $(rankband quarantine list | awk 'NR == 2 {print $1}')"}
 
 
@@ -37,8 +36,7 @@ def audit(client, folder, stack):
 
 
 def balancing(client, folder, stack):
-    for board in ("laps", "arena"):
-        client.create_board(board)
+    client.create_board("laps")
     client.submit_many(submission("laps", f"p{number}", number) for number in range(100))
 
 
@@ -48,20 +46,9 @@ def import_(client, folder, stack):
     (folder / "results.csv").write_text("Player,Score\nann,61\n")
     (folder / "finishers.csv").write_text("bib,official\n17,9012\n")
     (folder / "places.txt").write_text("1;ann;7390\n2;bob;DNF\n")
+    (folder / "goals.csv").write_text("player,goals,date\nann,2,2025-06-10\n")
     (folder / "events.jsonl.gz").write_bytes(gzip.compress(b'{"player": "ann", "score": 3}\n'))
     return _old_redis(folder, stack, {"kills": {"ann": 7}, "kills:eu": {"ann": 7}})
-
-
-def live(client, folder, stack):
-    client.create_board("laps", windows=["all", "daily"])
-    client.submit("laps", "ann", 61)
-
-
-def periods(client, folder, stack):
-    (folder / "goals.csv").write_text("player,goals,date\nann,2,2025-06-10\n")
-    client.create_board("cup", windows=["season"])
-    client.submit("cup", "ann", 3)
-    client.close_season("cup", "S1", skip_grace=True)
 
 
 def recipes(client, folder, stack):
@@ -86,6 +73,5 @@ def _wait_closed(client, board, name):
 
 
 BY_PAGE = {
-    given.__name__.rstrip("_").replace("_", "-"): given
-    for given in (anti_cheat, audit, balancing, import_, live, periods, recipes)
+    given.__name__.rstrip("_").replace("_", "-"): given for given in (anti_cheat, audit, balancing, import_, recipes)
 }

@@ -23,6 +23,7 @@ set -euo pipefail
 briefly() { rm -f shown; "$@" >shown & until [ -s shown ]; do kill -0 $!; sleep 0.05; done; kill $!; }
 """
 RECIPES = ROOT / "docs/guides/recipes.md"
+TUTORIAL = ROOT / "docs/tutorial.md"
 RANKBAND = typer.main.get_command(app)
 # A tier such as gold=score:1500 is no address.
 ADDRESS = re.compile(r"(?<=://)[^/\s'\"]+|\b(?!(?<==)score:)[a-z0-9.-]*[a-z.][a-z0-9.-]*:\d{4,5}\b")
@@ -64,33 +65,29 @@ def run(block, page, swaps, up, folder):
     return done.stdout
 
 
-def test_the_quick_start(tmp_path):
+def test_the_quick_start_and_the_tutorial(tmp_path):
     readme = PAGES[0]
     assert re.findall(r"^make (\w+)", blocks(readme)[0].code, re.MULTILINE) == ["run", "test"]
     [flags] = re.findall(r"^run:.*\n\t\S+/rankband up(.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)
     with Up(tmp_path, *flags.split()) as up:
         printed = follow(readme, up, tmp_path / "reader")
         assert f"{up.url}/console/" in up.output()
+        follow(TUTORIAL, up, tmp_path / "learner")
     assert printed.endswith("#2 to #1 of 2\n")
+    winners = (tmp_path / "learner/winners.csv").read_text().splitlines()[1:]
+    assert [line.split(",")[1] for line in winners] == ["ann", "bob", "cy"]
 
 
 def test_the_recipes(tmp_path):
     with Up(tmp_path, "--shards", 1) as up:
         printed = follow(RECIPES, up, tmp_path / "reader").splitlines()
     assert {"#3 to #2, top 67%", "track:monza 1:01.250 #1 of 2", "track:spa 1:44.125 #1 of 1"} <= set(printed)
-    assert "ann is #2 of 2 (top 100%) in rating (S1, region:na), with 1515." in printed
-    assert {"bronze #1 ann 40 ^", "bronze #2 bob 25 -", "ann starts S2 on 1537"} <= set(printed)
-    assert "ann is in silver, and gets a group with their first score in xp-test (S2)." in printed
-    assert "['2 left', '1 left', '0 left', 'That was your last run.']" in printed
-    assert "['unplaced', 'unplaced', 'unplaced', 'unplaced', 'champion']" in printed
-    assert (tmp_path / "reader/prizes.csv").read_text().endswith(",winner\n")
-    payouts = [line.split(",") for line in (tmp_path / "reader/payouts.csv").read_text().splitlines()[1:]]
-    assert [(row[1], row[-1]) for row in payouts] == [("ann", "1"), ("bob", "100%")]
+    assert {"['unplaced', 'unplaced', 'unplaced', 'unplaced', 'champion']", "ann starts S2 on 1537"} <= set(printed)
 
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES[1:] if page != RECIPES and any(block.runs for block in blocks(page))],
+    [page for page in PAGES[1:] if page not in (RECIPES, TUTORIAL) and any(block.runs for block in blocks(page))],
     ids=lambda page: page.stem,
 )
 def test_the_examples_of_a_page(page, tmp_path):

@@ -1,0 +1,110 @@
+"""`make reference`: writes the generated parts of docs/reference from help texts, docstrings and the protos."""
+
+import importlib
+import inspect
+import re
+from typing import get_args, get_origin
+
+import msgspec
+import typer
+
+import rankband
+from rankband_cli.main import app
+from rankband_core.server.method_table import policy_of
+from rankband_router.http.routes import ROUTES
+from tests.docs.examples import ROOT
+
+FOLDER = ROOT / "docs/reference"
+_GENERATED = re.compile(r"(<!--generated:(\w+)-->\n).*?(<!--end-->)", re.DOTALL)
+_EXPLAINED_ONCE = ("--address", "--json")
+
+
+def commands(command=None, path="", explained=None):
+    """An option is explained where it first appears, and only named after that."""
+    command, explained = command or typer.main.get_command(app), set() if explained is None else explained
+    if hasattr(command, "commands"):
+        for name, inner in command.commands.items():
+            yield from commands(inner, f"{path} {name}".strip(), explained)
+        return
+    options = [one for one in command.params if one.param_type_name == "option" and one.opts[0] not in _EXPLAINED_ONCE]
+    arguments = [one.metavar or one.name.upper() for one in command.params if one.param_type_name == "argument"]
+    new = [one for one in options if (one.opts[0], one.help) not in explained]
+    explained.update((one.opts[0], one.help) for one in new)
+    again = ", ".join(f"`{one.opts[0]}`" for one in options if one not in new)
+    yield f"### `{' '.join([path, *arguments])}`\n"
+    yield _prose(command.help) + (f" It takes {again}" + (" and these:\n" if new else ".\n") if again else "\n")
+    yield from (f"- {_option(one)}" for one in new)
+    yield from [""] * bool(new)
+
+
+def _option(option):
+    choices = re.findall(r"'(.*?)'", "".join(re.findall(r"Literal\[.*?\]", str(option.type_descriptor.annotation))))
+    value = option.metavar or "|".join(choices)
+    name = f"{'/'.join([*option.opts, *option.secondary_opts])} {value}".strip()
+    default = f" (`{option.default}`)" if option.default else ""
+    return f"`{name}`{default}: {_prose(option.help)}"
+
+
+def calls():
+    for name, call in inspect.getmembers(rankband.AsyncClient, inspect.isfunction):
+        if not name.startswith("_"):
+            yield _function(name, call)
+
+
+def functions():
+    for name in rankband.__all__:
+        if inspect.isfunction(function := getattr(rankband, name)):
+            yield _function(name, function)
+
+
+def keywords():
+    found = inspect.getmembers(rankband.AsyncClient, inspect.isfunction)
+    spread = (one for _, call in found for one in inspect.signature(call).parameters.values())
+    kinds = {one.name: get_args(one.annotation)[0] for one in spread if get_origin(one.annotation) and _is_spread(one)}
+    for name, kind in sorted(kinds.items()):
+        yield f"- `**{name}`: {_prose(kind.__doc__)} Keywords: {', '.join(f'`{key}`' for key in kind.__annotations__)}."
+
+
+def _is_spread(parameter):
+    return parameter.kind is parameter.VAR_KEYWORD
+
+
+def _function(name, function):
+    shown = [
+        f"**{one.name}" if _is_spread(one) else one.name if one.default is one.empty else f"{one.name}="
+        for one in inspect.signature(function).parameters.values()
+        if one.name not in ("self", "timeout_s")
+    ]
+    summary = inspect.getdoc(function).split("\n\n")[0]
+    return f"- `{name}({', '.join(shown)})`: {_prose(summary)}"
+
+
+def methods():
+    for path in sorted((ROOT / "protos/rankband/v1").glob("*.proto")):
+        for comment, kind, name in re.findall(r"((?: *//.*\n)+) *(service|rpc) (\w+)", path.read_text()):
+            summary = _prose(comment.replace("//", "")).partition(". ")[0].rstrip(".") + "."
+            if kind == "service":
+                service = importlib.import_module(f"rankband.v1.{path.stem}_pb2").DESCRIPTOR.services_by_name[name]
+                yield f"\n### {name}\n"
+            else:
+                yield f"- `{name}` ({policy_of(service.methods_by_name[name]).access.scope.word}): {summary}"
+
+
+def paths():
+    for route in ROUTES:
+        names = ", ".join(f"`{field.name}`" for field in msgspec.structs.fields(route.query))
+        yield f"- `{route.path}`: {_prose(route.read.__doc__)}" + f" Takes {names}." * bool(names)
+
+
+def _prose(text):
+    return " ".join(text.split())
+
+
+def regenerated(text):
+    parts = {part.__name__: part for part in (commands, calls, functions, keywords, methods, paths)}
+    return _GENERATED.sub(lambda found: found[1] + "\n".join(parts[found[2]]()).rstrip() + "\n" + found[3], text)
+
+
+if __name__ == "__main__":
+    for page in FOLDER.glob("*.md"):
+        page.write_text(regenerated(page.read_text()))
