@@ -95,7 +95,9 @@ _NEXT_SEAT = "rankband_node.rules.seating:next_seat"
 _COPIER = "rankband_coordinator.periods.copying:Copier."
 _IN_ORDER = seasons_end_before_the_first_is_final
 
+# A comment says what goes wrong without the fences that follow it.
 CONTEST_FENCES = {
+    # A period passes its cap, or turns players away below it.
     "place before an entry": Fence(
         _ENTER, "entry.max_entrants and not terms.admitted", "False", everyone_enters_at_once, "entrants"
     ),
@@ -105,10 +107,12 @@ CONTEST_FENCES = {
     "one place for a player": Fence(
         _ENTERING, "if not (before :=", "if 1 + len(before :=", a_home_dies_with_the_last_place, "entrants"
     ),
+    # A player scores too often, or does not get an attempt back.
     "attempts left": Fence(_ENTER, "entrant.attempts_left(entry) == 0", "False", everyone_enters_at_once, "attempts"),
     "attempt of a void": Fence(
         "rankband_node.rules.entry_limits:given_back", "if entrant.used:", "if False:", events_are_voided, "attempts"
     ),
+    # A player loses their seat, or a group passes its size.
     "seat of a void": Fence(
         "rankband_node.rules.replaying:replay", "(now.get(name) or record)", "record", events_are_voided, "moves"
     ),
@@ -123,6 +127,7 @@ CONTEST_FENCES = {
         a_newcomer_comes_often,
         "rebuildable",
     ),
+    # A player sits in the wrong league, or in no group.
     "wait for the last period": Fence(
         "rankband_node.rules.seating:Seating._must_wait",
         "return self._waiting[ladder]",
@@ -140,6 +145,7 @@ CONTEST_FENCES = {
         _IN_ORDER,
         "moves",
     ),
+    # A retry counts again in the next season.
     "event id of a league's score": Fence(
         "rankband_node.rules.decide:_Batch._settle",
         "if first := self._digests.get(hashed):",

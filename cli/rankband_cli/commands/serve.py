@@ -56,7 +56,10 @@ def serve(
     etcd: Annotated[str, setting("etcd", "HOST:PORT", "etcd's members, with commas.")],
     store: Annotated[str, setting("store", "URL", "cassandra://HOST/KEYSPACE, or sqlite:///PATH on one machine.")],
     listen: Annotated[
-        str, setting("listen", "HOST[:PORT]", "The port is 7420 for a router, 7422 for a coordinator, any for a node.")
+        str,
+        setting(
+            "listen", "HOST[:PORT]", "The default port is 7420 for a router, 7422 for a coordinator, else a free one."
+        ),
     ] = "127.0.0.1",
     http_host: Annotated[str, setting("http-host", "HOST", "Router: where HTTP listens.")] = "127.0.0.1",
     http_port: HttpPort = None,
@@ -71,17 +74,23 @@ def serve(
         str | None, setting("advertise", "HOST[:PORT]", "Where other roles reach it, if not where it listens.")
     ] = None,
     name: Annotated[
-        str | None, setting("name", "NAME", "A node needs one, which is its own and the same on every start.")
+        str | None, setting("name", "NAME", "The process's name. A node needs its own, the same on every start.")
     ] = None,
     redis: Annotated[
         str, setting("redis", "URL", "Node: its Redis, as redis://, rediss:// or unix://.", show_default=False)
     ] = "",
     redis_password_file: Annotated[
-        Path | None, setting("redis-password-file", "FILE", "Node: or set RANKBAND_REDIS_PASSWORD.")
+        Path | None, setting("redis-password-file", "FILE", "Node: Redis's password. Or set RANKBAND_REDIS_PASSWORD.")
     ] = None,
-    redis_ca_file: Annotated[Path | None, setting("redis-ca-file", "FILE", "Node: authorities to trust.")] = None,
-    redis_cert_file: Annotated[Path | None, setting("redis-cert-file", "FILE", "Node: a client certificate.")] = None,
-    redis_key_file: Annotated[Path | None, setting("redis-key-file", "FILE", "Node: its key, in PEM.")] = None,
+    redis_ca_file: Annotated[
+        Path | None, setting("redis-ca-file", "FILE", "Node: the authorities to trust for Redis.")
+    ] = None,
+    redis_cert_file: Annotated[
+        Path | None, setting("redis-cert-file", "FILE", "Node: a client certificate for Redis.")
+    ] = None,
+    redis_key_file: Annotated[
+        Path | None, setting("redis-key-file", "FILE", "Node: that certificate's key, in PEM.")
+    ] = None,
     drain_timeout: Annotated[
         str, setting("drain-timeout", "DURATION", "Node: how long it waits to be emptied after SIGTERM.")
     ] = "5m",
@@ -92,13 +101,17 @@ def serve(
         int, setting("expect-nodes", "N", "Coordinator: a cold start goes ahead once this many are up.", min=0)
     ] = 0,
     etcd_prefix: Annotated[str, setting("etcd-prefix", "PREFIX", "Where the shard map is in etcd.")] = "/rankband/",
-    etcd_user: Annotated[str | None, setting("etcd-user", "NAME", "The user to sign in as.")] = None,
+    etcd_user: Annotated[str | None, setting("etcd-user", "NAME", "The user to sign in to etcd as.")] = None,
     etcd_password_file: Annotated[
-        Path | None, setting("etcd-password-file", "FILE", "Or set RANKBAND_ETCD_PASSWORD.")
+        Path | None, setting("etcd-password-file", "FILE", "That user's password. Or set RANKBAND_ETCD_PASSWORD.")
     ] = None,
-    etcd_ca_file: Annotated[Path | None, setting("etcd-ca-file", "FILE", "Authorities to trust, in PEM.")] = None,
-    etcd_cert_file: Annotated[Path | None, setting("etcd-cert-file", "FILE", "A client certificate, in PEM.")] = None,
-    etcd_key_file: Annotated[Path | None, setting("etcd-key-file", "FILE", "Its key, in PEM.")] = None,
+    etcd_ca_file: Annotated[
+        Path | None, setting("etcd-ca-file", "FILE", "The authorities to trust for etcd, in PEM.")
+    ] = None,
+    etcd_cert_file: Annotated[
+        Path | None, setting("etcd-cert-file", "FILE", "A client certificate for etcd, in PEM.")
+    ] = None,
+    etcd_key_file: Annotated[Path | None, setting("etcd-key-file", "FILE", "That certificate's key, in PEM.")] = None,
     kafka: KafkaBrokers = "",
     kafka_topics: KafkaTopics = "",
     kafka_group: KafkaGroup = "",

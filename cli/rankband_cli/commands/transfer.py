@@ -38,9 +38,9 @@ def import_(
         typer.Option("--header/--no-header", help="With --no-header, row 1 is data and columns go by number from 1."),
     ] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1252. The default is UTF-8.")] = None,
-    decimal_mark: Annotated[Literal[".", ","] | None, typer.Option(help="Settles 1.234 and 1,234.")] = None,
+    decimal_mark: Annotated[Literal[".", ","] | None, typer.Option(help="How to read 1.234 and 1,234.")] = None,
     date_order: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None, typer.Option(case_sensitive=False, help="Settles 01/02/2024.")
+        Literal["dmy", "mdy", "ymd"] | None, typer.Option(case_sensitive=False, help="How to read 01/02/2024.")
     ] = None,
     exported: Annotated[
         bool | None,

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 KafkaBrokers = Annotated[str, setting("kafka", "HOST:PORT", "Ingest: Kafka's brokers, with commas.")]
 KafkaTopics = Annotated[str, setting("kafka-topics", "NAMES", "Ingest: the topics, with commas.")]
-KafkaGroup = Annotated[str, setting("kafka-group", "NAME", "Ingest: in place of rankband-CLUSTER_ID.")]
+KafkaGroup = Annotated[
+    str, setting("kafka-group", "NAME", "Ingest: the consumer group. The default is rankband-CLUSTER_ID.")
+]
 KafkaConfig = Annotated[Path | None, setting("kafka-config", "FILE", "Ingest: librdkafka's settings, as for SASL.")]
 
 

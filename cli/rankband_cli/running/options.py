@@ -47,7 +47,7 @@ WebhookUrl = Annotated[
 ]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
-    setting("log-level", None, "The least that is logged.", case_sensitive=False),
+    setting("log-level", None, "The lowest level that is logged.", case_sensitive=False),
 ]
 LogFormat = Annotated[
     Literal["text", "json"], setting("log-format", None, "With json, each line is one object.", case_sensitive=False)

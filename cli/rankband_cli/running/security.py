@@ -48,13 +48,13 @@ def _of_api(
     auth_secret_file: AuthSecretFile = None,
     auth_second_secret_file: Annotated[
         Path | None,
-        setting("auth-second-secret-file", "FILE", "Also accept this key. Or set RANKBAND_AUTH_SECOND_SECRET."),
+        setting("auth-second-secret-file", "FILE", "A second key to accept. Or set RANKBAND_AUTH_SECOND_SECRET."),
     ] = None,
     jwks_url: Annotated[str | None, setting("jwks-url", "URL", "Where an identity provider lists its keys.")] = None,
     auth_issuer: Issuer = None,
     auth_audience: Audience = None,
     tls_cert_file: Annotated[Path | None, setting("tls-cert-file", "FILE", "The certificate chain, in PEM.")] = None,
-    tls_key_file: Annotated[Path | None, setting("tls-key-file", "FILE", "Its key, in PEM.")] = None,
+    tls_key_file: Annotated[Path | None, setting("tls-key-file", "FILE", "The certificate's key, in PEM.")] = None,
     tls_proxy: Annotated[bool, setting("tls-proxy", None, "A proxy or a service mesh ends TLS.")] = False,
     public_top: Annotated[
         int, setting("public-top", "N", "How much of a public board needs no token.", min=10, max=limits.PAGE_SIZE_MAX)
@@ -75,13 +75,13 @@ def _of_api(
 def _of_peers(
     cluster_secret_file: Annotated[
         Path | None,
-        setting("cluster-secret-file", "FILE", "What roles show each other. Or set RANKBAND_CLUSTER_SECRET."),
+        setting("cluster-secret-file", "FILE", "The roles' shared secret. Or set RANKBAND_CLUSTER_SECRET."),
     ] = None,
     peer_ca_file: Annotated[
         Path | None, setting("peer-ca-file", "FILE", "Call other roles with TLS, trusting this authority.")
     ] = None,
     peer_name: Annotated[
-        str | None, setting("peer-name", "NAME", "The name in their certificates, if not their address.")
+        str | None, setting("peer-name", "NAME", "The name in other roles' certificates, if not their address.")
     ] = None,
 ) -> None:
     """Only its signature is used."""
