@@ -1,9 +1,8 @@
-"""The console in a real Chromium. With SCREENSHOTS=FOLDER, each test leaves pictures of what it saw."""
+"""The console's overview in a real Chromium."""
 
 import os
 import random
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,62 +11,19 @@ import zipfile
 from bisect import bisect_right
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import timedelta
 from itertools import cycle, takewhile
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from rankband import Client, ladder, parse_score, submission
 from rankband.v1 import coordinator_pb2 as api
 from rankband_router.http.console import files
-from tests.harness.tokens import SECRET, token
+from tests.deploy.browser import MARKUP, look
 from tests.harness.up import Up, wait_for
 from tests.harness.web import fetch
-
-# Chromium would otherwise call its makers as it starts.
-QUIET = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server"),
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 740}
-MARKUP = '<img src=x onerror="document.title=1"><b>&amp;</b>'
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "The console's test needs chromium on PATH. make test-deploy installs it."
-    with sync_playwright() as driver, closing(driver.chromium.launch(executable_path=program, args=QUIET)) as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    """Fails a test in which a script threw, the policy blocked something, or a request left the router or wrote."""
-    with closing(browser.new_page(viewport=DESKTOP)) as page:
-        page.set_default_timeout(60_000)
-        complaints, page.sent = [], []
-        page.on("pageerror", lambda error: complaints.append(error.stack))
-        page.on("console", lambda line: line.text.startswith("Failed to load") or complaints.append(line.text))
-        page.on("request", lambda request: page.sent.append((request.method, request.url)))
-        yield page
-    assert not complaints
-    assert len({(method, url.split("/")[2]) for method, url in page.sent}) == 1
-    assert page.sent[0][0] == "GET"
-
-
-def look(page, name):
-    """Checks that nothing sticks out at either width."""
-    for size, suffix in ((PHONE, "-phone"), (DESKTOP, "")):
-        page.set_viewport_size(size)
-        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder, f"{name}{suffix}.png"), full_page=True)
 
 
 def split(client, board, score, node):
@@ -123,18 +79,18 @@ def test_the_top_is_live_and_follows_the_board_period_and_segment(page, service,
     expect(page.locator("#top")).to_contain_text("No scores here yet")
     client.submit("cup", "ann", 6125, segments=["region:eu"])
     client.submit("cup", "bob", 5980)
-    expect(page.locator("#top tr")).to_have_text(["1bob59.80", "2ann61.25"])
-    page.get_by_label("Segment").fill("region:eu")
-    page.keyboard.press("Enter")
-    expect(page.locator("#top tr")).to_have_text(["1ann61.25"])
+    expect(page.locator("#top li")).to_have_text(["1bob59.80", "2ann61.25"])
+    page.reload()
+    page.locator("#segment").select_option(label="region:eu (1 player)")
+    expect(page.locator("#top li")).to_have_text(["1ann61.25"])
     page.go_back()
     page.get_by_label("Period").select_option("period=S1")
     page.reload()
-    expect(page.locator("#top tr")).to_have_text(["1old92,233,720,368,547,758.07"])
+    expect(page.locator("#top li")).to_have_text(["1old92,233,720,368,547,758.07"])
     expect(page.locator(".bar")).to_have_count(1)
     look(page, "season")
     page.goto(f"{service.url}/console/#board=absent")
-    expect(page.locator("#top")).to_contain_text("there is none named absent")
+    expect(page.locator(".notice")).to_have_text("No board is named absent.")
 
 
 def test_markup_stays_text(page, service, client, new_board):
@@ -142,12 +98,20 @@ def test_markup_stays_text(page, service, client, new_board):
     client.submit(board, player, 7, subscores=[3], metadata=MARKUP)
     client.set_name(player, f"\u202e{MARKUP}")
     page.goto(f"{service.url}/console/#board={board}")
-    page.locator("#top button").click()
+    page.locator("#top a").click()
     expect(page.locator("#found bdi")).to_have_text([f"\u202e{MARKUP}", player, MARKUP])
     expect(page.locator("#about bdi")).to_have_text(MARKUP)
     look(page, "markup")
+    client.submit(board, player, 8, subscores=[3], event_id=MARKUP, suspect=MARKUP)
+    client.hide(player, reason=MARKUP)
+    page.get_by_text("Open the player's page").click()
+    expect(page.locator("#person .notice bdi").last).to_have_text(MARKUP)
+    expect(page.locator("#held bdi")).to_have_text([player, MARKUP, MARKUP, "local"])
+    expect(page.locator("#history .reason")).to_have_text([MARKUP, MARKUP])
+    expect(page.locator("main img, main b")).to_have_count(0)
+    client.unhide(player)
     page.goto(f"{service.url}/console/#board=<b>x</b>&period=<b>y</b>")
-    expect(page.locator("#top .notice")).to_be_visible()
+    expect(page.locator("#page .notice")).to_be_visible()
     expect(page.locator("main img, main b")).to_have_count(0)
 
 
@@ -234,12 +198,12 @@ def test_many_troubles_at_once_are_shown(page, service, arena):
 def test_an_empty_service_a_lost_redis_and_a_lost_router(page, tmp_path):
     with Up(tmp_path, "--shards", 2) as up, Client(up.address, token="") as client:
         page.goto(up.url)
-        expect(page.locator("#histogram")).to_contain_text("There are no boards yet")
+        expect(page.locator("#page")).to_contain_text("There are no boards yet")
         look(page, "empty")
         client.create_board("first")
         client.submit("first", "ann", 1)
         page.reload()
-        expect(page.locator("#top tr")).to_have_text(["1ann1"])
+        expect(page.locator("#top li")).to_have_text(["1ann1"])
         redis = up.redis_pids()[1]
         os.kill(redis, signal.SIGSTOP)
         try:
@@ -249,73 +213,8 @@ def test_an_empty_service_a_lost_redis_and_a_lost_router(page, tmp_path):
             os.kill(redis, signal.SIGCONT)
         up.kill()
         expect(page.locator("#health")).to_have_text("No answer")
-        expect(page.locator("#top .stale tr")).to_have_text(["1ann1"])
+        expect(page.locator("#top .stale li")).to_have_text(["1ann1"])
         look(page, "lost")
-
-
-@pytest.fixture(scope="module")
-def secured(tmp_path_factory):
-    with Up(tmp_path_factory.mktemp("secured"), "--shards", 1, RANKBAND_AUTH_SECRET=SECRET) as up:
-        with Client(up.address, token=token("admin")) as client:
-            for name, public in (("open", True), ("shut", False)):
-                client.create_board(name, public=public)
-                client.submit(name, f"{name}-winner", 1)
-        yield up
-
-
-def test_a_token_opens_what_its_scope_allows_and_is_never_in_a_url(page, secured):
-    def use(text):
-        page.get_by_label("Token").fill(text)
-        page.keyboard.press("Enter")
-
-    page.goto(f"{secured.url}/console/#board=open")
-    expect(page.locator("#top")).to_contain_text("open-winner")
-    expect(page.locator("#nodes")).to_contain_text("needs an admin token")
-    look(page, "auth")
-    page.goto(f"{secured.url}/console/#board=shut")
-    expect(page.locator("#top")).to_contain_text("needs a service token")
-    use(token("admin", lifetime_s=-3600))
-    expect(page.locator("#refusal")).to_contain_text("expired")
-    use(token("service"))
-    expect(page.locator("#top")).to_contain_text("shut-winner")
-    expect(page.locator(".bar")).to_have_count(1)
-    for view in ("#nodes", "#moves", "#bands"):
-        expect(page.locator(view)).to_contain_text("needs an admin token")
-    use(token("admin"))
-    expect(page.locator(".band")).to_contain_text("node-1")
-    page.reload()
-    expect(page.locator("#health")).to_contain_text("Serving")
-    expect(page.locator("#sign-in")).to_be_hidden()
-    page.get_by_text("Forget token").click()
-    expect(page.locator("main")).not_to_contain_text(re.compile("shut-winner|node-1"))
-    assert not [url for url in (page.url, *(url for _, url in page.sent)) if "eyJ" in url]
-
-
-@pytest.mark.parametrize(
-    ("path", "statuses"),
-    [
-        ("status", [401, 403, 403, 403, 200, 403]),
-        ("bands?board=open", [401, 403, 403, 403, 200, 403]),
-        ("histogram?board=open", [401, 403, 200, 200, 200, 403]),
-        ("histogram?board=shut", [401, 403, 200, 200, 200, 200]),
-    ],
-)
-def test_the_consoles_own_reads_pass_the_gate(secured, path, statuses):
-    tokens = [*map(token, ("player", "service", "server", "admin")), token("server", boards=["shut"])]
-    headers = [{}, *({"Authorization": f"Bearer {one}"} for one in tokens)]
-    assert [fetch(secured.url, f"/console/{path}", headers=one).status for one in headers] == statuses
-
-
-def test_it_only_reads_and_is_closed_to_other_origins(service, new_board):
-    board = new_board(public=True)
-    for path in ("", "console.js", "status", f"bands?board={board}", f"histogram?board={board}"):
-        reply = fetch(service.url, f"/console/{path}")
-        assert (reply.status, reply.headers["cache-control"]) == (200, "private, no-cache")
-        assert "access-control-allow-origin" not in reply.headers
-        assert fetch(service.url, f"/console/{path}", "POST").failure == (405, "READ_ONLY")
-    policy = fetch(service.url, "/console/").headers["content-security-policy"]
-    assert set(re.findall(r"'[^']+'|\*|\w+:", policy)) == {"'none'", "'self'", "'script'"}
-    assert fetch(service.url, "/console/../files.py").failure == (404, "PATH_NOT_FOUND")
 
 
 @pytest.mark.parametrize("ties", ["first", "shared", "random"])
@@ -349,7 +248,7 @@ def test_a_board_of_times_is_shown_as_clocks(page, service, client):
     client.create_board("sprint", order="asc", decimals=3, format="time")
     client.submit_many(submission("sprint", f"p{number}", 67_075 + number * number * 7) for number in range(300))
     page.goto(f"{service.url}/#board=sprint")
-    expect(page.locator(".entries tr").first).to_contain_text("1:07.075")
+    expect(page.locator(".entries li").first).to_contain_text("1:07.075")
     expect(page.locator("#bands tbody tr").first).to_contain_text("1:07.075")
     expect(page.locator(".bin", has_text="from 2:00.000, under 2:10.000")).to_have_count(1)
     look(page, "times")
@@ -362,10 +261,10 @@ def test_a_league_shows_a_group_and_a_tournament_its_state(page, service, client
         client.close_season("duel", client.periods("duel")[0].name, skip_grace=True)
     page.goto(f"{service.url}/console/#board=duel&period=S2")
     winner = client.top("duel", period="S2").entries[0]
-    page.locator("#top .who button").first.click()
+    page.locator("#top a").first.click()
     group = client.league("duel", winner.player, period="S2")
     expect(page.locator(".standing")).to_have_text(f"#1 of {group.total} in mid")
-    expect(page.locator("#found tr").first).to_contain_text("▲ up")
+    expect(page.locator("#found li").first).to_contain_text("▲ up")
     expect(page.locator("#histogram")).to_contain_text("Ranks are within groups")
     look(page, "league")
     page.get_by_label("Period").select_option("")
@@ -375,6 +274,6 @@ def test_a_league_shows_a_group_and_a_tournament_its_state(page, service, client
     client.create_board("weekend", schedule="0 0 29 2 *", duration=timedelta(seconds=1), max_entrants=9)
     client.join("weekend", "ann", period="next")
     page.goto(f"{service.url}/console/#board=weekend")
-    expect(page.locator("#round")).to_contain_text(re.compile("upcoming.*1 entrant of at most 9.*-02-29 00:00"))
-    expect(page.locator("#top")).to_contain_text("No round is running")
+    expect(page.locator("#round")).to_contain_text(re.compile("upcoming.*1 entrant of at most 9.*-02-29 00:00 UTC"))
+    expect(page.locator("#page")).to_contain_text("No round is running")
     look(page, "tournament")

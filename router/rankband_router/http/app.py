@@ -22,7 +22,7 @@ from rankband_core.server.auth.caller import CALLER
 from rankband_core.server.auth.gate import Gate
 from rankband_core.server.services import Service, decoding
 from rankband_router.http import errors, headers, openapi, queries, scores
-from rankband_router.http.console import files
+from rankband_router.http.console import files, session, support
 from rankband_router.http.console.routes import ROUTES as CONSOLE_ROUTES
 from rankband_router.http.routes import ROUTES, Body, Call, Route, body_of, find_board
 from rankband_router.http.watching import Watches
@@ -50,7 +50,7 @@ def caller(services: Sequence[Service], gate: Gate) -> Call:
     return call
 
 
-def application(services: Sequence[Service], call: Call, gate: Gate, meters: Meters, console: bool) -> Starlette:
+def application(services: Sequence[Service], call: Call, gate: Gate, meters: Meters, on_api_port: bool) -> Starlette:
     routes = (*ROUTES, Watches().route)
     description = cache(lambda: body_of(openapi.description(routes, services)))
 
@@ -59,12 +59,11 @@ def application(services: Sequence[Service], call: Call, gate: Gate, meters: Met
 
     paths = [
         Path(route.path, partial(_answer, gate, meters, call, route), methods=["GET", "OPTIONS"])
-        for route in (*routes, *(CONSOLE_ROUTES if console else ()))
+        for route in (*routes, *CONSOLE_ROUTES, *support.ROUTES, session.route(on_api_port))
     ]
-    if console:
-        paths += [Path(path, partial(_console_file, *file)) for path, file in files.by_path().items()]
-        paths += [Path(scores.PATH, _no_writes, methods=["POST"])]
-        paths += [Path(path, _to_console) for path in ("/", files.PATH.rstrip("/"))]
+    paths += [Path(path, partial(_console_file, *file)) for path, file in files.by_path().items()]
+    paths += [Path(scores.PATH, _no_writes, methods=["POST"])]
+    paths += [Path(path, _to_console) for path in ("/", files.PATH.rstrip("/"))]
     app = Starlette(
         routes=[*paths, Path("/openapi.json", describe)],
         # Without auth the port is on loopback. With it, a page can read only what its own token allows.

@@ -22,9 +22,9 @@ class HttpListener(WebListener):
     @asynccontextmanager
     async def serving(self, services: Sequence[Service], gate: Gate, meters: Meters) -> AsyncIterator[None]:
         call = caller(services, gate)
-        reads, with_console = (application(services, call, gate, meters, console) for console in (False, True))
-        self._api.web = ApiPort(self._api.methods, call, reads, bool(gate.identify))
-        async with self.running(for_http(with_console), limits.CONNECTIONS_MAX, GRACE_S):
+        beside_api, alone = (application(services, call, gate, meters, on_api_port) for on_api_port in (True, False))
+        self._api.web = ApiPort(self._api.methods, call, beside_api, bool(gate.identify))
+        async with self.running(for_http(alone), limits.CONNECTIONS_MAX, GRACE_S):
             try:
                 yield
             finally:

@@ -186,4 +186,4 @@ def test_with_auth_off_a_web_page_can_neither_write_nor_read(service, nine, clie
     read = fetch(address, top, headers={"Origin": "https://game.example"})
     assert (read.json, read.headers["Access-Control-Allow-Origin"]) == (fetch(service.url, top).json, None)
     assert fetch(address, top, headers={"Host": "game.example"}).failure == (403, "HOST_NOT_ALLOWED")
-    assert fetch(address, "/console/").status == 404
+    assert fetch(address, "/console/").status == 200

@@ -1,1 +1,1 @@
-"""The console: a page for operators, and the reads that only it makes. They pass the same gate as any other."""
+"""The console: a page for operators and support, and the reads that only it makes, which pass the usual gate."""

@@ -1,4 +1,4 @@
-"""The reads that only the console makes. They are no part of the HTTP API, and change with the page.
+"""The console's reads of boards and the cluster. Like its others, they are no part of the HTTP API, and change with it.
 
 The board is in the query and not the path, so that a public board does not open them to other origins.
 """
@@ -11,6 +11,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from msgspec import Meta
 
+from rankband import plain
 from rankband.scores import format_of, format_score
 from rankband.v1 import coordinator_pb2 as cluster
 from rankband.v1 import leaderboard_pb2 as api
@@ -23,10 +24,21 @@ from rankband_router.http.routes import Body, Call, Route, body_of, find_board, 
 
 # One player in this many, at each end, is left to an open bin: one wild score must not flatten the rest.
 _TAIL = 200
+BoardName = Annotated[str, Meta(description="The board's name.")]
 
 
 class OfBoard(queries.InLadder, kw_only=True):
-    board: Annotated[str, Meta(description="The board's name.")]
+    board: BoardName
+
+
+class Named(queries.Query, kw_only=True):
+    board: BoardName
+
+
+async def get_board(call: Call, _: None, query: Named) -> Body:
+    board = await find_board(call, query.board)
+    segments = {"no_global": board.no_global, "segments": list(board.segments)}
+    return body_of(plain.board_fields(board) | plain.contest_fields(board) | segments)
 
 
 async def get_status(call: Call, _: None, query: queries.Query) -> Body:
@@ -86,6 +98,7 @@ def _fields(reply: Message) -> dict[str, Any]:
 
 
 ROUTES = (
+    Route(PATH + "board", get_board, Named, dict, False),
     Route(PATH + "status", get_status, queries.Query, dict, False),
     Route(PATH + "bands", get_bands, OfBoard, dict, False),
     Route(PATH + "histogram", get_histogram, OfBoard, dict, False),

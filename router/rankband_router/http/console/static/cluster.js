@@ -1,6 +1,6 @@
 // The views of the cluster. Its replies are protobuf's JSON, in which a 64-bit count is a string.
 
-import { badge, empty, h, notice, table } from "./dom.js";
+import { badge, empty, facts, h, notice, table } from "./dom.js";
 import { bytes, counted, score, whole } from "./format.js";
 
 const COLOURS = 8;
@@ -23,8 +23,7 @@ function isLoading({ leader, nodes }) {
   return leader && !nodes.some(stuck) && nodes.some((node) => node.slots_serving < node.slots || node.bands_loading);
 }
 
-export function health({ data: status, error, refused }) {
-  if (refused) return badge("plain", "Health hidden");
+export function health({ data: status, error }) {
   if (error) return badge("bad", error.status ? "Health unknown" : "No answer");
   if (!status) return badge("plain", "Connecting…");
   if (!status.serving) return isLoading(status) ? badge("warn", "Loading") : badge("bad", "Not all serving");
@@ -55,16 +54,18 @@ export function nodes(status, colourOf) {
       `${whole(node.delivery_lag_s * 1000)} ms`,
     ];
   });
-  const facts = [
-    counted(status.boards, "board"),
-    counted(status.ladders, "ladder"),
-    `leader: ${status.leader || "none"}`,
-    ...status.ingests.map((one) => `topic ${one.topic}: lag ${whole(one.lag)}${one.running ? "" : " when last seen"}`),
-  ];
   return [
     table(["Node", "State", ">Keys", ">Slots", ">Bands", ">Redis", ">Process", ">Delivery lag"], rows),
-    h("p.footnote", facts.join(" · ")),
+    facts(counted(status.boards, "board"), counted(status.ladders, "ladder"), `leader: ${status.leader || "none"}`),
   ];
+}
+
+export function topics({ ingests }) {
+  const state = ({ running, trouble }) =>
+    (running ? (trouble ? badge("warn", "waiting") : badge("good", "reading")) : badge("bad", "no ingester"));
+  return table(["Topic", "State", ">Lag", ">Periods kept open"], ingests.map((one) => [
+    one.topic, state(one), whole(one.lag) + (one.running ? "" : " when last seen"), whole(one.periods_held),
+  ]));
 }
 
 export function bands({ bands: listed, tail }, colourOf) {
