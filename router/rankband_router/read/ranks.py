@@ -1,5 +1,6 @@
 """The calls of LeaderboardService that rank given players or scores."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain, compress, islice, repeat
@@ -162,16 +163,21 @@ class Ranks:
         left_s: float,
     ) -> bool:
         """Whether every question got its rank."""
-        groups = [questions for questions in groups if questions.asked]
+        by_precision: defaultdict[api.Precision.ValueType, list[Questions]] = defaultdict(list)
         for questions in groups:
-            precision = precision_for(questions.target, precision)
-        found = await self._places.of([questions.ask() for questions in groups], precision, left_s)
-        rankings = [shown_ranks(questions.target, ranking) for questions, ranking in zip(groups, found, strict=True)]
-        for questions, ranking in zip(groups, rankings, strict=True):
-            questions.write(ranking, stale, names)
-            for question in compress(questions.asked, ranking.estimates) if precision == api.PRECISION_EXACT else ():
-                question.answer = below_live_top()
-        return not any(0 in ranking.ranks for ranking in rankings)
+            if questions.asked:
+                by_precision[precision_for(questions.target, precision)].append(questions)
+        whole = True
+        for own_precision, own in by_precision.items():
+            found = await self._places.of([questions.ask() for questions in own], own_precision, left_s)
+            for questions, positions in zip(own, found, strict=True):
+                questions.write(ranking := shown_ranks(questions.target, positions), stale, names)
+                whole &= 0 not in ranking.ranks
+                for question in (
+                    compress(questions.asked, ranking.estimates) if precision == api.PRECISION_EXACT else ()
+                ):
+                    question.answer = below_live_top()
+        return whole
 
 
 def _newcomer(target: Target, score: int, subscores: Sequence[int]) -> bytes:
