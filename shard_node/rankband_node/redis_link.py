@@ -66,7 +66,6 @@ class RedisLink(asyncio.Protocol):
         self._waiters: deque[_Waiter] = deque()
         self._replies: list[Any] = []
         self._silent_seconds = 0
-        self._unsent: list[bytes] = []
         self._loop = asyncio.get_running_loop()
         self._broken: asyncio.Future[Exception] = self._loop.create_future()
 
@@ -95,16 +94,8 @@ class RedisLink(asyncio.Protocol):
         if not self._broken.done():
             replies = sum([len(command.names) if type(command) is ForEach else 1 for command in commands])
             self._waiters.append(_Waiter(replies, read, future))
-            if not self._unsent:
-                self._loop.call_soon(self._flush)
-            self._unsent += map(_pack, commands)
+            self._transport.write(b"".join(map(_pack, commands)))
         return future
-
-    def _flush(self) -> None:
-        """One write for a whole turn of the loop, since each wakes Redis, which may take this core."""
-        data, self._unsent = b"".join(self._unsent), []
-        if not self._broken.done():
-            self._transport.write(data)
 
     async def keep(self) -> None:
         # Counts its own turns rather than time, so that a pause of this process is not blamed on Redis.

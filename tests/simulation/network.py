@@ -60,6 +60,8 @@ class Network:
 
 
 class SimulatedTransport:
+    is_direct = False
+
     def __init__(self, network, process):
         self._network = network
         self._process = process

@@ -25,9 +25,22 @@ class Gap(Enum):
 
 
 async def together(calls: Iterable[Awaitable[T]]) -> Sequence[T]:
-    """`gather`, without the cost of a task when there is one call."""
+    """Like `gather`, but a turn of the loop sooner, and with no task for a lone call. A failure cancels the rest."""
     calls = list(calls)
-    return [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
+    if len(calls) == 1:
+        return [await calls[0]]
+    tasks = list(map(asyncio.ensure_future, calls))
+    try:
+        return await in_turn(tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        raise
+
+
+async def in_turn(calls: Iterable[Awaitable[T]]) -> Sequence[T]:
+    """For calls of which at most one has to wait. A task for each would only cost them turns of the loop."""
+    return [await call for call in calls]
 
 
 async def in_groups(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> AsyncIterator[R]:
@@ -46,7 +59,8 @@ async def query_bands(peers: Peers, asks: Sequence[tuple[Band, BandQuery]]) -> t
     for index, (band, _) in enumerate(asks):
         if not band.loading:
             by_incarnation[band.incarnation].append(index)
-    replies = await together(
+    waiting = {band.incarnation for band, query in asks if not (peers.transport.is_direct and query.only_counts)}
+    replies = await (together if len(waiting) > 1 else in_turn)(
         peers.attempt(incarnation, QueryBands([asks[index][1] for index in indexes]))
         for incarnation, indexes in by_incarnation.items()
     )

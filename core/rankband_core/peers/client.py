@@ -18,6 +18,8 @@ CALL_TIMEOUT_S = 3.0
 
 
 class Transport(Protocol):
+    is_direct: bool  # a call waits only if its receiver does
+
     async def send(self, address: str, envelope: Envelope) -> Any:
         """Returns the receiver's reply, or raises its `Failure`, `Refused` or `Unreachable`.
 
@@ -27,6 +29,8 @@ class Transport(Protocol):
 
 class DirectTransport:
     """Between the roles of one process. Nothing is copied, so neither side may change what it has passed."""
+
+    is_direct = True
 
     def __init__(self) -> None:
         self.receivers: dict[str, Receiver] = {}

@@ -280,6 +280,11 @@ class BandQuery(Struct, array_like=True, gc=False):
     offsets: list[int] = []  # which key has this many of the range before it? (b"" past the end)
     checked: bool = True  # Redis is asked even for a count alone, so that a loss of its keys is noticed
 
+    @property
+    def only_counts(self) -> bool:
+        """If so, a node can usually answer it without Redis."""
+        return not (self.checked or self.places or self.scans or self.offsets)
+
 
 class BandResult(Struct, array_like=True, gc=False):
     count: int

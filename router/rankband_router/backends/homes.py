@@ -15,7 +15,7 @@ from rankband_core.model.costs import costs_of, steps
 from rankband_core.model.formats import Effect, Write, WriteBatch
 from rankband_core.model.keys import SLOTS, slot_of, slots_of
 from rankband_core.model.names import DISPLAY_NAMES
-from rankband_core.peers.band_queries import together
+from rankband_core.peers.band_queries import in_turn, together
 from rankband_core.peers.messages import (
     Call,
     Declined,
@@ -139,7 +139,8 @@ class Homes:
         """A home that gives no answers leaves None for all of its own."""
         homes = self._homes_of(map(itemgetter(1), asks))
         groups = _grouped(homes, asks)
-        replies = await together(starmap(self._look_up, groups.items()))
+        lookups = starmap(self._look_up, groups.items())
+        replies = await (in_turn(lookups) if self._context.peers.transport.is_direct else together(lookups))
         return _in_order(homes, groups, [given for given, _ in replies]), any(stale for _, stale in replies)
 
     async def _submit(

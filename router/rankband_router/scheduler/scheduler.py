@@ -28,6 +28,8 @@ _ENOUGH_CALLS = 64
 _HOLD_S = 0.02
 # A call takes a few turns of the loop to get from the server to its handler.
 _QUIET_TURNS_MAX = 4
+# Turns that other work fills are long, and those calls should not wait for several.
+_LINGER_S = 0.002
 # If no batch ends for this long, or one that began this much later ends first, a node may be silent. Only the calls
 # that need it should wait, so calls go apart meanwhile. The parts are few, since a call alone costs several times more.
 _STALLED_S = 0.1
@@ -108,11 +110,13 @@ class Scheduler(Generic[K, C, R]):
         else:
             self._timer = loop.call_soon(self._start)
 
-    def _linger(self, calls_seen: int = 0, quiet_turns: int = 0) -> None:
+    def _linger(self, calls_seen: int = 0, quiet_turns: int = 0, began_s: float | None = None) -> None:
         """Lets the loop turn for as long as that brings more calls. It never sleeps, so light load pays nothing."""
         quiet_turns = 0 if self._calls > calls_seen else quiet_turns + 1
-        if quiet_turns < _QUIET_TURNS_MAX and self._calls < _ENOUGH_CALLS:
-            self._timer = asyncio.get_running_loop().call_soon(self._linger, self._calls, quiet_turns)
+        loop = asyncio.get_running_loop()
+        began_s = loop.time() if began_s is None else began_s
+        if quiet_turns < _QUIET_TURNS_MAX and self._calls < _ENOUGH_CALLS and loop.time() - began_s < _LINGER_S:
+            self._timer = loop.call_soon(self._linger, self._calls, quiet_turns, began_s)
         else:
             self._start()
 

@@ -92,7 +92,7 @@ class SortedSets:
 
     def _needs_only_size(self, query: BandQuery) -> bool:
         """Most bands of a read are only counted. What Redis has not yet answered is a write in flight."""
-        if query.checked or query.places or query.scans or query.offsets or self._trims:
+        if self._trims or not query.only_counts:
             return False
         index = self._writer.indexes.get(query.ladder)
         return not index or (query.start <= index.start and index.end <= query.end)
@@ -101,11 +101,17 @@ class SortedSets:
         self._waiting.append(job)
         if not self._working:
             self._working = self._work()
-            try:
-                self._resume(None)
-            except Exception:
-                self._link.close()  # No later work could run.
-                raise
+            if isinstance(job, _Change):  # Other homes' deliveries often come in the same turn, and can join it.
+                asyncio.get_running_loop().call_soon(self._begin)
+            else:
+                self._begin()
+
+    def _begin(self) -> None:
+        try:
+            self._resume(None)
+        except Exception:
+            self._link.close()  # No later work could run.
+            raise
 
     def _resume(self, replies: Any) -> None:
         """Runs `_work` until it needs Redis. As a task, it would lose a turn of the loop at each reply."""

@@ -38,6 +38,8 @@ _OPTIONS = (
 
 
 class GrpcTransport:
+    is_direct = False
+
     def __init__(self, security: Security = NO_SECURITY) -> None:
         self._trust = PeerTrust(security)
         self._links: dict[str, _Link] = {}
