@@ -62,6 +62,9 @@ async def up(plan: Plan) -> None:
         print_line(f"Rankband is serving on {address}, with {shards} and its data in {where}. Ctrl-C stops it.")
         console = f"{url}/console/"
         print_line(f"Watch it in the console at {console}")
+        if plan.security.checks_tokens:
+            scheme = url.partition(":")[0]
+            print_line(f"Approve, hide and void in the console at {scheme}://{address}/console/")
         print_line(f"Read it over HTTP at {url}/v1/boards")
         if plan.metrics[1]:
             print_line(f"Its metrics are at http://{plan.metrics[0]}:{plan.metrics[1]}/metrics")
