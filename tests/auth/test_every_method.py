@@ -28,6 +28,9 @@ TOKENS = {
     "another player": token("player", "p2"),
     "player of another board": token("player", "p1", boards=["other"]),
     "service": token("service"),
+    "support": token("support"),
+    "support of these boards": token("support", boards=["open", "shut"]),
+    "support of another board": token("support", boards=["other"]),
     "server": token("server"),
     "server of these boards": token("server", boards=["open", "shut"]),
     "server of another board": token("server", boards=["other"]),
@@ -36,8 +39,12 @@ TOKENS = {
 ADMINS = {"admin"}
 UNLIMITED_WRITERS = ADMINS | {"server"}
 WRITERS = UNLIMITED_WRITERS | {"server of these boards"}
-UNLIMITED_READERS = UNLIMITED_WRITERS | {"service"}
-READERS = WRITERS | {"service"}
+UNLIMITED_SUPPORT = ADMINS | {"support"}
+SUPPORT = UNLIMITED_SUPPORT | {"support of these boards"}
+ANY_SUPPORT = SUPPORT | {"support of another board"}
+UNLIMITED_READERS = UNLIMITED_WRITERS | {"service", "support"}
+READERS = WRITERS | SUPPORT | {"service"}
+ANY_READERS = READERS | {"server of another board", "support of another board"}
 OWNER = READERS | {"player"}
 PLAYERS = OWNER | {"another player"}
 EVERYONE = PLAYERS | {"none"}
@@ -48,14 +55,20 @@ SCORE = {"board": "shut", "player": "p1", "score": 0}
 TOP = [(EVERYONE, OPEN), (READERS, SHUT), (EVERYONE, OPEN | {"page_size": 100}), (READERS, OPEN | {"page_size": 101})]
 # Tried with an empty request.
 ADMIN_ONLY = """
-    CreateBoard UpdateBoard DeleteBoard CloseSeason GrantAttempts ReadBackup
+    CreateBoard UpdateBoard DeleteBoard CloseSeason ReadBackup
     GetStatus ListBands Split Unpin Rebalance Drain Undrain ForgetNode Pause Resume Verify
-    ListHeldScores ApproveScore RejectScore HidePlayer UnhidePlayer ListHiddenPlayers
-    ForgetTopic
-    ListHistory ListActions GetJournal CorrectScore VoidEvent DisqualifyPlayer ErasePlayer ExportPlayer
+    ForgetTopic ListActions GetJournal ErasePlayer
 """
 # For each method, who may send each of some requests.
 EXPECTED = {name: [(ADMINS, {})] for name in ADMIN_ONLY.split()} | {
+    **{name: [(UNLIMITED_SUPPORT, {})] for name in ("HidePlayer", "UnhidePlayer", "ExportPlayer")},
+    **{
+        name: [(SUPPORT, {"board": "shut"})]
+        for name in ("ApproveScore", "RejectScore", "VoidEvent", "DisqualifyPlayer")
+    },
+    **{name: [(SUPPORT, SHUT)] for name in ("CorrectScore", "GrantAttempts")},
+    **{name: [(SUPPORT, {"board": "shut"}), (ANY_SUPPORT, {})] for name in ("ListHistory", "ListHeldScores")},
+    "ListHiddenPlayers": [(UNLIMITED_SUPPORT, {}), (ANY_SUPPORT, {"player": "p1"})],
     "ListEntries": [
         *TOP,
         (EVERYONE, OPEN | {"from_rank": 91}),
@@ -82,11 +95,11 @@ EXPECTED = {name: [(ADMINS, {})] for name in ADMIN_ONLY.split()} | {
     "ListFriends": [(OWNER, MINE | {"friends": ["p2"]}), (READERS, MINE | {"friends": ["p2"] * 1001})],
     "ListPlayerEntries": [
         (OWNER, {"player": "p1", "board": "shut"}),
-        (OWNER | {"player of another board", "server of another board"}, {"player": "p1"}),
+        (OWNER | ANY_READERS | {"player of another board"}, {"player": "p1"}),
     ],
-    "ListBoards": [(READERS | {"server of another board"}, {})],
-    "ListEvents": [(READERS | {"server of another board"}, {})],
-    "WatchEvents": [(READERS | {"server of another board"}, {})],
+    "ListBoards": [(ANY_READERS, {})],
+    "ListEvents": [(ANY_READERS, {})],
+    "WatchEvents": [(ANY_READERS, {})],
     "GetRankForScore": [(READERS, OPEN)],
     "StreamStandings": [(READERS, OPEN)],
     "ScanEntries": [(READERS, OPEN)],
@@ -117,9 +130,9 @@ EXPECTED_OF_ROUTES = {
     "/v1/boards/{board}/segments": [(READERS, "open", "")],
     "/v1/boards/{board}/periods": [(EVERYONE, "open", ""), (PLAYERS, "shut", "")],
     "/v1/boards/{board}": [(EVERYONE, "open", ""), (PLAYERS, "shut", "")],
-    "/v1/events": [(READERS | {"server of another board"}, "", "")],
-    "/v1/boards": [(READERS | {"server of another board"}, "", "")],
-    "/v1/profile": [(OWNER | {"player of another board", "server of another board"}, "", "player=p1")],
+    "/v1/events": [(ANY_READERS, "", "")],
+    "/v1/boards": [(ANY_READERS, "", "")],
+    "/v1/profile": [(OWNER | ANY_READERS | {"player of another board"}, "", "player=p1")],
 }
 
 _NAMES = [module.name for module in pkgutil.iter_modules(rankband.v1.__path__) if module.name.endswith("_pb2")]
@@ -206,6 +219,24 @@ def test_a_token_that_is_limited_to_boards_sees_only_their_events(client_of):
     client_of(TOKENS["admin"]).submit("shut", "p1", 0, suspect="a test")
     wait_for(lambda: "shut" in {event.board for event in client_of(TOKENS["server of these boards"]).events()})
     assert list(client_of(TOKENS["server of another board"]).events()) == []
+
+
+def test_support_that_is_limited_to_boards_sees_nothing_of_the_others(client_of):
+    admin, agent = client_of(TOKENS["admin"]), client_of(token("support", "kim", boards=["desk-a"]))
+    for board in ("desk-a", "desk-b"):
+        admin.create_board(board)
+        admin.submit(board, "seen", 1)
+        admin.submit(board, "seen", 2, suspect="a test")
+    admin.set_name("seen", "Sam")
+    admin.hide("seen")
+    [held] = agent.held_scores(player="seen")
+    agent.reject("desk-a", "seen", held.hold.id, reason="too good")
+    changes = list(agent.history("seen"))
+    assert [change.action for change in changes] == ["reject", "hide", "hold", "submit"]
+    assert (changes[0].caller, changes[0].reason, changes[0].sent.score) == ("kim", "too good", 2)
+    assert "desk-b" not in str(changes)
+    for board in ("desk-a", "desk-b"):
+        admin.delete_board(board)
 
 
 def test_a_watch_over_http_ends_with_its_token(behind_proxy):
