@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import inspect
+import json
 import select
 import time
 from collections import deque
@@ -60,14 +61,15 @@ class _Wire(BlockingTransport):
 
 @contextmanager
 def open_doors(up: Up) -> Iterator[dict[str, PortSettings]]:
-    """gRPC and the clients take a function of a client, HTTP a path, and the CLI its words."""
+    """gRPC and the clients take a function of a client, HTTP a path or a request to post, and the CLI its words."""
     with ExitStack() as held:
         blocking, wired = (held.enter_context(Client(up.address)) for _ in range(2))
         channel = held.enter_context(grpc.insecure_channel(up.address, [("grpc.enable_http_proxy", 0)]))
         wire = wired._calls._transport = _Wire(channel)
         runner, awaited = held.enter_context(asyncio.Runner()), AsyncClient(up.address)
         held.callback(lambda: runner.run(awaited.close()))
-        web = held.enter_context(closing(http.client.HTTPConnection(urlsplit(up.url).netloc)))
+        hosts = urlsplit(up.url).netloc, up.address
+        reads, calls = (held.enter_context(closing(http.client.HTTPConnection(host))) for host in hosts)
 
         def by_wire(use: Callable[[Client], object]) -> float:
             wire.waited_s = 0
@@ -83,11 +85,16 @@ def open_doors(up: Up) -> Iterator[dict[str, PortSettings]]:
                 await result
             return time.perf_counter() - began
 
-        def get(path: str) -> None:
+        def get(asked: str | tuple[str, dict[str, Any]]) -> None:
+            is_read = isinstance(asked, str)
+            web, path = (reads, asked) if is_read else (calls, f"/rankband.v1.{asked[0]}")
             # The server closes a connection that is idle for long, which then reads as ready.
             if web.sock and select.select([web.sock], [], [], 0)[0]:
                 web.close()
-            web.request("GET", path)
+            if is_read:
+                web.request("GET", path)
+            else:
+                web.request("POST", path, json.dumps(asked[1]), {"content-type": "application/json"})
             reply = web.getresponse()
             if (body := reply.read()) and reply.status != 200:
                 raise RuntimeError(f"{path[:100]} was refused: {body!r}")

@@ -67,6 +67,18 @@ class Board:
         self.client.hide(player := self.newcomer())
         return player
 
+    def many_hidden(self) -> list[str]:
+        self.client.hide(players := self.newcomers(_MANY))
+        return players
+
+    def newcomers(self, size: int) -> list[str]:
+        players = [uuid4().hex for _ in range(size)]
+        self.client.submit_many(submission(self.name, player, 5000) for player in players)
+        return players
+
+    def next_players(self) -> list[str]:
+        return [self.next_player() for _ in range(500)]
+
     def better(self) -> int:
         return 9000 - next(self._turns) % 9000
 
@@ -79,13 +91,18 @@ class Feature(NamedTuple):
     given: Callable[[Board], Any]  # made before the clock starts
     use: Callable[[Any, str, Any], Any] | None  # takes either client, the board's name, and what was given
     path: Callable[[Any], str] | None = None  # below the board's own, unless it starts with /v1
-    command: str = ""  # {0} is the board, and {1} what was given
+    command: str = ""  # {0} is the board, {1} what was given, and {2} its items
     doors: tuple[str, ...] = _CLIENTS
     once: bool = False  # It goes through a whole board, or cannot be repeated.
+    post: Callable[[str, Any], tuple[str, dict[str, Any]]] | None = None  # a method and its request, for Connect
 
 
 def _nothing(_: Board) -> None:
     return None
+
+
+def _new_name(_: Board) -> str:
+    return uuid4().hex
 
 
 def _buffered(client: Client | AsyncClient, board: str, players: list[str]) -> object:
@@ -161,6 +178,19 @@ _OPEN = [
     Feature("Void an event", Board.newcomer, lambda c, b, p: c.void(b, p, p)),
     Feature("Export a player", Board.one, lambda c, b, p: c.holdings(p)),
     Feature("Erase a player", Board.newcomer, lambda c, b, p: c.erase(p), doors=("Client",), once=True),
+    Feature("Merge two players", lambda b: (b.newcomer(), b.one()), lambda c, b, x: c.merge(*x),
+            command="merge {1[0]} {1[1]} --yes",
+            post=lambda b, x: ("AuditService/MergePlayers", {"player": x[0], "into": x[1]})),
+    Feature("Hide 1,000", lambda b: b.newcomers(_MANY), lambda c, b, ids: c.hide(ids), command="hide {2}", once=True,
+            post=lambda b, ids: ("ModerationService/HidePlayer", {"players": ids})),
+    Feature("Unhide 1,000", Board.many_hidden, lambda c, b, ids: c.unhide(ids), command="unhide {2}", once=True,
+            post=lambda b, ids: ("ModerationService/UnhidePlayer", {"players": ids})),
+    Feature("Erase 32", lambda b: b.newcomers(32), lambda c, b, ids: c.erase(ids), command="erase {2} --yes",
+            doors=("Client",), once=True),
+    Feature("Clone a board", _new_name, lambda c, b, new: c.clone_board(b, new), command="board clone {0} {1}",
+            once=True, post=lambda b, new: ("AdminService/CloneBoard", {"source": b, "board": {"name": new}})),
+    Feature("Clone with scores", _new_name, lambda c, b, new: c.clone_board(b, new, scores=True),
+            doors=("Client",), once=True),
     Feature("Every entry", _nothing, lambda c, b, _: c.entries(b), command="export {0}", once=True),
 ]
 _CLOSED = [
@@ -171,6 +201,10 @@ _CLOSED = [
     Feature("Top 100 of a closed season", _nothing, lambda c, b, _: c.top(b, 100, period=_SEASON),
             lambda _: f"/top?period={_SEASON}&n=100"),
     Feature("Disqualify a player", Board.next_player, lambda c, b, p: c.disqualify(b, _SEASON, p),
+            doors=("Client",), once=True),
+    Feature("Disqualify 500", Board.next_players, lambda c, b, ids: c.disqualify(b, _SEASON, ids),
+            command=f"disqualify {{0}} {{2}} --period {_SEASON} --yes", doors=("Client",), once=True),
+    Feature("Clone with final standings", _new_name, lambda c, b, new: c.clone_board(b, new, scores=True),
             doors=("Client",), once=True),
 ]
 # fmt: on
@@ -213,7 +247,11 @@ def _chosen(options: Options) -> list[tuple[Feature, str]]:
         return [
             (feature, port_settings)
             for feature in features
-            for port_settings in (*feature.doors, *["HTTP"] * bool(feature.path), *["CLI"] * bool(feature.command))
+            for port_settings in (
+                *feature.doors,
+                *["HTTP"] * bool(feature.path or feature.post),
+                *["CLI"] * bool(feature.command),
+            )
             if options.wants(f"{feature.name}: {port_settings}")
         ]
 
@@ -229,7 +267,10 @@ def _costs_ms(
     def once() -> float:
         given = feature.given(board)
         if name == "CLI":
-            return port_settings(feature.command.format(board.name, given).split())
+            items = " ".join(given) if isinstance(given, list) else ""
+            return port_settings(feature.command.format(board.name, given, items).split())
+        if name == "HTTP" and feature.post:
+            return port_settings(feature.post(board.name, given))
         if name == "HTTP":
             path = feature.path(given)
             return port_settings(path if path.startswith("/v1") else f"/v1/boards/{board.name}{path}")

@@ -1,5 +1,7 @@
 """Turns any failure into one line that names the cause and what to do."""
 
+from typing import Any
+
 import typer
 
 _ADVICE = {
@@ -46,6 +48,8 @@ def explain(error: Exception) -> str:
     if isinstance(error, typer.TyperException):
         context = getattr(error, "ctx", None)
         message = " ".join(error.format_message().split())
+        if context and _changes_what_is_fixed(context, getattr(error, "option_name", ""), message):
+            return "that is fixed at creation. Make a copy that differs: `rankband board clone BOARD NEW --scores`."
         return _sentences(message, f"See `{context.command_path if context else 'rankband'} --help`.")
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}." if error.filename else str(error)
@@ -60,6 +64,15 @@ def explain(error: Exception) -> str:
     if isinstance(error, ValueError | Failure | Misconfigured):
         return str(error)
     return f"unexpected {type(error).__name__}: {error}. Set RANKBAND_TRACEBACK=1 to see where."
+
+
+def _changes_what_is_fixed(context: Any, option: str, message: str) -> bool:
+    if context.command_path == "rankband board":
+        return "'rename'" in message
+    if context.command_path != "rankband board update":
+        return False
+    create = context.parent.command.commands["create"]
+    return option == "--name" or any(option in (*param.opts, *param.secondary_opts) for param in create.params)
 
 
 def _sentences(cause: str, advice: str) -> str:

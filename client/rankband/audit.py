@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Unpack
 
 from rankband.caller import Caller
-from rankband.messages import Choice, ladder, new_event_id
+from rankband.messages import Choice, ladder, new_event_id, one_or_many
 from rankband.v1 import audit_pb2 as pb
 
 # These read a long history, or rewrite whole standings.
@@ -73,13 +73,21 @@ class AuditCalls(Caller):
         timeout_s: float = _LONG_TIMEOUT_S,
     ) -> pb.DisqualifyPlayerResponse:
         """Publish a new revision of a closed period's standings, without a player or several."""
-        one, many = (player, ()) if isinstance(player, str) else ("", player)
-        request = pb.DisqualifyPlayerRequest(board=board, period=period, player=one, players=many, reason=reason)
+        request = pb.DisqualifyPlayerRequest(board=board, period=period, reason=reason, **one_or_many(player))
         return await self.call(request, pb.DisqualifyPlayerResponse, timeout_s=timeout_s)
 
-    async def erase(self, player: str, *, timeout_s: float = _LONG_TIMEOUT_S) -> None:
-        """Remove all that is held on a player, and return when that is done. It cannot be undone."""
-        await self.call(pb.ErasePlayerRequest(player=player), pb.ErasePlayerResponse, timeout_s=timeout_s)
+    async def merge(
+        self, player: str, into: str, *, reason: str = "", dry_run: bool = False, timeout_s: float | None = None
+    ) -> pb.MergePlayersResponse:
+        """Move a player's scores in every open ladder to another player, joined by each board's operator."""
+        request = pb.MergePlayersRequest(player=player, into=into, reason=reason, dry_run=dry_run)
+        return await self.call(request, pb.MergePlayersResponse, timeout_s=timeout_s)
+
+    async def erase(self, player: str | Iterable[str], *, timeout_s: float = _LONG_TIMEOUT_S) -> pb.ErasePlayerResponse:
+        """Remove all that is held on a player, or on up to 1,000, and return when that is done. It cannot be undone."""
+        return await self.call(
+            pb.ErasePlayerRequest(**one_or_many(player)), pb.ErasePlayerResponse, timeout_s=timeout_s
+        )
 
     async def holdings(self, player: str) -> list[pb.Holding]:
         """Return all that is held on a player, apart from their `history`."""

@@ -1,6 +1,6 @@
 """Calls on board definitions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -11,9 +11,11 @@ from rankband.errors import RankbandError
 from rankband.messages import Operator, Order, Ties, Window, enum_number, listed
 from rankband.scores import Format
 from rankband.v1 import admin_pb2 as pb
-from rankband.v1.types_pb2 import WINDOW_ALL, WINDOW_SEASON, Board, Column, Season, Tier
+from rankband.v1.types_pb2 import ORDER_ASC, WINDOW_ALL, WINDOW_SEASON, Board, Column, Season, Tier
 
 Limit = int | Literal["off"] | None
+# One step copies a whole closed period.
+_CLONE_STEP_TIMEOUT_S = 600.0
 
 
 class Rules(TypedDict, total=False):
@@ -80,23 +82,8 @@ class BoardCalls(Caller):
         A `schedule` is in cron's form, and `leagues` go from the lowest.
         With `exist_ok`, a board of that name is returned if it ranks in the same way.
         """
-        if duration is not None and not timedelta(seconds=1) <= duration <= timedelta(seconds=2**32 - 1):
-            raise ValueError("a round's duration must be at least a second, and at most a century")
-        wanted = Board(
-            name=name,
-            operator=enum_number("operator", operator),
-            columns=_columns(order, decimals),
-            ties=enum_number("ties", ties),
-            timezone=timezone,
-            no_global=no_global,
-            schedule=schedule or "",
-            duration_s=0 if duration is None else duration // timedelta(seconds=1),
-            leagues=listed(leagues),
-            group_size=group_size or 0,
-            promote=promote,
-            demote=demote,
-            **_changes(**settings),
-        )
+        fixed = _fixed(operator, ties, timezone, no_global, schedule, duration, leagues, group_size, promote, demote)
+        wanted = Board(name=name, columns=_columns(order, decimals), **fixed, **_changes(**settings))
         if format != "number":
             wanted.columns[0].format = enum_number("format", format)
         attempts = self._attempts(timeout_s)
@@ -138,6 +125,49 @@ class BoardCalls(Caller):
         request = pb.UpdateBoardRequest(board=board, update_mask=mask, force=force)
         return (await self.call(request, pb.UpdateBoardResponse, timeout_s=timeout_s)).board
 
+    async def clone_board(
+        self,
+        source: str,
+        name: str,
+        *,
+        scores: bool = False,
+        operator: Operator | None = None,
+        order: Order | Sequence[Order] | None = None,
+        decimals: int | Sequence[int] | None = None,
+        format: Format | None = None,
+        ties: Ties | None = None,
+        timezone: str | None = None,
+        no_global: bool | None = None,
+        schedule: str | None = None,
+        duration: timedelta | None = None,
+        leagues: Sequence[str] | None = None,
+        group_size: int | None = None,
+        promote: int | None = None,
+        demote: int | None = None,
+        progress: Callable[[int, int], object] | None = None,
+        timeout_s: float = _CLONE_STEP_TIMEOUT_S,
+        **settings: Unpack[Settings],
+    ) -> pb.CloneBoardResponse:
+        """Create a board like `source` but for the parts that are given, and with `scores` copy its ladders.
+
+        It is safe to repeat, and goes on where it stopped. `progress` is told the steps done and their number, and
+        `timeout_s` is for each step.
+        """
+        changes = _fixed(operator, ties, timezone, no_global, schedule, duration, leagues, group_size, promote, demote)
+        changes |= _changes(**settings)
+        if (order, decimals, format) != (None, None, None):
+            old = (await self.get_board(source)).columns
+            orders = list(listed(order)) if order else ["asc" if one.order == ORDER_ASC else "desc" for one in old]
+            kept = [old[n].decimals if n < len(old) else 0 for n in range(len(orders))]
+            changes["columns"] = columns = _columns(orders, kept if decimals is None else decimals)
+            columns[0].format = old[0].format if format is None else enum_number("format", format)
+        board, mask = Board(name=name, **changes), FieldMask(paths=list(changes))
+        request = pb.CloneBoardRequest(source=source, board=board, update_mask=mask, with_scores=scores)
+        while not (reply := await self.call(request, pb.CloneBoardResponse, timeout_s=timeout_s)).done:
+            if progress:
+                progress(reply.steps_done, reply.steps)
+        return reply
+
     async def delete_board(self, name: str, *, timeout_s: float | None = None) -> None:
         """Delete a board and all of its scores."""
         try:
@@ -155,6 +185,35 @@ def _columns(order: str | Sequence[str], decimals: int | Sequence[int]) -> list[
     if len(places) != len(orders):
         raise ValueError(f"{len(places)} decimals were given for {len(orders)} orders: give one, or one for each order")
     return [Column(order=enum_number("order", o), decimals=d) for o, d in zip(orders, places, strict=True)]
+
+
+def _fixed(
+    operator: str | None,
+    ties: str | None,
+    timezone: str | None,
+    no_global: bool | None,
+    schedule: str | None,
+    duration: timedelta | None,
+    leagues: Sequence[str] | None,
+    group_size: int | None,
+    promote: int | None,
+    demote: int | None,
+) -> dict[str, Any]:
+    if duration is not None and not timedelta(seconds=1) <= duration <= timedelta(seconds=2**32 - 1):
+        raise ValueError("a round's duration must be at least a second, and at most a century")
+    fields = {
+        "operator": None if operator is None else enum_number("operator", operator),
+        "ties": None if ties is None else enum_number("ties", ties),
+        "timezone": timezone,
+        "no_global": no_global,
+        "schedule": schedule,
+        "duration_s": None if duration is None else duration // timedelta(seconds=1),
+        "leagues": None if leagues is None else list(listed(leagues)),
+        "group_size": group_size,
+        "promote": promote,
+        "demote": demote,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _changes(
@@ -178,7 +237,7 @@ def _changes(
     **rules: Unpack[Rules],
 ) -> dict[str, Any]:
     if unknown := rules.keys() - Rules.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}; what is fixed changes only by clone_board")
     if season_length and season_length % timedelta(days=1):
         raise ValueError("a season's length must be whole days")
     if cache is not None and cache < timedelta(seconds=1):

@@ -154,6 +154,7 @@ class Client:
     get_board = _blocking(AsyncClient.get_board)
     list_boards = _blocking(AsyncClient.list_boards)
     update_board = _blocking(AsyncClient.update_board)
+    clone_board = _blocking(AsyncClient.clone_board)
     delete_board = _blocking(AsyncClient.delete_board)
 
     periods = _blocking(AsyncClient.periods)
@@ -205,6 +206,7 @@ class Client:
     correct = _blocking(AsyncClient.correct)
     void = _blocking(AsyncClient.void)
     disqualify = _blocking(AsyncClient.disqualify)
+    merge = _blocking(AsyncClient.merge)
     erase = _blocking(AsyncClient.erase)
     holdings = _blocking(AsyncClient.holdings)
 

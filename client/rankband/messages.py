@@ -90,6 +90,11 @@ def listed(texts: Iterable[str]) -> Iterable[str]:
     return (texts,) if isinstance(texts, str) else texts
 
 
+def one_or_many(player: str | Iterable[str]) -> dict[str, Any]:
+    """The fields of a request that takes either."""
+    return {"player": player} if isinstance(player, str) else {"players": player}
+
+
 def new_event_id() -> str:
     # Not a counter, which a forked worker would repeat. The service keeps 64 bits of it.
     return urandom(12).hex()

@@ -1,9 +1,9 @@
 """Calls on the quarantine, and on hidden players."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 
 from rankband.caller import Caller
-from rankband.messages import new_event_id
+from rankband.messages import new_event_id, one_or_many
 from rankband.v1 import moderation_pb2 as pb
 from rankband.v1.leaderboard_pb2 import SubmitResult
 
@@ -34,14 +34,18 @@ class ModerationCalls(Caller):
         request = pb.RejectScoreRequest(board=board, player=player, id=id, reason=reason)
         return await self.call(request, pb.RejectScoreResponse, timeout_s=timeout_s)
 
-    async def hide(self, player: str, *, reason: str = "", timeout_s: float | None = None) -> pb.HidePlayerResponse:
-        """Take a player off the open ladders of all boards. Their scores go on counting, unseen."""
-        request = pb.HidePlayerRequest(player=player, reason=reason, event_id=new_event_id())
+    async def hide(
+        self, player: str | Iterable[str], *, reason: str = "", timeout_s: float | None = None
+    ) -> pb.HidePlayerResponse:
+        """Take a player, or up to 1,000, off the open ladders of all boards. Their scores go on counting, unseen."""
+        request = pb.HidePlayerRequest(**one_or_many(player), reason=reason, event_id=new_event_id())
         return await self.call(request, pb.HidePlayerResponse, timeout_s=timeout_s)
 
-    async def unhide(self, player: str, *, reason: str = "", timeout_s: float | None = None) -> pb.UnhidePlayerResponse:
-        """Put a hidden player back with their scores. A period that closed meanwhile gets a new revision."""
-        request = pb.UnhidePlayerRequest(player=player, reason=reason, event_id=new_event_id())
+    async def unhide(
+        self, player: str | Iterable[str], *, reason: str = "", timeout_s: float | None = None
+    ) -> pb.UnhidePlayerResponse:
+        """Put a hidden player, or up to 1,000, back with their scores. A period that has closed gets a new revision."""
+        request = pb.UnhidePlayerRequest(**one_or_many(player), reason=reason, event_id=new_event_id())
         return await self.call(request, pb.UnhidePlayerResponse, timeout_s=timeout_s)
 
     async def hidden_players(self, *, timeout_s: float | None = None) -> AsyncGenerator[pb.HiddenPlayer, None]:

@@ -1,4 +1,4 @@
-"""Every size and count that a caller can reach. docs/reference/api.md lists them."""
+"""Every size and count that a caller can reach. docs/reference/limits.md lists them."""
 
 PLAYER_BYTES_MAX = 128
 EVENT_ID_BYTES_MAX = 128
@@ -94,6 +94,13 @@ HISTORY_PAGE_MAX = 1_000
 HISTORY_ENTRIES_MAX = 2_000
 VOID_ENTRIES_MAX = 100_000
 DISQUALIFIED_AT_ONCE_MAX = 10_000
+# Of a call that hides, unhides or erases.
+PLAYERS_AT_ONCE_MAX = 1_000
+# The records of both players, as they are journaled: over 5,000 ladders, or 600 with the longest metadata.
+MERGE_BYTES_MAX = 2 << 20
+PLAYER_MERGES_MAX = 1_000
+# Of a closed ladder that a clone ranks in another order, which a router sorts in memory.
+CLONE_SORTED_ROWS_MAX = 1_000_000
 # Of a closed period, all of which a router holds to read it: about 200,000 changed scores, or 500,000 removed.
 REVISIONS_BYTES_MAX = 16 << 20
 

@@ -9,7 +9,8 @@ import psutil
 from rankband_core.cluster import timekeeping
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Refused
-from rankband_core.peers import messages
+from rankband_core.peers import joining, messages
+from rankband_core.peers.unhiding import Unhide
 from rankband_core.shardmap.entries import Incarnation
 from rankband_core.shardmap.lease import IncarnationEnded, Lease
 from rankband_node.admin.auditor import Auditor
@@ -85,6 +86,10 @@ class RunningIncarnation:
                 return dump(call, self._home.slots)
             case _ if isinstance(call, messages.AdminTask):
                 return await self._admin_tasks.answer(call)
+            case Unhide():
+                return await self._admin_tasks.unhide(call.writes)
+            case joining.Merge() | joining.ExpectParcel() | joining.DeliverParcel() | joining.CopyBoard():
+                return await self._admin_tasks.join(call)
             case messages.AskReport():
                 return self._report()
             case messages.Examine():

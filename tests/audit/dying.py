@@ -1,9 +1,10 @@
-"""`rankband`, but it dies just after the step of an erasure that DIE_AFTER names."""
+"""`rankband`, but it dies just after the step of an erasure or a merge that DIE_AFTER names."""
 
 import os
 import signal
 
 from rankband_cli.main import main
+from rankband_core.model.formats import Action
 from rankband_core.store.sqlite.store import SqliteStore
 from rankband_node.admin.eraser import Eraser
 from rankband_node.home.writer import Writer
@@ -14,6 +15,8 @@ STEPS = {
     "standings": (SqliteStore, "swap_item", lambda *_: True),
     "entry": (SqliteStore, "swap_entry", lambda *_: True),
     "end": (Writer, "commit_apart", lambda changes=(), erasures=(): erasures and not changes),
+    "merge_out": (Writer, "commit_apart", lambda changes=(): changes and changes[0].write.action is Action.MERGE_OUT),
+    "merge_in": (Writer, "commit_apart", lambda changes=(): changes and changes[0].write.action is Action.MERGE_IN),
 }
 
 if __name__ == "__main__":

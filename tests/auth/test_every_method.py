@@ -55,13 +55,13 @@ SCORE = {"board": "shut", "player": "p1", "score": 0}
 TOP = [(EVERYONE, OPEN), (READERS, SHUT), (EVERYONE, OPEN | {"page_size": 100}), (READERS, OPEN | {"page_size": 101})]
 # Tried with an empty request.
 ADMIN_ONLY = """
-    CreateBoard UpdateBoard DeleteBoard CloseSeason ReadBackup
+    CreateBoard CloneBoard UpdateBoard DeleteBoard CloseSeason ReadBackup
     GetStatus ListBands Split Unpin Rebalance Drain Undrain ForgetNode Pause Resume Verify
     ForgetTopic ListActions GetJournal ErasePlayer
 """
 # For each method, who may send each of some requests.
 EXPECTED = {name: [(ADMINS, {})] for name in ADMIN_ONLY.split()} | {
-    **{name: [(UNLIMITED_SUPPORT, {})] for name in ("HidePlayer", "UnhidePlayer", "ExportPlayer")},
+    **{name: [(UNLIMITED_SUPPORT, {})] for name in ("HidePlayer", "UnhidePlayer", "ExportPlayer", "MergePlayers")},
     **{
         name: [(SUPPORT, {"board": "shut"})]
         for name in ("ApproveScore", "RejectScore", "VoidEvent", "DisqualifyPlayer")
@@ -181,7 +181,7 @@ def _expected(allowed, let_in, unknown, denied):
 def test_a_method_lets_in_only_those_it_is_for(channels, method):
     assert method.name in EXPECTED, (
         f"Say who may call {method.full_name}. If admins alone, add its name to ADMIN_ONLY in {__file__}. Otherwise "
-        "give it a rule in server/method_table.py, and requests in EXPECTED. List it in docs/operators/security.md."
+        "give it a rule in server/method_table.py, and requests in EXPECTED. Then run make reference."
     )
     for role in _ROLES.get(method.containing_service.name, ["router", "plain"]):
         for allowed, fields in EXPECTED[method.name]:

@@ -55,6 +55,11 @@ def recipes(client, folder, stack):
     return _old_redis(folder, stack, {"lb:track:monza": {"ann": 63.5, "bob": 62}, "lb:track:spa": {"ann": 104.125}})
 
 
+def support(client, folder, stack):
+    client.create_board("gold", operator="add")
+    client.submit_many(submission("gold", player, 5) for player in ("ann", "guest-17", "bot1", "bot2"))
+
+
 def _old_redis(folder, stack, sorted_sets):
     [port] = free_ports(1)
     program = shutil.which("redis-server") or "valkey-server"
@@ -73,5 +78,6 @@ def _wait_closed(client, board, name):
 
 
 BY_PAGE = {
-    given.__name__.rstrip("_").replace("_", "-"): given for given in (anti_cheat, audit, balancing, import_, recipes)
+    given.__name__.rstrip("_").replace("_", "-"): given
+    for given in (anti_cheat, audit, balancing, import_, recipes, support)
 }

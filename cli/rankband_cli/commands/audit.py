@@ -21,6 +21,7 @@ from rankband_cli.options.common import (
     connect,
     typed_scores,
 )
+from rankband_cli.options.players import PlayerFile, Players, chosen_players, in_steps, note_unknown
 from rankband_cli.output.text import counted, print_json, print_line, print_note, print_table
 
 app = typer.Typer()
@@ -30,7 +31,9 @@ app.add_typer(player_app, name="player")
 _OnlyBoard = Annotated[str | None, typer.Option("--board", metavar="BOARD", help="Only this board.")]
 _Count = Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many to show.")]
 _Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept in the player's history.")]
+_DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")]
 _PAGE_SIZE_MAX = 1_000
+_ERASED_AT_ONCE = 32
 
 
 @app.command()
@@ -43,8 +46,9 @@ def history(
     as_json: Json = False,
 ) -> None:
     """Show a player's submissions and what admins did to them, the latest first."""
+    from rankband.plain_audit import change_fields
     from rankband.v1 import audit_pb2 as api
-    from rankband_cli.output.audit_fields import change_fields, effect_cells, value_text
+    from rankband_cli.output.audit_fields import effect_cells, value_text
 
     changes: list[dict[str, Any]] = []
     with connect(address) as client:
@@ -61,6 +65,8 @@ def history(
     rows = []
     for change in changes:
         what = [change.get(name, "-") for name in ("time", "caller", "action", "board", "event_id")]
+        if "other_player" in change:
+            what[2] += f" {'to' if change['action'] == 'merge_out' else 'from'} {change['other_player']}"
         nothing = [f"{change['period']} revision {change['revision']}" if "period" in change else "-", "-", "-"]
         first, *others = list(map(effect_cells, change["effects"])) or [nothing]
         rows.append([*what, value_text(change.get("sent")), *first, change.get("reason", "")])
@@ -118,8 +124,9 @@ def correct(
 ) -> None:
     """Replace a player's score in one ladder. A closed period gets a new revision."""
     from rankband.messages import ladder, new_event_id
+    from rankband.plain_audit import effect_fields
     from rankband.v1.audit_pb2 import CorrectScoreRequest, CorrectScoreResponse
-    from rankband_cli.output.audit_fields import effect_cells, effect_fields, revised_text, revision_fields
+    from rankband_cli.output.audit_fields import effect_cells, revised_text, revision_fields
 
     request = CorrectScoreRequest(
         ladder=ladder(board, window=window, period=period, segment=segment),
@@ -148,13 +155,14 @@ def void(
     player: Player,
     event_id: Annotated[str, typer.Option(metavar="ID", help="The event's id, as `rankband history` shows it.")],
     reason: _Reason = "",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    dry_run: _DryRun = False,
     yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
     """Recompute a player's ladders as if an event had never come. A closed period gets a new revision."""
-    from rankband_cli.output.audit_fields import effect_cells, effect_fields, revised_text, revision_fields
+    from rankband.plain_audit import effect_fields
+    from rankband_cli.output.audit_fields import effect_cells, revised_text, revision_fields
 
     with connect(address) as client:
         client.get_board(board)  # Do not ask about a board that is not there.
@@ -183,26 +191,31 @@ def void(
 @app.command()
 def disqualify(
     board: BoardName,
-    players: Annotated[list[str], typer.Argument(metavar="PLAYER...", help="The players' ids.")],
     period: Annotated[str, typer.Option(metavar="NAME", help="A closed period.")],
+    players: Players = None,
+    file: PlayerFile = None,
     reason: _Reason = "",
     yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
     """Publish one new revision of a closed period's standings, without these players."""
-    players = list(dict.fromkeys(players))
+    from rankband_cli.transfer.progress import progress
+
+    players = chosen_players(players, file)
+    many = file is not None or len(players) > 1
     with connect(address) as client:
         client.get_board(board)
-        who = counted(len(players), "player") if players[1:] else repr(players[0])
+        who = counted(len(players), "player") if many else repr(players[0])
         confirm(f"disqualify {who} from {period} of {board}", yes)
-        reply = client.disqualify(board, period, players, reason=reason)
+        with progress("Disqualifying", None):
+            reply = client.disqualify(board, period, players, reason=reason)
     unknown = list(reply.unknown_players)
     if as_json:
         facts = {"period": period, "revision": reply.revision, "repeated": reply.repeated, "unknown": unknown}
-        print_json({"players" if players[1:] else "player": players if players[1:] else players[0], **facts})
+        print_json(({"players": players} if many else {"player": players[0]}) | facts)
     else:
-        who = counted(len(players) - len(unknown), "player") if players[1:] else players[0]
+        who = counted(len(players) - len(unknown), "player") if many else players[0]
         done = f"{who} had been disqualified before" if reply.repeated else f"Disqualified {who}"
         print_line(f"{done}. {period} of {board} is at revision {reply.revision}.")
     if unknown:
@@ -210,21 +223,66 @@ def disqualify(
 
 
 @app.command()
-def erase(player: Player, yes: Yes = False, address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
-    """Remove all that is held on a player, for good."""
-    confirm(f"erase {player!r} from every board, closed period and journal", yes)
+def merge(
+    player: Annotated[str, typer.Argument(metavar="FROM", help="The player whose scores move.")],
+    into: Annotated[str, typer.Argument(metavar="INTO", help="The player who gets them.")],
+    reason: _Reason = "",
+    dry_run: _DryRun = False,
+    yes: Yes = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Move a player's scores in every open ladder to another player, joined by each board's operator."""
+    from rankband.plain_audit import effect_fields
+    from rankband_cli.output.audit_fields import effect_cells
+
     with connect(address) as client:
-        client.erase(player)
+        if dry_run or not yes:
+            reply = client.merge(player, into, dry_run=True)
+            unknown = ", who has no score or history" * reply.into_unknown
+            confirm(f"merge {player!r} for good into {into!r}{unknown}", dry_run)
+        if not dry_run:
+            reply = client.merge(player, into, reason=reason)
+    effects = list(map(effect_fields, reply.effects))
     if as_json:
-        print_json({"player": player, "erased": True})
+        facts = {"dry_run": dry_run, "into_unknown": reply.into_unknown, "effects": effects}
+        print_json({"from": player, "into": into, **facts})
+    elif effects:
+        print_table(["BOARD", "WHERE", "BEFORE", "AFTER"], [[it.get("board", ""), *effect_cells(it)] for it in effects])
+        done = "A dry run: nothing was changed." if dry_run else f"Merged {player} into {into}."
+        print_line(done + f" {into} had no score or history." * reply.into_unknown)
     else:
-        print_line(f"Erased {player}. Backups that began before now still hold them.")
+        print_line(f"{player} has no score left in an open ladder, so there is nothing more to merge.")
+
+
+@app.command()
+def erase(
+    players: Players = None,
+    file: PlayerFile = None,
+    yes: Yes = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Remove all that is held on these players, for good."""
+    players = chosen_players(players, file)
+    many = file is not None or len(players) > 1
+    who = counted(len(players), "player") if many else players[0]
+    confirm(f"erase {who if many else repr(who)} from every board, closed period and journal", yes)
+    with connect(address) as client:
+        replies = in_steps("Erasing", players, _ERASED_AT_ONCE, client.erase)
+    unknown = [player for reply in replies for player in reply.unknown_players]
+    if as_json:
+        print_json(({"players": players, "unknown": unknown} if many else {"player": who}) | {"erased": True})
+    else:
+        print_line(f"Erased {who}. Backups that began before now still hold them.")
+        note_unknown(unknown, ", and erased all the same")
 
 
 @player_app.command()
 def export(player: Player, address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     """Print all that is held on a player, as one JSON object."""
-    from rankband_cli.output.audit_fields import change_fields, holding_fields
+    from rankband.plain_audit import change_fields
+    from rankband_cli.output.audit_fields import holding_fields
 
     with connect(address) as client:
         held = list(map(holding_fields, client.holdings(player)))

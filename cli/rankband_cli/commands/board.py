@@ -1,6 +1,8 @@
 """`rankband board`: board definitions."""
 
+from collections.abc import Callable
 from enum import StrEnum
+from inspect import Signature, signature
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -14,7 +16,7 @@ from rankband_cli.output.text import print_json, print_line, print_table
 if TYPE_CHECKING:
     from rankband import Board
 
-app = typer.Typer(help="Create, list, show, update and delete boards.")
+app = typer.Typer(help="Create, list, show, update, clone and delete boards.")
 
 # Typer takes a list of choices only as an enum.
 OrderName = StrEnum("OrderName", "desc asc")
@@ -56,13 +58,12 @@ LiveTop = Annotated[
 Description = Annotated[str | None, typer.Option(metavar="TEXT", help="Free text, such as a title.")]
 
 
-@app.command()
-def create(
-    board: BoardName,
+def _definition(
+    old: "Board | None",
     operator: Annotated[
-        Literal["best", "set", "add"],
-        typer.Option(case_sensitive=False, help="Keep the best score, the latest, or the sum."),
-    ] = "best",
+        Literal["best", "set", "add"] | None,
+        typer.Option(case_sensitive=False, help="Keep the best score, the latest, or the sum. The default is best."),
+    ] = None,
     order: Annotated[
         list[OrderName] | None,
         typer.Option(
@@ -72,16 +73,20 @@ def create(
         ),
     ] = None,
     ties: Annotated[
-        Literal["first", "shared", "random"],
-        typer.Option(case_sensitive=False, help="Who reached the score first is ahead; 1, 2, 2, 4; or by lot."),
-    ] = "first",
+        Literal["first", "shared", "random"] | None,
+        typer.Option(
+            case_sensitive=False, help="Equal scores rank earliest first (the default), as 1, 2, 2, 4, or by lot."
+        ),
+    ] = None,
     decimals: Annotated[
         list[int] | None,
         typer.Option(min=0, max=18, metavar="N", help="Decimal places: once for all columns, or once for each."),
     ] = None,
     format: Format = None,
     windows: Windows = None,
-    timezone: Annotated[str, typer.Option(metavar="ZONE", help="Where days begin, such as Europe/Paris.")] = "UTC",
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Where days begin, such as Europe/Paris. The default is UTC.")
+    ] = None,
     grace: Grace = None,
     seasons: board_periods.Seasons = None,
     season_length: board_periods.SeasonLength = None,
@@ -89,7 +94,7 @@ def create(
     segments: board_periods.Segments = None,
     segments_max: board_periods.SegmentsMax = None,
     exclusive: board_periods.Exclusive = None,
-    no_global: board_periods.NoGlobal = False,
+    no_global: board_periods.NoGlobal = None,
     leagues: board_contests.Leagues = None,
     group_size: board_contests.GroupSize = None,
     promote: board_contests.Promote = None,
@@ -114,41 +119,96 @@ def create(
     live_top: LiveTop = None,
     announce_top: AnnounceTop = None,
     description: Description = None,
-    address: Address = DEFAULT_ADDRESS,
-    as_json: Json = False,
-) -> None:
-    """Create a board."""
+) -> dict[str, Any]:
+    """The client's arguments for the options that were given. A clone has the rest from the `old` board."""
+    from rankband import format_of
     from rankband.messages import enum_number
     from rankband.v1.types_pb2 import Column
 
-    column = Column(decimals=decimals[0] if decimals else 0, format=enum_number("format", format))
-    orders: list[Any] = order or ["desc"]
+    first = old.columns[0] if old else Column()
+    shown = format or format_of(first)
+    column = Column(decimals=decimals[0] if decimals else first.decimals, format=enum_number("format", shown))
+    zone = timezone or (old.timezone if old else "UTC")
     rules = (min_score, max_score, max_gain, max_hourly_gain, gain_from)
     rates = (max_hourly_submissions, max_hourly_devices, max_hourly_addresses)
+    given = {
+        "operator": operator,
+        "order": order or None,
+        "decimals": decimals or None,
+        "format": format,
+        "ties": ties,
+        "timezone": timezone,
+        "no_global": no_global,
+        "schedule": schedule,
+        "duration": None if duration is None else parse_duration(duration),
+        "leagues": list(filter(None, leagues)) if leagues else None,
+        "group_size": group_size,
+        "promote": promote,
+        "demote": demote,
+        "seasons": board_periods.merged_seasons(old.seasons if old else [], seasons, [], zone) if seasons else None,
+        **board_periods.settings(season_length, retention, segments, segments_max, exclusive),
+        **board_contests.settings(join, max_entrants, max_attempts),
+        **board_contests.tier_settings(tiers, column),
+        **board_rules.settings(column.decimals, shown, (*rules, *rates), verify_keys),
+        **_changes(windows, grace, description, public, cache, live_top, announce_top),
+    }
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _defining(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options of `_definition`, in place of its `**options`."""
+    *own, address, as_json, _ = signature(command).parameters.values()
+    _, *shared = signature(_definition).parameters.values()
+    command.__signature__ = Signature([*own, *shared, address, as_json])  # type: ignore[attr-defined]
+    return command
+
+
+@app.command()
+@_defining
+def create(board: BoardName, address: Address = DEFAULT_ADDRESS, as_json: Json = False, **options: Any) -> None:
+    """Create a board."""
     with connect(address) as client:
-        created = client.create_board(
-            board,
-            operator=operator,
-            order=orders,
-            decimals=decimals or 0,
-            format=format or "number",
-            ties=ties,
-            timezone=timezone,
-            no_global=no_global,
-            schedule=schedule,
-            duration=None if duration is None else parse_duration(duration),
-            leagues=leagues or (),
-            group_size=group_size,
-            promote=promote,
-            demote=demote,
-            seasons=board_periods.merged_seasons([], seasons or [], [], timezone),
-            **board_periods.settings(season_length, retention, segments, segments_max, exclusive),
-            **board_contests.settings(join, max_entrants, max_attempts),
-            **board_contests.tier_settings(tiers, column),
-            **board_rules.settings(column.decimals, format or "number", (*rules, *rates), verify_keys),
-            **_changes(windows, grace, description, public, cache, live_top, announce_top),
-        )
+        created = client.create_board(board, **_definition(None, **options))
     _print_board(created, as_json, "Created the board")
+
+
+@app.command()
+@_defining
+def clone(
+    board: BoardName,
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The new board's name.")],
+    scores: Annotated[bool, typer.Option("--scores", help="Copy its ladders and final standings too.")] = False,
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Copy a board under a new name, which is the way to rename it or to change what is fixed.
+
+    An option that is not given keeps the old board's value. Run it again to go on with a copy that was cut short.
+    """
+    from rankband_cli.transfer.progress import progress
+
+    shares = [0]
+
+    def moved(done: int, steps: int) -> None:
+        shares.append(100 * done // steps)
+        advance(shares[-1] - shares[-2])
+
+    with connect(address) as client, progress("Copying", 100, scores) as advance:
+        changes = _definition(client.get_board(board), **options)
+        reply = client.clone_board(board, new, scores=scores, progress=moved, **changes)
+    left_out = list(reply.periods_left_out)
+    if as_json:
+        print_json(_all_fields(reply.board) | {"cloned_from": board, "scores": scores, "periods_left_out": left_out})
+    else:
+        _print_board(reply.board, False, f"Cloned {board} as")
+        if scores:
+            print_line(f"Scores are copied once. Any that reach {board} after that stay there.")
+    if left_out:
+        raise CommandError(
+            f"the rest is copied, but {new} lacks scores of {', '.join(left_out)}. Such a period closed at another "
+            f"time on one board, or is too large to rank anew. Keep {board} for it, or delete {new} and clone again."
+        )
 
 
 @app.command("list")
@@ -209,8 +269,9 @@ def update(
 ) -> None:
     """Change a board's format, windows, grace, seasons, retention, segments, entry, tiers, rules or description.
 
-    The rest is fixed at creation. The windows, segments and tiers given replace the old ones; seasons are added, or
-    changed by name. It asks before it stops feeding a ladder that has scores, or drops final standings.
+    The rest is fixed, and changes only by `rankband board clone`. The windows, segments and tiers given replace the old
+    ones; seasons are added, or changed by name. It asks before it stops feeding a ladder that has scores, or drops
+    final standings.
     """
     from rankband import RankbandError, format_of
 

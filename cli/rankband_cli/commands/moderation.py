@@ -1,19 +1,19 @@
 """`rankband quarantine`, `hide`, `unhide` and `hidden`."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import TYPE_CHECKING, Annotated
+from functools import cache, partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, Player, Yes, confirm, connect
-from rankband_cli.options.times import format_time
-from rankband_cli.output.places import Fields, score_fields, score_text
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, Yes, confirm, connect
+from rankband_cli.options.players import PlayerFile, Players, chosen_players, in_steps, note_unknown
+from rankband_cli.output.places import Fields, score_text
 from rankband_cli.output.text import counted, print_json, print_line, print_table
 
 if TYPE_CHECKING:
-    from rankband import Board, Client, HeldScore
+    from rankband import Client, HeldScore
 
 app = typer.Typer()
 quarantine = typer.Typer(help="List, approve and reject the scores that are held.")
@@ -25,6 +25,7 @@ OfPlayer = Annotated[str | None, typer.Option("--player", metavar="PLAYER", help
 Count = Annotated[int, typer.Option("-n", min=1, max=1_000, metavar="N", help="How many to show.")]
 Page = Annotated[str, typer.Option("--page", metavar="TOKEN", help="Go on from an earlier page.")]
 Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Kept for the record.")]
+_PLAYERS_AT_ONCE = 1_000
 
 
 @quarantine.command("list")
@@ -38,12 +39,13 @@ def list_held(
     as_json: Json = False,
 ) -> None:
     """List the scores that are held, and why."""
+    from rankband.plain_audit import held_fields
     from rankband.v1.moderation_pb2 import ListHeldScoresRequest, ListHeldScoresResponse
 
     request = ListHeldScoresRequest(board=board or named or "", player=player or "", page_size=count, page_token=page)
     with connect(address) as client:
         reply, definition = client.call(request, ListHeldScoresResponse), cache(client.get_board)
-        held = [_held_fields(one, definition(one.submission.board)) for one in reply.scores]
+        held = [held_fields(one, definition(one.submission.board)) for one in reply.scores]
     if as_json:
         print_json({"held": held, "next": reply.next_page_token or None})
         return
@@ -103,53 +105,76 @@ def reject(
 
 
 @app.command()
-def hide(player: Player, reason: Why = "", address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
-    """Take a player off all open rankings, and keep their scores."""
+def hide(
+    players: Players = None,
+    file: PlayerFile = None,
+    reason: Why = "",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Take players off all open rankings, and keep their scores."""
+    players = chosen_players(players, file)
     with connect(address) as client:
-        reply = client.hide(player, reason=reason)
+        replies = in_steps("Hiding", players, _PLAYERS_AT_ONCE, partial(client.hide, reason=reason))
+    fields, who, ladders, unchanged = _moves(players, file, replies)
     if as_json:
-        print_json({"player": player, "hidden": True, "changed": reply.changed, "ladders": reply.ladders})
-    elif reply.changed:
-        print_line(f"Hid {player} from {counted(reply.ladders, 'ladder')}. `rankband unhide` brings them back.")
-    else:
-        print_line(f"{player} is hidden already.")
+        print_json(fields | {"hidden": True})
+        return
+    if who:
+        print_line(f"Hid {who} from {ladders}. `rankband unhide` brings them back.")
+    if unchanged:
+        print_line(f"{unchanged} hidden already.")
+    note_unknown([player for reply in replies for player in reply.unknown_players], ", and hidden all the same")
 
 
 @app.command()
-def unhide(player: Player, reason: Why = "", address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
-    """Bring a hidden player back, with their scores."""
+def unhide(
+    players: Players = None,
+    file: PlayerFile = None,
+    reason: Why = "",
+    address: Address = DEFAULT_ADDRESS,
+    as_json: Json = False,
+) -> None:
+    """Bring hidden players back, with their scores."""
     from rankband_cli.output.audit_fields import revised_text, revision_fields
 
+    players = chosen_players(players, file)
     with connect(address) as client:
-        reply = client.unhide(player, reason=reason)
-    revisions = revision_fields(reply.revisions)
+        replies = in_steps("Unhiding", players, _PLAYERS_AT_ONCE, partial(client.unhide, reason=reason))
+    fields, who, ladders, unchanged = _moves(players, file, replies)
+    revisions = revision_fields({(one.board, one.period): one for it in replies for one in it.revisions}.values())
     if as_json:
-        print_json(
-            {
-                "player": player,
-                "hidden": False,
-                "changed": reply.changed,
-                "ladders": reply.ladders,
-                "revisions": revisions,
-            }
-        )
-    elif reply.changed:
-        print_line(f"Restored {player} to {counted(reply.ladders, 'ladder')}.{revised_text(revisions)}")
-    else:
-        print_line(f"{player} is not hidden.")
+        print_json(fields | {"hidden": False, "revisions": revisions})
+        return
+    if who:
+        print_line(f"Restored {who} to {ladders}.{revised_text(revisions)}")
+    if unchanged:
+        print_line(f"{unchanged} not hidden.")
+    note_unknown([player for reply in replies for player in reply.unknown_players])
+
+
+def _moves(players: list[str], file: str | None, replies: list[Any]) -> tuple[Fields, str, str, str]:
+    """The fields for JSON; and as text who moved, in how many ladders, and who did not, with a verb."""
+    changed = [player for reply in replies for player in reply.changed_players]
+    ladders, rest = sum(reply.ladders for reply in replies), len(players) - len(changed)
+    if file is None and not players[1:]:
+        fields = {"player": players[0], "changed": bool(changed), "ladders": ladders}
+        return fields, "".join(changed), counted(ladders, "ladder"), f"{players[0]} is" * rest
+    unknown = [player for reply in replies for player in reply.unknown_players]
+    fields = {"players": players, "changed": changed, "unknown": unknown, "ladders": ladders}
+    unchanged = f"{counted(rest, 'player')} {'is' if rest == 1 else 'are'}" if rest else ""
+    return fields, counted(len(changed), "player") if changed else "", counted(ladders, "ladder place"), unchanged
 
 
 @app.command()
 def hidden(count: Count = 100, page: Page = "", address: Address = DEFAULT_ADDRESS, as_json: Json = False) -> None:
     """List the hidden players."""
+    from rankband.plain_audit import hidden_fields
     from rankband.v1.moderation_pb2 import ListHiddenPlayersRequest, ListHiddenPlayersResponse
 
     with connect(address) as client:
         reply = client.call(ListHiddenPlayersRequest(page_size=count, page_token=page), ListHiddenPlayersResponse)
-    players = [
-        {"player": one.player, "since": format_time(one.hidden_us, "UTC"), "by": one.caller, "reason": one.reason}
-        for one in reply.players
-    ]
+    players = list(map(hidden_fields, reply.players))
     if as_json:
         print_json({"players": players, "next": reply.next_page_token or None})
     else:
@@ -164,27 +189,11 @@ def _print_page(headers: list[str], rows: list[list[str]], token: str, nothing: 
         print_line(f"For more, add --page {token}" if token else nothing)
 
 
-def _held_fields(held: "HeldScore", board: "Board") -> Fields:
-    item = held.submission
-    return {
-        "id": held.hold.id,
-        "board": item.board,
-        "player": item.player,
-        **score_fields(item, board),
-        "time": format_time(item.time_us, board.timezone),
-        "event_id": item.event_id,
-        "segments": list(item.segments),
-        "metadata": item.metadata,
-        "rule": held.hold.rule,
-        "reason": held.hold.reason,
-        "held_at": format_time(held.held_us, board.timezone),
-        "caller": held.caller,
-    }
-
-
 def _chosen(
     client: "Client", verb: str, ids: list[str] | None, board: str | None, player: str | None, yes: bool
 ) -> list[Fields]:
+    from rankband.plain_audit import held_fields
+
     if "" in (board, player, *(ids or ())) or not (ids or board or player):
         # An unset shell variable must not widen the choice.
         raise CommandError(f"say what to {verb}: ids from `rankband quarantine list`, or a --board or --player.")
@@ -197,7 +206,7 @@ def _chosen(
     if held and not ids:
         confirm(f"{verb} {counted(len(held), 'held score')}", yes)
     definition = cache(client.get_board)
-    return [_held_fields(one, definition(one.submission.board)) for one in held]
+    return [held_fields(one, definition(one.submission.board)) for one in held]
 
 
 def _review(held: list[Fields], verdict: Callable[[Fields], Fields], done: str, as_json: bool) -> None:

@@ -42,7 +42,7 @@ Exclusive = Annotated[
         metavar="DIMENSION", help="A player is in one segment of this, such as region, and scores move along."
     ),
 ]
-NoGlobal = Annotated[bool, typer.Option("--no-global", help="Rank within segments only.")]
+NoGlobal = Annotated[bool | None, typer.Option("--no-global/--global", help="Rank within segments only.")]
 DroppedSeasons = Annotated[
     list[str] | None, typer.Option("--drop-season", metavar="NAME", help="Remove a season that has no scores.")
 ]

@@ -1,59 +1,23 @@
 """AuditService's replies as plain data, and as cells of a table. Times are in UTC."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
-from rankband.durations import to_clock
 from rankband.plain import Fields
-from rankband.scores import format_of, format_scores
+from rankband.plain_audit import effect_fields, given
 from rankband.times import format_time
-from rankband.v1.audit_pb2 import Action, Change, Effect, Holding, Record
-from rankband.v1.types_pb2 import Column, Revision
+from rankband.v1.audit_pb2 import Action, Holding
+from rankband.v1.types_pb2 import Revision
 from rankband_cli.output.places import score_text
-
-
-def _given(fields: Fields) -> Fields:
-    return {name: value for name, value in fields.items() if value}
-
-
-def record_fields(record: Record, columns: Sequence[Column]) -> Fields:
-    score, *subscores = format_scores((record.score, *record.subscores), columns)
-    time = format_time(record.time_us, "UTC")
-    scores = {"score": score, "score_text": format_of(columns[0]) == "time" and to_clock(score), "subscores": subscores}
-    return _given({**scores, "time": time, "metadata": record.metadata})
-
-
-def effect_fields(effect: Effect) -> Fields:
-    if not effect.HasField("ladder"):
-        return {"fact": effect.fact, "before": effect.fact_before or None, "after": effect.fact_after or None}
-    ladder, columns = effect.ladder, effect.columns
-    return {
-        **_given({"board": ladder.board, "period": ladder.period, "segment": ladder.segment}),
-        **_given({"hidden": effect.fact == "hidden"}),
-        "before": record_fields(effect.before, columns) if effect.HasField("before") else None,
-        "after": record_fields(effect.after, columns) if effect.HasField("after") else None,
-    }
-
-
-def change_fields(change: Change) -> Fields:
-    names = ("board", "event_id", "reason", "source", "position", "period", "revision")
-    return {
-        "time": format_time(change.time_us, "UTC"),
-        "action": change.action,
-        "caller": change.caller,
-        **_given({name: getattr(change, name) for name in names}),
-        **({"sent": record_fields(change.sent, change.columns)} if change.HasField("sent") else {}),
-        "effects": list(map(effect_fields, change.effects)),
-    }
 
 
 def holding_fields(holding: Holding) -> Fields:
     fields = effect_fields(holding.value)
     del fields["before"]
     value = fields.pop("after")
-    rest = _given({"board": holding.board, "revision": holding.revision, "rank": holding.rank})
+    rest = given({"board": holding.board, "revision": holding.revision, "rank": holding.rank})
     return fields | rest | (value if isinstance(value, dict) else {"value": value})
 
 
@@ -65,7 +29,7 @@ def action_fields(action: Action) -> Fields:
         "time": format_time(action.time_us, "UTC"),
         "action": action.method,
         "caller": action.caller,
-        **_given({name: getattr(action, name) for name in ("board", "period", "revision", "details")}),
+        **given({name: getattr(action, name) for name in ("board", "period", "revision", "details")}),
         "finished": action.finished,
         "before": {name: before[name] for name in changed if name in before},
         "after": {name: after[name] for name in changed if name in after},

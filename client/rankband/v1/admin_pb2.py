@@ -17,7 +17,7 @@ from google.protobuf import field_mask_pb2 as google_dot_protobuf_dot_field__mas
 from rankband.v1 import types_pb2 as rankband_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17rankband/v1/admin.proto\x12\x0brankband.v1\x1a google/protobuf/field_mask.proto\x1a\x17rankband/v1/types.proto\"7\n\x12\x43reateBoardRequest\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"8\n\x13\x43reateBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"\x1f\n\x0fGetBoardRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"5\n\x10GetBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\":\n\x11ListBoardsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"Q\n\x12ListBoardsResponse\x12\"\n\x06\x62oards\x18\x01 \x03(\x0b\x32\x12.rankband.v1.Board\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"w\n\x12UpdateBoardRequest\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\r\n\x05\x66orce\x18\x03 \x01(\x08\"8\n\x13UpdateBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"\"\n\x12\x44\x65leteBoardRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13\x44\x65leteBoardResponse\"_\n\x12\x42\x65ginImportRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x11\n\timport_id\x18\x02 \x01(\t\x12\'\n\x04\x66ile\x18\x03 \x01(\x0b\x32\x19.rankband.v1.ImportedFile\"\xb0\x01\n\x0cImportedFile\x12\x0e\n\x06series\x18\x01 \x01(\x0c\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\x12\n\ncells_hash\x18\x04 \x01(\x0c\x12\x13\n\x0bvalues_hash\x18\x05 \x01(\x0c\x12\x12\n\ntitle_hash\x18\x06 \x01(\x0c\x12\x0f\n\x07skipped\x18\x07 \x01(\x08\x12$\n\x05steps\x18\x08 \x01(\x0b\x32\x15.rankband.v1.TieSteps\"I\n\x08TieSteps\x12\x10\n\x08\x65\x61rliest\x18\x01 \x01(\x12\x12\x0e\n\x06latest\x18\x02 \x01(\x12\x12\r\n\x05start\x18\x03 \x01(\x04\x12\x0c\n\x04stop\x18\x04 \x01(\x04\"F\n\x12ListImportsRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06series\x18\x02 \x01(\x0c\x12\x11\n\timport_id\x18\x03 \x01(\t\"N\n\x13ListImportsResponse\x12(\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x19.rankband.v1.ImportedFile\x12\r\n\x05\x62\x65gun\x18\x02 \x01(\x08\"\'\n\x13\x42\x65ginImportResponse\x12\x10\n\x08\x62\x65gan_us\x18\x01 \x01(\x12\"G\n\x12\x43loseSeasonRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06season\x18\x02 \x01(\t\x12\x12\n\nskip_grace\x18\x03 \x01(\x08\"{\n\x13\x43loseSeasonResponse\x12\"\n\x05\x65nded\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Period\x12$\n\x07\x63urrent\x18\x02 \x01(\x0b\x32\x13.rankband.v1.Period\x12\x11\n\x04held\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_held\"\x7f\n\x14GrantAttemptsRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x03 \x01(\r\x12\x10\n\x08\x65vent_id\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\"Q\n\x15GrantAttemptsResponse\x12%\n\x07\x65ntrant\x18\x01 \x01(\x0b\x32\x14.rankband.v1.Entrant\x12\x11\n\tduplicate\x18\x02 \x01(\x08\x32\xea\x05\n\x0c\x41\x64minService\x12P\n\x0b\x43reateBoard\x12\x1f.rankband.v1.CreateBoardRequest\x1a .rankband.v1.CreateBoardResponse\x12G\n\x08GetBoard\x12\x1c.rankband.v1.GetBoardRequest\x1a\x1d.rankband.v1.GetBoardResponse\x12M\n\nListBoards\x12\x1e.rankband.v1.ListBoardsRequest\x1a\x1f.rankband.v1.ListBoardsResponse\x12P\n\x0bUpdateBoard\x12\x1f.rankband.v1.UpdateBoardRequest\x1a .rankband.v1.UpdateBoardResponse\x12P\n\x0b\x44\x65leteBoard\x12\x1f.rankband.v1.DeleteBoardRequest\x1a .rankband.v1.DeleteBoardResponse\x12P\n\x0b\x43loseSeason\x12\x1f.rankband.v1.CloseSeasonRequest\x1a .rankband.v1.CloseSeasonResponse\x12P\n\x0b\x42\x65ginImport\x12\x1f.rankband.v1.BeginImportRequest\x1a .rankband.v1.BeginImportResponse\x12P\n\x0bListImports\x12\x1f.rankband.v1.ListImportsRequest\x1a .rankband.v1.ListImportsResponse\x12V\n\rGrantAttempts\x12!.rankband.v1.GrantAttemptsRequest\x1a\".rankband.v1.GrantAttemptsResponseBZ\n\x17\x63om.example.rankband.v1P\x01Z/example.com/rankband/gen/rankband/v1;rankbandv1\xaa\x02\x0bRankband.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17rankband/v1/admin.proto\x12\x0brankband.v1\x1a google/protobuf/field_mask.proto\x1a\x17rankband/v1/types.proto\"7\n\x12\x43reateBoardRequest\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"8\n\x13\x43reateBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"\x1f\n\x0fGetBoardRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"5\n\x10GetBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\":\n\x11ListBoardsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"Q\n\x12ListBoardsResponse\x12\"\n\x06\x62oards\x18\x01 \x03(\x0b\x32\x12.rankband.v1.Board\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"w\n\x12UpdateBoardRequest\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\r\n\x05\x66orce\x18\x03 \x01(\x08\"8\n\x13UpdateBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\"\x8c\x01\n\x11\x43loneBoardRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\x12!\n\x05\x62oard\x18\x02 \x01(\x0b\x32\x12.rankband.v1.Board\x12/\n\x0bupdate_mask\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x13\n\x0bwith_scores\x18\x04 \x01(\x08\"\x82\x01\n\x12\x43loneBoardResponse\x12!\n\x05\x62oard\x18\x01 \x01(\x0b\x32\x12.rankband.v1.Board\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\r\n\x05steps\x18\x03 \x01(\r\x12\x12\n\nsteps_done\x18\x04 \x01(\r\x12\x18\n\x10periods_left_out\x18\x05 \x03(\t\"\"\n\x12\x44\x65leteBoardRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13\x44\x65leteBoardResponse\"_\n\x12\x42\x65ginImportRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x11\n\timport_id\x18\x02 \x01(\t\x12\'\n\x04\x66ile\x18\x03 \x01(\x0b\x32\x19.rankband.v1.ImportedFile\"\xb0\x01\n\x0cImportedFile\x12\x0e\n\x06series\x18\x01 \x01(\x0c\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\x12\n\ncells_hash\x18\x04 \x01(\x0c\x12\x13\n\x0bvalues_hash\x18\x05 \x01(\x0c\x12\x12\n\ntitle_hash\x18\x06 \x01(\x0c\x12\x0f\n\x07skipped\x18\x07 \x01(\x08\x12$\n\x05steps\x18\x08 \x01(\x0b\x32\x15.rankband.v1.TieSteps\"I\n\x08TieSteps\x12\x10\n\x08\x65\x61rliest\x18\x01 \x01(\x12\x12\x0e\n\x06latest\x18\x02 \x01(\x12\x12\r\n\x05start\x18\x03 \x01(\x04\x12\x0c\n\x04stop\x18\x04 \x01(\x04\"F\n\x12ListImportsRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06series\x18\x02 \x01(\x0c\x12\x11\n\timport_id\x18\x03 \x01(\t\"N\n\x13ListImportsResponse\x12(\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x19.rankband.v1.ImportedFile\x12\r\n\x05\x62\x65gun\x18\x02 \x01(\x08\"\'\n\x13\x42\x65ginImportResponse\x12\x10\n\x08\x62\x65gan_us\x18\x01 \x01(\x12\"G\n\x12\x43loseSeasonRequest\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x0e\n\x06season\x18\x02 \x01(\t\x12\x12\n\nskip_grace\x18\x03 \x01(\x08\"{\n\x13\x43loseSeasonResponse\x12\"\n\x05\x65nded\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Period\x12$\n\x07\x63urrent\x18\x02 \x01(\x0b\x32\x13.rankband.v1.Period\x12\x11\n\x04held\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_held\"\x7f\n\x14GrantAttemptsRequest\x12#\n\x06ladder\x18\x01 \x01(\x0b\x32\x13.rankband.v1.Ladder\x12\x0e\n\x06player\x18\x02 \x01(\t\x12\x10\n\x08\x61ttempts\x18\x03 \x01(\r\x12\x10\n\x08\x65vent_id\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t\"Q\n\x15GrantAttemptsResponse\x12%\n\x07\x65ntrant\x18\x01 \x01(\x0b\x32\x14.rankband.v1.Entrant\x12\x11\n\tduplicate\x18\x02 \x01(\x08\x32\xb9\x06\n\x0c\x41\x64minService\x12P\n\x0b\x43reateBoard\x12\x1f.rankband.v1.CreateBoardRequest\x1a .rankband.v1.CreateBoardResponse\x12G\n\x08GetBoard\x12\x1c.rankband.v1.GetBoardRequest\x1a\x1d.rankband.v1.GetBoardResponse\x12M\n\nListBoards\x12\x1e.rankband.v1.ListBoardsRequest\x1a\x1f.rankband.v1.ListBoardsResponse\x12P\n\x0bUpdateBoard\x12\x1f.rankband.v1.UpdateBoardRequest\x1a .rankband.v1.UpdateBoardResponse\x12M\n\nCloneBoard\x12\x1e.rankband.v1.CloneBoardRequest\x1a\x1f.rankband.v1.CloneBoardResponse\x12P\n\x0b\x44\x65leteBoard\x12\x1f.rankband.v1.DeleteBoardRequest\x1a .rankband.v1.DeleteBoardResponse\x12P\n\x0b\x43loseSeason\x12\x1f.rankband.v1.CloseSeasonRequest\x1a .rankband.v1.CloseSeasonResponse\x12P\n\x0b\x42\x65ginImport\x12\x1f.rankband.v1.BeginImportRequest\x1a .rankband.v1.BeginImportResponse\x12P\n\x0bListImports\x12\x1f.rankband.v1.ListImportsRequest\x1a .rankband.v1.ListImportsResponse\x12V\n\rGrantAttempts\x12!.rankband.v1.GrantAttemptsRequest\x1a\".rankband.v1.GrantAttemptsResponseBZ\n\x17\x63om.example.rankband.v1P\x01Z/example.com/rankband/gen/rankband/v1;rankbandv1\xaa\x02\x0bRankband.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,30 +41,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_UPDATEBOARDREQUEST']._serialized_end=564
   _globals['_UPDATEBOARDRESPONSE']._serialized_start=566
   _globals['_UPDATEBOARDRESPONSE']._serialized_end=622
-  _globals['_DELETEBOARDREQUEST']._serialized_start=624
-  _globals['_DELETEBOARDREQUEST']._serialized_end=658
-  _globals['_DELETEBOARDRESPONSE']._serialized_start=660
-  _globals['_DELETEBOARDRESPONSE']._serialized_end=681
-  _globals['_BEGINIMPORTREQUEST']._serialized_start=683
-  _globals['_BEGINIMPORTREQUEST']._serialized_end=778
-  _globals['_IMPORTEDFILE']._serialized_start=781
-  _globals['_IMPORTEDFILE']._serialized_end=957
-  _globals['_TIESTEPS']._serialized_start=959
-  _globals['_TIESTEPS']._serialized_end=1032
-  _globals['_LISTIMPORTSREQUEST']._serialized_start=1034
-  _globals['_LISTIMPORTSREQUEST']._serialized_end=1104
-  _globals['_LISTIMPORTSRESPONSE']._serialized_start=1106
-  _globals['_LISTIMPORTSRESPONSE']._serialized_end=1184
-  _globals['_BEGINIMPORTRESPONSE']._serialized_start=1186
-  _globals['_BEGINIMPORTRESPONSE']._serialized_end=1225
-  _globals['_CLOSESEASONREQUEST']._serialized_start=1227
-  _globals['_CLOSESEASONREQUEST']._serialized_end=1298
-  _globals['_CLOSESEASONRESPONSE']._serialized_start=1300
-  _globals['_CLOSESEASONRESPONSE']._serialized_end=1423
-  _globals['_GRANTATTEMPTSREQUEST']._serialized_start=1425
-  _globals['_GRANTATTEMPTSREQUEST']._serialized_end=1552
-  _globals['_GRANTATTEMPTSRESPONSE']._serialized_start=1554
-  _globals['_GRANTATTEMPTSRESPONSE']._serialized_end=1635
-  _globals['_ADMINSERVICE']._serialized_start=1638
-  _globals['_ADMINSERVICE']._serialized_end=2384
+  _globals['_CLONEBOARDREQUEST']._serialized_start=625
+  _globals['_CLONEBOARDREQUEST']._serialized_end=765
+  _globals['_CLONEBOARDRESPONSE']._serialized_start=768
+  _globals['_CLONEBOARDRESPONSE']._serialized_end=898
+  _globals['_DELETEBOARDREQUEST']._serialized_start=900
+  _globals['_DELETEBOARDREQUEST']._serialized_end=934
+  _globals['_DELETEBOARDRESPONSE']._serialized_start=936
+  _globals['_DELETEBOARDRESPONSE']._serialized_end=957
+  _globals['_BEGINIMPORTREQUEST']._serialized_start=959
+  _globals['_BEGINIMPORTREQUEST']._serialized_end=1054
+  _globals['_IMPORTEDFILE']._serialized_start=1057
+  _globals['_IMPORTEDFILE']._serialized_end=1233
+  _globals['_TIESTEPS']._serialized_start=1235
+  _globals['_TIESTEPS']._serialized_end=1308
+  _globals['_LISTIMPORTSREQUEST']._serialized_start=1310
+  _globals['_LISTIMPORTSREQUEST']._serialized_end=1380
+  _globals['_LISTIMPORTSRESPONSE']._serialized_start=1382
+  _globals['_LISTIMPORTSRESPONSE']._serialized_end=1460
+  _globals['_BEGINIMPORTRESPONSE']._serialized_start=1462
+  _globals['_BEGINIMPORTRESPONSE']._serialized_end=1501
+  _globals['_CLOSESEASONREQUEST']._serialized_start=1503
+  _globals['_CLOSESEASONREQUEST']._serialized_end=1574
+  _globals['_CLOSESEASONRESPONSE']._serialized_start=1576
+  _globals['_CLOSESEASONRESPONSE']._serialized_end=1699
+  _globals['_GRANTATTEMPTSREQUEST']._serialized_start=1701
+  _globals['_GRANTATTEMPTSREQUEST']._serialized_end=1828
+  _globals['_GRANTATTEMPTSRESPONSE']._serialized_start=1830
+  _globals['_GRANTATTEMPTSRESPONSE']._serialized_end=1911
+  _globals['_ADMINSERVICE']._serialized_start=1914
+  _globals['_ADMINSERVICE']._serialized_end=2739
 # @@protoc_insertion_point(module_scope)

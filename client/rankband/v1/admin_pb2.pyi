@@ -229,6 +229,90 @@ class UpdateBoardResponse(_message.Message):
 Global___UpdateBoardResponse: _TypeAlias = UpdateBoardResponse  # noqa: Y015
 
 @_typing.final
+class CloneBoardRequest(_message.Message):
+    """The request of CloneBoard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    BOARD_FIELD_NUMBER: _builtins.int
+    UPDATE_MASK_FIELD_NUMBER: _builtins.int
+    WITH_SCORES_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    """The name of the board to copy."""
+    with_scores: _builtins.bool
+    """Copy the open ladders, the quarantine and the final standings too. A score that the clone has already is joined
+    with the copy by its operator.
+    """
+    @_builtins.property
+    def board(self) -> _types_pb2.Board:
+        """The new name, and the values that are to differ. An earlier clone of `source` that has them is taken as it is."""
+
+    @_builtins.property
+    def update_mask(self) -> _field_mask_pb2.FieldMask:
+        """The fields that are to differ, fixed ones included."""
+
+    def __init__(
+        self,
+        *,
+        source: _builtins.str = ...,
+        board: _types_pb2.Board | None = ...,
+        update_mask: _field_mask_pb2.FieldMask | None = ...,
+        with_scores: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "update_mask", b"update_mask"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "source", b"source", "update_mask", b"update_mask", "with_scores", b"with_scores"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CloneBoardRequest: _TypeAlias = CloneBoardRequest  # noqa: Y015
+
+@_typing.final
+class CloneBoardResponse(_message.Message):
+    """The reply of CloneBoard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BOARD_FIELD_NUMBER: _builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    STEPS_DONE_FIELD_NUMBER: _builtins.int
+    PERIODS_LEFT_OUT_FIELD_NUMBER: _builtins.int
+    done: _builtins.bool
+    """Whether all is copied."""
+    steps: _builtins.int
+    """Until then: how many steps there are."""
+    steps_done: _builtins.int
+    """How many of those are done."""
+    @_builtins.property
+    def board(self) -> _types_pb2.Board:
+        """The new board's definition."""
+
+    @_builtins.property
+    def periods_left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Up to 100 periods that were not copied whole: they closed during the copy, are closed on only one of the boards,
+        or have a closed ladder of over 1,000,000 players that would need another order.
+        """
+
+    def __init__(
+        self,
+        *,
+        board: _types_pb2.Board | None = ...,
+        done: _builtins.bool = ...,
+        steps: _builtins.int = ...,
+        steps_done: _builtins.int = ...,
+        periods_left_out: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["board", b"board"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["board", b"board", "done", b"done", "periods_left_out", b"periods_left_out", "steps", b"steps", "steps_done", b"steps_done"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CloneBoardResponse: _TypeAlias = CloneBoardResponse  # noqa: Y015
+
+@_typing.final
 class DeleteBoardRequest(_message.Message):
     """The request of DeleteBoard."""
 

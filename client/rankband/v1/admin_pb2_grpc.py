@@ -55,6 +55,11 @@ class AdminServiceStub:
                 request_serializer=rankband_dot_v1_dot_admin__pb2.UpdateBoardRequest.SerializeToString,
                 response_deserializer=rankband_dot_v1_dot_admin__pb2.UpdateBoardResponse.FromString,
                 _registered_method=True)
+        self.CloneBoard = channel.unary_unary(
+                '/rankband.v1.AdminService/CloneBoard',
+                request_serializer=rankband_dot_v1_dot_admin__pb2.CloneBoardRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_admin__pb2.CloneBoardResponse.FromString,
+                _registered_method=True)
         self.DeleteBoard = channel.unary_unary(
                 '/rankband.v1.AdminService/DeleteBoard',
                 request_serializer=rankband_dot_v1_dot_admin__pb2.DeleteBoardRequest.SerializeToString,
@@ -109,6 +114,14 @@ class AdminServiceServicer:
 
     def UpdateBoard(self, request, context):
         """Changes those parts of a board that are not fixed at creation.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CloneBoard(self, request, context):
+        """Creates a board like another, with any fields changed, and copies its scores if asked. Send the same request
+        again until the reply is `done`: each score is copied once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -171,6 +184,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.UpdateBoard,
                     request_deserializer=rankband_dot_v1_dot_admin__pb2.UpdateBoardRequest.FromString,
                     response_serializer=rankband_dot_v1_dot_admin__pb2.UpdateBoardResponse.SerializeToString,
+            ),
+            'CloneBoard': grpc.unary_unary_rpc_method_handler(
+                    servicer.CloneBoard,
+                    request_deserializer=rankband_dot_v1_dot_admin__pb2.CloneBoardRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_admin__pb2.CloneBoardResponse.SerializeToString,
             ),
             'DeleteBoard': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteBoard,
@@ -307,6 +325,33 @@ class AdminService:
             '/rankband.v1.AdminService/UpdateBoard',
             rankband_dot_v1_dot_admin__pb2.UpdateBoardRequest.SerializeToString,
             rankband_dot_v1_dot_admin__pb2.UpdateBoardResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CloneBoard(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.AdminService/CloneBoard',
+            rankband_dot_v1_dot_admin__pb2.CloneBoardRequest.SerializeToString,
+            rankband_dot_v1_dot_admin__pb2.CloneBoardResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -41,6 +41,10 @@ class AdminServiceStub:
     """Returns the boards, by name."""
     UpdateBoard: _grpc.UnaryUnaryMultiCallable[_admin_pb2.UpdateBoardRequest, _admin_pb2.UpdateBoardResponse]
     """Changes those parts of a board that are not fixed at creation."""
+    CloneBoard: _grpc.UnaryUnaryMultiCallable[_admin_pb2.CloneBoardRequest, _admin_pb2.CloneBoardResponse]
+    """Creates a board like another, with any fields changed, and copies its scores if asked. Send the same request
+    again until the reply is `done`: each score is copied once.
+    """
     DeleteBoard: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteBoardRequest, _admin_pb2.DeleteBoardResponse]
     """Deletes a board and its scores. A board created later under the same name starts empty."""
     CloseSeason: _grpc.UnaryUnaryMultiCallable[_admin_pb2.CloseSeasonRequest, _admin_pb2.CloseSeasonResponse]
@@ -65,6 +69,10 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Returns the boards, by name."""
     UpdateBoard: _aio.UnaryUnaryMultiCallable[_admin_pb2.UpdateBoardRequest, _admin_pb2.UpdateBoardResponse]  # type: ignore[assignment]
     """Changes those parts of a board that are not fixed at creation."""
+    CloneBoard: _aio.UnaryUnaryMultiCallable[_admin_pb2.CloneBoardRequest, _admin_pb2.CloneBoardResponse]  # type: ignore[assignment]
+    """Creates a board like another, with any fields changed, and copies its scores if asked. Send the same request
+    again until the reply is `done`: each score is copied once.
+    """
     DeleteBoard: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteBoardRequest, _admin_pb2.DeleteBoardResponse]  # type: ignore[assignment]
     """Deletes a board and its scores. A board created later under the same name starts empty."""
     CloseSeason: _aio.UnaryUnaryMultiCallable[_admin_pb2.CloseSeasonRequest, _admin_pb2.CloseSeasonResponse]  # type: ignore[assignment]
@@ -110,6 +118,16 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.UpdateBoardResponse, _abc.Awaitable[_admin_pb2.UpdateBoardResponse]]:
         """Changes those parts of a board that are not fixed at creation."""
+
+    @_abc_1.abstractmethod
+    def CloneBoard(
+        self,
+        request: _admin_pb2.CloneBoardRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.CloneBoardResponse, _abc.Awaitable[_admin_pb2.CloneBoardResponse]]:
+        """Creates a board like another, with any fields changed, and copies its scores if asked. Send the same request
+        again until the reply is `done`: each score is copied once.
+        """
 
     @_abc_1.abstractmethod
     def DeleteBoard(

@@ -128,11 +128,12 @@ class Change(_message.Message):
     POSITION_FIELD_NUMBER: _builtins.int
     PERIOD_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    OTHER_PLAYER_FIELD_NUMBER: _builtins.int
     time_us: _builtins.int
     """When it was journaled."""
     action: _builtins.str
-    """"submit", "replace", "delete", "rename", "annotate", "correct", "void", "disqualify", or a moderator's:
-    "hold", "approve", "reject", "hide" or "unhide".
+    """"submit", "replace", "delete", "rename", "annotate", "correct", "void", "disqualify", "merge_out", "merge_in",
+    "clone", or a moderator's: "hold", "approve", "reject", "hide" or "unhide".
     """
     caller: _builtins.str
     """The subject of the caller's token."""
@@ -150,6 +151,8 @@ class Change(_message.Message):
     """For a disqualification: the period."""
     revision: _builtins.int
     """For a disqualification: the revision that it published."""
+    other_player: _builtins.str
+    """For a merge: the other player, unless they have been erased."""
     @_builtins.property
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Column]:
         """That board's columns."""
@@ -178,10 +181,11 @@ class Change(_message.Message):
         position: _builtins.int = ...,
         period: _builtins.str = ...,
         revision: _builtins.int = ...,
+        other_player: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["sent", b"sent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "board", b"board", "caller", b"caller", "columns", b"columns", "effects", b"effects", "event_id", b"event_id", "period", b"period", "position", b"position", "reason", b"reason", "revision", b"revision", "sent", b"sent", "source", b"source", "time_us", b"time_us"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "board", b"board", "caller", b"caller", "columns", b"columns", "effects", b"effects", "event_id", b"event_id", "other_player", b"other_player", "period", b"period", "position", b"position", "reason", b"reason", "revision", b"revision", "sent", b"sent", "source", b"source", "time_us", b"time_us"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -657,22 +661,90 @@ class DisqualifyPlayerResponse(_message.Message):
 Global___DisqualifyPlayerResponse: _TypeAlias = DisqualifyPlayerResponse  # noqa: Y015
 
 @_typing.final
+class MergePlayersRequest(_message.Message):
+    """The request of MergePlayers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLAYER_FIELD_NUMBER: _builtins.int
+    INTO_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    player: _builtins.str
+    """Whose scores move. They must not be hidden, or have a score in quarantine."""
+    into: _builtins.str
+    """Who gets them."""
+    reason: _builtins.str
+    """Why, in up to 1,024 bytes."""
+    dry_run: _builtins.bool
+    """Only say what would change."""
+    def __init__(
+        self,
+        *,
+        player: _builtins.str = ...,
+        into: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        dry_run: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "into", b"into", "player", b"player", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MergePlayersRequest: _TypeAlias = MergePlayersRequest  # noqa: Y015
+
+@_typing.final
+class MergePlayersResponse(_message.Message):
+    """The reply of MergePlayers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EFFECTS_FIELD_NUMBER: _builtins.int
+    INTO_UNKNOWN_FIELD_NUMBER: _builtins.int
+    into_unknown: _builtins.bool
+    """Whether `into` had no score and no history, so that its id may be mistyped."""
+    @_builtins.property
+    def effects(self) -> _containers.RepeatedCompositeFieldContainer[Global___Effect]:
+        """What changed for `into`, or would. Empty if `player` has nothing left to move, as after an earlier merge."""
+
+    def __init__(
+        self,
+        *,
+        effects: _abc.Iterable[Global___Effect] | None = ...,
+        into_unknown: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["effects", b"effects", "into_unknown", b"into_unknown"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MergePlayersResponse: _TypeAlias = MergePlayersResponse  # noqa: Y015
+
+@_typing.final
 class ErasePlayerRequest(_message.Message):
     """The request of ErasePlayer."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     PLAYER_FIELD_NUMBER: _builtins.int
+    PLAYERS_FIELD_NUMBER: _builtins.int
     player: _builtins.str
     """The player's id."""
+    @_builtins.property
+    def players(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More players, beside or in place of `player`: up to 1,000 in all."""
+
     def __init__(
         self,
         *,
         player: _builtins.str = ...,
+        players: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["player", b"player"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["player", b"player", "players", b"players"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -684,12 +756,19 @@ class ErasePlayerResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    UNKNOWN_PLAYERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def unknown_players(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If `players` was given: those who had no score in an open ladder, no name and no history. They are erased too."""
+
     def __init__(
         self,
+        *,
+        unknown_players: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["unknown_players", b"unknown_players"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -65,6 +65,11 @@ class AuditServiceStub:
                 request_serializer=rankband_dot_v1_dot_audit__pb2.DisqualifyPlayerRequest.SerializeToString,
                 response_deserializer=rankband_dot_v1_dot_audit__pb2.DisqualifyPlayerResponse.FromString,
                 _registered_method=True)
+        self.MergePlayers = channel.unary_unary(
+                '/rankband.v1.AuditService/MergePlayers',
+                request_serializer=rankband_dot_v1_dot_audit__pb2.MergePlayersRequest.SerializeToString,
+                response_deserializer=rankband_dot_v1_dot_audit__pb2.MergePlayersResponse.FromString,
+                _registered_method=True)
         self.ErasePlayer = channel.unary_unary(
                 '/rankband.v1.AuditService/ErasePlayer',
                 request_serializer=rankband_dot_v1_dot_audit__pb2.ErasePlayerRequest.SerializeToString,
@@ -125,6 +130,14 @@ class AuditServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def MergePlayers(self, request, context):
+        """Moves a player's scores in every open ladder to another player, and joins them by each board's operator. Safe to
+        repeat. Once it has begun, it goes on if the caller gives up.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ErasePlayer(self, request, context):
         """Removes all that is held on a player, and returns when that is done. It goes on if the caller gives up.
         """
@@ -171,6 +184,11 @@ def add_AuditServiceServicer_to_server(servicer, server):
                     servicer.DisqualifyPlayer,
                     request_deserializer=rankband_dot_v1_dot_audit__pb2.DisqualifyPlayerRequest.FromString,
                     response_serializer=rankband_dot_v1_dot_audit__pb2.DisqualifyPlayerResponse.SerializeToString,
+            ),
+            'MergePlayers': grpc.unary_unary_rpc_method_handler(
+                    servicer.MergePlayers,
+                    request_deserializer=rankband_dot_v1_dot_audit__pb2.MergePlayersRequest.FromString,
+                    response_serializer=rankband_dot_v1_dot_audit__pb2.MergePlayersResponse.SerializeToString,
             ),
             'ErasePlayer': grpc.unary_unary_rpc_method_handler(
                     servicer.ErasePlayer,
@@ -346,6 +364,33 @@ class AuditService:
             '/rankband.v1.AuditService/DisqualifyPlayer',
             rankband_dot_v1_dot_audit__pb2.DisqualifyPlayerRequest.SerializeToString,
             rankband_dot_v1_dot_audit__pb2.DisqualifyPlayerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MergePlayers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rankband.v1.AuditService/MergePlayers',
+            rankband_dot_v1_dot_audit__pb2.MergePlayersRequest.SerializeToString,
+            rankband_dot_v1_dot_audit__pb2.MergePlayersResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,6 +49,10 @@ class AuditServiceStub:
     """
     DisqualifyPlayer: _grpc.UnaryUnaryMultiCallable[_audit_pb2.DisqualifyPlayerRequest, _audit_pb2.DisqualifyPlayerResponse]
     """Publishes a new revision of a closed period's standings, without some players. Safe to repeat."""
+    MergePlayers: _grpc.UnaryUnaryMultiCallable[_audit_pb2.MergePlayersRequest, _audit_pb2.MergePlayersResponse]
+    """Moves a player's scores in every open ladder to another player, and joins them by each board's operator. Safe to
+    repeat. Once it has begun, it goes on if the caller gives up.
+    """
     ErasePlayer: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ErasePlayerRequest, _audit_pb2.ErasePlayerResponse]
     """Removes all that is held on a player, and returns when that is done. It goes on if the caller gives up."""
     ExportPlayer: _grpc.UnaryStreamMultiCallable[_audit_pb2.ExportPlayerRequest, _audit_pb2.ExportPlayerResponse]
@@ -75,6 +79,10 @@ class AuditServiceAsyncStub(AuditServiceStub):
     """
     DisqualifyPlayer: _aio.UnaryUnaryMultiCallable[_audit_pb2.DisqualifyPlayerRequest, _audit_pb2.DisqualifyPlayerResponse]  # type: ignore[assignment]
     """Publishes a new revision of a closed period's standings, without some players. Safe to repeat."""
+    MergePlayers: _aio.UnaryUnaryMultiCallable[_audit_pb2.MergePlayersRequest, _audit_pb2.MergePlayersResponse]  # type: ignore[assignment]
+    """Moves a player's scores in every open ladder to another player, and joins them by each board's operator. Safe to
+    repeat. Once it has begun, it goes on if the caller gives up.
+    """
     ErasePlayer: _aio.UnaryUnaryMultiCallable[_audit_pb2.ErasePlayerRequest, _audit_pb2.ErasePlayerResponse]  # type: ignore[assignment]
     """Removes all that is held on a player, and returns when that is done. It goes on if the caller gives up."""
     ExportPlayer: _aio.UnaryStreamMultiCallable[_audit_pb2.ExportPlayerRequest, _audit_pb2.ExportPlayerResponse]  # type: ignore[assignment]
@@ -134,6 +142,16 @@ class AuditServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_audit_pb2.DisqualifyPlayerResponse, _abc.Awaitable[_audit_pb2.DisqualifyPlayerResponse]]:
         """Publishes a new revision of a closed period's standings, without some players. Safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def MergePlayers(
+        self,
+        request: _audit_pb2.MergePlayersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.MergePlayersResponse, _abc.Awaitable[_audit_pb2.MergePlayersResponse]]:
+        """Moves a player's scores in every open ladder to another player, and joins them by each board's operator. Safe to
+        repeat. Once it has begun, it goes on if the caller gives up.
+        """
 
     @_abc_1.abstractmethod
     def ErasePlayer(

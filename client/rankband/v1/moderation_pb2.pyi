@@ -253,22 +253,28 @@ class HidePlayerRequest(_message.Message):
     PLAYER_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     EVENT_ID_FIELD_NUMBER: _builtins.int
+    PLAYERS_FIELD_NUMBER: _builtins.int
     player: _builtins.str
     """Whom to hide. They need no score."""
     reason: _builtins.str
     """Up to 1 KiB, for the list and the history."""
     event_id: _builtins.str
     """Up to 128 bytes. Makes a retry safe: it cannot undo an UnhidePlayer that came in between."""
+    @_builtins.property
+    def players(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More players, beside or in place of `player`: up to 1,000 in all."""
+
     def __init__(
         self,
         *,
         player: _builtins.str = ...,
         reason: _builtins.str = ...,
         event_id: _builtins.str = ...,
+        players: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_id", b"event_id", "player", b"player", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_id", b"event_id", "player", b"player", "players", b"players", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -283,22 +289,34 @@ class HidePlayerResponse(_message.Message):
     CHANGED_FIELD_NUMBER: _builtins.int
     LADDERS_FIELD_NUMBER: _builtins.int
     DUPLICATE_FIELD_NUMBER: _builtins.int
+    CHANGED_PLAYERS_FIELD_NUMBER: _builtins.int
+    UNKNOWN_PLAYERS_FIELD_NUMBER: _builtins.int
     changed: _builtins.bool
     """False if the player was hidden already."""
     ladders: _builtins.int
     """How many ladders the player left."""
     duplicate: _builtins.bool
     """Whether this event id had been carried out before."""
+    @_builtins.property
+    def changed_players(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those who were hidden by this call."""
+
+    @_builtins.property
+    def unknown_players(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If `players` was given: those who had no score in an open ladder, no name and no history. They are hidden too."""
+
     def __init__(
         self,
         *,
         changed: _builtins.bool = ...,
         ladders: _builtins.int = ...,
         duplicate: _builtins.bool = ...,
+        changed_players: _abc.Iterable[_builtins.str] | None = ...,
+        unknown_players: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "duplicate", b"duplicate", "ladders", b"ladders"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "changed_players", b"changed_players", "duplicate", b"duplicate", "ladders", b"ladders", "unknown_players", b"unknown_players"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -313,22 +331,28 @@ class UnhidePlayerRequest(_message.Message):
     PLAYER_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     EVENT_ID_FIELD_NUMBER: _builtins.int
+    PLAYERS_FIELD_NUMBER: _builtins.int
     player: _builtins.str
     """Whom to restore."""
     reason: _builtins.str
     """Up to 1 KiB, for the history."""
     event_id: _builtins.str
     """Up to 128 bytes. Makes a retry safe: it cannot undo a HidePlayer that came in between."""
+    @_builtins.property
+    def players(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More players, beside or in place of `player`: up to 1,000 in all."""
+
     def __init__(
         self,
         *,
         player: _builtins.str = ...,
         reason: _builtins.str = ...,
         event_id: _builtins.str = ...,
+        players: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_id", b"event_id", "player", b"player", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_id", b"event_id", "player", b"player", "players", b"players", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -344,6 +368,8 @@ class UnhidePlayerResponse(_message.Message):
     LADDERS_FIELD_NUMBER: _builtins.int
     DUPLICATE_FIELD_NUMBER: _builtins.int
     REVISIONS_FIELD_NUMBER: _builtins.int
+    CHANGED_PLAYERS_FIELD_NUMBER: _builtins.int
+    UNKNOWN_PLAYERS_FIELD_NUMBER: _builtins.int
     changed: _builtins.bool
     """False if the player was not hidden."""
     ladders: _builtins.int
@@ -354,6 +380,14 @@ class UnhidePlayerResponse(_message.Message):
     def revisions(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Revision]:
         """The revisions of closed periods that have the player back."""
 
+    @_builtins.property
+    def changed_players(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those who were put back by this call."""
+
+    @_builtins.property
+    def unknown_players(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If `players` was given: those who had no score in an open ladder, no name and no history."""
+
     def __init__(
         self,
         *,
@@ -361,10 +395,12 @@ class UnhidePlayerResponse(_message.Message):
         ladders: _builtins.int = ...,
         duplicate: _builtins.bool = ...,
         revisions: _abc.Iterable[_types_pb2.Revision] | None = ...,
+        changed_players: _abc.Iterable[_builtins.str] | None = ...,
+        unknown_players: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "duplicate", b"duplicate", "ladders", b"ladders", "revisions", b"revisions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "changed_players", b"changed_players", "duplicate", b"duplicate", "ladders", b"ladders", "revisions", b"revisions", "unknown_players", b"unknown_players"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,7 @@ from rankband_core.store.journals import ACTIONS_SHELF, DAY_US
 log = logging.getLogger(__name__)
 _UNSURE = (Reason.OUTCOME_UNKNOWN, Reason.INTERNAL)
 # After any other failure, a command's pin or drain may stand.
-_MISTAKEN = (Reason.INVALID_FIELD, Reason.BOARD_NOT_FOUND, Reason.NODE_NOT_FOUND)
+_MISTAKEN = (Reason.INVALID_FIELD, Reason.BOARD_NOT_FOUND, Reason.BOARD_EXISTS, Reason.NODE_NOT_FOUND)
 _POLL_GAP_US = 30 * 10**6
 _FOLLOWED_MAX = 100
 _DETAILS_MAX = 500

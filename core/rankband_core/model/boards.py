@@ -1,8 +1,10 @@
 """A board's definition: checked once, then held in the form that the hot paths use."""
 
+from collections.abc import Sequence
 from functools import cache
 from zoneinfo import available_timezones
 
+from google.protobuf.field_mask_pb2 import FieldMask
 from xxhash import xxh3_64_intdigest
 
 from rankband.tiers import Tiers
@@ -51,6 +53,8 @@ class Board:
     def __init__(self, version: BoardVersion) -> None:
         self.id = version.id
         self.seed = version.seed
+        self.origin = origin = version.origin
+        self.lots = (origin.lots_board, origin.lots_seed) if origin else (self.id, self.seed)
         self.definition = pb.Board.FromString(version.definition)
         self.name = self.definition.name
         self.action = _ACTIONS[self.definition.operator]
@@ -71,7 +75,7 @@ class Board:
     def layout(self, ladder: str) -> Layout:
         if self.random_ties:
             # Seeded for each ladder, or the same players would win every day's ties.
-            seed = xxh3_64_intdigest(ladder.encode(), self.seed)
+            seed = xxh3_64_intdigest(ladder.replace(self.id, self.lots[0], 1).encode(), self.lots[1])
             return RandomLayout(self.columns.descending, seed, bool(self.leagues))
         return self.columns
 
@@ -110,6 +114,24 @@ def completed(given: pb.Board, now_us: int) -> pb.Board:
     check_entry_limits(board)
     _check_tiers(board)
     return board
+
+
+def merge_fields(board: pb.Board, given: pb.Board, paths: Sequence[str]) -> None:
+    # A mask cannot reach into a list by itself.
+    FieldMask(paths=(fields := [path for path in paths if path != FORMAT_PATH])).MergeMessage(given, board, True, True)
+    if FORMAT_PATH in paths:
+        for column, other in zip(board.columns, given.columns or [pb.Column()], strict=False):
+            column.format = other.format
+    for field in fields:
+        # A merge would take "not given" for 0, rather than the default.
+        if pb.Board.DESCRIPTOR.fields_by_name[field].has_presence and not given.HasField(field):  # type: ignore[arg-type]
+            board.ClearField(field)  # type: ignore[arg-type]
+
+
+def check_seasons_fed(given: pb.Board, board: pb.Board) -> None:
+    # A board may keep the past seasons of a window that it has given up, but new ones would silently get nothing.
+    if (given.seasons or given.season_days) and pb.WINDOW_SEASON not in board.windows:
+        raise invalid("board.windows", "must include the season window, since seasons are given")
 
 
 def _complete_columns(board: pb.Board) -> None:

@@ -64,6 +64,11 @@ class Action(IntEnum):
     REJECT = 22
     HIDE = 23  # the reason is in `metadata`, and there is no board
     UNHIDE = 24
+    # A merge's id is in `event_id`, its reason in `metadata`, and the other player's slot in `position`.
+    MERGE_OUT = 25
+    MERGE_IN = 26  # `score` has the values that came, by table
+    MERGE_STEP = 27  # a home's own note, with no board
+    CLONE = 28  # as MERGE_IN, from the board's origin
     # Each of these names its period by that period's ladder.
     JOIN = 30
     GRANT = 31  # more attempts, with a reason in `metadata`
@@ -420,6 +425,18 @@ class Snapshot(Struct, array_like=True):
     seed: int = 0  # secret: keys the marks of writes that have no board
 
 
+class Origin(Struct, frozen=True):
+    """What a board was cloned from."""
+
+    board: str  # its id
+    # The board that first drew the lots of random ties, and its seed, so that a clone ranks alike.
+    lots_board: str
+    lots_seed: int
+    copying: bool = False  # its scores; the clone closes no period meanwhile
+    copied: bool = False
+    left_out: tuple[str, ...] = ()  # closed periods
+
+
 class BoardVersion(Struct, frozen=True):
     """A board as of one edit. The shelf keeps every version, so a late writer can undo nothing."""
 
@@ -428,6 +445,7 @@ class BoardVersion(Struct, frozen=True):
     seed: int  # secret: keys the hashes of random ties and event ids
     definition: bytes  # a rankband.v1.Board
     deleted: bool = False
+    origin: Origin | None = None
 
 
 T = TypeVar("T")

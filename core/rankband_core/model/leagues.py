@@ -43,6 +43,11 @@ def new_seat(league: int, slot: int, epoch: int, count: int) -> bytes:
     return _SEAT.pack(_LOWEST - league, slot, (epoch >> 32) & 0xFF, epoch & 0xFFFF, (count & 0xFFFFFF).to_bytes(3))
 
 
+def cloned_seat(record: bytes) -> bytes:
+    """A record with its seat an era earlier, so that a clone's homes never give a new group the same seat."""
+    return record[:2] + bytes([(record[2] - 1) % 256]) + record[3:] if is_seated(record) else record
+
+
 def seat_of(key: bytes) -> bytes:
     return key[: len(NO_SEAT)]
 

@@ -22,6 +22,8 @@ DISPLAY_NAMES = ":names"
 ERASING = ":erasing"
 # By player: their records in closed ladders, until a revision has them.
 UNPUBLISHED = ":unpublished"
+# The merges that each player took part in, and what is on its way from a player to another: see `peers.joining`.
+MERGES, MERGING = ":merges", ":merging"
 # The players who are hidden.
 HIDDEN = ":hidden"
 _HIDDEN_RECORDS, _PACES, _ENTRANTS, _PLACES, _LEAGUES = ":hidden:", ":pace:", ":entrant:", ":place:", ":league"

@@ -83,6 +83,7 @@ _BOARDS = {
     "ListImports": Policy(Rule(Scope.SERVER, its_board), "read"),
     "GrantAttempts": _LADDER_REMEDY,
     "CreateBoard": Policy(_ADMIN, Logged("edit", lambda r: (r.board.name, ""))),
+    "CloneBoard": Policy(_ADMIN, Logged("command", lambda r: (r.board.name, ""))),
     "UpdateBoard": Policy(_ADMIN, Logged("edit", lambda r: (r.board.name, ""))),
     "DeleteBoard": Policy(_ADMIN, Logged("edit", lambda r: (r.name, ""))),
     "CloseSeason": Policy(_ADMIN, Logged("edit", lambda r: (r.board, r.season))),
@@ -95,13 +96,14 @@ _AUDIT = {
     "CorrectScore": _LADDER_REMEDY,
     "VoidEvent": _BOARD_REMEDY,
     "DisqualifyPlayer": Policy(_BOARD_REMEDY.access, Logged("task", lambda r: (r.board, r.period)), ("players",)),
-    "ErasePlayer": Policy(_ADMIN, Logged("task")),
+    "ErasePlayer": Policy(_ADMIN, Logged("task"), ("players",)),
+    "MergePlayers": Policy(_SUPPORT, "history"),
 }
 _MODERATION = {
     "ListHeldScores": _SUPPORT_PAGE,
     # Hiding is for all boards. A token that is limited to some may only ask about one player.
     "ListHiddenPlayers": Policy(Rule(Scope.SUPPORT, lambda r: () if r.player else None), "read", sizes=_PAGE),
-    **dict.fromkeys(("HidePlayer", "UnhidePlayer"), Policy(_SUPPORT, "history")),
+    **dict.fromkeys(("HidePlayer", "UnhidePlayer"), Policy(_SUPPORT, "history", ("players",))),
     **dict.fromkeys(("ApproveScore", "RejectScore"), _BOARD_REMEDY),
 }
 _COORDINATOR = {

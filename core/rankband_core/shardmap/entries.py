@@ -84,6 +84,7 @@ class PeriodEntry(Struct, frozen=True, omit_defaults=True):
     closed_us: int = 0
     draft: StandingsVersion | None = None  # the edition as of a closed period's next revision, while that is written
     drafted: bool = False  # it is whole, and takes effect once the store knows
+    cloned: bool = False  # its first revision is a copy of another board's standings
 
     @property
     def revision(self) -> int:

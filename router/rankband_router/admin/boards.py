@@ -5,7 +5,6 @@ from collections.abc import Callable
 from copy import copy
 from heapq import nlargest
 
-from google.protobuf.field_mask_pb2 import FieldMask
 from msgspec.structs import replace
 
 from rankband.v1 import admin_pb2 as api
@@ -17,15 +16,16 @@ from rankband_core.cluster.stranding import losses
 from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model import formats
-from rankband_core.model.boards import CHANGEABLE, FORMAT_PATH, Board, completed
+from rankband_core.model.boards import CHANGEABLE, Board, check_seasons_fed, completed, merge_fields
 from rankband_core.model.formats import BoardVersion
-from rankband_core.model.names import BOARD_ID_LENGTH, NAME, NAME_RULE, period_name
+from rankband_core.model.names import NAME, NAME_RULE, period_name
 from rankband_core.model.periods import Calendar
-from rankband_core.model.score_rules import NUMBER_RULES
 from rankband_core.model.seasons import check_recut, end_season, fix_past_seasons
 from rankband_core.model.segments import dimension_of
 from rankband_core.server.auth.caller import current_caller
 from rankband_core.shardmap.entries import PERIODS
+from rankband_router.admin.cloning import Clones
+from rankband_router.admin.new_boards import add_board
 from rankband_router.backends.held import count_held
 from rankband_router.codec.fields import at_most, short_text
 from rankband_router.codec.page_tokens import decode_token, encode_token
@@ -36,6 +36,7 @@ _BOARDS_PAGE_MAX = 1_000
 _IMPORTS_LISTED_MAX = 10_000
 _IMPORTED_FILE_BYTES_MAX = 512
 _SERIES_BYTES_MAX = 32
+_CLONE = "`rankband board clone` makes a copy that differs"
 
 
 class Admin:
@@ -43,20 +44,11 @@ class Admin:
         self._context = context
         self._view = context.view
         self._targets = targets
+        self.clone_board = Clones(context, targets).clone_board
 
     async def create_board(self, request: api.CreateBoardRequest) -> api.CreateBoardResponse:
-        board, context = completed(request.board, self._context.clock.now_us()), self._context
-        _check_seasons_fed(request.board, board)
-        new = BoardVersion(context.new_id(BOARD_ID_LENGTH), 1, context.clock.random_bits(62), board.SerializeToString())
-
-        def create(current: BoardVersion | None) -> BoardVersion:
-            if current:
-                raise Failure(Reason.BOARD_EXISTS, f"board.name: {board.name} exists already")
-            if len(self._view.boards) >= limits.BOARDS_MAX:
-                raise Failure(Reason.LIMIT_REACHED, f"board: a cluster holds at most {limits.BOARDS_MAX:,}")
-            return new
-
-        await edit_board(context, board.name, create)
+        check_seasons_fed(request.board, board := completed(request.board, self._context.clock.now_us()))
+        await add_board(self._context, board)
         return api.CreateBoardResponse(board=board)
 
     async def get_board(self, request: api.GetBoardRequest) -> api.GetBoardResponse:
@@ -75,22 +67,13 @@ class Admin:
     async def update_board(self, request: api.UpdateBoardRequest) -> api.UpdateBoardResponse:
         name, paths = (await self._targets.board(request.board.name)).name, request.update_mask.paths
         if not paths or not set(paths) <= set(CHANGEABLE):
-            raise invalid("update_mask", f"must name some of {', '.join(CHANGEABLE)}; the rest is fixed at creation")
+            raise invalid("update_mask", f"must name some of {', '.join(CHANGEABLE)}; the rest is fixed, but {_CLONE}")
 
         def update(board: pb.Board, now_us: int) -> None:
             if "season_days" in paths and "seasons" not in paths and request.board.season_days != board.season_days:
                 fix_past_seasons(board, now_us)
-            # A mask cannot reach into a list by itself.
-            merged = FieldMask(paths=[path for path in paths if path != FORMAT_PATH])
-            merged.MergeMessage(request.board, board, True, True)
-            if FORMAT_PATH in paths:
-                for column, given in zip(board.columns, request.board.columns or [pb.Column()], strict=False):
-                    column.format = given.format
-            for path in {"grace_s", "segments_max", *NUMBER_RULES}.intersection(paths):
-                # A merge would take "not given" for 0, rather than the default.
-                if not request.board.HasField(path):  # type: ignore[arg-type]
-                    board.ClearField(path)  # type: ignore[arg-type]
-            _check_seasons_fed(request.board, board)
+            merge_fields(board, request.board, paths)
+            check_seasons_fed(request.board, board)
 
         if not request.force:
             await self._check_dropped_seasons(self._targets.known_board(name), update)
@@ -123,10 +106,10 @@ class Admin:
             self._check_exclusive(old, edited)
             if edited.max_entrants and not old.definition.max_entrants:
                 raise Failure(
-                    Reason.NOT_POSSIBLE, "board.max_entrants: can be changed, but not added: entrants were not counted"
+                    Reason.NOT_POSSIBLE, f"board.max_entrants: cannot be added, as entrants were not counted; {_CLONE}"
                 )
             if old.leagues and edited.windows != old.definition.windows:
-                raise Failure(Reason.NOT_POSSIBLE, "board.windows: the window of a board with leagues is fixed")
+                raise Failure(Reason.NOT_POSSIBLE, f"board.windows: is fixed on a board with leagues, but {_CLONE}")
             guards[:] = self._check_seasons(old, Calendar(edited), now_us)
             if not force and (lost := " and ".join(losses(old, edited, self._view, now_us))):
                 raise _unconfirmed(lost)
@@ -234,9 +217,3 @@ def _imported_file(item: bytes) -> api.ImportedFile:
 
 def _unconfirmed(loss: str) -> Failure:
     return Failure(Reason.CONFIRMATION_NEEDED, f"force: is needed, as this update would {loss}")
-
-
-def _check_seasons_fed(given: pb.Board, board: pb.Board) -> None:
-    # A board may keep the past seasons of a window that it has given up, but new ones would silently get nothing.
-    if (given.seasons or given.season_days) and pb.WINDOW_SEASON not in board.windows:
-        raise invalid("board.windows", "must include the season window, since seasons are given")

@@ -11,13 +11,15 @@ from rankband_core.cluster.targets import Targets
 from rankband_core.errors import invalid
 from rankband_core.model import formats
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Action, Effect, Evidence, Held, Hiding, Write
+from rankband_core.model.formats import Action, Effect, Evidence, Held, Hiding, Write, WriteBatch
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import HIDDEN, held_table, is_ladder
 from rankband_core.peers.band_queries import together
-from rankband_core.peers.messages import Amend, Duplicate, Ruling, Scan, Scanned
+from rankband_core.peers.messages import Amend, Amended, Duplicate, Ruling, Scan, Scanned
+from rankband_core.peers.unhiding import Unhide
 from rankband_core.server.auth.caller import current_caller
-from rankband_router.backends.edits import edit, revisions_of
+from rankband_router.admin.players import ask_homes, named_players, unknown_players
+from rankband_router.backends.edits import accepted, edit, revisions_of
 from rankband_router.backends.homes import Homes, ask_home, slots_by_home
 from rankband_router.codec.fields import at_most, player_id, short_text
 from rankband_router.codec.page_tokens import decode_token, encode_token
@@ -25,6 +27,7 @@ from rankband_router.scheduler.retry import home_not_ready, retrying
 from rankband_router.write.rulings import held_score, write_ruling
 
 _PAGE_DEFAULT = 100
+_UNHIDE_TIMEOUT_S = 30
 # With one more score, still under the 4 MiB that gRPC clients accept by default.
 _PAGE_BYTES = 3 << 20
 _HELD_ID = re.compile(r"[0-9a-f]{14}")
@@ -101,12 +104,27 @@ class Moderation:
         return api.RejectScoreResponse(duplicate=not isinstance(outcome, Ruling) or outcome.duplicate)
 
     async def hide_player(self, request: api.HidePlayerRequest) -> api.HidePlayerResponse:
-        return api.HidePlayerResponse(**_moved(await self._homes.edit(self._move(Action.HIDE, request))))
+        players = named_players(request, limits.PLAYERS_AT_ONCE_MAX)
+        writes = WriteBatch.of([self._move(Action.HIDE, player, request) for player in players])
+        unknown = await unknown_players(self._context, players if request.players else ())
+        outcomes = map(accepted, await self._homes.write(writes))
+        return api.HidePlayerResponse(**_moved(dict(zip(players, outcomes, strict=True))), unknown_players=unknown)
 
     async def unhide_player(self, request: api.UnhidePlayerRequest) -> api.UnhidePlayerResponse:
-        write = self._move(Action.UNHIDE, request)
-        amended = await ask_home(self._context, write.player, Amend(write))
-        return api.UnhidePlayerResponse(**_moved(amended.outcome), revisions=await revisions_of(self._view, amended))
+        context, named = self._context, named_players(request, limits.PLAYERS_AT_ONCE_MAX)
+        unknown = dict.fromkeys(await unknown_players(context, named if request.players else ()))
+        writes = {player: self._move(Action.UNHIDE, player, request) for player in named if player not in unknown}
+
+        async def unhide(home: str, own: list[str]) -> list[Amended]:
+            return await context.peers.call(home, Unhide([writes[player] for player in own]), _UNHIDE_TIMEOUT_S)
+
+        each = await ask_homes(context, list(writes), unhide)
+        latest = dict(sorted(revision for amended in each for revision in amended.revisions.items()))
+        return api.UnhidePlayerResponse(
+            **_moved({player: amended.outcome for player, amended in zip(writes, each, strict=True)}),
+            revisions=await revisions_of(self._view, Amended([], latest)),
+            unknown_players=unknown,
+        )
 
     def _verdict(
         self, action: Action, board: Board, request: api.ApproveScoreRequest | api.RejectScoreRequest
@@ -115,9 +133,9 @@ class Moderation:
         held_id, reason = _held_id(request.id), short_text(request.reason, "reason", limits.REASON_BYTES_MAX)
         return self._write(action, request.player, board.id, held_id, reason, held_id)
 
-    def _move(self, action: Action, request: api.HidePlayerRequest | api.UnhidePlayerRequest) -> Write:
+    def _move(self, action: Action, player: str, request: api.HidePlayerRequest | api.UnhidePlayerRequest) -> Write:
         reason = short_text(request.reason, "reason", limits.REASON_BYTES_MAX)
-        return self._write(action, request.player, "", request.event_id, reason)
+        return self._write(action, player, "", request.event_id, reason)
 
     def _write(
         self, action: Action, player: str, board_id: str, event_id: str, reason: bytes = b"", held_id: str = ""
@@ -149,10 +167,14 @@ class Moderation:
         return Scanned(whole[:count], more=bool(ends) or len(whole) > count)
 
 
-def _moved(outcome: list[Effect] | Duplicate | Ruling) -> dict[str, Any]:
-    if not isinstance(outcome, list):
-        return {"duplicate": True}
-    return {"changed": bool(outcome), "ladders": sum(is_ladder(table) for table, _, _ in outcome)}
+def _moved(outcomes: dict[str, list[Effect] | Duplicate | Ruling]) -> dict[str, Any]:
+    changed = {player: outcome for player, outcome in outcomes.items() if outcome and isinstance(outcome, list)}
+    return {
+        "changed": bool(changed),
+        "changed_players": list(changed),
+        "ladders": sum(is_ladder(table) for effects in changed.values() for table, _, _ in effects),
+        "duplicate": not all(isinstance(outcome, list) for outcome in outcomes.values()),
+    }
 
 
 def _page_size(given: int) -> int:

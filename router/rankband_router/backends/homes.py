@@ -40,13 +40,14 @@ _CALL_TIMEOUT_S = 30
 _NO_ASSIGNMENTS = (Assignment(0),) * SLOTS
 
 
-async def ask_home(context: Context, player: bytes, call: Call[R], timeout_s: float = _CALL_TIMEOUT_S) -> R:
-    """Follows the player's slot if it moves."""
+async def ask_home(context: Context, player: bytes | int, call: Call[R], timeout_s: float = _CALL_TIMEOUT_S) -> R:
+    """Takes a player or a slot, and follows the slot if it moves."""
+    slot = player if isinstance(player, int) else slot_of(player)
 
     async def attempt(_: float) -> R:
         context.view.require_founded()
         try:
-            return await context.peers.call(context.view.slots[slot_of(player)].incarnation, call, timeout_s)
+            return await context.peers.call(context.view.slots[slot].incarnation, call, timeout_s)
         except Refused:
             raise home_not_ready() from None
 

@@ -99,7 +99,9 @@ class Announcer:
             if board and entry.state == "closed" and period.startswith(prefix):
                 wanted = [facts.standings_mark(period, entry, number + 1) for number in range(entry.revision)]
                 holding.update(key for key, _ in wanted)
-                if new := [number for number, (key, value) in enumerate(wanted, 1) if marks.get(key) != value]:
+                # A clone's copy is no news, and whoever pays rewards on it would pay them again.
+                numbered = list(enumerate(wanted, 1))[entry.cloned :]
+                if new := [number for number, (key, value) in numbered if marks.get(key) != value]:
                     waiting.append((board, period, entry, new))
         found, fault = [], None
         for board, period, entry, new in sorted(waiting, key=lambda one: (one[2].closed_us, one[1])):

@@ -10,6 +10,7 @@ from rankband.v1 import events_pb2 as api
 from rankband.v1.admin_pb2 import DeleteBoardRequest
 from rankband.v1.audit_pb2 import ErasePlayerRequest
 from rankband.v1.moderation_pb2 import ApproveScoreRequest, RejectScoreRequest
+from rankband_core import limits
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Damaged, Failure, Reason, Unreachable
 from rankband_core.server.auth.caller import current_caller
@@ -77,8 +78,8 @@ class Events:
             await self._announcer.announce_held(request.board, request.player, request.id)
 
     async def _before_erasure(self, request: ErasePlayerRequest) -> None:
-        if request.player:
-            await self._announcer.announce_held(player=request.player)
+        for player in filter(None, [request.player, *request.players[: limits.PLAYERS_AT_ONCE_MAX]]):
+            await self._announcer.announce_held(player=player)
 
     async def _before_deletion(self, request: DeleteBoardRequest) -> None:
         if board := self._context.view.boards.get(request.name):

@@ -53,7 +53,7 @@ class Admissions:
         for write in would_count([rows[n] for n in newcomers], self._home.slots, self._view):
             by_period[period_of(write.ladders[0])][write.player] = False
         for period, places in by_period.items():
-            outcomes = await self._take_places(capped[board_of(period)], period, list(places))
+            outcomes = await self.take_places(capped[board_of(period)], period, list(places))
             places.update(zip(list(places), map(has_place, outcomes), strict=True))
         for n in newcomers:
             if (admitted := by_period[period_of(rows[n].ladders[0])].get(rows[n].player)) is not None:
@@ -66,7 +66,7 @@ class Admissions:
             return False
         return not slot.value(table_of(write), write.player)
 
-    async def _take_places(self, board: Board, period: str, players: list[bytes]) -> list[Outcome]:
+    async def take_places(self, board: Board, period: str, players: list[bytes]) -> list[Outcome]:
         slot, time = slot_of(period.encode()) % SLOTS, pack_time(self._context.clock.now_us())
         writes = [
             Write(Action.ADMIT, _stand_in(board, period, player, slot), board.id, (period + "/",), b"", time, True)

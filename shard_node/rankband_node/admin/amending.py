@@ -10,7 +10,9 @@ from rankband_core.cluster.final_standings import revisions
 from rankband_core.cluster.final_standings.cache import Cache
 from rankband_core.cluster.final_standings.period import ClosedPeriod
 from rankband_core.errors import Failure, Reason
-from rankband_core.model.formats import Action, Write
+from rankband_core.limits import METADATA_BYTES_AN_ENTRY
+from rankband_core.model.costs import STEP_COST, give_way
+from rankband_core.model.formats import Action, Change, Write
 from rankband_core.model.names import board_of, held_table, period_of, period_parts
 from rankband_core.peers.messages import Amended, Declined
 from rankband_node.home.home import Home
@@ -22,6 +24,7 @@ from rankband_node.rules.replaying import scored_table
 from rankband_node.state.slot import Slot
 
 _OTHERS_MAX = 100
+_DECIDING_COST = 20  # of a write by itself, in ladder entries
 
 
 class Amender:
@@ -49,6 +52,30 @@ class Amender:
                 await self._home.writer.commit_apart([change])
         await self._home.key_delivery.confirmed()
         return Amended(outcome, others=others), closed_records.periods_in(change.amended if change else ())
+
+    async def unhide(self, slots: list[Slot], writes: list[Write]) -> list[tuple[Amended, list[str]]]:
+        """As `amend`, for many. Their records in closed periods are in their slots, so nothing is read first."""
+        view, writer, done = self._view, self._home.writer, list[tuple[Amended, list[str]]]()
+        while len(done) < len(writes):
+            async with self._turn, writer.between_batches:
+                changes, cost = list[Change](), 0
+                while len(done) < len(writes) and cost < STEP_COST:
+                    self._home.require(slot := slots[len(done)])
+                    outcome, change = decide_with(slot, writes[len(done)], view, view.periods, {})
+                    assert outcome is not None
+                    if isinstance(outcome, Declined):
+                        raise Failure(outcome.reason, outcome.message)
+                    if change:
+                        changes.append(change := closed_records.set_apart(change, slot, {}, view))
+                        cost += sum(1 + len(after) // METADATA_BYTES_AN_ENTRY for _, _, after in change.all_effects)
+                    cost += _DECIDING_COST + len(slot.tables) // 2
+                    done.append((Amended(outcome), closed_records.periods_in(change.amended if change else ())))
+                    slot.all_seated.clear()
+                if changes:
+                    await writer.commit_apart(changes)
+            await give_way()
+        await self._home.key_delivery.confirmed()
+        return done
 
     @asynccontextmanager
     async def holding(self, slot: Slot, player: bytes, periods: Callable[[], Iterable[str]]) -> AsyncIterator[Closed]:

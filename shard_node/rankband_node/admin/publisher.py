@@ -8,6 +8,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import islice
 
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.final_standings import revisions
@@ -18,12 +19,14 @@ from rankband_core.model.keys import pack_time, slot_of
 from rankband_core.model.names import UNPUBLISHED, board_of, period_of
 from rankband_core.shardmap.lease import Lease
 from rankband_node.home.home import Home
+from rankband_node.home.writer import ENTRY_BYTES_MAX
 from rankband_node.rules.closed_records import set_unpublished, unpublished
 from rankband_node.state.slot import Slot
 
 log = logging.getLogger(__name__)
 _RETRY_S = 1.0
 _WAIT_S = 25.0
+_CLEARED_AT_ONCE = 200
 # By player and ladder.
 _Records = dict[bytes, dict[str, bytes]]
 
@@ -101,11 +104,17 @@ class Publisher:
 
     async def _clear(self, published: _Records) -> None:
         writer, time = self._home.writer, pack_time(self._context.clock.now_us())
-        for player, done in published.items():
+        left = iter(published.items())
+        while some := list(islice(left, _CLEARED_AT_ONCE)):
             async with writer.between_batches:
-                if slot := self._home.slots[slot_of(player)]:
-                    own = unpublished(slot, player)
-                    if (left := dict(item for item in own.items() if item not in done.items())) != own:
-                        write = Write(Action.PUBLISH, player, "", (), b"", time, True)
-                        effects = [set_unpublished(slot, player, left)]
-                        await writer.commit_apart([Change(write, effects, slot.heads[player], b"")])
+                changes, size = [], 0
+                for player, done in some:
+                    if slot := self._home.slots[slot_of(player)]:
+                        own = unpublished(slot, player)
+                        if (rest := dict(item for item in own.items() if item not in done.items())) != own:
+                            write = Write(Action.PUBLISH, player, "", (), b"", time, True)
+                            effect = set_unpublished(slot, player, rest)
+                            changes.append(Change(write, [effect], slot.heads[player], b""))
+                            size += len(effect[1])
+                for part in [[one] for one in changes] if size > ENTRY_BYTES_MAX else filter(None, [changes]):
+                    await writer.commit_apart(part)

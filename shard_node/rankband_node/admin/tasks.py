@@ -11,12 +11,14 @@ from rankband_core.errors import Failure, Reason, Refused, as_failure
 from rankband_core.model.formats import Change, Write, WriteBatch
 from rankband_core.model.keys import slot_of
 from rankband_core.model.names import ERASING
-from rankband_core.peers import messages
+from rankband_core.peers import joining, messages
 from rankband_core.shardmap.lease import IncarnationEnded, Lease
 from rankband_core.store.buckets import bucket_of
 from rankband_node.admin.admissions import Admissions
 from rankband_node.admin.amending import Amender
+from rankband_node.admin.board_copier import BoardCopier
 from rankband_node.admin.eraser import Eraser
+from rankband_node.admin.merging import Merger
 from rankband_node.admin.publisher import Publisher
 from rankband_node.admin.scanning import count_entrants
 from rankband_node.admin.seater import Seater
@@ -40,6 +42,7 @@ class AdminTasks:
         self._amender = Amender(context, home)
         self._publisher = Publisher(context, home, lease)
         self._admissions = Admissions(context, home)
+        self._merger = Merger(context, home, self._amender, self._admissions)
         self._seater = Seater(context, home, lease)
         self._tasks = asyncio.TaskGroup()
         self._started = asyncio.Event()
@@ -50,6 +53,7 @@ class AdminTasks:
         async with self._tasks:
             self._tasks.create_task(self._publisher.run())
             self._tasks.create_task(self._seater.run())
+            self._tasks.create_task(self._merger.run())
             self._started.set()
             while True:
                 await asyncio.sleep(_TURN_S)
@@ -91,8 +95,36 @@ class AdminTasks:
                 return await _outcome(self._start(partial(self._seater.change_leagues, call)))
         return None
 
+    async def unhide(self, writes: list[Write]) -> list[messages.Amended]:
+        await self._started.wait()
+        slots = list(map(self._writable, writes))
+        done = await _outcome(self._start(partial(self._amender.unhide, slots, writes)))
+        for slot, write, (amended, periods) in zip(slots, writes, done, strict=True):
+            amended.revisions = await self._publisher.published(slot, write.player, periods)
+        return [amended for amended, _ in done]
+
+    async def join(
+        self, call: joining.Merge | joining.ExpectParcel | joining.DeliverParcel | joining.CopyBoard
+    ) -> object:
+        await self._started.wait()
+        work: Callable[[], Awaitable[object]]
+        match call:
+            case joining.Merge(write):
+                work = partial(self._merger.merge, self._writable(write), call)
+            case joining.ExpectParcel(parcel):
+                work = partial(self._merger.expect, self._served(parcel.into_slot), call)
+            case joining.DeliverParcel(parcel):
+                work = partial(self._merger.deliver, self._served(parcel.into_slot), call)
+            case joining.CopyBoard(slots):
+                self._served(slots[0])
+                work = BoardCopier(self._context, self._home, self._admissions, call).copy
+        return await _outcome(self._start(work))
+
     def _slot(self, player: bytes) -> Slot:
-        if (slot := self._home.slots[slot_of(player)]) is None or not self._lease.holds():
+        return self._served(slot_of(player))
+
+    def _served(self, number: int) -> Slot:
+        if (slot := self._home.slots[number]) is None or not self._lease.holds():
             raise Refused("the player's slot is not served here")
         return slot
 

@@ -4,10 +4,12 @@ The chain is read while writes go on, and then what they added. Only the last fe
 so a player who keeps submitting can neither change under the void nor starve it.
 """
 
+from itertools import takewhile
+
 from rankband_core import limits
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Failure, Reason
-from rankband_core.model.formats import Change, Write
+from rankband_core.model.formats import Action, Change, Write
 from rankband_core.model.names import HIDDEN, UNPUBLISHED, is_ladder, period_of, period_parts
 from rankband_core.peers.messages import Voided
 from rankband_core.store import journals
@@ -115,6 +117,10 @@ class Voider:
             raise self._not_found()
         if (board := view.boards_by_id.get(self._write.board)) is None:
             raise Failure(Reason.BOARD_NOT_FOUND, "board: it has just been deleted")
+        later = takewhile(lambda change: change is not search.event, (change for change, _ in search.changes))
+        merged = (effect for change in later if change.write.action is Action.MERGE_OUT for effect in change.effects)
+        if set(periods_in(merged)).intersection(self._periods()):
+            raise Failure(Reason.NOT_POSSIBLE, "event_id: its score was merged into another player; correct theirs")
         held = {stored: table[player] for stored, table in slot.tables.items() if player in table}
         held |= closed_records.lent(slot, player, closed)
         now = {name: value for stored, value in held.items() if (name := scored_table(stored, board))}

@@ -1,6 +1,6 @@
 """A hidden player's records are kept in tables beside their ladders. Those have no keys, so no read can show them."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 
 from rankband_core.model import formats
 from rankband_core.model.formats import Effect, Hiding, Write
@@ -44,6 +44,12 @@ def unhide(write: Write, value: Value, tables: Tables, view: ShardMap) -> list[E
             if not is_gone(ladder, view):
                 effects.append((ladder, value(ladder), record))
     return effects
+
+
+def open_tables(tables: Iterable[str], shut: Container[str]) -> list[str]:
+    """Their names as if nobody were hidden, without the ladders of these periods."""
+    shown = (shown_ladder(table) or table for table in tables)
+    return [table for table in shown if not (is_ladder(table) and period_of(table) in shut)]
 
 
 def out_of_sight(table: str) -> str:

@@ -4,7 +4,8 @@ Their changes are taken newest first, back to that event. A later void of an ear
 that one, because the records before the first event still held it.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
+from functools import partial
 
 from rankband_core.model.boards import Board
 from rankband_core.model.formats import Action, Change, Snapshot
@@ -12,11 +13,14 @@ from rankband_core.model.names import is_ladder, membership_table, shown_ladder
 from rankband_core.peers.messages import Declined
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.closed_records import periods_in
+from rankband_node.rules.hiding import open_tables
+from rankband_node.rules.joining import absorbed, carried_by
 from rankband_node.rules.operators import SCORING_ACTIONS
 from rankband_node.rules.overlay import effects_of
 from rankband_node.state.slot import Memory, Slot
 
 _REPLAYED = (*SCORING_ACTIONS, Action.DELETE, Action.ANNOTATE, Action.CORRECT)
+_JOINS = (Action.MERGE_OUT, Action.MERGE_IN, Action.CLONE)
 
 
 class Search:
@@ -67,11 +71,23 @@ def replay(
     for change, counts in reversed(search.changes):
         # A change that left a period alone may have come after its close.
         shut = set(closed).difference(periods_in(change.all_effects)) if closed else ()
+        if change.write.action in _JOINS:
+            for table, after in _joined_again(change, board, slot, shut).items():
+                slot.tables[table][player] = after
         # What would have been refused, such as a sum that overflows without the event, counts for nothing.
-        if counts and not isinstance(effects := effects_of(slot, board, change.write, view, shut), Declined):
+        elif counts and not isinstance(effects := effects_of(slot, board, change.write, view, shut), Declined):
             for table, _, after in effects:
                 slot.tables[table][player] = after
     replayed = {name: table[player] for name, table in slot.tables.items()}
     if end := board.columns.seat_end:  # Whatever is left of a score stays in its group.
         return {name: record and (now.get(name) or record)[:end] + record[end:] for name, record in replayed.items()}
     return replayed
+
+
+def _joined_again(change: Change, board: Board, slot: Slot, shut: Container[str]) -> dict[str, bytes]:
+    """The values that a merge or a clone leaves, by table."""
+    carried = {name: value for table, value in carried_by(change).items() if (name := scored_table(table, board))}
+    if change.write.action is Action.MERGE_OUT:
+        return carried
+    value, tables = partial(slot.value, player=change.write.player), partial(open_tables, slot.tables, shut)
+    return {table: after for table, _, after in absorbed(board, carried, value, tables)}

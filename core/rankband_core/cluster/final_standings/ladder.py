@@ -161,6 +161,10 @@ class FinalLadder:
                 gaps += [number * BLOCK_ROWS + offset for offset in set(range(block.size)).difference(block.offsets)]
         return sorted(set(gaps) - self.changes.removed)
 
+    async def count_present(self) -> int:
+        """Without the gaps of erased rows."""
+        return self.count - len(await self.open_gaps()) - sum(not row.player for row in self.changes.added)
+
     async def checksum(self, revision: int) -> str:
         """Of the rows that are there. Erasures and revisions store none, as they could not afford to read them all."""
 

@@ -70,7 +70,16 @@ async def revise(context: Context, board: Board, period: str, wanted: Wanting) -
 
     `wanted` is asked while no other revision can be published, so a stale answer cannot undo a later one.
     """
-    view, revised = context.view, False
+    revised = won = False
+    while not won:
+        changed, won = await _publish(context, board, period, await begin_draft(context, period), wanted)
+        revised |= changed
+    return revised
+
+
+async def begin_draft(context: Context, period: str) -> PeriodEntry:
+    """Returns the period's entry once that has a draft of the caller's own."""
+    view = context.view
     while True:
         await settle_draft(context, period)
         entry = view.periods.get(period)
@@ -81,10 +90,7 @@ async def revise(context: Context, board: Board, period: str, wanted: Wanting) -
             draft = replace(edition, amendments=edition.amendments + 1, last=context.new_id())
             await view.swap({PERIODS + period: (drafting := replace(entry, draft=draft))})
             if view.periods.get(period) == drafting:
-                changed, won = await _publish(context, board, period, drafting, wanted)
-                revised |= changed
-                if won:
-                    return revised
+                return drafting
 
 
 async def _publish(

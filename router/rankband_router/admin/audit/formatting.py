@@ -32,7 +32,9 @@ from rankband_router.backends.edits import given_event_id
 from rankband_router.write.rulings import held_score
 
 _SUBMISSIONS = (Action.BEST, Action.SET, Action.ADD)
-_WITH_REASON = (Action.CORRECT, Action.VOID, Action.DISQUALIFY, Action.HIDE, Action.UNHIDE, Action.GRANT)
+MERGE_ACTIONS = (Action.MERGE_OUT, Action.MERGE_IN)
+_JOINS = (*MERGE_ACTIONS, Action.CLONE)
+_WITH_REASON = (Action.CORRECT, Action.VOID, Action.DISQUALIFY, Action.HIDE, Action.UNHIDE, Action.GRANT, *_JOINS)
 
 
 def format_change(change: Change, time_us: int, board: Board | None) -> api.Change:
@@ -51,12 +53,12 @@ def format_change(change: Change, time_us: int, board: Board | None) -> api.Chan
         told.reason = write.metadata.decode()
     if write.action is Action.DISQUALIFY:
         told.period, told.revision = ladder_parts(write.ladders[0])[1], write.position
-    else:
+    elif write.action not in _JOINS:
         told.source, told.position = write.source.partition(":")[2], write.position
     if board:
         told.board = board.name
         told.columns.extend(board.definition.columns)
-        if write.score:
+        if write.score and write.action not in _JOINS:
             metadata = b"" if told.reason else write.metadata
             told.sent.CopyFrom(_record(write.score + 2 * write.time + metadata, board))
     if write.evidence and write.evidence.reason:

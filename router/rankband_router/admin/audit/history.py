@@ -15,14 +15,14 @@ from rankband_core.cluster.targets import target_named
 from rankband_core.errors import invalid
 from rankband_core.model import formats
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import BOARDS_SHELF, Action, BoardVersion, Change
-from rankband_core.model.names import NAME, NAME_RULE, board_of
+from rankband_core.model.formats import BOARDS_SHELF, Action, BoardVersion, Change, Write
+from rankband_core.model.names import MERGES, NAME, NAME_RULE, board_of
 from rankband_core.peers.band_queries import in_groups
-from rankband_core.peers.messages import Inspect
+from rankband_core.peers.messages import Inspect, Scan
 from rankband_core.peers.positions import PositionQuery
 from rankband_core.server.auth.caller import current_caller
 from rankband_core.store import journals
-from rankband_router.admin.audit.formatting import format_change, format_effect, format_step, steps
+from rankband_router.admin.audit.formatting import MERGE_ACTIONS, format_change, format_effect, format_step, steps
 from rankband_router.backends.homes import ask_home
 from rankband_router.codec.fields import at_most, player_id
 from rankband_router.codec.page_tokens import decode_token, encode_token
@@ -57,7 +57,7 @@ class _Boards:
 
     async def tell(self, change: Change, time_us: int, only: str) -> api.Change | None:
         """One with no board of its own, such as hiding, can have effects in several."""
-        if change.write.action is Action.PUBLISH:
+        if change.write.action in (Action.PUBLISH, Action.MERGE_STEP):
             return None
         caller = current_caller()
 
@@ -65,7 +65,12 @@ class _Boards:
             return board is not None and only in ("", board.name) and caller.may_use(board.name)
 
         if board := await self.get(change.write.board):
-            return format_change(change, time_us, board) if is_wanted(board) else None
+            if not is_wanted(board):
+                return None
+            told = format_change(change, time_us, board)
+            if change.write.action in MERGE_ACTIONS:
+                told.other_player = await self._other_player(change.write)
+            return told
         effects = [(effect, await self.get(board_of(effect[0]))) for effect in steps(change)]
         if (only or caller.boards is not None) and not any(is_wanted(board) for _, board in effects):
             return None
@@ -73,6 +78,12 @@ class _Boards:
         del told.effects[:]
         told.effects.extend([format_step(one, board) for one, board in effects if not board or is_wanted(board)])
         return told
+
+    async def _other_player(self, merge: Write) -> str:
+        """A merge stores only their slot, so that none is found once they are erased."""
+        call = Scan([merge.position], [MERGES], b"", 2, containing=merge.event_id)
+        rows = (await ask_home(self._context, merge.position, call)).rows
+        return "".join(player.decode() for _, player, _ in rows if player != merge.player)
 
 
 class History:

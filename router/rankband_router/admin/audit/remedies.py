@@ -1,4 +1,4 @@
-"""The calls of AuditService that change things: CorrectScore, VoidEvent, DisqualifyPlayer and ErasePlayer."""
+"""The calls of AuditService that change things: corrections, voids, disqualifications, merges and erasures."""
 
 from collections import defaultdict
 from collections.abc import Set
@@ -18,14 +18,16 @@ from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model import formats
 from rankband_core.model.formats import Action, Held, Write
-from rankband_core.model.names import held_table, ladder_name, period_name, shown_ladder
+from rankband_core.model.names import board_of, held_table, ladder_name, period_name, shown_ladder
 from rankband_core.peers.band_queries import in_groups
+from rankband_core.peers.joining import Merge
 from rankband_core.peers.messages import Amend, Erase, Inspect, Note, Void
 from rankband_router.admin.audit.formatting import format_effect
+from rankband_router.admin.players import named_players, unknown_players
 from rankband_router.backends.closed import Finals
 from rankband_router.backends.edits import edit, revisions_of
 from rankband_router.backends.homes import ask_home
-from rankband_router.codec.fields import at_most, packed_score, player_id, short_text
+from rankband_router.codec.fields import packed_score, player_id, short_text
 from rankband_router.read.periods import is_stored
 
 _VOID_TIMEOUT_S = 600
@@ -71,8 +73,7 @@ class Remedies:
 
     async def disqualify_player(self, request: api.DisqualifyPlayerRequest) -> api.DisqualifyPlayerResponse:
         context, board = self._context, await self._targets.board(request.board)
-        named = [request.player, *request.players] if request.player or not request.players else request.players
-        at_most(len(named), "players", limits.DISQUALIFIED_AT_ONCE_MAX)
+        named = named_players(request, limits.DISQUALIFIED_AT_ONCE_MAX)
         writes = {
             one.player: one for one in (self._write(Action.DISQUALIFY, it, board.id, request.reason) for it in named)
         }
@@ -114,13 +115,31 @@ class Remedies:
         waiting = compress(others, [found async for found in in_groups(is_waiting, others)])
         return Wanted(records, [*placed, *waiting])
 
+    async def merge_players(self, request: api.MergePlayersRequest) -> api.MergePlayersResponse:
+        write, into = self._write(Action.MERGE_OUT, request.player, "", request.reason), player_id(request.into, "into")
+        if into == write.player:
+            raise invalid("into", "is the same player")
+        write.event_id = self._context.new_id().encode()
+        merged = await ask_home(self._context, write.player, Merge(write, into, request.dry_run))
+        boards = self._view.boards_by_id
+        effects = [format_effect(one, board) for one in merged.effects if (board := boards.get(board_of(one[0])))]
+        return api.MergePlayersResponse(effects=effects, into_unknown=not merged.known)
+
     async def erase_player(self, request: api.ErasePlayerRequest) -> api.ErasePlayerResponse:
-        write = self._write(Action.ERASE, request.player, "", "")
-        while not await ask_home(self._context, write.player, Erase(write)):
+        players = named_players(request, limits.PLAYERS_AT_ONCE_MAX)
+        unknown = await unknown_players(self._context, players if request.players else ())
+
+        async def erase(player: str) -> None:
+            write = self._write(Action.ERASE, player, "", "")
+            while not await ask_home(self._context, write.player, Erase(write)):
+                pass
+
+        # Also those who are not known, as final standings may have them, and their events may still be on their way.
+        async for _ in in_groups(erase, players):
             pass
         # So that this router's caches have let go.
         await self._view.sync()
-        return api.ErasePlayerResponse()
+        return api.ErasePlayerResponse(unknown_players=unknown)
 
     def _write(self, action: Action, player: str, board_id: str, reason: str, event_id: str = "") -> Write:
         why = short_text(reason, "reason", limits.REASON_BYTES_MAX)
