@@ -10,6 +10,7 @@ from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import audit_pb2 as audit
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
+from rankband_core.cluster.final_standings.finals import FINALS_SHELF
 from rankband_core.cluster.final_standings.revisions import DRAFT_PATIENCE_S
 from rankband_core.errors import Failure
 from rankband_core.model.keys import slot_of
@@ -19,7 +20,7 @@ from tests.simulation.run import simulate
 from tests.simulation.sizes import SLOTS
 from tests.simulation.stage import TAKEOVER_S, story
 
-_IDS = [player for number in range(1000) if slot_of((player := f"account-{number}").encode()) < SLOTS]
+_IDS = [player for number in range(1000) if slot_of((player := f"account-{number:03}").encode()) < SLOTS]
 
 
 class Desk:
@@ -195,11 +196,41 @@ def test_a_clone_goes_on_after_a_crash(victim):
         await desk.expect({desk.ann: 100, desk.guest: 5}, board="copy")
 
     finished = []
-    for step in count(1, 3):
+    for step in count(1, 6):
         assert simulate(0, story(tell)).findings == {}, step
         if finished[-1]:
             break
     assert step > 1
+
+
+@pytest.mark.parametrize("stalled_s", [2, DRAFT_PATIENCE_S + 5])
+def test_an_erasure_reaches_standings_that_are_being_cloned(stalled_s):
+    async def tell(stage):
+        desk, store = await Desk(stage).fill(), stage.cluster.contexts["router-1"].store
+        await desk.close()
+        shelve, read = store.shelve, asyncio.Event()
+
+        async def stalling(shelf, items):
+            if shelf.startswith(FINALS_SHELF) and not read.is_set():
+                read.set()
+                await asyncio.sleep(stalled_s)
+            await shelve(shelf, items)
+
+        async def clone():
+            with suppress(Failure):
+                while not (await stage.cluster.call("router-1", "CloneBoard", _CLONE, 60)).done:
+                    pass
+
+        store.shelve = stalling
+        cloning = stage.run.start(clone())
+        await read.wait()
+        await stage.cluster.call("router-2", "ErasePlayer", audit.ErasePlayerRequest(player=desk.guest), 60)
+        await cloning
+        await clone()
+        await desk.expect({desk.ann: 100}, board="copy")
+        assert stage.cluster.places_with(desk.guest.encode()) == []
+
+    assert simulate(0, story(tell)).findings == {}
 
 
 def test_a_clone_that_is_asked_for_twice_at_once_copies_once():
