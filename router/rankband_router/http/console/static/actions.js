@@ -64,8 +64,12 @@ async function previewVoid({ board, player, eventId }) {
   ];
 }
 
-async function ask(action, subject) {
-  const asked = (pending = { action, subject, request: action.request(subject), isReady: false });
+async function ask(button) {
+  const [action, subject] = [ACTIONS[button.dataset.action], JSON.parse(button.dataset.subject)];
+  // The row may have left its list by the time that the dialog closes.
+  const row = button.closest("li");
+  const successor = row ? row.nextElementSibling?.querySelector("a, button") : button;
+  const asked = (pending = { action, subject, successor, request: action.request(subject), isReady: false });
   show($("question"), `${action.label} `, action.name(subject), "?");
   show($("consequences"), loading());
   show($("failure"));
@@ -87,7 +91,7 @@ function setReady(asked, isReady) {
 }
 
 async function carryOut(asked) {
-  const { action, subject, request } = asked;
+  const { action, subject, successor, request } = asked;
   setReady(asked, false);
   const { data, error } = await write(action.method, { ...request, reason: $("reason").value.trim() });
   setReady(asked, true);
@@ -102,20 +106,15 @@ async function carryOut(asked) {
   tell("good", `${action.done} `, action.name(subject), ".", action.remark(data), revised);
   if (!isOpen) return;
   $("confirm").close();
-  moveOn();
+  // So that a queue can be worked through by keyboard.
+  (successor?.isConnected ? successor : $("outcome")).focus();
 }
 
 function tell(tone, ...words) {
   show($("outcome"), notice(tone, h("span", words), h("button", { id: "dismiss" }, "Dismiss")));
 }
 
-/** From a row that is dealt with to the next, so that a queue can be worked through by keyboard. */
-function moveOn() {
-  const row = document.activeElement.closest("li");
-  if (row) (row.nextElementSibling?.querySelector("a, button") ?? $("outcome")).focus();
-}
-
-on("click", "[data-action]", ({ dataset }) => ask(ACTIONS[dataset.action], JSON.parse(dataset.subject)));
+on("click", "[data-action]", ask);
 on("click", "#dismiss", dismiss);
 on("click", "#cancel", () => $("confirm").close());
 on("submit", "#verdict", () => pending.isReady && carryOut(pending));
