@@ -35,7 +35,7 @@ def effect_fields(effect: Effect) -> Fields:
 
 
 def change_fields(change: Change) -> Fields:
-    names = ("board", "event_id", "reason", "source", "position", "period", "revision")
+    names = ("board", "event_id", "reason", "source", "position", "period", "revision", "other_player")
     return {
         "time": format_time(change.time_us, "UTC"),
         "action": change.action,

@@ -145,6 +145,17 @@ def test_long_queues_histories_and_profiles_have_pages(page, desk, admin, board_
     expect(page.locator("#queue .score")).to_have_text([str(number) for number in range(26, 31)])
 
 
+def test_a_merge_links_the_two_players(page, desk, admin, board_name):
+    admin.create_board(board_name)
+    admin.submit(board_name, "guest-7", 30)
+    admin.merge("guest-7", "gus")
+    desk(view="player", player="guest-7")
+    expect(page.locator("#history .summary").first).to_contain_text("into gus")
+    page.get_by_role("link", name="gus").click()
+    expect(page.locator("#history .summary").first).to_contain_text("from guest-7")
+    expect(page.locator("#ranks .score")).to_have_text(["30"])
+
+
 def test_a_token_for_some_boards_sees_only_those_and_cannot_hide(page, desk, admin, board_name):
     for board in (board_name, f"{board_name}-other"):
         admin.create_board(board)

@@ -1,7 +1,8 @@
 // The view of a player's history.
 
 import { actionButton } from "./actions.js";
-import { badge, empty, facts, h } from "./dom.js";
+import { to } from "./address.js";
+import { badge, empty, facts, h, link } from "./dom.js";
 import { effects } from "./effects.js";
 import { moment, scores } from "./format.js";
 import { scoreOf } from "./ladder.js";
@@ -15,6 +16,7 @@ const TONES = {
 const COUNTED = ["submit", "approve"];
 // Their effects on hidden scores only mirror those on the ladders.
 const MIRRORED = ["hide", "unhide"];
+const SIDES = { merge_in: " from ", merge_out: " into " };
 
 const eventOf = (change) => `${change.board} ${change.event_id}`;
 
@@ -29,13 +31,15 @@ export function changes({ changes: listed, next, truncated }, player) {
 }
 
 function row(change, player, isVoided) {
-  const { action, board, event_id: eventId, sent } = change;
+  const { action, board, event_id: eventId, other_player: other, sent } = change;
   const counts = COUNTED.includes(action) && eventId;
   const subject = { board, player, eventId, score: sent && scores(sent).join(" / ") };
   return h("li", { "data-key": [change.time, action, eventOf(change)] },
     h("div",
       h("p.summary", badge(TONES[action] ?? "plain", action.replace("_", " ")), " ", sent && scoreOf(sent),
-        board && ` on ${board}`, change.period && `, ${change.period}`, counts && isVoided && [" ", badge("bad", "voided")]),
+        other && [SIDES[action], link(to({ view: "player", player: other }), exact(other))],
+        board && ` on ${board}`, change.period && `, ${change.period}`,
+        counts && isVoided && [" ", badge("bad", "voided")]),
       change.reason && h("p.reason", prose(change.reason)),
       effects(change.effects.filter((effect) => !(effect.hidden && MIRRORED.includes(action))), board),
       facts(moment(change.time), ["by ", exact(change.caller)], eventId && ["event ", exact(eventId)],
