@@ -14,6 +14,7 @@ from rankband.v1 import coordinator_pb2 as pb
 from tests.chaos.erasing import erasing
 from tests.chaos.faults import kinds
 from tests.chaos.probe import NO_FAULT, Round, probing, report
+from tests.harness.cluster import Role
 from tests.harness.traffic import BOARD, SCORE_MAX, Traffic
 from tests.harness.up import wait_for
 
@@ -124,17 +125,20 @@ def _round(faults, hold):
         hold()
     mended = time.monotonic()
     for fault in faults:
-        if fault.restarted:
+        # The next round may harm a role that is still starting, but needs a Redis that it can talk to.
+        if fault.restarted and not isinstance(fault.restarted, Role):
             fault.restarted.wait_ready()
     return Round(faults[0].kind if faults else NO_FAULT, began, mended)
 
 
 def _recover(cluster, traffic):
     """A Cassandra node that is still starting is not waited for, as the other two must do."""
+    began = time.monotonic()
     for role in cluster.roles:
+        role.wait_ready()
         assert role.running, f"{role.name} stopped by itself"
         assert "Traceback" not in role.output(), f"{role.name} logged a traceback"
-    moved, began = traffic.moves.completed, time.monotonic()
+    moved = traffic.moves.completed
     cluster.wait_whole()
     traffic.goes_on()
     wait_for(lambda: traffic.moves.completed > moved)
