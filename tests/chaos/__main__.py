@@ -20,7 +20,7 @@ from tests.harness.cassandra_ring import Ring
 _FEW_THREADS = {"concurrent_reads": 2, "concurrent_writes": 2, "native_transport_max_threads": 16}
 
 parser = argparse.ArgumentParser(prog="make chaos", description=__doc__)
-parser.add_argument("--seconds", type=int, help="of faults: 260, or 780 at most with --alone; the rest comes on top")
+parser.add_argument("--seconds", type=int, help="of faults: 260, or 800 at most with --alone; the rest comes on top")
 parser.add_argument("--faults", type=int, default=0, help="goes on past its seconds until it has done so many")
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="fixes the faults, not their timing")
 parser.add_argument("--replicas", type=int, choices=(1, 3), default=1, help="and so many Cassandra nodes")
@@ -28,7 +28,7 @@ parser.add_argument("--lease", type=int, default=2, help="in seconds; that of a 
 parser.add_argument("--only", default="", metavar="PATTERN", help="the kinds of fault that match this expression")
 parser.add_argument("--alone", action="store_true", help="each kind once, alone, and a table of what it did to calls")
 options = parser.parse_args()
-options.seconds = options.seconds or (780 if options.alone else 260)
+options.seconds = options.seconds or (800 if options.alone else 260)
 
 
 def clusters():

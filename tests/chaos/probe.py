@@ -17,6 +17,8 @@ from typing import NamedTuple
 from tests.harness.history import SUCCEEDED, UNKNOWN
 
 SLOW_S = 1.0
+# Shorter than most outages, so that calls do fail and do end unknown.
+CALL_TIMEOUT_S = 1.5
 NO_FAULT = "no fault"
 # The table's rows, each with a pattern for its kinds of fault. A kind belongs to the first that matches.
 ROWS = {
@@ -99,7 +101,8 @@ def report(rounds, samples, lease_s):
     """
     by_row = defaultdict(list)
     for one in rounds:
-        during = [sample for sample in samples if one.began <= sample.began < one.mended]
+        # Later calls had not all ended when it was decided to mend the fault.
+        during = [sample for sample in samples if one.began <= sample.began < one.mended - CALL_TIMEOUT_S]
         first = [sample for sample in during if sample.began < one.began + lease_s]
         shares = [fmean(sample.bad for sample in first if sample.kind == call) for call in ("write", "read")]
         last = max((sample.began for sample in during if sample.bad), default=one.began)

@@ -13,7 +13,7 @@ from rankband import RankbandError, ladder
 from rankband.v1 import coordinator_pb2 as pb
 from tests.chaos.erasing import erasing
 from tests.chaos.faults import kinds
-from tests.chaos.probe import NO_FAULT, Round, probing, report
+from tests.chaos.probe import CALL_TIMEOUT_S, NO_FAULT, Round, probing, report
 from tests.harness.cluster import Role
 from tests.harness.traffic import BOARD, SCORE_MAX, Traffic
 from tests.harness.up import wait_for
@@ -32,9 +32,7 @@ _PLAIN = Pace((1, 2, 3, 3, 4), 1, 24_000, 0.02, 0.1, 0.3)
 # Three Cassandra nodes cost so much that calls without a pause would starve the cluster's recovery.
 _RING = Pace((2, 4, 5, 6, 7), 0.45, 12_000, 0.15, 1, 0.05)
 # A fault that comes alone lasts until calls have been well for a lease, within these bounds.
-_ALONE_LEASES_MIN, _ALONE_LEASES_MAX = 1.6, 5
-# Shorter than most outages, so that calls do fail and do end unknown.
-_CALL_TIMEOUT_S = 1.5
+_ALONE_LEASES_MIN, _ALONE_LEASES_MAX = 1.5, 6
 # For each second of the run. A healthy cluster does several times as much on a busy machine.
 _WRITES_MIN, _READINGS_MIN = 5, 3
 
@@ -48,7 +46,7 @@ def run(cluster, seconds, seed, faults_min=0, only="", alone=False):
     choices = {kind: faults for kind, faults in kinds(cluster).items() if re.search(only, kind)}
     assert choices, f"no kind of fault matches {only}"
     pace = _RING if cluster.ring else _PLAIN
-    traffic = Traffic(cluster, pace.crowd, seed=seed, timeout_s=_CALL_TIMEOUT_S, pause_s=pace.call_pause_s)
+    traffic = Traffic(cluster, pace.crowd, seed=seed, timeout_s=CALL_TIMEOUT_S, pause_s=pace.call_pause_s)
     least_s = min(seconds, len(choices) * cluster.lease_s) if alone else seconds
     minimums = {"writes_min": _WRITES_MIN * least_s, "readings_min": _READINGS_MIN * least_s, "moves_min": 1}
     with (
@@ -74,6 +72,8 @@ def run(cluster, seconds, seed, faults_min=0, only="", alone=False):
             _recover(cluster, traffic)
     if alone:
         print(report(rounds, samples, cluster.lease_s))
+        if left := choices.keys() - {fault.kind for fault in done}:
+            print(f"The table lacks these kinds, for want of time: {'; '.join(sorted(left))}.")
     if erased:
         print(f"{len(erased):,} players were erased.")
     return done, traffic.history
