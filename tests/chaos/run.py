@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from rankband import RankbandError, ladder
 from rankband.v1 import coordinator_pb2 as pb
+from rankband_core.model.keys import SLOTS
 from tests.chaos.erasing import erasing
 from tests.chaos.faults import kinds
 from tests.chaos.probe import CALL_TIMEOUT_S, NO_FAULT, Round, probing, report
+from tests.harness.bands import split, status
 from tests.harness.cluster import Role
 from tests.harness.traffic import BOARD, SCORE_MAX, Traffic
 from tests.harness.up import wait_for
@@ -51,7 +53,7 @@ def run(cluster, seconds, seed, faults_min=0, only="", alone=False):
     minimums = {"writes_min": _WRITES_MIN * least_s, "readings_min": _READINGS_MIN * least_s, "moves_min": 1}
     with (
         traffic.running(errors=True, **minimums),
-        _operating(cluster, traffic.client, random.Random(seed), pace),
+        _operating(cluster, traffic.client, random.Random(seed), pace) as still,
         erasing(cluster) if cluster.ring else contextlib.nullcontext() as erased,
         probing(traffic) as samples,
     ):
@@ -63,7 +65,8 @@ def run(cluster, seconds, seed, faults_min=0, only="", alone=False):
             named = "; ".join(f"{fault.kind} ({fault.victim})" for fault in faults) or NO_FAULT
             print(f"{now_s:5.0f} s, for {hold_s:.1f} s{' or more' * alone}: {named}", flush=True)
             hold = partial(_hold_alone, hold_s, cluster.lease_s, samples) if alone else partial(time.sleep, hold_s)
-            rounds.append(_round(faults, hold))
+            with _evenly(cluster, traffic.client, still) if alone else contextlib.nullcontext():
+                rounds.append(_round(faults, hold))
             if alone or chance.random() < pace.recovery_chance:
                 _recover(cluster, traffic)
             done += faults
@@ -102,6 +105,26 @@ def _each_alone(cluster, choices, chance):
         [standby] = {one.name for one in cluster.coordinators} - {cluster.leader().name}
         felt = [fault for fault in faults if standby not in fault.victim]
         yield [chance.choice([fault for fault in felt if "node" in fault.victim] or felt)]
+
+
+@contextlib.contextmanager
+def _evenly(cluster, client, still):
+    """Each node has its share of the slots and a third of the ladder, and the operator moves nothing."""
+
+    def spread():
+        with contextlib.suppress(RankbandError):
+            client.call(pb.UnpinRequest(ladder=ladder(BOARD)), pb.UnpinResponse)
+            for thirds, node in zip((2, 1, 0), cluster.nodes, strict=True):
+                client.call(pb.UndrainRequest(node=node.name), pb.UndrainResponse)
+                split(client, BOARD, SCORE_MAX * thirds // 3, node.name)
+            wait_for(lambda: client.call(pb.RebalanceRequest(), pb.RebalanceResponse).progress.done, 120)
+            return min(node.slots_serving for node in status(client).nodes) >= SLOTS // 4
+        time.sleep(0.5)
+        return False
+
+    with still:
+        wait_for(spread, 120)
+        yield
 
 
 def _leases(chance, ring):
@@ -147,6 +170,8 @@ def _recover(cluster, traffic):
 
 @contextlib.contextmanager
 def _operating(cluster, client, chance, pace):
+    """Yields a lock, whose holder keeps the operator still."""
+    still = threading.Lock()
     stop, where, nodes = threading.Event(), ladder(BOARD), [node.name for node in cluster.nodes]
 
     def ask(method, **fields):
@@ -155,19 +180,20 @@ def _operating(cluster, client, chance, pace):
 
     def operate():
         while not stop.wait(pace.operator_pause_s):
-            for _ in range(3):
-                ask("Split", ladder=where, score=chance.randrange(SCORE_MAX), node=chance.choice(nodes))
-            if chance.random() < pace.drain_chance:
-                ask("Drain", node=chance.choice(nodes))
-            for node in nodes:
-                ask("Undrain", node=node)
-            ask("Unpin", ladder=where)
-            ask("Rebalance")
+            with still:
+                for _ in range(3):
+                    ask("Split", ladder=where, score=chance.randrange(SCORE_MAX), node=chance.choice(nodes))
+                if chance.random() < pace.drain_chance:
+                    ask("Drain", node=chance.choice(nodes))
+                for node in nodes:
+                    ask("Undrain", node=node)
+                ask("Unpin", ladder=where)
+                ask("Rebalance")
 
     with ThreadPoolExecutor(1) as pool:
         operator = pool.submit(operate)
         try:
-            yield
+            yield still
         finally:
             stop.set()
     operator.result()
