@@ -19,7 +19,7 @@ from rankband_core.shardmap.entries import INCARNATIONS, NODES, Incarnation
 
 log = logging.getLogger(__name__)
 _TURN_S = 1.0
-_SLOW_DELIVERY_S = 1.0
+_SLOW_S = 1.0
 # A finding must hold for this long and this often. By then a dead node has lost its lease, and after an outage of the
 # store every node has connected again.
 _STEADY_LEASES = 2
@@ -104,7 +104,10 @@ class Fitness:
         return (
             len(reports) < len(view.incarnations)
             or taken < len(view.slots)
-            or any(report.trouble or report.delivery_lag_s > _SLOW_DELIVERY_S for report in reports.values())
+            or any(
+                report.trouble or max(report.delivery_lag_s, report.append_lag_s) > _SLOW_S
+                for report in reports.values()
+            )
         )
 
     async def _examine(self) -> None:

@@ -123,6 +123,7 @@ class RunningIncarnation:
             trouble=home.trouble or ("" if self.lease.holds() else "it cannot renew its lease in the shard map"),
             damaged={number: epoch for number, (epoch, _) in home.damaged.items()},
             damage=next((why for _, why in home.damaged.values()), ""),
+            append_lag_s=max(self._context.clock.elapsed_s() - home.writer.appending_since_s, 0),
             clocks=timekeeping.readings(self._context.clock),
         )
 

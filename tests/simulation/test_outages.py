@@ -84,6 +84,17 @@ def test_a_node_that_is_cut_off_one_way_is_failed_over_and_later_taken_back(lost
     play(tell)
 
 
+def test_a_node_whose_store_is_silent_is_failed_over_before_its_append_times_out():
+    async def tell(stage):
+        held = [stage.hold_up(stage.home, verb)[1] for verb in ("append", "shelve")]
+        async with asyncio.timeout(FAILED_OVER_S):
+            await stage.write()
+        for let_go in held:
+            let_go.set()
+
+    play(tell)
+
+
 @pytest.mark.parametrize("alone", [False, True])
 def test_one_router_fails_nobody_over_even_if_it_is_the_only_one_and_restarts(alone):
     async def tell(stage):

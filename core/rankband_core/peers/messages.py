@@ -355,6 +355,7 @@ class Report(Struct):
     clocks: list[Reading] = []  # its own, and those of the processes that have asked it the time
     damaged: dict[int, int] = {}  # the epoch of each slot that it cannot load
     damage: str = ""  # and why, for one of them
+    append_lag_s: float = 0  # how long the store has left an append unanswered
 
 
 class AskReport(Call[Report]):

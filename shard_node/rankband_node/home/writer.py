@@ -56,6 +56,7 @@ class Writer:
         self.position = 0
         self.key_changes: dict[str, int] = {}  # counted for the ladders that are put in it
         self.shortage = shortage
+        self.appending_since_s = math.inf
         # Slots come and go only under this, so that no write passes an earlier one of the same call and slot.
         self.between_batches = asyncio.Lock()
         self._context = context
@@ -199,13 +200,14 @@ class Writer:
         self._on_append(size)
 
     async def _append(self, data: bytes) -> None:
+        self.appending_since_s = self._context.clock.elapsed_s()
         try:
             await self._context.store.append(self._journal, self.position + 1, data)
         except Unreachable as error:
             self._store_trouble = f"the store takes no writes ({error}); send this again later"
             _fail(self._take_calls(), self._store_trouble)
             raise
-        self._store_trouble = ""
+        self._store_trouble, self.appending_since_s = "", math.inf
 
 
 def _fail(calls: list[_Call], message: str) -> None:
