@@ -1,6 +1,7 @@
 """Merges and clones that meet a crash, a close, or each other. Every point must be in exactly one place afterwards."""
 
 import asyncio
+from collections import Counter
 from contextlib import suppress
 from itertools import count
 
@@ -10,11 +11,14 @@ from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import audit_pb2 as audit
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
+from rankband_core.cluster.backup.moment import read_moment
 from rankband_core.cluster.final_standings.finals import FINALS_SHELF
 from rankband_core.cluster.final_standings.revisions import DRAFT_PATIENCE_S
 from rankband_core.errors import Failure
+from rankband_core.model.formats import Action
 from rankband_core.model.keys import slot_of
-from rankband_core.peers.joining import DeliverParcel, ExpectParcel
+from rankband_core.peers.joining import DeliverParcel, ExpectParcel, merge_step
+from rankband_core.store.journals import read_entry
 from tests.simulation.fences import Fence, switched_off
 from tests.simulation.run import simulate
 from tests.simulation.sizes import SLOTS
@@ -235,3 +239,72 @@ def test_an_erasure_reaches_standings_that_are_being_cloned(stalled_s):
 
 def test_a_clone_that_is_asked_for_twice_at_once_copies_once():
     assert simulate(0, a_clone_is_repeated).findings == {}
+
+
+def test_a_sum_that_overflows_while_the_parcel_travels_is_noted_in_the_history():
+    async def tell(stage):
+        desk = await Desk(stage).fill()
+        stage.delay(DeliverParcel, 2)
+        merging = desk.merge(desk.guest, desk.ann)
+        await asyncio.sleep(0.5)
+        late = {"board": "gold", "player": desk.ann, "score": 2**63 - 101}
+        await desk.call("SubmitScores", api.SubmitScoresRequest(submissions=[late]))
+        await merging
+        await desk.expect({desk.ann: 2**63 - 1})
+        history = await desk.call("ListHistory", audit.ListHistoryRequest(player=desk.ann))
+        assert "did not fit" in history.changes[0].reason
+
+    assert simulate(0, story(tell)).findings == {}
+
+
+async def merged(desk):
+    await desk.merge(desk.guest, desk.ann)
+
+
+async def entered(desk):
+    items = [{"board": "cup", "player": player, "score": 1} for player in (desk.guest, desk.ann)]
+    await desk.call("SubmitScores", api.SubmitScoresRequest(submissions=items))
+
+
+async def cloned(desk):
+    while not (await desk.call("CloneBoard", _CLONE)).done:
+        pass
+
+
+@pytest.mark.parametrize("act", [merged, entered, cloned])
+def test_a_backup_has_no_entry_without_those_that_led_to_it(act):
+    """The act falls between two readings of a journal's end, in such a way that only one journal shows it."""
+
+    async def tell(stage):
+        desk, store = await Desk(stage).fill(), stage.cluster.contexts["router-2"].store
+        cup = pb.Board(name="cup", windows=[pb.WINDOW_SEASON], max_entrants=5)
+        await desk.call("CreateBoard", admin.CreateBoardRequest(board=cup))
+        last_position, readings = store.last_position, Counter()
+        early = {journal: await last_position(journal) for journal in await store.journals()}
+        ahead, acting = stage.view.incarnation_of[getattr(stage, side)].id, []
+
+        async def staggered(journal):
+            readings[journal] += 1
+            if readings[journal] >= 2:
+                acting[:] = acting or [stage.run.start(act(desk))]
+                await acting[0]
+            return await last_position(journal) if readings[journal] > 2 - (journal == ahead) else early[journal]
+
+        store.last_position = staggered
+        moment = await read_moment(store)
+        changes = [
+            change
+            for journal, end in moment.ends.items()
+            async for position, entry in store.read_journal(journal, early[journal] + 1)
+            if position <= end
+            for change in read_entry(entry).changes
+        ]
+        actions = Counter(change.write.action for change in changes)
+        steps = sorted(merge_step(change) for change in changes if change.write.action is Action.MERGE_STEP)
+        assert actions
+        assert steps == [1, 2, 3, 4][: len(steps)]
+        assert actions[Action.BEST] <= actions[Action.ADMIT]
+        assert actions[Action.CLONE] == (2 if act is cloned else 0)
+
+    for side in ("home", "third"):
+        assert simulate(0, story(tell)).findings == {}, side

@@ -43,8 +43,7 @@ def due_periods(view: ShardMap, now_us: int) -> Iterator[str]:
     """Those with ladders whose grace has ended. One that never had any is left alone, so history can come later."""
     for name, _ in topics.overdue_periods(view, topics.read_through_us(view, now_us)):
         board = view.boards_by_id[period_parts(name)[0]]
-        filling = board.origin and board.origin.copying and board.origin.board in view.boards_by_id
-        if not (filling or view.board_entries[board.name].pending):
+        if not (view.awaited_origin(board) or view.board_entries[board.name].pending):
             yield name
 
 

@@ -131,6 +131,12 @@ def _warnings(status: api.GetStatusResponse, view: ShardMap) -> Iterator[str]:
             yield f"{node.id} is down; start it, or if it is gone for good, `rankband coordinator forget {node.id}`"
         elif node.redis_bytes > REDIS_FILL_MAX * node.redis_bytes_max > 0:
             yield f"the Redis of {node.id} is {node.redis_bytes / node.redis_bytes_max:.0%} full"
+    for board in view.boards.values():
+        if old := view.awaited_origin(board):
+            yield (
+                f"{board.name} closes no period until its scores are copied; unless that is still running, "
+                f"run `rankband board clone {old.name} {board.name} --scores` again, or delete {board.name}"
+            )
     takers = [node for node in status.nodes if node.state in (api.NODE_STATE_UP, api.NODE_STATE_LOADING)]
     for node in takers:
         if not _could_hold([other for other in takers if other is not node], node):

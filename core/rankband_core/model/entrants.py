@@ -3,11 +3,14 @@
 from struct import Struct
 from typing import NamedTuple
 
+from xxhash import xxh3_128_hexdigest
+
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.errors import invalid
 
 _PACKED = Struct(">?QQ")
+PLACE_HASH_BYTES = 32
 
 
 class EntryLimits(NamedTuple):
@@ -34,6 +37,11 @@ class Entrant(NamedTuple):
         if not (entry and entry.max_attempts):
             return None
         return min(max(entry.max_attempts + self.granted - self.used, 0), 2**32 - 1)
+
+
+def place_hash(seed: int, period: str, player: bytes) -> bytes:
+    """Stands for a player among a period's places, and says nothing of them. The seed is the board's."""
+    return xxh3_128_hexdigest(period.encode() + b"/" + player, seed).encode()
 
 
 def entry_limits_of(board: pb.Board) -> EntryLimits | None:

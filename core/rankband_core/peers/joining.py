@@ -7,7 +7,8 @@ either has nothing to cut from the other's history.
 from msgspec import Struct
 
 from rankband_core.model import formats
-from rankband_core.model.formats import Effect, Write
+from rankband_core.model.formats import Change, Effect, Write
+from rankband_core.model.names import MERGES, MERGING
 from rankband_core.peers.messages import Call
 
 
@@ -29,6 +30,14 @@ Merges = dict[bytes, int]
 
 def merges_in(value: bytes) -> Merges:
     return formats.decode(value, Merges) if value else {}
+
+
+def merge_step(change: Change) -> int:
+    """Which of a merge's four steps a `MERGE_STEP` notes. See the node's `merging`."""
+    afters = {table: after for table, _, after in change.effects}
+    if MERGING in afters:
+        return 2 if afters[MERGING] else 4
+    return 1 if merges_in(afters[MERGES])[change.write.event_id] else 3
 
 
 class Merged(Struct):

@@ -82,6 +82,13 @@ class ShardMap:
         if not self.founded:
             raise Failure(Reason.NOT_READY, "the cluster is starting, or has no coordinator; try again")
 
+    def slots_by_home(self, slots: Iterable[int]) -> dict[str, list[int]]:
+        """By incarnation, which is "" until the cluster is founded."""
+        homes: dict[str, list[int]] = {}
+        for slot in slots:
+            homes.setdefault(self.slots[slot].incarnation if self.slots else "", []).append(slot)
+        return homes
+
     def changed_at(self, key: str) -> int:
         return self._revisions.get(key, 0)
 
@@ -95,6 +102,10 @@ class ShardMap:
             return True
         period = self.periods.get(period_of(table)) if self.periods and is_ladder(table) else None
         return period is not None and period.state in ("closed", "expired")
+
+    def awaited_origin(self, board: Board) -> Board | None:
+        """The board whose scores this one still waits for. Meanwhile it closes no period."""
+        return self.boards_by_id.get(board.origin.board) if board.origin and board.origin.copying else None
 
     def layout(self, table: str) -> Layout | None:
         """None for a table that has no keys: one that is no ladder, or is dropped."""

@@ -8,12 +8,12 @@ between the two writes loses nothing.
 from collections import defaultdict
 
 from msgspec.structs import replace
-from xxhash import xxh3_128_hexdigest
 
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Failure, Refused
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import STEP_COST
+from rankband_core.model.entrants import place_hash
 from rankband_core.model.formats import NO_TERMS, Action, Write, WriteBatch
 from rankband_core.model.keys import SLOTS, pack_time, slot_of
 from rankband_core.model.names import board_of, period_of
@@ -110,6 +110,6 @@ def _marked(write: Write, admitted: bool) -> Write:
 
 
 def _stand_in(board: Board, period: str, player: bytes, slot: int) -> bytes:
-    """An id in that slot which stands for the player, and says nothing of them."""
-    hashed = xxh3_128_hexdigest(period.encode() + b"/" + player, board.seed).encode()
+    """An id in that slot which stands for the player."""
+    hashed = place_hash(board.seed, period, player)
     return hashed + _ENDINGS[slot_of(hashed + b"000") ^ slot]

@@ -156,7 +156,11 @@ class BoardCopier:
         def value(table: str) -> bytes:
             return slot.value(out_of_sight(table) if hidden else table, player)
 
-        effects = absorbed(new, values, value, partial(open_tables, slot.tables, self._view.periods))
+        try:
+            effects = absorbed(new, values, value, partial(open_tables, slot.tables, self._view.periods), strict=True)
+        except OverflowError:
+            problem = f"the scores of {player.decode()!r} on the two boards add up to more than fits"
+            raise Failure(Reason.NOT_POSSIBLE, f"with_scores: {problem}; correct one and clone again") from None
         score = formats.encode(values) if any(before for _, before, _ in effects) else b""
         if hidden:
             effects = [(out_of_sight(table), before, after) for table, before, after in effects]

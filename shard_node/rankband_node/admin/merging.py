@@ -7,6 +7,7 @@
 """
 
 import asyncio
+import logging
 from contextlib import suppress
 from functools import partial
 
@@ -32,10 +33,12 @@ from rankband_node.rules.replaying import scored_table
 from rankband_node.state import erasures
 from rankband_node.state.slot import Slot
 
+log = logging.getLogger(__name__)
 _TURN_S = 1.0
 _CALL_TIMEOUT_S = 10
 # A wait that is older was left by a merge that failed before step 2.
 _WAIT_US = 30 * 10**6
+_OVERFLOWED = b"[a sum did not fit, so the better score stays] "
 
 
 class Merger:
@@ -205,9 +208,17 @@ class Merger:
         for board in filter(None, map(view.boards_by_id.get, dict.fromkeys(map(board_of, parcel.values)))):
             own = {name: it for name, it in parcel.values.items() if board_of(name) == board.id}
             carried = {name: it for name, it in own.items() if _period(name) not in shut}
-            effects = [(stored(table), *sides) for table, *sides in absorbed(board, carried, value, tables, strict)]
-            changes.append(change := _change(slot, player, parcel, Action.MERGE_IN, effects, board.id))  # type: ignore[arg-type]
-            change.write.score = formats.encode(carried)
+            try:
+                joined, note = absorbed(board, carried, value, tables, strict=True), b""
+            except OverflowError:
+                if strict:
+                    raise Failure(Reason.SCORE_OVERFLOW, f"into: the sum on {board.name} would not fit") from None
+                # A score has come since the trial, and the parcel can no longer be refused.
+                log.warning("a merge kept the better of two scores on %s, as their sum did not fit", board.name)
+                joined, note = absorbed(board, carried, value, tables), _OVERFLOWED
+            effects = [(stored(table), before, after) for table, before, after in joined]
+            changes.append(change := _change(slot, player, parcel, Action.MERGE_IN, effects, board.id))
+            change.write.score, change.write.metadata = formats.encode(carried), note + parcel.reason
         return changes
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from rankband_core.errors import Failure, Reason
 from rankband_core.model import formats
 from rankband_core.model.boards import Board
 from rankband_core.model.entrants import Entrant
@@ -58,7 +57,7 @@ def _joined(board: Board, own: bytes, theirs: bytes, strict: bool) -> bytes:
             score = layout.add(*records)
         except OverflowError:
             if strict:
-                raise Failure(Reason.SCORE_OVERFLOW, f"into: the sum on {board.name} would not fit") from None
+                raise
             score = records[0][: layout.score_end]
     return own[:start] + score + reached + latest + layout.metadata(winner)
 

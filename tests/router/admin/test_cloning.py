@@ -3,7 +3,10 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from rankband import submission, tier
+import pytest
+
+from rankband import RankbandError, submission, tier
+from rankband.v1.coordinator_pb2 import GetStatusRequest, GetStatusResponse
 from tests.audit.looking import close, files_with, final, ranks, reason_of
 from tests.harness.up import wait_for
 
@@ -85,6 +88,28 @@ def test_scores_that_are_copied_later_join_those_of_the_clone(client, new_board,
         assert client.rank(board_name, "ann", window="all").entry.score == 105
     client.void(board_name, "ann", "early")
     assert client.rank(board_name, "ann", window="all").entry.score == 5
+
+
+def test_a_clone_that_stops_at_an_overflow_is_in_the_status_and_closes_nothing_until_it_is_done(
+    client, new_board, board_name
+):
+    def warnings():
+        return [one for one in client.call(GetStatusRequest(), GetStatusResponse).warnings if board_name in one]
+
+    board = new_board(operator="add", windows=["all", "season"])
+    client.clone_board(board, board_name)
+    client.submit_many(submission(name, "ann", 2**62) for name in (board, board_name))
+    with pytest.raises(RankbandError, match="'ann' on the two boards"):
+        client.clone_board(board, board_name, scores=True)
+    [warning] = warnings()
+    assert f"`rankband board clone {board} {board_name} --scores`" in warning
+
+    for window in ("all", "season"):
+        client.correct(board, "ann", 1, window=window, reason="too much")
+    close(client, board_name)
+    assert client.clone_board(board, board_name, scores=True).done
+    assert (final(client, board_name), warnings()) == ([("ann", 1)], [])
+    assert client.rank(board_name, "ann", period="S1").entry.score == 2**62 + 1
 
 
 def test_a_clone_keeps_groups_attempts_and_places(client, new_board, board_name):

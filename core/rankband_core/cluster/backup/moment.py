@@ -2,13 +2,15 @@
 
 Nothing here waits for the backup's reader. The periods are exactly those of the moment: a later close would hold
 writes that the journals lack, and an earlier list would lack a revision that the journals say is published. Boards and
-ladders may be a little later, as each is on its shelf before any write mentions it.
+ladders may be a little later, as each is on its shelf before any write mentions it. A clone that is
+marked as copied must have been so before the moment.
 """
 
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
+from rankband_core.cluster.backup.ends import Ends, causal_ends, read_ends
 from rankband_core.cluster.backup.pieces import ShelfItems, shelf_pieces
 from rankband_core.cluster.catalog import latest_of
 from rankband_core.cluster.final_standings.finals import FINALS_SHELF
@@ -43,7 +45,7 @@ class Catalog(NamedTuple):
 
 
 class Moment(NamedTuple):
-    ends: dict[str, int]  # each journal's last position
+    ends: Ends
     headers: list[Header | None]  # by slot, as of just after
     catalog: Catalog
     items: list[ShelfItems]  # of every shelf but final standings and the late ones
@@ -63,17 +65,19 @@ async def read_moment(store: Store) -> Moment:
 
 async def _attempt(store: Store) -> Moment | None:
     before = await read_catalog(store)
-    journals = list(await store.journals())
-    ends = dict(zip(journals, [last async for last in in_groups(store.last_position, journals)], strict=True))
+    readings = await read_ends(store)
     during = await read_catalog(store)
     if any(before.period_items.get(board, []) != items for board, items in during.period_items.items()):
         return None
     # The rest is read outside that window, which must be short if it is ever to be quiet.
+    ends = await causal_ends(store, readings, {one.id: one.seed for one in _versions(during.board_items)})
     headers = [header async for header in in_groups(store.latest_header, range(SLOTS))]
     shelves = await store.shelves()
     small = [shelf for shelf in shelves if _is_small(shelf, during)]
     items = [piece async for pieces in in_groups(partial(_read, store), small) for piece in pieces]
     after = await read_catalog(store)
+    if _copied_clones(after) - _copied_clones(before):
+        return None
     for period in after.periods.keys() - during.periods.keys():
         # It has closed since. If its ladders are gone by now, they may have gone before they were read.
         if not await _read(store, LADDERS_SHELF + period):
@@ -99,16 +103,20 @@ async def read_catalog(store: Store) -> Catalog:
                 periods[name.rpartition("/")[0]] = formats.decode(item, PeriodEntry, item_name(piece.shelf, name))
         return pieces
 
-    ids = sorted(_standing(await _read(store, BOARDS_SHELF))[0])
+    ids = sorted(standing_boards(_versions(await _read(store, BOARDS_SHELF)))[0])
     period_items = dict(zip(ids, [pieces async for pieces in in_groups(read_periods, ids)], strict=True))
     # Again, or a board that was deleted meanwhile would seem to have lost its periods.
     board_items = await _read(store, BOARDS_SHELF)
-    return Catalog(*_standing(board_items), periods, board_items, period_items)
+    return Catalog(*standing_boards(_versions(board_items)), periods, board_items, period_items)
 
 
-def _standing(pieces: list[ShelfItems]) -> tuple[set[str], set[str]]:
+def _versions(pieces: list[ShelfItems]) -> list[BoardVersion]:
     items = (item for piece in pieces for item in piece.items.items())
-    return standing_boards(formats.decode(item, BoardVersion, item_name(BOARDS_SHELF, name)) for name, item in items)
+    return [formats.decode(item, BoardVersion, item_name(BOARDS_SHELF, name)) for name, item in items]
+
+
+def _copied_clones(catalog: Catalog) -> set[str]:
+    return {one.id for one in _versions(catalog.board_items) if one.origin and one.origin.copied}
 
 
 def standing_boards(versions: Iterable[BoardVersion]) -> tuple[set[str], set[str]]:
