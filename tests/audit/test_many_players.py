@@ -18,6 +18,7 @@ from tests.audit.looking import close, final, ranks, reason_of
         "\ufeffann\r\n\r\n bö b \r\nann\r\n007\r\n\r\n".encode(),
         "ann\r\nbö b\r\n007\r\n".encode("utf-16"),
         'Player ID\r"ann"\rbö b\r;;\r\'007\r'.encode(),
+        "# Ban wave, March\nplayer_id\nann\n#\nplayer_id\nbö b\n## more\n007".encode(),
     ],
 )
 def test_a_file_is_read_as_it_was_saved(tmp_path, data):
@@ -31,6 +32,13 @@ def test_a_file_is_read_as_it_was_saved(tmp_path, data):
         (b"\n", "no ids"),
         (b"ann\nbob,\n", "line 2"),
         (b"ann\nb\xf6b\n", "line 2 is not utf-8"),
+        (b"Ban wave of March\nann\nbob", "line 1, .* a title"),
+        (b"ann\nCheaters:\nbob", "line 2, .* a title"),
+        (b"Bans\nplayer_id\nann", "line 2, .* a heading"),
+        (b"Usernames\nann", "line 1, .* a heading"),
+        (b"#bots\nann", "line 1, .* a comment"),
+        (b"ann\nbob # aimbot", "line 2, .* a comment"),
+        (b" player_id\n-----------\n ann\n(1 row)", "line 2, .* a table"),
         (b"x" * 129, "128 bytes"),
     ],
 )
@@ -38,6 +46,12 @@ def test_a_file_that_is_no_list_of_ids_is_refused(tmp_path, data, problem):
     (path := tmp_path / "ids.txt").write_bytes(data)
     with pytest.raises(CommandError, match=problem):
         chosen_players(None, str(path))
+
+
+@pytest.mark.parametrize("text", ["#2PP\n#9QL", "Ann B\nBo C", 'ann\n"#bots"\n"Cheaters:"\n"player"'])
+def test_ids_that_resemble_other_lines_can_be_given(tmp_path, text):
+    (path := tmp_path / "ids.txt").write_text(text)
+    assert chosen_players(None, str(path)) == text.replace('"', "").split("\n")
 
 
 def test_players_who_are_unhidden_together_share_a_revision(client, new_board, ann):
@@ -59,8 +73,9 @@ def test_each_command_takes_a_file_and_names_the_ids_that_it_does_not_know(clien
 
     def run(*words, ids):
         typo = f"{ann}-{words[0]}"
-        done = json.loads(cli(*words, "--file", "-", "--json", stdin="\n".join([*ids, typo])).stdout)
-        assert done["unknown"] == [typo]
+        ran = cli(*words, "--file", "-", "--json", stdin="\n".join([*ids, typo]))
+        done = json.loads(ran.stdout)
+        assert (done["unknown"], ran.returncode, typo in ran.stderr) == ([typo], 3, True)
         return done
 
     assert run("disqualify", board, "--period", "S1", "--yes", ids=players[:500])["revision"] == 2

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from rankband_cli.failures import CommandError
 from rankband_cli.options.common import (
     DEFAULT_ADDRESS,
     Address,
@@ -21,7 +20,7 @@ from rankband_cli.options.common import (
     connect,
     typed_scores,
 )
-from rankband_cli.options.players import PlayerFile, Players, chosen_players, in_steps, note_unknown
+from rankband_cli.options.players import PlayerFile, Players, chosen_players, in_steps, report_unknown, unknown_in
 from rankband_cli.output.text import counted, print_json, print_line, print_note, print_table
 
 app = typer.Typer()
@@ -218,8 +217,7 @@ def disqualify(
         who = counted(len(players) - len(unknown), "player") if many else players[0]
         done = f"{who} had been disqualified before" if reply.repeated else f"Disqualified {who}"
         print_line(f"{done}. {period} of {board} is at revision {reply.revision}.")
-    if unknown:
-        raise CommandError(f"these never had a place in {period}: {', '.join(map(repr, unknown))}. Check their ids.")
+    report_unknown(unknown, many, f"place in {period}")
 
 
 @app.command()
@@ -270,12 +268,12 @@ def erase(
     confirm(f"erase {who if many else repr(who)} from every board, closed period and journal", yes)
     with connect(address) as client:
         replies = in_steps("Erasing", players, _ERASED_AT_ONCE, client.erase)
-    unknown = [player for reply in replies for player in reply.unknown_players]
+    unknown = unknown_in(replies)
     if as_json:
         print_json(({"players": players, "unknown": unknown} if many else {"player": who}) | {"erased": True})
     else:
         print_line(f"Erased {who}. Backups that began before now still hold them.")
-        note_unknown(unknown, ", and erased all the same")
+    report_unknown(unknown, many)
 
 
 @player_app.command()

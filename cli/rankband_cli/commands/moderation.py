@@ -8,7 +8,7 @@ import typer
 
 from rankband_cli.failures import CommandError
 from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, Yes, confirm, connect
-from rankband_cli.options.players import PlayerFile, Players, chosen_players, in_steps, note_unknown
+from rankband_cli.options.players import PlayerFile, Players, chosen_players, in_steps, report_unknown, unknown_in
 from rankband_cli.output.places import Fields, score_text
 from rankband_cli.output.text import counted, print_json, print_line, print_table
 
@@ -119,12 +119,12 @@ def hide(
     fields, who, ladders, unchanged = _moves(players, file, replies)
     if as_json:
         print_json(fields | {"hidden": True})
-        return
-    if who:
-        print_line(f"Hid {who} from {ladders}. `rankband unhide` brings them back.")
-    if unchanged:
-        print_line(f"{unchanged} hidden already.")
-    note_unknown([player for reply in replies for player in reply.unknown_players], ", and hidden all the same")
+    else:
+        if who:
+            print_line(f"Hid {who} from {ladders}. `rankband unhide` brings them back.")
+        if unchanged:
+            print_line(f"{unchanged} hidden already.")
+    report_unknown(unknown_in(replies), "players" in fields)
 
 
 @app.command()
@@ -145,12 +145,12 @@ def unhide(
     revisions = revision_fields({(one.board, one.period): one for it in replies for one in it.revisions}.values())
     if as_json:
         print_json(fields | {"hidden": False, "revisions": revisions})
-        return
-    if who:
-        print_line(f"Restored {who} to {ladders}.{revised_text(revisions)}")
-    if unchanged:
-        print_line(f"{unchanged} not hidden.")
-    note_unknown([player for reply in replies for player in reply.unknown_players])
+    else:
+        if who:
+            print_line(f"Restored {who} to {ladders}.{revised_text(revisions)}")
+        if unchanged:
+            print_line(f"{unchanged} not hidden.")
+    report_unknown(unknown_in(replies), "players" in fields)
 
 
 def _moves(players: list[str], file: str | None, replies: list[Any]) -> tuple[Fields, str, str, str]:
@@ -160,8 +160,7 @@ def _moves(players: list[str], file: str | None, replies: list[Any]) -> tuple[Fi
     if file is None and not players[1:]:
         fields = {"player": players[0], "changed": bool(changed), "ladders": ladders}
         return fields, "".join(changed), counted(ladders, "ladder"), f"{players[0]} is" * rest
-    unknown = [player for reply in replies for player in reply.unknown_players]
-    fields = {"players": players, "changed": changed, "unknown": unknown, "ladders": ladders}
+    fields = {"players": players, "changed": changed, "unknown": unknown_in(replies), "ladders": ladders}
     unchanged = f"{counted(rest, 'player')} {'is' if rest == 1 else 'are'}" if rest else ""
     return fields, counted(len(changed), "player") if changed else "", counted(ladders, "ladder place"), unchanged
 

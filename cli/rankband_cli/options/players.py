@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -21,6 +21,7 @@ PlayerFile = Annotated[
 ]
 _FILE_BYTES_MAX = 64 << 20
 _NAMED_MAX = 1_000
+_SOME_UNKNOWN_STATUS = 3
 
 
 def chosen_players(named: list[str] | None, path: str | None) -> list[str]:
@@ -53,18 +54,21 @@ def in_steps(label: str, players: list[str], size: int, call: Callable[[list[str
     return replies
 
 
-def note_unknown(unknown: list[str], outcome: str = "") -> None:
+def unknown_in(replies: list[Any]) -> list[str]:
+    return [player for reply in replies for player in reply.unknown_players]
+
+
+def report_unknown(unknown: list[str], many: bool, lacking: str = "open score, name or history") -> None:
+    """For many players, it ends the command with a status that a script can tell from a failure."""
     if unknown:
         more = ", and more that --json lists" if unknown[_NAMED_MAX:] else ""
         ids = ", ".join(map(repr, unknown[:_NAMED_MAX]))
-        print_note(
-            f"Not known, with no open score, name or history{outcome}: {counted(len(unknown), 'id')}, {ids}{more}."
-        )
+        print_note(f"{counted(len(unknown), 'id')} had no {lacking}: {ids}{more}.")
+        if many:
+            raise typer.Exit(_SOME_UNKNOWN_STATUS)
 
 
 def _read(path: str) -> list[str]:
-    from rankband_cli.transfer.columns import names_a_player
-    from rankband_cli.transfer.escaping import unescaped
     from rankband_cli.transfer.lines import line_blocks
 
     with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
@@ -77,17 +81,39 @@ def _read(path: str) -> list[str]:
         lines = list(chain.from_iterable(line_blocks([data], encoding)))
     except CommandError as error:
         raise CommandError(f"{str(error).partition(':')[0]}: save {path} as UTF-8.") from None
-    ids: list[str] = []
-    for number, line in enumerate(lines, 1):
-        cell = line.strip()
-        if re.fullmatch(r"```\w*|sep=.?|[,;]*", cell):
-            continue
+    return _ids({number: line.strip() for number, line in enumerate(lines, 1)})
+
+
+def _ids(lines: dict[int, str]) -> list[str]:
+    """Any text can be an id, so a line that may be something else is refused unless it is quoted."""
+    from rankband_cli.transfer.columns import may_name_a_player, names_a_player
+    from rankband_cli.transfer.escaping import unescaped
+
+    cells = {number: cell for number, cell in lines.items() if not re.fullmatch(r"```\w*|sep=.?|[,;]*|#+(\s.*)?", cell)}
+    first, heading = next(iter(cells.values()), ""), ""
+    if names_a_player(first.strip('"')):
+        heading = first
+        print_note(f"{heading!r} is taken for a heading. If it is an id, give it as an argument.")
+    # Joined files repeat their heading.
+    cells = {number: cell for number, cell in cells.items() if cell != heading}
+    tags = all(re.fullmatch(r"#\S+", cell) for cell in cells.values())
+    spaced = sum(" " in cell for cell in cells.values())
+    ids = []
+    for number, cell in cells.items():
+        is_title = cell.endswith(":") or (cell == first and " " in cell and 2 * spaced <= len(cells))
+        doubts = {
+            "a comment": (cell.startswith("#") and not tags) or re.search(r"^//|\s#\s", cell),
+            "a title": is_title,
+            "a heading": may_name_a_player(cell) if cell == first else names_a_player(cell),
+            "part of a table or a list": re.fullmatch(r"[-=+_]{3,}|\(\d+ rows?\)|\|.*\||[-*] .*", cell),
+        }
         if re.fullmatch(r'"([^"]|"")*"', cell):
             cell = next(csv.reader([cell]))[0]
+        elif doubt := next(filter(doubts.get, doubts), ""):
+            raise CommandError(
+                f"line {number}, {cell[:40]!r}, looks like {doubt}: remove it, or quote it if it is an id."
+            )
         elif re.search(r'[,;\t\0]|^"', cell):
             raise CommandError(f"line {number} is not one id: keep one column, and quote an id that has , or ; in it.")
-        if not ids and names_a_player(cell):
-            print_note(f"Line {number}, {cell!r}, is taken for a heading. If it is an id, give it as an argument.")
-        else:
-            ids.append(unescaped(cell))
+        ids.append(unescaped(cell))
     return ids

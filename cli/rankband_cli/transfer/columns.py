@@ -120,6 +120,11 @@ def names_a_player(name: str) -> bool:
     return any(folded(name) in group.split() for group in _OBVIOUS["player"][:2])
 
 
+def may_name_a_player(name: str) -> bool:
+    """Also in the plural."""
+    return any({folded(name), folded(name).removesuffix("s")} & set(group.split()) for group in _OBVIOUS["player"])
+
+
 def names_a_duration(name: str) -> bool:
     return folded(name) in _OBVIOUS_TIMES[1].split()
 
