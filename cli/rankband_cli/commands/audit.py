@@ -11,9 +11,11 @@ from rankband_cli.options.common import (
     Address,
     BoardName,
     Json,
+    Page,
     Period,
     Player,
     Segment,
+    Why,
     Window,
     Yes,
     confirm,
@@ -29,7 +31,6 @@ app.add_typer(player_app, name="player")
 
 _OnlyBoard = Annotated[str | None, typer.Option("--board", metavar="BOARD", help="Only this board.")]
 _Count = Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many to show.")]
-_Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept in the player's history.")]
 _DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")]
 _PAGE_SIZE_MAX = 1_000
 _ERASED_AT_ONCE = 32
@@ -40,7 +41,7 @@ def history(
     player: Player,
     board: _OnlyBoard = None,
     count: _Count = 50,
-    page: Annotated[str, typer.Option(metavar="TOKEN", help="Go on from an earlier call.")] = "",
+    page: Page = "",
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
 ) -> None:
@@ -114,7 +115,7 @@ def correct(
     board: BoardName,
     player: Player,
     scores: Annotated[list[str], typer.Argument(metavar="SCORE [SUBSCORE]...", help="The right score.")],
-    reason: _Reason,
+    reason: Why,
     window: Window = None,
     period: Period = None,
     segment: Segment = None,
@@ -153,7 +154,7 @@ def void(
     board: BoardName,
     player: Player,
     event_id: Annotated[str, typer.Option(metavar="ID", help="The event's id, as `rankband history` shows it.")],
-    reason: _Reason = "",
+    reason: Why = "",
     dry_run: _DryRun = False,
     yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,
@@ -193,7 +194,7 @@ def disqualify(
     period: Annotated[str, typer.Option(metavar="NAME", help="A closed period.")],
     players: Players = None,
     file: PlayerFile = None,
-    reason: _Reason = "",
+    reason: Why = "",
     yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,
     as_json: Json = False,
@@ -224,7 +225,7 @@ def disqualify(
 def merge(
     player: Annotated[str, typer.Argument(metavar="FROM", help="The player whose scores move.")],
     into: Annotated[str, typer.Argument(metavar="INTO", help="The player who gets them.")],
-    reason: _Reason = "",
+    reason: Why = "",
     dry_run: _DryRun = False,
     yes: Yes = False,
     address: Address = DEFAULT_ADDRESS,

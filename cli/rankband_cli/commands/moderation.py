@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, Yes, confirm, connect
+from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, Page, Why, Yes, confirm, connect
 from rankband_cli.options.players import PlayerFile, Players, chosen_players, in_steps, report_unknown, unknown_in
 from rankband_cli.output.places import Fields, score_text
 from rankband_cli.output.text import counted, print_json, print_line, print_table
@@ -23,8 +23,6 @@ Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="From `
 OfBoard = Annotated[str | None, typer.Option("--board", metavar="BOARD", help="Those of this board.")]
 OfPlayer = Annotated[str | None, typer.Option("--player", metavar="PLAYER", help="Those of this player.")]
 Count = Annotated[int, typer.Option("-n", min=1, max=1_000, metavar="N", help="How many to show.")]
-Page = Annotated[str, typer.Option("--page", metavar="TOKEN", help="Go on from an earlier page.")]
-Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Kept for the record.")]
 _PLAYERS_AT_ONCE = 1_000
 
 

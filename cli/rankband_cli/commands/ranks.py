@@ -10,10 +10,12 @@ from rankband_cli.options.common import (
     DEFAULT_ADDRESS,
     Address,
     BoardName,
+    Details,
     Json,
     Period,
     Player,
     Segment,
+    Watch,
     Window,
     connect,
 )
@@ -25,9 +27,6 @@ if TYPE_CHECKING:
     from rankband import Client
 
 app = typer.Typer()
-
-Details = Annotated[bool, typer.Option("--details", help="Add display names, and each score's time and metadata.")]
-Watch = Annotated[bool, typer.Option("--watch", help="Show each change until Ctrl-C. With --json, a line for each.")]
 
 
 @app.command()

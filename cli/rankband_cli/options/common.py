@@ -22,6 +22,10 @@ Address = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Why = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. It is kept in the player's history.")]
+Page = Annotated[str, typer.Option("--page", metavar="TOKEN", help="Go on from an earlier page.")]
+Details = Annotated[bool, typer.Option("--details", help="Add display names, and each score's time and metadata.")]
+Watch = Annotated[bool, typer.Option("--watch", help="Show each change until Ctrl-C. With --json, a line for each.")]
 
 WindowName = Literal["all", "daily", "weekly", "monthly", "season"]
 Window = Annotated[

@@ -1,6 +1,5 @@
 """Asks every home about its sorted copy of a tiered ladder, and joins their answers into one."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
@@ -20,9 +19,7 @@ async def query_copies(
     peers: Peers, view: ShardMap, queries: Sequence[CopyQuery], partial: bool = False
 ) -> list[CopyResult] | Gap:
     """With `partial`, a damaged slot is left out, and the results say so."""
-    homes: defaultdict[str, list[int]] = defaultdict(list)
-    for slot, assignment in enumerate(view.slots):
-        homes[assignment.incarnation].append(slot)
+    homes = view.slots_by_home(range(len(view.slots)))
 
     async def ask(incarnation: str, slots: list[int]) -> list[CopyResult] | Gap:
         share = _SPARE * len(slots) / len(view.slots)

@@ -35,7 +35,6 @@ from rankband_core.peers.joining import CopyBoard
 from rankband_core.server.auth.caller import current_caller
 from rankband_core.shardmap.entries import PERIODS, PeriodEntry, StandingsVersion
 from rankband_router.admin.new_boards import add_board
-from rankband_router.backends.homes import slots_by_home
 from rankband_router.scheduler.retry import home_not_ready, retrying
 
 _PATHS = {FORMAT_PATH, *pb.Board.DESCRIPTOR.fields_by_name} - {"name"}
@@ -150,7 +149,7 @@ class Clones:
             time = pack_time(context.clock.now_us())
             counts = await together(
                 context.peers.attempt(home, CopyBoard(slots, new.id, time, caller), _HOME_TIMEOUT_S)
-                for home, slots in slots_by_home(self._view, range(SLOTS)).items()
+                for home, slots in self._view.slots_by_home(range(SLOTS)).items()
             )
             if None in counts:
                 raise home_not_ready()

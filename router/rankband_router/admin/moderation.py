@@ -20,7 +20,7 @@ from rankband_core.peers.unhiding import Unhide
 from rankband_core.server.auth.caller import current_caller
 from rankband_router.admin.players import ask_homes, named_players, unknown_players
 from rankband_router.backends.edits import accepted, edit, revisions_of
-from rankband_router.backends.homes import Homes, ask_home, slots_by_home
+from rankband_router.backends.homes import Homes, ask_home
 from rankband_router.codec.fields import at_most, player_id, short_text
 from rankband_router.codec.page_tokens import decode_token, encode_token
 from rankband_router.scheduler.retry import home_not_ready, retrying
@@ -153,7 +153,7 @@ class Moderation:
         async def attempt(_: float) -> list[Scanned]:
             replies = await together(
                 self._context.peers.attempt(incarnation, Scan(own, tables, start, count, player, text))
-                for incarnation, own in slots_by_home(self._view, slots).items()
+                for incarnation, own in self._view.slots_by_home(slots).items()
             )
             if None in replies:
                 raise home_not_ready()

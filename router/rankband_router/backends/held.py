@@ -6,7 +6,6 @@ from rankband_core.cluster.context import Context
 from rankband_core.model.keys import SLOTS
 from rankband_core.peers.band_queries import together
 from rankband_core.peers.messages import Call, CountEntrants, CountHeld
-from rankband_router.backends.homes import slots_by_home
 
 
 async def count_held(context: Context, period: str, hidden: bool = False) -> int | None:
@@ -20,6 +19,6 @@ async def count_entrants(context: Context, period: str) -> int | None:
 
 
 async def _sum(context: Context, call: Callable[[list[int]], Call[int]]) -> int | None:
-    homes = slots_by_home(context.view, range(SLOTS))
+    homes = context.view.slots_by_home(range(SLOTS))
     counts = await together(context.peers.attempt(incarnation, call(own)) for incarnation, own in homes.items())
     return None if None in counts else sum(filter(None, counts))

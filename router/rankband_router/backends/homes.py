@@ -1,7 +1,7 @@
 """The router's calls to players' homes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain, repeat, starmap
 from operator import itemgetter
@@ -28,7 +28,6 @@ from rankband_core.peers.messages import (
     Submit,
 )
 from rankband_core.shardmap.entries import Assignment
-from rankband_core.shardmap.view import ShardMap
 from rankband_router.backends.closed import Answers, Finals
 from rankband_router.backends.edits import accepted
 from rankband_router.scheduler.retry import WAIT_S, home_not_ready, retrying
@@ -52,11 +51,6 @@ async def ask_home(context: Context, player: bytes | int, call: Call[R], timeout
             raise home_not_ready() from None
 
     return await retrying(context, attempt)
-
-
-def slots_by_home(view: ShardMap, slots: Sequence[int]) -> dict[str, list[int]]:
-    assignments = view.slots or _NO_ASSIGNMENTS
-    return _grouped([assignments[slot].incarnation for slot in slots], slots)
 
 
 class Homes:

@@ -17,7 +17,6 @@ from rankband_core.errors import Failure, Reason
 from rankband_core.model.keys import SLOTS
 from rankband_core.peers.messages import NO_BOARD, Dump
 from rankband_router.backends.group_ranks import write_labels
-from rankband_router.backends.homes import slots_by_home
 from rankband_router.codec.entries import add_entries, details_of, entries_of
 from rankband_router.codec.page_tokens import decode_token, encode_token
 from rankband_router.scheduler.retry import home_not_ready, retrying
@@ -53,7 +52,7 @@ class Scans:
             raise Failure(NO_BOARD.reason, NO_BOARD.message)
         if self._view.dropped(target.name):
             raise Failure(Reason.PERIOD_CLOSED, f"ladder.period: {target.message.period} has closed")
-        incarnation, slots = next(iter(slots_by_home(self._view, left).items()))
+        incarnation, slots = next(iter(self._view.slots_by_home(left).items()))
         # By player, as one who is erased and comes back meanwhile has two rows.
         rows: dict[bytes, _Row] = {}
         asked, resume, done = slots, (0, 0), 0
