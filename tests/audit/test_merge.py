@@ -64,7 +64,7 @@ def test_a_merge_passes_the_rules_and_is_in_both_histories_until_an_erasure(
     out, into = next(client.history(guest)), next(client.history(ann))
     assert (out.action, out.other_player, out.reason) == ("merge_out", ann, "one person")
     assert (into.action, into.other_player, into.event_id) == ("merge_in", guest, out.event_id)
-    assert "merge_in" in cli("history", ann).stdout
+    assert f"merge_in from {guest}" in cli("history", ann).stdout
     assert "merges" in cli("player", "export", guest).stdout
     client.erase(guest)
     assert (next(client.history(ann)).other_player, files_with(service.data, guest)) == ("", [])

@@ -1,7 +1,6 @@
-"""The configuration of docs/guides/http.md, in a real nginx."""
+"""examples/nginx.conf, in a real nginx."""
 
 import os
-import re
 import shutil
 import socket
 import tempfile
@@ -19,7 +18,7 @@ from tests.harness.web import fetch
 
 TOP = "/v1/boards/laps/top"
 BURST = 1_000
-MANUAL = Path(__file__).parents[2] / "docs/guides/http.md"
+EXAMPLE = Path(__file__).parents[2] / "examples/nginx.conf"
 
 
 class Nginx(ServerProcess):
@@ -28,7 +27,7 @@ class Nginx(ServerProcess):
     def __init__(self, prefix, origin):
         [self.port] = free_ports(1)
         self.url = f"http://127.0.0.1:{self.port}"
-        [site] = re.findall(r"```nginx\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+        site = EXAMPLE.read_text()
         site = site.replace("/var/cache/nginx/rankband", "cache").replace("http://127.0.0.1:7421", origin)
         site = site.replace("listen 80;", f"listen 127.0.0.1:{self.port};")
         temporary = "".join(f"{use}_temp_path {use};" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))

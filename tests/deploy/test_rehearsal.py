@@ -1,4 +1,4 @@
-"""The rehearsal of docs/operators/operations.md, as it is written: grow, lose a node, back up and restore."""
+"""examples/rehearsal.sh, as it is written: grow, lose a node, back up and restore."""
 
 import os
 import re
@@ -9,15 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from rankband_cli.local.socket_folders import socket_folder
-from tests.docs.examples import ROOT, blocks
+from tests.docs.examples import ROOT
 from tests.harness.ports import free_ports
 from tests.harness.up import clean_environment
 
 
 def test_the_rehearsal_ends_with_every_score(tmp_path):
-    [script] = (
-        block.code for block in blocks(ROOT / "docs/operators/operations.md") if "rankband restore" in block.code
-    )
+    script = (ROOT / "examples/rehearsal.sh").read_text()
     for port, free in zip((23790, 23800, 7420), free_ports(3), strict=True):
         assert f":{port} " in script or f":{port}\n" in script
         script = script.replace(f":{port}", f":{free}")

@@ -11,7 +11,6 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 LEFT_OUT = {
     "it builds or tests the project": r"^make |^\.venv/bin/|^pip ",
     "it starts a service of its own": r"^rankband (up|serve)\b",
-    "tests/deploy/test_rehearsal.py runs it": r"^etcd ",
     "it is a load test": r"^rankband bench\b",
     "it needs a cluster of separate nodes": r"\bnode-4\b",
     "it needs Kubernetes": r"\b(docker|kubectl|helm) ",

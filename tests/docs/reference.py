@@ -17,6 +17,8 @@ from tests.docs.examples import ROOT
 FOLDER = ROOT / "docs/reference"
 _GENERATED = re.compile(r"(<!--generated:(\w+)-->\n).*?(<!--end-->)", re.DOTALL)
 _EXPLAINED_ONCE = ("--address", "--json")
+# The manual's other pages say all that their help does after its first paragraph.
+_IN_THE_GUIDES = ("board clone", "season close", "import", "coordinator split", "backup", "restore")
 
 
 def commands(command=None, path="", explained=None):
@@ -30,11 +32,23 @@ def commands(command=None, path="", explained=None):
     arguments = [one.metavar or one.name.upper() for one in command.params if one.param_type_name == "argument"]
     new = [one for one in options if (one.opts[0], one.help) not in explained]
     explained.update((one.opts[0], one.help) for one in new)
-    again = ", ".join(f"`{one.opts[0]}`" for one in options if one not in new)
+    again = _named([one.opts[0] for one in options if one not in new], path)
     yield f"### `{' '.join([path, *arguments])}`\n"
-    yield _prose(command.help) + (f" It takes {again}" + (" and these:\n" if new else ".\n") if again else "\n")
+    summary = _prose(command.help.split("\n\n")[0] if path in _IN_THE_GUIDES else command.help)
+    yield summary + (f" It takes {_listed(again + ['these:'] * bool(new))}{'.' * (not new)}\n" if again else "\n")
     yield from (f"- {_option(one)}" for one in new)
     yield from [""] * bool(new)
+
+
+def _named(names, path):
+    if path == "board clone":
+        return ["the options of `board create`"]
+    text = ", ".join(f"`{name}`" for name in names).replace("`--window`, `--period`, `--segment`", "a ladder")
+    return text.split(", ") if text else []
+
+
+def _listed(items):
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _option(option):
@@ -86,8 +100,18 @@ def methods():
             if kind == "service":
                 service = importlib.import_module(f"rankband.v1.{path.stem}_pb2").DESCRIPTOR.services_by_name[name]
                 yield f"\n### {name}\n"
+                if name == "CoordinatorService":
+                    yield _cluster_methods(service)
+                    break
             else:
                 yield f"- `{name}` ({policy_of(service.methods_by_name[name]).access.scope.word}): {summary}"
+
+
+def _cluster_methods(service):
+    """The command line's reference explains each."""
+    [scope] = {policy_of(method).access.scope.word for method in service.methods}
+    names = ", ".join(f"`{method.name}`" for method in service.methods)
+    return f"{names} ({scope}): These do the work of the [cluster's commands](cli.md#status)."
 
 
 def paths():
