@@ -11,6 +11,7 @@ from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import audit_pb2 as audit
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
+from rankband_coordinator.periods.closing import due_periods
 from rankband_core.cluster.backup.moment import read_moment
 from rankband_core.cluster.final_standings.finals import FINALS_SHELF
 from rankband_core.cluster.final_standings.revisions import DRAFT_PATIENCE_S
@@ -253,6 +254,25 @@ def test_a_sum_that_overflows_while_the_parcel_travels_is_noted_in_the_history()
         await desk.expect({desk.ann: 2**63 - 1})
         history = await desk.call("ListHistory", audit.ListHistoryRequest(player=desk.ann))
         assert "did not fit" in history.changes[0].reason
+
+    assert simulate(0, story(tell)).findings == {}
+
+
+def test_a_clone_keeps_its_periods_open_until_it_is_done():
+    async def tell(stage):
+        desk, request = await Desk(stage).fill(), admin.CloneBoardRequest(source="gold", board={"name": "copy"})
+        await desk.call("CloneBoard", request)
+        large = {"board": "copy", "player": desk.ann, "score": 2**63 - 1}
+        await desk.call("SubmitScores", api.SubmitScoresRequest(submissions=[large]))
+        await desk.call("CloseSeason", admin.CloseSeasonRequest(board="copy", season="S1"))
+        assert not await desk.tried("CloneBoard", _CLONE)
+        await asyncio.sleep(0.5)
+        later_us = stage.cluster.contexts["router-1"].clock.now_us() + 10**10
+        assert list(due_periods(stage.view, later_us)) == []
+        await desk.call("DeleteScore", api.DeleteScoreRequest(ladder={"board": "gold"}, player=desk.ann))
+        await cloned(desk)
+        await asyncio.sleep(0.5)
+        assert list(due_periods(stage.view, later_us)) == [stage.view.boards["copy"].id + "/S1"]
 
     assert simulate(0, story(tell)).findings == {}
 

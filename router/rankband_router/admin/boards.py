@@ -80,9 +80,13 @@ class Admin:
         return api.UpdateBoardResponse(board=await self._edit(name, update, request.force))
 
     async def close_season(self, request: api.CloseSeasonRequest) -> api.CloseSeasonResponse:
-        name = (await self._targets.board(request.board)).name
+        name = (board := await self._targets.board(request.board)).name
         if not NAME.fullmatch(request.season):
             raise invalid("season", NAME_RULE)
+        # Its caller would wait without end for the final standings.
+        if old := self._view.awaited_origin(board):
+            finish = f"`rankband board clone {old.name} {name} --scores`"
+            raise Failure(Reason.NOT_POSSIBLE, f"board: closes no period until its scores are copied; finish {finish}")
         await self._edit(name, lambda board, now_us: end_season(board, request.season, now_us, request.skip_grace))
         board = self._targets.known_board(name)
         periods = (

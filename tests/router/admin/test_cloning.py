@@ -106,8 +106,9 @@ def test_a_clone_that_stops_at_an_overflow_is_in_the_status_and_closes_nothing_u
 
     for window in ("all", "season"):
         client.correct(board, "ann", 1, window=window, reason="too much")
-    close(client, board_name)
+    assert reason_of(close, client, board_name) == "NOT_POSSIBLE"
     assert client.clone_board(board, board_name, scores=True).done
+    close(client, board_name)
     assert (final(client, board_name), warnings()) == ([("ann", 1)], [])
     assert client.rank(board_name, "ann", period="S1").entry.score == 2**62 + 1
 

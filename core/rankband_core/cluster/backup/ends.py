@@ -6,6 +6,7 @@ it lacks is within the third, and what that cause led to is after the first.
 """
 
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from rankband_core.errors import Damaged, Misconfigured
@@ -40,13 +41,13 @@ async def causal_ends(store: Store, readings: list[Ends], seeds: Mapping[str, in
     first, second, third = readings
 
     async def links_in(journal: str) -> list[_Link]:
-        links = []
-        for position in range(first[journal] + 1, max(second[journal], third[journal]) + 1):
-            try:
-                changes = read_entry(await store.read_entry(journal, position) or b"").changes
-            except (Damaged, Misconfigured):  # It is for `checks` to judge.
-                continue
-            links += [_Link(journal, position, *link) for link in _facts(changes, seeds)]
+        links, last = list[_Link](), max(second[journal], third[journal])
+        if last > first[journal]:
+            async for position, entry in store.read_journal(journal, first[journal] + 1):
+                with suppress(Damaged, Misconfigured):  # Damage is for `checks` to judge.
+                    links += [_Link(journal, position, *link) for link in _facts(read_entry(entry).changes, seeds)]
+                if position >= last:
+                    break
         return links
 
     return _with_causes(second, [link async for links in in_groups(links_in, first) for link in links])
