@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 
 _BITS = 14
 _MASK = (1 << _BITS) - 1
+_TWO_MASKS = (1 << 2 * _BITS) - 1
 # Two bytes of a varint at a time: those that end it, and those that more follow.
 _LAST = [bytes([n]) if n < 0x80 else bytes([n & 0x7F | 0x80, n >> 7]) for n in range(_MASK + 1)]
 _MORE = [bytes([n & 0x7F | 0x80, n >> 7 | 0x80]) for n in range(_MASK + 1)]
@@ -33,7 +34,7 @@ def signed_varint(number: int) -> bytes:
 
 def varints(numbers: Iterable[int]) -> list[bytes]:
     return [
-        _LAST[n] if n <= _MASK else _MORE[n & _MASK] + (_LAST[rest] if (rest := n >> _BITS) <= _MASK else varint(rest))
+        _LAST[n] if n <= _MASK else _MORE[n & _MASK] + _LAST[n >> _BITS] if n <= _TWO_MASKS else varint(n)
         for n in numbers
     ]
 

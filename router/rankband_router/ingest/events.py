@@ -4,16 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from confluent_kafka import Message
+from msgspec import Struct
 
 from rankband.v1.leaderboard_pb2 import Submission, SubmitScoresRequest
 from rankband_core.cluster.targets import Targets
 from rankband_core.cluster.topics import position_of
 from rankband_core.errors import Failure, Reason
 from rankband_core.model.formats import WriteBatch
-from rankband_core.model.keys import SLOTS, slot_of
+from rankband_core.model.keys import SLOTS, slots_of
 from rankband_core.model.names import partition_source
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.ingest.broker import Partition, Topic
@@ -27,7 +28,7 @@ _MOMENTS_NOTED = 32
 _MOMENT = re.compile(r"(\d+):(\d+)")
 
 
-class Event(NamedTuple):
+class Event(Struct, gc=False):
     lane: "Lane"
     submission: Submission | Failure
     position: int
@@ -114,7 +115,7 @@ async def pack(events: Sequence[Event], view: ShardMap, targets: Targets, room: 
 
 def chain(events: Sequence[Event], writes: WriteBatch) -> None:
     """Has each write name the one before it, so that many batches can be in flight and none overtakes."""
-    for event, player in zip(events, writes.players, strict=True):
-        last, slot = event.lane.last, slot_of(player)
+    for event, slot in zip(events, slots_of(writes.players), strict=True):
+        last = event.lane.last
         writes.afters.append(last[slot])
         last[slot] = event.position

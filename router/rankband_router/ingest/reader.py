@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from msgspec import Struct
 
 from rankband_core.errors import Unreachable
 from rankband_router.ingest.broker import TIMEOUT_S, Partition, Topic, is_for
@@ -25,7 +26,7 @@ _DEFAULTS = {
 }
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, gc=False):
     """Where a partition is read on from, and the epoch of the record before that."""
 
     offset: int
@@ -94,7 +95,8 @@ class Reader:
 
     def commit(self, offsets: Mapping[Partition, Place], notes: Mapping[Partition, str]) -> None:
         """Soon, or as the partitions are given up. If that fails, the records are only read again."""
-        for (topic, number), (offset, epoch) in offsets.items():
+        for (topic, number), place in offsets.items():
+            offset, epoch = place.offset, place.leader_epoch
             metadata = f"{self._topics[topic].id} {notes[topic, number]}"
             stored = TopicPartition(topic, number, offset, metadata, -1 if epoch is None else epoch)
             with suppress(KafkaException):  # It is another member's by now.
