@@ -36,12 +36,6 @@ def precision_for(target: Target, precision: api.Precision.ValueType) -> api.Pre
     return api.PRECISION_UNSPECIFIED if target.board.leagues and precision == api.PRECISION_APPROXIMATE else precision
 
 
-def labels_of(kind: type[pb.Entry | api.Standing], board: Board, key: bytes, rank: int, total: int) -> bytes:
-    """What `write_labels` writes, in the wire format."""
-    write_labels(place := kind(), board, key, rank, total)
-    return place.SerializeToString()
-
-
 def write_labels(place: pb.Entry | api.Standing, board: Board, key: bytes, rank: int, total: int) -> None:
     """Names the tier, or the league and group, of a key or a record. Only a `labelled` board has any."""
     if board.leagues:

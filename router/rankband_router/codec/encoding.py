@@ -3,7 +3,7 @@
 Encoded fields may be joined in any order, and with a message that protobuf has serialized.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from struct import Struct
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -15,7 +15,7 @@ _TWO_MASKS = (1 << 2 * _BITS) - 1
 # Two bytes of a varint at a time: those that end it, and those that more follow.
 _LAST = [bytes([n]) if n < 0x80 else bytes([n & 0x7F | 0x80, n >> 7]) for n in range(_MASK + 1)]
 _MORE = [bytes([n & 0x7F | 0x80, n >> 7 | 0x80]) for n in range(_MASK + 1)]
-_WIRE_TYPES = {FieldDescriptor.TYPE_DOUBLE: 1, FieldDescriptor.TYPE_MESSAGE: 2, FieldDescriptor.TYPE_STRING: 2}
+_WIRE_TYPES = {FieldDescriptor.TYPE_DOUBLE: 1, FieldDescriptor.TYPE_MESSAGE: 2}
 
 double = Struct("<d").pack
 
@@ -26,10 +26,6 @@ def varint(number: int) -> bytes:
         start += _MORE[number & _MASK]
         number >>= _BITS
     return start + _LAST[number]
-
-
-def signed_varint(number: int) -> bytes:
-    return varint(number + number if number >= 0 else ~(number + number))
 
 
 def varints(numbers: Iterable[int]) -> list[bytes]:
@@ -44,7 +40,7 @@ def signed_varints(numbers: Iterable[int]) -> list[bytes]:
 
 
 def tag(message: type[Message], name: str) -> bytes:
-    """Of a number, a flag, a text or a message."""
+    """Of a number, a flag or a message."""
     field = message.DESCRIPTOR.fields_by_name[name]
     return varint(field.number << 3 | _WIRE_TYPES.get(field.type, 0))
 
@@ -53,11 +49,6 @@ def each_signed(field_tag: bytes, numbers: Iterable[int]) -> bytes:
     return b"".join([field_tag + number for number in signed_varints(numbers)])
 
 
-def sized(field_tag: bytes, data: bytes) -> bytes:
-    """A text or a message."""
-    return field_tag + varint(len(data)) + data
-
-
-def each_message(field_tag: bytes, messages: Sequence[bytes]) -> list[bytes]:
+def each_message(field_tag: bytes, messages: list[bytes]) -> list[bytes]:
     heads = {size: field_tag + varint(size) for size in set(map(len, messages))}
     return [heads[len(message)] + message for message in messages]

@@ -9,6 +9,7 @@ from rankband_core import limits
 from rankband_core.cluster.targets import Target
 from rankband_core.errors import STATUS, Failure, Reason, invalid
 from rankband_core.model.boards import Board
+from rankband_core.model.keys import Layout
 
 
 def player_id(text: str, field: str = "player") -> bytes:
@@ -54,6 +55,29 @@ def error_message(reason: Reason, message: str) -> pb.Error:
     return pb.Error(code=STATUS[reason].value[0], reason=reason.value, message=message)
 
 
+def write_score(message: pb.Entry | api.Standing | api.SubmitResult, layout: Layout, data: bytes) -> None:
+    """Sets a message's columns from a record or a key."""
+    message.score = layout.score(data)
+    if layout.score_end > 8:
+        message.subscores.extend(layout.subscores(data))
+
+
+def add_entries(
+    page: api.Page, layout: Layout, keys: Sequence[bytes], ranks: Sequence[int], among_friends: bool = False
+) -> None:
+    add, player_start, has_subscores = page.entries.add, layout.reached_end, layout.score_end > 8
+    for key, score, rank in zip(keys, layout.scores(keys), ranks, strict=True):
+        entry = add()  # Setting fields is faster than passing them.
+        entry.player = key[player_start:]  # type: ignore[assignment]  # It takes UTF-8 as it is.
+        entry.score = score
+        if among_friends:
+            entry.friend_rank = rank
+        else:
+            entry.rank = rank
+        if has_subscores:
+            entry.subscores.extend(layout.subscores(key))
+
+
 def ranks_of(target: Target, keys: Sequence[bytes], first_position: int, first_rank: int) -> Sequence[int]:
     """Of neighbouring keys. Where the board shares ties, each has the rank of the first with its score."""
     positions = range(first_position, first_position + len(keys))
@@ -63,3 +87,11 @@ def ranks_of(target: Target, keys: Sequence[bytes], first_position: int, first_r
     for position, (earlier, place) in zip(positions[1:], pairwise(map(target.place, keys)), strict=True):
         ranks.append(ranks[-1] if place == earlier else position)
     return ranks
+
+
+def write_details(entry: pb.Entry, layout: Layout, record: bytes, name: bytes | None = None) -> None:
+    entry.time_us = layout.reached_us(record)
+    if name:
+        entry.display_name = name.decode()
+    if metadata := layout.metadata(record):
+        entry.metadata = metadata.decode()

@@ -4,21 +4,21 @@ from functools import partial
 from itertools import chain, repeat
 
 from rankband.v1 import leaderboard_pb2 as api
-from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Targets
 from rankband_core.model.leagues import is_seated
-from rankband_router.backends.group_ranks import ask_ranks, labels_of, precision_for, shown_ranks
+from rankband_router.backends.group_ranks import ask_ranks, precision_for, shown_ranks, write_labels
 from rankband_router.backends.homes import Homes
-from rankband_router.backends.rank_resolver import RankResolver
-from rankband_router.codec.entries import add_entries, details_of, entries_of, friend_ranks_of
+from rankband_router.backends.rank_resolver import Ranking, RankResolver
 from rankband_router.codec.fields import (
+    add_entries,
     at_most,
     below_live_top,
     known_precision,
     player_id,
     ranks_of,
+    write_details,
 )
 from rankband_router.scheduler.retry import bands_not_ready, home_not_ready, retrying
 
@@ -60,7 +60,12 @@ class Friends:
 
         reply = api.ListFriendsResponse()
         page = reply.page
-        page.exact, ranks = not stale, [0] * len(keys)
+        add_entries(page, layout, keys, friend_ranks, among_friends=True)
+        if request.with_details:
+            record_of = dict(zip(players, records, strict=True))
+            for entry, friend in zip(page.entries, map(layout.player, keys), strict=True):
+                write_details(entry, layout, record_of[friend] or b"", names.get(friend))
+        page.exact = not stale
         page.ladder.CopyFrom(target.message)
         if target.period_end_us is not None:
             page.period_end_us = target.period_end_us
@@ -69,19 +74,18 @@ class Friends:
             [found] = await self._places.of([ask], precision_for(target, precision), left_s)
             if precision == api.PRECISION_EXACT and any(found.estimates):
                 raise below_live_top()
-            ranking = shown_ranks(target, found)
-            if 0 in ranking.ranks:
-                raise bands_not_ready()
-            ranks = ranking.ranks[: len(keys)]
-            total = max(ranking.totals[-1], ranks[-1] if ranks else 0)
-            page.total = found.totals[0] if target.board.leagues else total
-            page.exact &= ranking.exact and not any(ranking.estimates)
-        friends = list(map(layout.player, keys))
-        parts = [entries_of(layout, keys, friends, ranks), friend_ranks_of(friend_ranks)]
-        if request.with_details:
-            record_of = dict(zip(players, records, strict=True))
-            parts.append([details_of(layout, record_of[friend] or b"", names.get(friend)) for friend in friends])
-        if target.board.labelled and not request.friend_ranks_only:
-            parts.append(list(map(partial(labels_of, pb.Entry, target.board), keys, ranks, repeat(total))))
-        add_entries(page, list(map(b"".join, zip(*parts, strict=True))))
+            _add_ranks(page, shown_ranks(target, found))
+            for entry, key in zip(page.entries, keys, strict=True) if target.board.labelled else ():
+                write_labels(entry, target.board, key, entry.rank, page.total)
+            if target.board.leagues:
+                page.total = found.totals[0]
         return reply
+
+
+def _add_ranks(page: api.Page, ranking: Ranking) -> None:
+    if 0 in ranking.ranks:
+        raise bands_not_ready()
+    for entry, rank in zip(page.entries, ranking.ranks, strict=False):
+        entry.rank = rank
+    page.total = max(ranking.totals[-1], page.entries[-1].rank if page.entries else 0)
+    page.exact &= ranking.exact and not any(ranking.estimates)

@@ -10,8 +10,7 @@ from rankband_core.cluster.targets import Target
 from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.group_ranks import ask_ranks, shown_ranks, write_labels
 from rankband_router.backends.rank_resolver import Ranking
-from rankband_router.codec.entries import add_entries, details_of, entries_of
-from rankband_router.codec.fields import ranks_of
+from rankband_router.codec.fields import add_entries, ranks_of, write_details
 from rankband_router.codec.page_tokens import encode_token
 
 
@@ -68,8 +67,7 @@ class PageBuilder(Struct, gc=False):
             ranks = ranks_of(target, keys, before + 1, min(asked.ranks[0], before + 1) if asked else before + 1)
         if self.shown:
             self.keys, ranks = keys[self.shown], ranks[self.shown]
-        player_start = target.layout.reached_end
-        add_entries(page, entries_of(target.layout, self.keys, [key[player_start:] for key in self.keys], ranks))
+        add_entries(page, target.layout, self.keys, ranks)
         page.exact = exact = self.exact and (not asked or (asked.exact and not asked.estimates[0]))
         page.total = totals[0] if self.shown else max(self.total if exact else total_guess, through)
         for entry, key in zip(page.entries, self.keys, strict=True) if target.board.labelled else ():
@@ -94,10 +92,10 @@ class PageBuilder(Struct, gc=False):
         layout = self.target.layout
         for entry, key, record in zip(self.page.entries, self.keys, records, strict=True):
             player = layout.player(key)
+            if name := names.get(player):
+                entry.display_name = name.decode()
             if record and layout.key(record, player) == key:
-                entry.MergeFromString(details_of(layout, record, names.get(player)))
-                continue
-            # The score has just changed, and the new one's metadata is not this one's.
-            entry.display_name = names.get(player, b"").decode()
-            if not self.target.board.random_ties:
+                write_details(entry, layout, record)
+            elif not self.target.board.random_ties:
+                # The score has just changed, and the new one's metadata is not this one's.
                 entry.time_us = layout.reached_us(key)

@@ -1,16 +1,13 @@
 """The calls of LeaderboardService about periods: ListPeriods and StreamStandings."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator
 from copy import copy
-from itertools import repeat
-from operator import add
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.final_standings.finals import EMPTY
-from rankband_core.cluster.final_standings.ladder import Placed
-from rankband_core.cluster.targets import Target, Targets
+from rankband_core.cluster.targets import Targets
 from rankband_core.cluster.topics import read_through_us
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.boards import Board
@@ -22,8 +19,7 @@ from rankband_router.backends.closed import Finals
 from rankband_router.backends.group_ranks import write_labels
 from rankband_router.backends.held import count_held
 from rankband_router.backends.homes import Homes
-from rankband_router.codec.entries import add_entries, details_of, entries_of
-from rankband_router.codec.fields import at_most
+from rankband_router.codec.fields import at_most, write_details, write_score
 from rankband_router.codec.page_tokens import decode_token, encode_token
 from rankband_router.read.leagues import moves_made, moves_of
 from rankband_router.scheduler.retry import Again, retrying
@@ -85,7 +81,7 @@ class Periods:
             yield facts
             return
         facts.total, facts.checksum = ladder.count, await ladder.checksum(facts.revision)
-        reply = copy(facts)
+        reply, layout = copy(facts), target.layout
         async for rows in ladder.rows_from(
             at_most(request.after_position, "after_position", ladder.count), _BLOCKS_AHEAD
         ):
@@ -93,14 +89,18 @@ class Periods:
             if board.leagues and rows:
                 ends = rows[0].record, rows[-1].record
                 moves = await moves_made(board.leagues, first, *ends) if first else moves_of(board.leagues, rows)
-            while rows:
+            for position, rank, player, record, _ in rows:
                 if len(reply.entries) == _ENTRIES_A_REPLY:
-                    reply.position = rows[0].position
+                    reply.position = position
                     yield await self._named(reply) if request.with_names else reply
                     reply = copy(facts)
-                room = _ENTRIES_A_REPLY - len(reply.entries)
-                add_entries(reply, _standings(target, rows[:room], ladder.count, moves))
-                rows = rows[room:]
+                entry = reply.entries.add(player=player.decode(), rank=rank)
+                write_score(entry, layout, record)
+                write_details(entry, layout, record)
+                if board.labelled:
+                    write_labels(entry, board, record, rank, ladder.count)
+                if board.leagues and entry.group:
+                    entry.move = moves.get(player, pb.MOVE_STAY)
         reply.position = ladder.count
         yield await self._named(reply) if request.with_names else reply
 
@@ -165,18 +165,3 @@ def describe(context: Context, board: Board, period: Period) -> pb.Period:
     else:
         message.state = pb.PERIOD_STATE_UPCOMING if now_us < period.start_us else pb.PERIOD_STATE_OPEN
     return message
-
-
-def _standings(
-    target: Target, rows: Sequence[Placed], total: int, moves: Mapping[bytes, pb.Move.ValueType]
-) -> list[bytes]:
-    """Final entries, in the wire format."""
-    (_, ranks, players, records, _), board = zip(*rows, strict=True), target.board
-    details = map(details_of, repeat(target.layout), records)
-    entries = list(map(add, entries_of(target.layout, records, players, ranks), details))
-    for n, row in enumerate(rows) if board.labelled else ():
-        write_labels(labels := pb.Entry(), board, row.record, row.rank, total)
-        if labels.group:
-            labels.move = moves.get(row.player, pb.MOVE_STAY)
-        entries[n] += labels.SerializeToString()
-    return entries

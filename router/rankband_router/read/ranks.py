@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain, compress, islice, repeat
+from itertools import chain, compress, islice, repeat, starmap
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Target, Targets, target_named
-from rankband_core.errors import Failure, invalid
+from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import STEP_COST, give_way
 from rankband_core.model.names import board_of, ladder_parts
@@ -18,7 +18,6 @@ from rankband_router.backends.group_ranks import precision_for, shown_ranks
 from rankband_router.backends.homes import Homes
 from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.columns import Columns
-from rankband_router.codec.encoding import each_message, sized, tag
 from rankband_router.codec.fields import (
     at_most,
     below_live_top,
@@ -28,13 +27,11 @@ from rankband_router.codec.fields import (
     player_id,
 )
 from rankband_router.codec.page_tokens import decode_token, encode_token
-from rankband_router.read.questions import Question, Questions, by_ladder, encoded
+from rankband_router.read.questions import Question, Questions, by_ladder, fail
 from rankband_router.scheduler.retry import Again, home_not_ready, retrying
 from rankband_router.scheduler.scheduler import Scheduler
 
 _PROFILE_SIZE_DEFAULT = 100
-_RANK, _RANK_FOR_SCORE = tag(api.GetRankResponse, "rank"), tag(api.GetRankForScoreResponse, "rank")
-_RANKS = tag(api.GetRanksResponse, "ranks")
 _COLUMNS = Columns(api.GetRanksRequest, "queries")
 # The precision, whether details are wanted, and any period that is named: it may be in the store, which calls about
 # other periods must not wait for.
@@ -52,48 +49,48 @@ class Ranks:
         self._scheduler: Scheduler[_Kind, list[Question], None] = Scheduler(context, self._attempt)
         self.close = self._scheduler.close
 
-    async def get_rank(self, request: api.GetRankRequest) -> bytes:
-        target = await self._targets.find(ladder := request.ladder)
+    async def get_rank(self, request: api.GetRankRequest) -> api.GetRankResponse:
+        reply, target = api.GetRankResponse(), await self._targets.find(ladder := request.ladder)
         kind = known_precision(request.precision), True, ladder.period
-        await self._scheduler.run(kind, [question := Question(target, player_id(request.player), b"")])
-        return _reply(_RANK, question)
+        await self._scheduler.run(kind, [(answer := reply.rank, target, player_id(request.player), b"")])
+        _require(answer)
+        return reply
 
-    async def get_rank_for_score(self, request: api.GetRankForScoreRequest) -> bytes:
-        target = await self._targets.find(request.ladder)
+    async def get_rank_for_score(self, request: api.GetRankForScoreRequest) -> api.GetRankForScoreResponse:
+        reply, target = api.GetRankForScoreResponse(), await self._targets.find(request.ladder)
         kind = known_precision(request.precision), True, request.ladder.period
-        question = Question(target, b"", _newcomer(target, request.score, request.subscores))
-        await self._scheduler.run(kind, [question])
-        return _reply(_RANK_FOR_SCORE, question)
+        score = _newcomer(target, request.score, request.subscores)
+        await self._scheduler.run(kind, [(reply.rank, target, b"", score)])
+        _require(reply.rank)
+        return reply
 
-    async def get_ranks(self, request: api.GetRanksRequest) -> bytes:
-        count = at_most(len(request.queries), "queries", limits.RANK_QUERIES_MAX)
+    async def get_ranks(self, request: api.GetRanksRequest) -> api.GetRanksResponse:
+        count, reply = at_most(len(request.queries), "queries", limits.RANK_QUERIES_MAX), api.GetRanksResponse()
         precision, columns = known_precision(request.precision), _COLUMNS.every(request)
+        answers = list(starmap(reply.ranks.add, repeat((), count)))
         ladders = [request.ladder]
         if "ladder" in columns:
             ladders = [query.ladder if query.HasField("ladder") else request.ladder for query in request.queries]
         targets = await self._targets.find_each(ladders) * (1 if "ladder" in columns else count)
         players, scores = columns.get("player") or [b""] * count, columns.get("score") or [None] * count
-        asked, failures = [], list[tuple[int, bytes]]()
-        for target, player, score, subscores in zip(
-            targets, players, scores, columns.get("subscores") or [()] * count, strict=True
+        asked = []
+        for answer, target, player, score, subscores in zip(
+            answers, targets, players, scores, columns.get("subscores") or [()] * count, strict=True
         ):
             try:
                 if isinstance(target, Failure):
                     raise target.with_traceback(None)
                 if score is None:
-                    asked.append(Question(target, checked_player(player), b""))
+                    asked.append((answer, target, checked_player(player), b""))
                 elif player:
                     raise invalid("score", "cannot be given with a player")
                 else:
-                    asked.append(Question(target, b"", _newcomer(target, score, subscores)))
+                    asked.append((answer, target, b"", _newcomer(target, score, subscores)))
             except Failure as failure:
-                failures.append((len(asked) + len(failures), encoded(failure)))
+                fail(answer, failure)
         kind = precision, request.with_details, max([ladder.period for ladder in ladders])
         await self._scheduler.run(kind, asked, count)
-        answers = [answer if type(answer := question.answer) is bytes else encoded(answer) for question in asked]
-        for n, answer in failures:
-            answers.insert(n, answer)
-        return b"".join(each_message(_RANKS, answers))
+        return reply
 
     async def list_player_entries(self, request: api.ListPlayerEntriesRequest) -> api.ListPlayerEntriesResponse:
         return await retrying(self._context, partial(self._attempt_profile, request))
@@ -108,17 +105,15 @@ class Ranks:
         profile = await self._homes.profile(player)
         await self._view.catch_up(profile.revision)
         ordered = await self._first_ladders(list(profile.records), only, after, size + 1)
-        reply = api.ListPlayerEntriesResponse()
+        reply, asked = api.ListPlayerEntriesResponse(), []
         if len(ordered) > size:
             reply.next_page_token = encode_token(ordered[size - 1][0])
-        asked = [
-            Question(target_named(board, name), player, profile.records[name]) for _, name, board in ordered[:size]
-        ]
+        for _, name, board in ordered[:size]:
+            target = target_named(board, name)
+            asked.append((reply.entries.add(ladder=target.message).rank, target, player, profile.records[name]))
         await self._rank(by_ladder(asked)[0], api.PRECISION_UNSPECIFIED, profile.stale, {player: profile.name}, left_s)
         if left_s and (again := _again(asked)):
             raise again
-        for question in asked:
-            reply.entries.add(ladder=question.target.message).rank.MergeFromString(encoded(question.answer))
         return reply
 
     async def _first_ladders(
@@ -138,9 +133,11 @@ class Ranks:
         return firsts
 
     async def _attempt(self, kind: _Kind, calls: list[list[Question]], left_s: float) -> list[Again | None]:
-        """Gives each question its answer."""
+        """Writes the answers into the calls' replies."""
         (precision, details, _), (players, newcomers) = kind, by_ladder(chain.from_iterable(calls))
-        asks = list(chain.from_iterable([zip(repeat(one.target.name), one.players) for one in players]))
+        for answer, *_ in calls[0] if len(calls) == 1 else ():
+            answer.Clear()  # An earlier attempt may have written it.
+        asks = [(questions.target.name, player) for questions in players for player in questions.players]
         records, names, stale = await self._homes.lookup_named(asks, details)
         if stale and len(calls) > 1:  # It may be only one call's home that is.
             raise home_not_ready()
@@ -165,7 +162,7 @@ class Ranks:
         """Whether every question got its rank."""
         by_precision: defaultdict[api.Precision.ValueType, list[Questions]] = defaultdict(list)
         for questions in groups:
-            if questions.asked:
+            if questions.answers:
                 by_precision[precision_for(questions.target, precision)].append(questions)
         whole = True
         for own_precision, own in by_precision.items():
@@ -173,10 +170,11 @@ class Ranks:
             for questions, positions in zip(own, found, strict=True):
                 questions.write(ranking := shown_ranks(questions.target, positions), stale, names)
                 whole &= 0 not in ranking.ranks
-                for question in (
-                    compress(questions.asked, ranking.estimates) if precision == api.PRECISION_EXACT else ()
+                for answer in (
+                    compress(questions.answers, ranking.estimates) if precision == api.PRECISION_EXACT else ()
                 ):
-                    question.answer = below_live_top()
+                    answer.Clear()
+                    fail(answer, below_live_top())
         return whole
 
 
@@ -187,10 +185,10 @@ def _newcomer(target: Target, score: int, subscores: Sequence[int]) -> bytes:
 
 
 def _again(asked: list[Question]) -> Again | None:
-    return next((question.answer for question in asked if isinstance(question.answer, Again)), None)
+    failed = (answer.error.message for answer, *_ in asked if answer.error.reason == Reason.NOT_READY)
+    return next((Again(Reason.NOT_READY, message) for message in failed), None)
 
 
-def _reply(field_tag: bytes, question: Question) -> bytes:
-    if isinstance(question.answer, Failure):
-        raise Failure(question.answer.reason, str(question.answer))
-    return sized(field_tag, question.answer)
+def _require(answer: api.Rank) -> None:
+    if answer.HasField("error"):
+        raise Failure(Reason(answer.error.reason), answer.error.message)

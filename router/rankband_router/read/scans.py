@@ -7,7 +7,6 @@ slot meets each once, and needs nothing to be kept between calls.
 from collections.abc import AsyncIterator
 from functools import partial
 from itertools import repeat
-from operator import add
 
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
@@ -17,7 +16,7 @@ from rankband_core.errors import Failure, Reason
 from rankband_core.model.keys import SLOTS
 from rankband_core.peers.messages import NO_BOARD, Dump
 from rankband_router.backends.group_ranks import write_labels
-from rankband_router.codec.entries import add_entries, details_of, entries_of
+from rankband_router.codec.fields import write_details, write_score
 from rankband_router.codec.page_tokens import decode_token, encode_token
 from rankband_router.scheduler.retry import home_not_ready, retrying
 
@@ -69,11 +68,11 @@ class Scans:
 def _reply(target: Target, rows: list[_Row], details: bool) -> api.ScanEntriesResponse:
     layout, reply = target.layout, api.ScanEntriesResponse(ladder=target.message, shared_ties=target.board.shared_ties)
     reply.sort_keys.extend([layout.key(record, player) for player, record, _ in rows])
-    players, records = [row[0] for row in rows], [row[1] for row in rows]
-    entries = entries_of(layout, records, players, [0] * len(rows))
-    if details:
-        entries = list(map(add, entries, [details_of(layout, record, name) for _, record, name in rows]))
-    add_entries(reply, entries)
-    for entry, record in zip(reply.entries, records, strict=True) if target.board.leagues else ():
-        write_labels(entry, target.board, record, 0, 0)
+    for player, record, name in rows:
+        entry = reply.entries.add(player=player.decode())
+        write_score(entry, layout, record)
+        if target.board.leagues:
+            write_labels(entry, target.board, record, 0, 0)
+        if details:
+            write_details(entry, layout, record, name)
     return reply

@@ -165,8 +165,7 @@ class Watches:
         except Failure as failure:
             if failure.reason is not Reason.PLAYER_NOT_RANKED:
                 raise
-        own_rank = api.GetRankRequest(ladder=target.message, player=query.player)
-        rank = api.GetRankResponse.FromString(await self._ranks.get_rank(own_rank)).rank
+        rank = (await self._ranks.get_rank(api.GetRankRequest(ladder=target.message, player=query.player))).rank
         return api.Page(total=rank.total, exact=rank.exact, ladder=target.message, period_end_us=target.period_end_us)
 
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import compress, repeat
 from operator import add, sub
 from typing import Any
@@ -16,7 +16,7 @@ from rankband_core.model.boards import Board
 from rankband_core.model.costs import give_way, steps
 from rankband_core.model.leagues import seat_of
 from rankband_core.model.names import board_of
-from rankband_router.backends.group_ranks import ask_ranks, labels_of, shown_ranks
+from rankband_router.backends.group_ranks import ask_ranks, shown_ranks, write_labels
 from rankband_router.backends.rank_resolver import Ranking, RankResolver
 from rankband_router.codec.encoding import double, each_message, each_signed, signed_varints, tag, varint, varints
 
@@ -49,8 +49,7 @@ class Standings(Struct, gc=False):
         if layout.score_end > 8:
             starts = [shared + each_signed(_SUBSCORE, layout.subscores(place)) + _SCORE for place in self.places]
         if self.target.board.labelled:
-            labels = map(partial(labels_of, api.Standing, self.target.board), self.places, self.ranks, self.totals)
-            starts = list(map(add, labels, starts))
+            starts = list(map(add, map(self._labels, self.places, self.ranks, self.totals), starts))
         totals = {total: _TOTAL + varint(total) + _TOP_PERCENT for total in set(self.totals)}
         encoded = starts, signed_varints(layout.scores(self.places)), varints(self.ranks), varints(self.previous_ranks)
         rows = zip(*encoded, self.ranks, self.totals, self.exact, strict=True)
@@ -62,6 +61,10 @@ class Standings(Struct, gc=False):
             for start, score, rank, previous, number, total, exact in rows
         ]  # fmt: skip
         return each_message(_STANDING, ranked)
+
+    def _labels(self, place: bytes, rank: int, total: int) -> bytes:
+        write_labels(labels := api.Standing(), self.target.board, place, rank, total)
+        return labels.SerializeToString()
 
 
 class _Shifts:

@@ -11,6 +11,7 @@ from rankband_core.model.keys import unpack_time
 from rankband_core.model.names import entered_period
 from rankband_core.model.segments import named_segments
 from rankband_core.peers.messages import Duplicate, Outcome, Ruling
+from rankband_router.codec.fields import write_score
 
 
 def write_ruling(result: api.SubmitResult, board: Board, ruling: Ruling, missed: Sequence[str] = ()) -> None:
@@ -18,8 +19,7 @@ def write_ruling(result: api.SubmitResult, board: Board, ruling: Ruling, missed:
     if ruling.held:
         result.held.CopyFrom(_hold(ruling.held))
     if ruling.effects:
-        result.score = board.columns.score(record := ruling.effects[0][2])
-        result.subscores.extend(board.columns.subscores(record))
+        write_score(result, board.columns, ruling.effects[0][2])
         end = board.columns.reached_end
         result.changed = any(before[:end] != after[:end] for _, before, after in ruling.effects)
     if not ruling.duplicate:

@@ -17,7 +17,7 @@ from rankband_core.model.keys import pack_time
 from rankband_core.peers.messages import Samples
 from rankband_core.peers.positions import Positions
 from rankband_router.backends.rank_resolver import RankResolver
-from rankband_router.read.questions import Question, Questions
+from rankband_router.read.questions import Questions
 
 PLAYERS = 3 * EXACT_TOP
 
@@ -38,15 +38,14 @@ def test_an_estimate_holds_the_true_rank(age_s, more, period):
     context = SimpleNamespace(view=SimpleNamespace(dropped=lambda _: False))
     places = RankResolver(context, SimpleNamespace(ask=ask), histograms)
     scores = [SCORE_MIN, SCORE_MAX, *range(-100, PLAYERS // 3 + 200, 97)]
-    questions = Questions([Question(target, b"", board.columns.pack(score)) for score in scores])
+    questions = Questions([(api.Rank(), target, b"", board.columns.pack(score)) for score in scores])
     [ranking] = asyncio.run(places.of([questions.ask()], api.PRECISION_APPROXIMATE, 0))
     questions.write(ranking, False, None)
 
-    answers = [api.Rank.FromString(question.answer) for question in questions.asked]
-    for answer, key in zip(answers, questions.ask().keys, strict=True):
+    for answer, key in zip(questions.answers, questions.ask().keys, strict=True):
         rank, bounds = bisect_left(keys, key) + 1, answer.estimate
         if answer.exact:
             assert answer.entry.rank == rank and not answer.HasField("estimate")
         else:
             assert EXACT_TOP < bounds.rank_min <= rank <= bounds.rank_max and bounds.age_s == age_s
-    assert all(answer.exact for answer in answers) == (age_s > 60)
+    assert all(answer.exact for answer in questions.answers) == (age_s > 60)
