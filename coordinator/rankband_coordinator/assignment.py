@@ -6,7 +6,7 @@ from itertools import cycle
 
 from msgspec.structs import replace
 
-from rankband_core.peers.messages import Report
+from rankband_core.peers.supervision import Report
 from rankband_core.shardmap.entries import Assignment, Band, Incarnation, Ladder
 
 

@@ -5,7 +5,7 @@ import logging
 from rankband_coordinator import assignment
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.reports import ask_all
-from rankband_core.peers.messages import AskReport, Report
+from rankband_core.peers.supervision import AskReport, Report
 from rankband_core.shardmap.entries import INCARNATIONS, LADDERS, NODES, SLOTS_KEY, Incarnation, NodeEntry
 
 log = logging.getLogger(__name__)

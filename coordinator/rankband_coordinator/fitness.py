@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from rankband_core.clock import Clock
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.reports import ask_all
-from rankband_core.peers.messages import AskReport, Checkup, Examine, TellReach
+from rankband_core.peers.messages import TellReach
+from rankband_core.peers.supervision import AskReport, Checkup, Examine
 from rankband_core.shardmap.entries import INCARNATIONS, NODES, Incarnation
 
 log = logging.getLogger(__name__)

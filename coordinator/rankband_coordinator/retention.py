@@ -10,7 +10,7 @@ from rankband_core.cluster.reports import ask_all
 from rankband_core.errors import Damaged
 from rankband_core.model.keys import SLOTS
 from rankband_core.peers.band_queries import in_groups
-from rankband_core.peers.messages import AskReport, EndBucket, Resnapshot
+from rankband_core.peers.supervision import AskReport, EndBucket, Resnapshot
 from rankband_core.store import BUCKET_ENTRIES, Header, journals
 from rankband_core.store.buckets import bucket_of, first_position
 from rankband_core.store.journals import DAY_US, Kept

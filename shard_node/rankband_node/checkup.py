@@ -5,7 +5,7 @@ import asyncio
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Unreachable
 from rankband_core.model import formats
-from rankband_core.peers.messages import AskReport, Checkup, Examine
+from rankband_core.peers.supervision import AskReport, Checkup, Examine
 
 # One shelf for all, so that every node tries the same replicas.
 _PROBES_SHELF = "probes"

@@ -9,14 +9,13 @@ import psutil
 from rankband_core.cluster import timekeeping
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Refused
-from rankband_core.peers import joining, messages
-from rankband_core.peers.unhiding import Unhide
+from rankband_core.peers import joining, messages, supervision
 from rankband_core.shardmap.entries import Incarnation
 from rankband_core.shardmap.lease import IncarnationEnded, Lease
 from rankband_node.admin.auditor import Auditor
 from rankband_node.admin.pruning import Pruner
 from rankband_node.admin.scanning import count_held, dump, scan
-from rankband_node.admin.tasks import AdminTasks
+from rankband_node.admin.tasks import AdminTask, AdminTasks
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.mover import Mover
 from rankband_node.bands.sorted_sets import SortedSets
@@ -84,21 +83,21 @@ class RunningIncarnation:
                 return await count_held(call, self._home.slots)
             case messages.Dump() if self.lease.holds() and not self._view.dropped(call.ladder):
                 return dump(call, self._home.slots)
-            case _ if isinstance(call, messages.AdminTask):
+            case _ if isinstance(call, AdminTask):
                 return await self._admin_tasks.answer(call)
-            case Unhide():
+            case messages.Unhide():
                 return await self._admin_tasks.unhide(call.writes)
             case joining.Merge() | joining.ExpectParcel() | joining.DeliverParcel() | joining.CopyBoard():
                 return await self._admin_tasks.join(call)
-            case messages.AskReport():
+            case supervision.AskReport():
                 return self._report()
-            case messages.Examine():
+            case supervision.Examine():
                 return await checkup(self._context, self.incarnation.node, call)
-            case messages.AskUsage():
+            case supervision.AskUsage():
                 return await self._usage(call.brief)
-            case messages.AuditSlots():
+            case supervision.AuditSlots():
                 return await Auditor(self._context, self.incarnation.id, self._home).slots(call.slots, call.repair)
-            case messages.AuditKeys():
+            case supervision.AuditKeys():
                 return await Auditor(self._context, self.incarnation.id, self._home).keys(call.keys)
         raise Refused(f"a node takes no {type(call).__name__}")
 
@@ -108,10 +107,10 @@ class RunningIncarnation:
         results.stale |= lacks_keys
         return results
 
-    def _report(self) -> messages.Report:
+    def _report(self) -> supervision.Report:
         home = self._home
         settled, settled_revision = self._reconciler.settled
-        return messages.Report(
+        return supervision.Report(
             serving={slot.number: slot.epoch for slot in home.serving},
             settled=settled,
             settled_revision=settled_revision,
@@ -127,9 +126,9 @@ class RunningIncarnation:
             clocks=timekeeping.readings(self._context.clock),
         )
 
-    async def _usage(self, brief: bool) -> messages.Usage:
+    async def _usage(self, brief: bool) -> supervision.Usage:
         memory, sizes, loading = await self._sets.memory(), self._sets.sizes, self._view.loading
-        usage = messages.Usage({}, [], {}, {}, psutil.Process().memory_info().rss, *memory, 0, 0)
+        usage = supervision.Usage({}, [], {}, {}, psutil.Process().memory_info().rss, *memory, 0, 0)
         usage.loading_keys = sum(sizes.get(name, 0) for name in loading) if brief else 0
         tables_seen = 0
         for slot in self._home.serving if loading or not brief else ():

@@ -8,7 +8,8 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 from rankband import Client
 from rankband.v1.coordinator_pb2 import ListBandsRequest, ListBandsResponse
 from rankband_core.errors import Misconfigured, Refused, Unreachable
-from rankband_core.peers.messages import AskReport, Envelope
+from rankband_core.peers.messages import Envelope
+from rankband_core.peers.supervision import AskReport
 from rankband_core.peers.wire.receiving import peer_service
 from rankband_core.peers.wire.transport import GrpcTransport
 from rankband_core.server.auth.gate import Gate

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from rankband_core.errors import Refused
-from rankband_core.peers.messages import Resnapshot
+from rankband_core.peers.supervision import Resnapshot
 from rankband_node.admin.tasks import AdminTasks
 
 

@@ -10,7 +10,6 @@ from rankband.v1.leaderboard_pb2 import SubmitScoresRequest
 from rankband.v1.types_pb2 import WINDOW_DAILY
 from rankband_coordinator.periods.precreation import PeriodPrecreation
 from rankband_core import limits
-from rankband_core.cluster import catalog
 from rankband_core.cluster.context import Context, Settings
 from rankband_core.cluster.final_standings import finals
 from rankband_core.cluster.targets import Targets
@@ -57,7 +56,8 @@ async def test_standings_are_read_across_pages_of_fences_and_around_a_row_that_w
     shelf, name = finals.address(edition, FIRST, "rows", 0)
     rows = formats.decode(shelves[shelf][name], list)
     shelves[shelf][name] = formats.encode([rows[0], None, *rows[2:]])
-    await catalog.shelve_all(context.store, shelves)
+    for shelf, items in shelves.items():
+        await context.store.shelve(shelf, items)
     await context.view.swap({entries.PERIODS + FIRST[:-1]: PeriodEntry("closed", (edition,))})
 
     ladder, numbers = await Finals(context).open(FIRST), [0, 2, edge - 1, edge, count - 1]

@@ -10,7 +10,8 @@ from rankband_coordinator.retention import Retention
 from rankband_core.cluster.context import Settings
 from rankband_core.errors import Refused
 from rankband_core.model.keys import END, slot_of
-from rankband_core.peers.messages import AskReport, Copy, Envelope, Forward
+from rankband_core.peers.messages import Copy, Envelope, Forward
+from rankband_core.peers.supervision import AskReport
 from rankband_core.shardmap.entries import SLOTS_KEY
 from tests.simulation.cluster import NODES
 from tests.simulation.model import Attempt

@@ -16,7 +16,7 @@ from rankband_core import limits
 from rankband_core.cluster.context import Settings
 from rankband_core.errors import Reason
 from rankband_core.model.keys import END, slot_of
-from rankband_core.peers.messages import Checkup
+from rankband_core.peers.supervision import Checkup
 from rankband_core.shardmap.view import ShardMap
 from tests.simulation.cluster import COORDINATORS, LEASE_S, ROUTERS
 from tests.simulation.moves import move_slots

@@ -8,7 +8,7 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from rankband_core.cluster.context import Context
-from rankband_core.peers.messages import AskReport
+from rankband_core.peers.supervision import AskReport
 
 _HEALTH_TIMEOUT_S = 2.0
 _OPTIONS = (("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1))

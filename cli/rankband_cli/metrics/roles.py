@@ -11,7 +11,8 @@ from rankband_cli.metrics.families import counter, gauge, histogram
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.histograms import Histograms
 from rankband_core.errors import Refused, Unreachable
-from rankband_core.peers.messages import AskReport, AskUsage, Envelope, Report, Usage
+from rankband_core.peers.messages import Envelope
+from rankband_core.peers.supervision import AskReport, AskUsage, Report, Usage
 
 if TYPE_CHECKING:
     from rankband_node.node import Node

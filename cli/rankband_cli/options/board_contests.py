@@ -45,12 +45,6 @@ Tiers = Annotated[
 ]
 
 
-def settings(join: bool | None, max_entrants: int | None, max_attempts: int | None) -> dict[str, Any]:
-    """The client's arguments for the options that were given."""
-    given = {"join": join, "max_entrants": max_entrants, "max_attempts": max_attempts}
-    return {name: value for name, value in given.items() if value is not None}
-
-
 def tier_settings(texts: list[str] | None, column: "Column") -> dict[str, Any]:
     """An empty text alone clears the list."""
     from rankband import tier

@@ -1,6 +1,7 @@
 """The options that define a board."""
 
 from collections.abc import Callable, Collection
+from datetime import timedelta
 from enum import StrEnum
 from inspect import Signature, signature
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -142,21 +143,27 @@ def definition(
         "timezone": timezone,
         "no_global": no_global,
         "schedule": schedule,
-        "duration": None if duration is None else parse_duration(duration),
-        "leagues": list(filter(None, leagues)) if leagues else None,
+        "duration": _duration(duration),
+        "leagues": _names(leagues),
         "group_size": group_size,
         "promote": promote,
         "demote": demote,
         "seasons": board_periods.merged_seasons(old.seasons if old else [], seasons, [], zone) if seasons else None,
-        **board_periods.settings(season_length, retention, segments, segments_max, exclusive),
-        **board_contests.settings(join, max_entrants, max_attempts),
+        "season_length": _duration(season_length),
+        "retention": _duration(retention),
+        "segments": _names(segments),
+        "segments_max": segments_max,
+        "exclusive": _names(exclusive),
+        "join": join,
+        "max_entrants": max_entrants,
+        "max_attempts": max_attempts,
         **board_contests.tier_settings(tiers, column),
         **board_rules.settings(column.decimals, shown, (*rules, *rates), verify_keys),
         "windows": windows or None,
-        "grace": None if grace is None else parse_duration(grace),
+        "grace": _duration(grace),
         "description": description,
         "public": public,
-        "cache": None if cache is None else parse_duration(cache),
+        "cache": _duration(cache),
         "live_top": None if live_top is None else _live_top(live_top),
         "announce_top": announce_top,
     }
@@ -173,6 +180,15 @@ def defining(without: Collection[str] = ()) -> Callable[[_Command], _Command]:
         return command
 
     return decorate
+
+
+def _duration(text: str | None) -> timedelta | None:
+    return None if text is None else parse_duration(text)
+
+
+def _names(given: list[str] | None) -> list[str] | None:
+    """An empty name alone clears a list."""
+    return list(filter(None, given)) if given else None
 
 
 def _live_top(text: str) -> int | str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rankband_cli.failures import CommandError
-from rankband_cli.options.times import format_duration, format_time, parse_duration, parse_time
+from rankband_cli.options.times import format_duration, format_time, parse_time
 
 if TYPE_CHECKING:
     from rankband import Board, Season
@@ -46,24 +46,6 @@ NoGlobal = Annotated[bool | None, typer.Option("--no-global/--global", help="Ran
 DroppedSeasons = Annotated[
     list[str] | None, typer.Option("--drop-season", metavar="NAME", help="Remove a season that has no scores.")
 ]
-
-
-def settings(
-    season_length: str | None,
-    retention: str | None,
-    segments: list[str] | None,
-    segments_max: int | None,
-    exclusive: list[str] | None,
-) -> dict[str, Any]:
-    """The client's arguments for the options that were given. An empty name alone clears a list."""
-    given = {
-        "season_length": None if season_length is None else parse_duration(season_length),
-        "retention": None if retention is None else parse_duration(retention),
-        "segments": list(filter(None, segments)) if segments else None,
-        "segments_max": segments_max,
-        "exclusive": list(filter(None, exclusive)) if exclusive else None,
-    }
-    return {name: value for name, value in given.items() if value is not None}
 
 
 def merged_seasons(old: Sequence["Season"], texts: Sequence[str], dropped: Sequence[str], zone: str) -> list["Season"]:

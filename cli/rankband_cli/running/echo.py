@@ -11,7 +11,8 @@ from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.cutoff import Cutoff
 from rankband_core.errors import Refused, Unreachable
 from rankband_core.peers.client import CALL_TIMEOUT_S, Receiver
-from rankband_core.peers.messages import AskReport, Envelope
+from rankband_core.peers.messages import Envelope
+from rankband_core.peers.supervision import AskReport
 
 
 class Echo:

@@ -18,7 +18,8 @@ from rankband_core.limits import EXACT_TOP
 from rankband_core.model.keys import SLOTS
 from rankband_core.model.names import board_of
 from rankband_core.peers.band_queries import query_bands
-from rankband_core.peers.messages import AskUsage, BandQuery, BandResult, Usage
+from rankband_core.peers.messages import BandQuery, BandResult
+from rankband_core.peers.supervision import AskUsage, Usage
 from rankband_core.shardmap.entries import Ladder
 
 T = TypeVar("T")

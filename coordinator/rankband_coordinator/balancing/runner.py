@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from rankband_coordinator.balancing.plans import MoveKeys, MoveSlots, Plan, elsewhere, title
 from rankband_core.cluster.context import Context
 from rankband_core.peers.band_queries import query_bands
-from rankband_core.peers.messages import AskReport, BandQuery, BandResult
+from rankband_core.peers.messages import BandQuery, BandResult
+from rankband_core.peers.supervision import AskReport
 from rankband_core.shardmap.entries import LADDERS, SLOTS_KEY, Ladder, Move
 
 _LADDERS_AT_ONCE = 64

@@ -24,7 +24,7 @@ from rankband_core.cluster.league_order import awaits_earlier
 from rankband_core.cluster.reports import ask_all
 from rankband_core.model.formats import LADDERS_SHELF
 from rankband_core.model.names import period_parts
-from rankband_core.peers.messages import AskReport
+from rankband_core.peers.supervision import AskReport
 from rankband_core.shardmap.entries import BOARDS, CLUSTER, PERIODS, PeriodEntry
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX
 from rankband_core.shardmap.view import ShardMap

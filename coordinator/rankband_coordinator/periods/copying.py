@@ -6,13 +6,13 @@ asking again. Many small ladders share each round, so that thousands of periods 
 
 import asyncio
 import logging
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
 from rankband_coordinator.periods.promotion import Promotion
-from rankband_core.cluster.catalog import shelve_all
+from rankband_core.cluster.catalog import shelve_items
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.final_standings.finals import SHELF_ROWS, FinalsWriter, Item
 from rankband_core.errors import Unreachable
@@ -159,9 +159,7 @@ class Copier:
         records: dict[tuple[str, bytes], bytes] = {}
         left = asks
         while left:
-            by_home: defaultdict[str, list[tuple[str, bytes]]] = defaultdict(list)
-            for ask in left:
-                by_home[self._view.slots[slot_of(ask[1])].incarnation].append(ask)
+            by_home = self._view.by_home(left, lambda ask: slot_of(ask[1]))
             replies = await together(
                 self._context.peers.attempt(incarnation, Lookup(some)) for incarnation, some in by_home.items()
             )
@@ -176,7 +174,4 @@ class Copier:
     async def _shelve(self, items: Iterable[Item]) -> None:
         left = iter(items)
         while some := list(islice(left, _ROUND_LADDERS)):
-            shelves: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
-            for shelf, name, data in some:
-                shelves[shelf][name] = data
-            await shelve_all(self._context.store, shelves)
+            await shelve_items(self._context.store, some)

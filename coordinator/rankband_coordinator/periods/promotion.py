@@ -5,7 +5,6 @@ revision changes them.
 """
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -16,7 +15,8 @@ from rankband_core.model.boards import Board
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.leagues import is_seated, seat_of
 from rankband_core.peers.band_queries import together
-from rankband_core.peers.messages import Call, ChangeLeagues, SeatWaiting
+from rankband_core.peers.messages import Call
+from rankband_core.peers.supervision import ChangeLeagues, SeatWaiting
 
 T = TypeVar("T")
 _RETRY_S = 0.1
@@ -69,9 +69,7 @@ class Promotion:
         while left:
             if view.dropped(self._ladder):
                 raise Unreachable("a ladder was dropped while its players were being moved")
-            by_home: defaultdict[str, list[T]] = defaultdict(list)
-            for item in left:
-                by_home[view.slots[slot(item)].incarnation].append(item)
+            by_home = view.by_home(left, slot)
             done = await together(self._tell(home, call(own)) for home, own in by_home.items())
             if left := [
                 item for own, is_done in zip(by_home.values(), done, strict=True) if not is_done for item in own

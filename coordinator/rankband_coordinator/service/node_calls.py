@@ -16,7 +16,7 @@ from rankband_core.cluster.status import cluster_status
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.keys import SLOTS
 from rankband_core.model.names import NAME, NAME_RULE
-from rankband_core.peers.messages import AskReport
+from rankband_core.peers.supervision import AskReport
 from rankband_core.shardmap.entries import CLUSTER, INCARNATIONS, NODES, NodeEntry
 from rankband_core.shardmap.view import ShardMap
 

@@ -21,7 +21,8 @@ from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.keys import END, SLOTS, slot_of
 from rankband_core.model.names import board_of, is_ladder
 from rankband_core.peers.band_queries import query_bands
-from rankband_core.peers.messages import AskReport, Audit, AuditKeys, AuditSlots, BandQuery, BandResult, Fault
+from rankband_core.peers.messages import BandQuery, BandResult
+from rankband_core.peers.supervision import AskReport, Audit, AuditKeys, AuditSlots, Fault
 from rankband_core.shardmap.entries import LADDERS
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from zlib import crc32
 
 from msgspec.structs import astuple, replace
@@ -120,24 +120,27 @@ async def add_ladders(context: Context, ladders: dict[str, Ladder]) -> None:
 
 
 async def shelve_ladders(store: Store, ladders: dict[str, Ladder]) -> None:
+    items = ((LADDERS_SHELF + period_of(name), name, formats.encode(ladder)) for name, ladder in ladders.items())
+    await shelve_items(store, items)
+
+
+async def shelve_items(store: Store, items: Iterable[tuple[str, str, bytes]]) -> None:
+    """Each is a shelf, a name and data."""
     shelves: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
-    for name, ladder in ladders.items():
-        shelves[LADDERS_SHELF + period_of(name)][name] = formats.encode(ladder)
-    await shelve_all(store, shelves)
-
-
-async def shelve_all(store: Store, shelves: Mapping[str, Mapping[str, bytes]]) -> None:
+    for shelf, name, data in items:
+        shelves[shelf][name] = data
     pending = list(shelves.items())
     for at in range(0, len(pending), SHELVES_AT_ONCE):
-        await asyncio.gather(*(store.shelve(shelf, items) for shelf, items in pending[at : at + SHELVES_AT_ONCE]))
+        await asyncio.gather(*(store.shelve(shelf, own) for shelf, own in pending[at : at + SHELVES_AT_ONCE]))
 
 
 async def shelve_periods(store: Store, periods: dict[str, PeriodEntry]) -> None:
-    shelves: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
-    for name, entry in periods.items():
-        # By name, a later revision comes after an earlier one, and "expired" after both.
-        shelves[PERIODS_SHELF + board_of(name)][f"{name}/{entry.state}{entry.revision:06}"] = formats.encode(entry)
-    await shelve_all(store, shelves)
+    # By name, a later revision comes after an earlier one, and "expired" after both.
+    items = (
+        (PERIODS_SHELF + board_of(name), f"{name}/{entry.state}{entry.revision:06}", formats.encode(entry))
+        for name, entry in periods.items()
+    )
+    await shelve_items(store, items)
 
 
 async def stored_periods(store: Store, boards: Iterable[BoardVersion]) -> dict[str, PeriodEntry]:

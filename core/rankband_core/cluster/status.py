@@ -11,7 +11,7 @@ from rankband_core.cluster.context import Context
 from rankband_core.cluster.reports import ask_all
 from rankband_core.errors import Unreachable
 from rankband_core.model.keys import SLOTS
-from rankband_core.peers.messages import AskReport, AskUsage, Report, Usage
+from rankband_core.peers.supervision import AskReport, AskUsage, Report, Usage
 from rankband_core.shardmap.entries import NodeEntry
 from rankband_core.shardmap.registry import UNCOMPACTED
 from rankband_core.shardmap.view import ShardMap

@@ -82,12 +82,15 @@ class ShardMap:
         if not self.founded:
             raise Failure(Reason.NOT_READY, "the cluster is starting, or has no coordinator; try again")
 
-    def slots_by_home(self, slots: Iterable[int]) -> dict[str, list[int]]:
-        """By incarnation, which is "" until the cluster is founded."""
-        homes: dict[str, list[int]] = {}
-        for slot in slots:
-            homes.setdefault(self.slots[slot].incarnation if self.slots else "", []).append(slot)
+    def by_home(self, items: Iterable[T], slot: Callable[[T], int]) -> dict[str, list[T]]:
+        """By the incarnation that has each one's slot, which is "" until the cluster is founded."""
+        homes: dict[str, list[T]] = {}
+        for item in items:
+            homes.setdefault(self.slots[slot(item)].incarnation if self.slots else "", []).append(item)
         return homes
+
+    def slots_by_home(self, slots: Iterable[int]) -> dict[str, list[int]]:
+        return self.by_home(slots, int)
 
     def changed_at(self, key: str) -> int:
         return self._revisions.get(key, 0)

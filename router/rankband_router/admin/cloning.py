@@ -5,8 +5,7 @@ clone closes no period of its own.
 """
 
 import asyncio
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from itertools import islice
 
@@ -15,11 +14,11 @@ from msgspec.structs import replace
 from rankband.v1 import admin_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
-from rankband_core.cluster.catalog import edit_board, shelve_all
+from rankband_core.cluster.catalog import edit_board, shelve_items
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.final_standings import revisions
 from rankband_core.cluster.final_standings.cache import Cache
-from rankband_core.cluster.final_standings.finals import FINALS_SHELF, SHELF_ROWS, FinalsWriter, Item
+from rankband_core.cluster.final_standings.finals import FINALS_SHELF, SHELF_ROWS, FinalsWriter
 from rankband_core.cluster.final_standings.ladder import FinalLadder
 from rankband_core.cluster.final_standings.period import ClosedPeriod
 from rankband_core.cluster.targets import Targets
@@ -174,10 +173,10 @@ class Clones:
                 async for rows in _in_new_order(cloning, ladders[name], writer):
                     if len(rows) > writer.left or view.periods.get(period) != held:
                         raise Failure(Reason.NOT_READY, _CHANGED)
-                    await self._shelve(writer.add([key for key, _ in rows], [record for _, record in rows]))
+                    await shelve_items(store, writer.add([key for key, _ in rows], [record for _, record in rows]))
                 if writer.left:
                     raise Failure(Reason.NOT_READY, _CHANGED)
-                await self._shelve([*writer.indexes(), writer.manifest()])
+                await shelve_items(store, [*writer.indexes(), writer.manifest()])
             copied = {PERIODS + target: PeriodEntry("copied", (edition,), held.closed_us, cloned=True)}
             if view.periods.get(period) != held or target in view.periods or target in view.ladders_of:
                 raise Failure(Reason.NOT_READY, _CHANGED)
@@ -192,12 +191,6 @@ class Clones:
                         await store.drop_shelf(f"{FINALS_SHELF}{target}/{edition and edition.id}/{number}")
                     if view.periods.get(period) == held:
                         await view.swap(released)
-
-    async def _shelve(self, items: Iterable[Item]) -> None:
-        shelves: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
-        for shelf, name, data in items:
-            shelves[shelf][name] = data
-        await shelve_all(self._context.store, shelves)
 
 
 async def _in_new_order(

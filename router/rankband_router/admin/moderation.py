@@ -15,8 +15,7 @@ from rankband_core.model.formats import Action, Effect, Evidence, Held, Hiding, 
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import HIDDEN, held_table, is_ladder
 from rankband_core.peers.band_queries import together
-from rankband_core.peers.messages import Amend, Amended, Duplicate, Ruling, Scan, Scanned
-from rankband_core.peers.unhiding import Unhide
+from rankband_core.peers.messages import Amend, Amended, Duplicate, Ruling, Scan, Scanned, Unhide
 from rankband_core.server.auth.caller import current_caller
 from rankband_router.admin.players import ask_homes, named_players, unknown_players
 from rankband_router.backends.edits import accepted, edit, revisions_of

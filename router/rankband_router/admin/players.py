@@ -1,6 +1,5 @@
 """What the calls that take many players share."""
 
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from itertools import filterfalse, starmap
@@ -46,9 +45,7 @@ async def ask_homes(
 
     async def attempt(_: float) -> list[R]:
         context.view.require_founded()
-        by_home: defaultdict[str, list[str]] = defaultdict(list)
-        for player in filterfalse(answers.__contains__, players):
-            by_home[context.view.slots[slot_of(player.encode())].incarnation].append(player)
+        by_home = context.view.by_home(filterfalse(answers.__contains__, players), lambda one: slot_of(one.encode()))
         await together(starmap(ask_one, by_home.items()))
         if len(answers) < len(players):
             raise home_not_ready()

@@ -14,7 +14,8 @@ from rankband_core.cluster.context import Context
 from rankband_core.errors import Damaged, Misconfigured, Refused
 from rankband_core.model.names import ERASING, HEADS, pointer
 from rankband_core.peers.band_queries import query_bands
-from rankband_core.peers.messages import Audit, BandQuery, BandResult, Fault
+from rankband_core.peers.messages import BandQuery, BandResult
+from rankband_core.peers.supervision import Audit, Fault
 from rankband_core.shardmap.entries import Band
 from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_node.home.home import Home

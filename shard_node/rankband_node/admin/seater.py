@@ -11,7 +11,7 @@ from rankband_core.model.formats import Action, Change, Effect, Write
 from rankband_core.model.keys import NO_SEAT, pack_time
 from rankband_core.model.leagues import league_of, league_value
 from rankband_core.model.names import HEADS, board_of, hidden_table, league_table, period_of
-from rankband_core.peers.messages import ChangeLeagues, SeatWaiting
+from rankband_core.peers.supervision import ChangeLeagues, SeatWaiting
 from rankband_core.shardmap.lease import Lease
 from rankband_node.admin.scanning import all_served
 from rankband_node.home.home import Home

@@ -11,7 +11,7 @@ from rankband_core.errors import Failure, Reason, Refused, as_failure
 from rankband_core.model.formats import Change, Write, WriteBatch
 from rankband_core.model.keys import slot_of
 from rankband_core.model.names import ERASING
-from rankband_core.peers import joining, messages
+from rankband_core.peers import joining, messages, supervision
 from rankband_core.shardmap.lease import IncarnationEnded, Lease
 from rankband_core.store.buckets import bucket_of
 from rankband_node.admin.admissions import Admissions
@@ -28,6 +28,9 @@ from rankband_node.state import erasures
 from rankband_node.state.slot import Slot
 
 R = TypeVar("R")
+_Remedy = messages.Inspect | messages.Amend | messages.Void | messages.Note | messages.Erase
+_Upkeep = supervision.Resnapshot | supervision.EndBucket | supervision.SeatWaiting | supervision.ChangeLeagues
+AdminTask = _Remedy | _Upkeep | messages.CountEntrants
 _ADMIN_TASKS_MAX = 64
 _ERASE_WAIT_S = 2.0
 _TURN_S = 1.0
@@ -64,7 +67,7 @@ class AdminTasks:
     async def submit(self, writes: WriteBatch) -> messages.Outcomes:
         return await self._home.writer.submit(await self._admissions.admitted(writes))
 
-    async def answer(self, call: messages.AdminTask) -> object:
+    async def answer(self, call: AdminTask) -> object:
         await self._started.wait()
         match call:
             case messages.Inspect(player):
@@ -83,15 +86,15 @@ class AdminTasks:
                 await _outcome(self._start(partial(self._note, write)))
             case messages.Erase(write):
                 return await self._see_erased(write)
-            case messages.Resnapshot(position):
+            case supervision.Resnapshot(position):
                 await _outcome(self._start(partial(self._resnapshot, position)))
-            case messages.EndBucket(position):
+            case supervision.EndBucket(position):
                 await _outcome(self._start(partial(self._end_bucket, position)))
             case messages.CountEntrants():
                 return count_entrants(call, self._home.slots)
-            case messages.SeatWaiting():
+            case supervision.SeatWaiting():
                 return await _outcome(self._start(partial(self._seater.seat_waiting, call)))
-            case messages.ChangeLeagues():
+            case supervision.ChangeLeagues():
                 return await _outcome(self._start(partial(self._seater.change_leagues, call)))
         return None
 

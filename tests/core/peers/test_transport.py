@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from rankband_core.errors import Failure, Reason, Refused, Unreachable, as_failure
 from rankband_core.model.formats import Action, Effects, Write, WriteBatch
-from rankband_core.peers import messages
+from rankband_core.peers import messages, supervision
 from rankband_core.peers.client import DirectTransport
 from rankband_core.peers.wire import frames, transport
 from rankband_core.peers.wire.receiving import peer_service
@@ -143,7 +143,7 @@ def test_every_call_has_a_reply_type_that_can_be_decoded():
 async def test_errors_are_carried_across(send, peer, error):
     peer.reply = error
     with pytest.raises(type(error), match=f"^{error}$") as raised:
-        await send(envelope(messages.AskReport()))
+        await send(envelope(supervision.AskReport()))
     assert as_failure(raised.value).reason == as_failure(error).reason
 
 
@@ -172,7 +172,7 @@ async def test_a_call_may_be_larger_than_any_request(send):
 async def test_a_fault_of_the_receiver_stays_in_its_log(wire, link, peer, caplog):
     peer.reply = KeyError("secret")
     with pytest.raises(Failure) as raised:
-        await wire.send(link.address, envelope(messages.AskReport()))
+        await wire.send(link.address, envelope(supervision.AskReport()))
     assert raised.value.reason == Reason.INTERNAL
     assert "secret" not in str(raised.value)
     assert "secret" in caplog.text
