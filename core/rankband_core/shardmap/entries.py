@@ -14,7 +14,7 @@ from rankband_core.model.keys import END
 CLUSTER = "cluster"  # Cluster
 ERASURE = "erasure"  # means nothing: written when a player has been cut out of the store, so that caches let go
 LEADER = "leader"  # Incarnation, under the leading coordinator's lease
-SLOTS_KEY = "slots"  # a Assignment for each slot
+SLOTS_KEY = "slots"  # an Assignment for each slot
 TICK = "tick"  # means nothing: written to move the revision on
 BOARDS = "boards/"  # + name: BoardEntry
 INGESTS = "ingests/"  # + a topic and its Kafka cluster's id: Ingest, which outlasts its ingesters

@@ -56,7 +56,7 @@ class EtcdRegistry:
         prefix = settings.prefix.removesuffix("/") + "/"
         client = EtcdClient(settings, probe_key=prefix.encode())
         try:
-            await client.call(client.band_query)
+            await client.call(client.probe)
         except BaseException as error:
             await client.close()
             if isinstance(error, Rejected) and error.code in _WRONG_SETTING:
@@ -188,7 +188,7 @@ class EtcdRegistry:
 
     async def _changes_after(self, last: Item) -> AsyncGenerator[list[Item], None]:
         """Yields whole transactions until etcd ends the watch, as it does for a compaction or a stale token."""
-        member = await self._client.call(self._client.band_query)
+        member = await self._client.call(self._client.probe)
         create = rpc.WatchCreateRequest(key=self._prefix, range_end=self._prefix_end, start_revision=last.revision + 1)
         stream = member.watch.Watch(iter([rpc.WatchRequest(create_request=create)]), metadata=self._client.metadata())
         # A task, since a timeout on the read itself would cancel the stream.
@@ -197,7 +197,7 @@ class EtcdRegistry:
             while True:
                 ends = [reading, member.retired]
                 while not (await asyncio.wait(ends, timeout=QUIET_S, return_when=asyncio.FIRST_COMPLETED))[0]:
-                    await self._client.call_member(member, self._client.band_query)
+                    await self._client.call_member(member, self._client.probe)
                 if member.retired.done():
                     return
                 reply = reading.result()

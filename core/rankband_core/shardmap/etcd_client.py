@@ -88,7 +88,7 @@ class EtcdClient:
             raise Misconfigured("give both a user and a password for etcd, or neither")
         self._credentials = _credentials(settings)
         self._settings = settings
-        self._band_query = rpc.RangeRequest(key=probe_key)
+        self._probe = rpc.RangeRequest(key=probe_key)
         self._members = [Member(_address(endpoint), self._credentials) for endpoint in settings.endpoints]
         self._current = 0
         self._closing: dict[Member, asyncio.Task[None]] = {}
@@ -103,7 +103,7 @@ class EtcdClient:
             member, sent = self._members[place], False
             try:
                 if not repeatable and member.channel.get_state() != grpc.ChannelConnectivity.READY:
-                    await self.call_member(member, self.band_query)
+                    await self.call_member(member, self.probe)
                 sent = True
                 return await self.call_member(member, request, timeout_s)
             except Rejected:
@@ -150,9 +150,9 @@ class EtcdClient:
             self._avoid(member)
             raise Unreachable(f"{member.address}: {error.details()}") from None
 
-    async def band_query(self, member: Member, options: dict[str, Any]) -> Member:
+    async def probe(self, member: Member, options: dict[str, Any]) -> Member:
         """A request that succeeds only on a member that is part of a quorum."""
-        await member.kv.Range(self._band_query, **options)
+        await member.kv.Range(self._probe, **options)
         return member
 
     def metadata(self) -> list[tuple[str, str]]:
