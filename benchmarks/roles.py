@@ -13,6 +13,7 @@ from benchmarks.figures import Figure, Options, listed
 from benchmarks.systems import System
 from benchmarks.usage import cpu_s
 from benchmarks.work import Step, Work, check_board
+from rankband_core import limits
 from tests.coordinator.boards import call
 
 _NODE_COUNTS = (1, 2, 4, 8)
@@ -29,7 +30,7 @@ def run(options: Options) -> Iterator[Figure]:
         client.create_board(BOARD, operator="add")
         ours = System("cluster", cluster.routers[0].port, crowd)
         ours.fill()
-        # Items in a call, calls in flight, and how to make one.
+        # Items in a call, calls in flight for each node, and how to make one.
         kinds: dict[str, tuple[int, int, Callable[[], Step]]] = {
             "an update in a batch of 1,000": (1000, 8, lambda: work.update(ours, 1000, False)),
             "an update in a match of 20, with ranks": (20, 64, lambda: work.update(ours, 20, True)),
@@ -50,11 +51,15 @@ def run(options: Options) -> Iterator[Figure]:
             }
             ids = {role: [server.pid for server in servers] for role, servers in roles.items()}
             for kind in filter(options.wants, kinds):
-                rounds = [_costs_us(work, ours, ids, *kinds[kind]) for _ in range(options.rounds)]
+                size, in_flight, step = kinds[kind]
+                in_flight = min(count * in_flight, limits.ITEMS_IN_FLIGHT_MAX // size - 1)
+                rounds = [_costs_us(work, ours, ids, size, in_flight, step) for _ in range(options.rounds)]
                 costs = {role: statistics.median(one[role] for one in rounds) for role in ids}
                 total = sum(costs[role] for role in _TOTALLED)
                 first = with_one.setdefault(kind, total)
-                yield Figure(f"CPU for {kind}; nodes: {count}", total, "µs", "one node", first, note=listed(costs))
+                yield Figure(
+                    f"CPU for {kind}; nodes: {count}", total, "µs", "one node", first, at_most=1.5, note=listed(costs)
+                )
         check_board(client, BOARD, ours.scores)
 
 
