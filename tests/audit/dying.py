@@ -4,7 +4,7 @@ import os
 import signal
 
 from rankband_cli.main import main
-from rankband_core.model.formats import Action
+from rankband_core.model.writes import Action
 from rankband_core.store.sqlite.store import SqliteStore
 from rankband_node.admin.eraser import Eraser
 from rankband_node.home.writer import Writer

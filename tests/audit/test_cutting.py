@@ -6,8 +6,9 @@ from rankband_cli.running.contexts import following
 from rankband_core.cluster.backup import stream as backup
 from rankband_core.cluster.context import Settings
 from rankband_core.model import formats
-from rankband_core.model.formats import FLOORS_SHELF, Action, Change, Changes, Entry, Pass, Write
+from rankband_core.model.formats import FLOORS_SHELF, Entry, Pass
 from rankband_core.model.names import pointer
+from rankband_core.model.writes import Action, Change, Changes, Write
 from rankband_core.peers.client import DirectTransport
 from rankband_core.shardmap.embedded import EmbeddedRegistry
 from rankband_core.store import Header, journals

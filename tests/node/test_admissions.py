@@ -7,8 +7,9 @@ from rankband.v1 import types_pb2 as pb
 from rankband_core.errors import Reason, Refused
 from rankband_core.model import formats
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import Action, BoardVersion, Terms, Write, WriteBatch
+from rankband_core.model.formats import BoardVersion
 from rankband_core.model.keys import pack_time
+from rankband_core.model.writes import Action, Terms, Write, WriteBatch
 from rankband_core.peers.messages import NO_BOARD, Declined
 from rankband_node.admin.admissions import has_place, would_count
 from rankband_node.rules.decide import decide

@@ -11,8 +11,9 @@ from rankband_core import limits
 from rankband_core.errors import Reason
 from rankband_core.model import names
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import Action, BoardVersion, Evidence, Snapshot, Write, WriteBatch
+from rankband_core.model.formats import BoardVersion, Snapshot
 from rankband_core.model.keys import pack_time
+from rankband_core.model.writes import Action, Evidence, Write, WriteBatch
 from rankband_core.peers.messages import Declined, Duplicate, Ruling
 from rankband_core.shardmap.entries import PeriodEntry
 from rankband_node.rules.decide import decide

@@ -13,9 +13,10 @@ from rankband_core import limits
 from rankband_core.errors import Reason
 from rankband_core.model import formats
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import Action, BoardVersion, Entry, Erasure, Evidence, Snapshot, Write, WriteBatch
+from rankband_core.model.formats import BoardVersion, Entry, Erasure, Snapshot
 from rankband_core.model.keys import SLOTS, pack_time, player_digest, slot_of
 from rankband_core.model.names import is_ladder
+from rankband_core.model.writes import Action, Evidence, Write, WriteBatch
 from rankband_core.peers.messages import Declined, Duplicate, Ruling
 from rankband_core.shardmap.view import ShardMap
 from rankband_core.store import journals

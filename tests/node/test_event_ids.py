@@ -2,8 +2,9 @@ from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.model import formats
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import Action, BoardVersion, Snapshot, Write, WriteBatch
+from rankband_core.model.formats import BoardVersion, Snapshot
 from rankband_core.model.keys import SLOTS, pack_time
+from rankband_core.model.writes import Action, Write, WriteBatch
 from rankband_core.peers.messages import Duplicate
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide

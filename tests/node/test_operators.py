@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankband_core.model.formats import Action, Write
 from rankband_core.model.keys import Layout, pack_time
+from rankband_core.model.writes import Action, Write
 from rankband_node.rules.operators import combine
 
 LAYOUT = Layout([True])

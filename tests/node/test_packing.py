@@ -9,9 +9,10 @@ import pytest
 
 from rankband_core.errors import Refused
 from rankband_core.model import formats
-from rankband_core.model.formats import Action, Change, Changes, Entry, Snapshot, Write
+from rankband_core.model.formats import Entry, Snapshot
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import HEADS
+from rankband_core.model.writes import Action, Change, Changes, Write
 from rankband_node.state import blocks, buckets, groups, player_index, slot
 from rankband_node.state.buckets import Pool, Table
 from rankband_node.state.entries import apply

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from rankband.v1 import types_pb2 as pb
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import Action, BoardVersion, Evidence, Terms, Write, WriteBatch
+from rankband_core.model.formats import BoardVersion
 from rankband_core.model.keys import SLOTS, pack_time, slot_of
 from rankband_core.model.leagues import is_seated
+from rankband_core.model.writes import Action, Evidence, Terms, Write, WriteBatch
 from rankband_node.admin.admissions import _stand_in
 from rankband_node.rules.decide import decide
 from rankband_node.state.entries import apply

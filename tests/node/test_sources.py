@@ -10,8 +10,9 @@ from rankband_core.cluster.topics import position_of
 from rankband_core.errors import Reason
 from rankband_core.model import formats
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import Action, BoardVersion, Entry, Snapshot, Write, WriteBatch, refusal
+from rankband_core.model.formats import BoardVersion, Entry, Snapshot
 from rankband_core.model.keys import SLOTS, pack_time, slot_of
+from rankband_core.model.writes import Action, Write, WriteBatch, refusal
 from rankband_core.peers.messages import Declined, Duplicate
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide

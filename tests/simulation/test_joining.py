@@ -16,8 +16,8 @@ from rankband_core.cluster.backup.moment import read_moment
 from rankband_core.cluster.final_standings.finals import FINALS_SHELF
 from rankband_core.cluster.final_standings.revisions import DRAFT_PATIENCE_S
 from rankband_core.errors import Failure
-from rankband_core.model.formats import Action
 from rankband_core.model.keys import slot_of
+from rankband_core.model.writes import Action
 from rankband_core.peers.joining import DeliverParcel, ExpectParcel, merge_step
 from rankband_core.store.journals import read_entry
 from tests.simulation.fences import Fence, switched_off

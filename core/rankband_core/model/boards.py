@@ -12,7 +12,7 @@ from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
 from rankband_core.errors import invalid
 from rankband_core.model.entrants import check_entry_limits, entry_limits_of
-from rankband_core.model.formats import Action, BoardVersion
+from rankband_core.model.formats import BoardVersion
 from rankband_core.model.keys import Layout, RandomLayout
 from rankband_core.model.leagues import complete_leagues, leagues_of
 from rankband_core.model.names import NAME, NAME_RULE
@@ -21,6 +21,7 @@ from rankband_core.model.schedules import complete_schedule
 from rankband_core.model.score_rules import ScoreRules, check_rules, rules_of
 from rankband_core.model.seasons import complete_seasons
 from rankband_core.model.segments import SegmentRules, complete_segments
+from rankband_core.model.writes import Action
 
 FORMAT_PATH = "columns.format"
 CHANGEABLE = (

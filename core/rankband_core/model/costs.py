@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from rankband_core import limits
-from rankband_core.model.formats import WriteBatch
+from rankband_core.model.writes import WriteBatch
 
 # Some tens of milliseconds of work, and about one journal entry.
 STEP_COST = 4_000

@@ -7,8 +7,8 @@ either has nothing to cut from the other's history.
 from msgspec import Struct
 
 from rankband_core.model import formats
-from rankband_core.model.formats import Change, Effect, Write
 from rankband_core.model.names import MERGES, MERGING
+from rankband_core.model.writes import Change, Effect, Write
 from rankband_core.peers.messages import Call
 
 

@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from rankband_core.clock import Reading
 from rankband_core.errors import Reason
-from rankband_core.model.formats import Effect, Effects, Held, Write, WriteBatch
+from rankband_core.model.formats import Held
+from rankband_core.model.writes import Effect, Effects, Write, WriteBatch
 
 R = TypeVar("R")
 

@@ -14,7 +14,8 @@ import zstandard
 from msgspec import DecodeError, Raw, Struct, msgpack, structs
 
 from rankband_core.model import formats
-from rankband_core.model.formats import Changes, Entry
+from rankband_core.model.formats import Entry
+from rankband_core.model.writes import Changes
 
 # A smaller entry has few changes, and each would pay more in time than it saved in room.
 _COMPRESSED_BYTES_MIN = 4 << 10

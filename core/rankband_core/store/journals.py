@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from rankband_core.errors import Damaged
 from rankband_core.model import formats
-from rankband_core.model.formats import Change, Entry
+from rankband_core.model.formats import Entry
 from rankband_core.model.names import pointer_parts
+from rankband_core.model.writes import Change
 from rankband_core.store import Store
 from rankband_core.store.buckets import bucket_of
 from rankband_core.store.compression import compressed, expanded

@@ -11,9 +11,10 @@ from rankband_core.cluster.targets import Targets
 from rankband_core.errors import invalid
 from rankband_core.model import formats
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Action, Effect, Evidence, Held, Hiding, Write, WriteBatch
+from rankband_core.model.formats import Held, Hiding
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import HIDDEN, held_table, is_ladder
+from rankband_core.model.writes import Action, Effect, Evidence, Write, WriteBatch
 from rankband_core.peers.band_queries import together
 from rankband_core.peers.messages import Amend, Amended, Duplicate, Ruling, Scan, Scanned, Unhide
 from rankband_core.server.auth.caller import current_caller

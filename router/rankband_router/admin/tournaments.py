@@ -11,9 +11,9 @@ from rankband_core.cluster.targets import Targets, check_window
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.boards import Board
 from rankband_core.model.entrants import Entrant
-from rankband_core.model.formats import Action, Terms
 from rankband_core.model.names import entrant_table, ladder_name, period_name
 from rankband_core.model.periods import Period
+from rankband_core.model.writes import Action, Terms
 from rankband_core.peers.messages import Duplicate
 from rankband_router.backends.edits import edit
 from rankband_router.backends.held import count_entrants

@@ -3,9 +3,9 @@
 from rankband.v1.types_pb2 import Revision
 from rankband_core import limits
 from rankband_core.errors import Failure
-from rankband_core.model.formats import Action, Effect, Write
 from rankband_core.model.keys import pack_time
 from rankband_core.model.names import period_parts
+from rankband_core.model.writes import Action, Effect, Write
 from rankband_core.peers.messages import Amended, Declined, Duplicate, Outcome, Ruling, Voided
 from rankband_core.server.auth.caller import current_caller
 from rankband_core.shardmap.view import ShardMap

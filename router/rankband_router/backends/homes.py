@@ -12,9 +12,9 @@ from rankband_core.cluster.context import Context
 from rankband_core.cluster.final_standings.ladder import FinalLadder
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
 from rankband_core.model.costs import costs_of, steps
-from rankband_core.model.formats import Effect, Write, WriteBatch
 from rankband_core.model.keys import SLOTS, slot_of, slots_of
 from rankband_core.model.names import DISPLAY_NAMES
+from rankband_core.model.writes import Effect, Write, WriteBatch
 from rankband_core.peers.band_queries import in_turn, together
 from rankband_core.peers.messages import (
     Call,

@@ -13,9 +13,9 @@ from rankband.v1.leaderboard_pb2 import Submission, SubmitScoresRequest
 from rankband_core.cluster.targets import Targets
 from rankband_core.cluster.topics import position_of
 from rankband_core.errors import Failure, Reason
-from rankband_core.model.formats import WriteBatch
 from rankband_core.model.keys import SLOTS, slots_of
 from rankband_core.model.names import partition_source
+from rankband_core.model.writes import WriteBatch
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.ingest.broker import Partition, Topic
 from rankband_router.ingest.letters import headers_of, origin_of

@@ -20,8 +20,8 @@ from rankband_core.cluster.context import Context, retry_forever, why_it_ended
 from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Misconfigured, Reason, Unreachable
 from rankband_core.model.costs import STEP_COST, costs_of
-from rankband_core.model.formats import WriteBatch
 from rankband_core.model.names import NAME
+from rankband_core.model.writes import WriteBatch
 from rankband_core.peers.messages import Declined, Duplicate, Outcome, Ruling
 from rankband_core.shardmap.entries import BOARDS
 from rankband_router.backends.closed import Finals

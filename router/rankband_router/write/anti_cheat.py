@@ -13,7 +13,7 @@ from rankband_core import limits
 from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Reason
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Evidence
+from rankband_core.model.writes import Evidence
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.codec.fields import short_text
 

@@ -9,8 +9,8 @@ from rankband_core import limits
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure
-from rankband_core.model.formats import Action
 from rankband_core.model.names import is_ladder
+from rankband_core.model.writes import Action
 from rankband_core.peers.messages import Declined, Outcomes
 from rankband_core.server.auth.caller import Caller, Scope, current_caller
 from rankband_router.backends.edits import edit

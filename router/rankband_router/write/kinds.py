@@ -9,9 +9,9 @@ from rankband_core.cluster.targets import Targets, check_window
 from rankband_core.cluster.topics import read_through_us
 from rankband_core.errors import invalid
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Action, WriteKind
 from rankband_core.model.names import ladder_name
 from rankband_core.model.segments import is_omitted
+from rankband_core.model.writes import Action, WriteKind
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.write.fan_out import LadderQuota, Span, ladders_fed, span_at, span_of
 
@@ -98,7 +98,7 @@ class Kinds:
         return WriteKind(action, board.id, ladders, stamped, partition or source, caller), span
 
     def refusal(self, key: KindKey) -> WriteKind:
-        """For a submission that cannot count. See `formats.refusal`."""
+        """For a submission that cannot count. See `writes.refusal`."""
         name, _, stamped, caller, partition = key
         destination = self._destinations.get(name)
         return WriteKind(

@@ -5,7 +5,7 @@ from rankband_core import limits
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Reason
-from rankband_core.model.formats import Action, WriteBatch
+from rankband_core.model.writes import Action, WriteBatch
 from rankband_router.backends.edits import accepted, edit
 from rankband_router.backends.homes import Homes
 from rankband_router.codec.fields import at_most, player_id, short_text

@@ -10,9 +10,9 @@ from rankband_core.cluster.targets import Target, target_named
 from rankband_core.errors import Reason
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import STEP_COST, give_way
-from rankband_core.model.formats import Action, Effect, Effects, WriteKind, picker
 from rankband_core.model.keys import END, Layout
 from rankband_core.model.names import board_of, is_ladder, ladder_parts, period_of
+from rankband_core.model.writes import Action, Effect, Effects, WriteKind, picker
 from rankband_core.peers.messages import NO_BOARD, Declined, Duplicate, Outcome, Outcomes, Ruling
 from rankband_router.backends.rank_resolver import RankResolver
 from rankband_router.codec.encoding import each_message, each_signed, signed_varints, tag

@@ -13,9 +13,9 @@ from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import STEP_COST, costs_of, give_way
-from rankband_core.model.formats import Evidence, Terms, WriteBatch, WriteKind
 from rankband_core.model.keys import Layout, pack_times
 from rankband_core.model.score_rules import NO_RULES
+from rankband_core.model.writes import Evidence, Terms, WriteBatch, WriteKind
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.codec.columns import Columns
 from rankband_router.codec.fields import packed_score

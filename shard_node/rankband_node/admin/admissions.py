@@ -14,9 +14,9 @@ from rankband_core.errors import Failure, Refused
 from rankband_core.model.boards import Board
 from rankband_core.model.costs import STEP_COST
 from rankband_core.model.entrants import place_hash
-from rankband_core.model.formats import NO_TERMS, Action, Write, WriteBatch
 from rankband_core.model.keys import SLOTS, pack_time, slot_of
 from rankband_core.model.names import board_of, period_of
+from rankband_core.model.writes import NO_TERMS, Action, Write, WriteBatch
 from rankband_core.peers.messages import Declined, Duplicate, Outcome, Submit
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.home.home import Home

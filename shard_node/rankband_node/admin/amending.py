@@ -12,8 +12,8 @@ from rankband_core.cluster.final_standings.period import ClosedPeriod
 from rankband_core.errors import Failure, Reason
 from rankband_core.limits import METADATA_BYTES_AN_ENTRY
 from rankband_core.model.costs import STEP_COST, give_way
-from rankband_core.model.formats import Action, Change, Write
 from rankband_core.model.names import board_of, held_table, period_of, period_parts
+from rankband_core.model.writes import Action, Change, Write
 from rankband_core.peers.messages import Amended, Declined
 from rankband_node.home.home import Home
 from rankband_node.rules import closed_records

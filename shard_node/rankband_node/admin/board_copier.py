@@ -17,9 +17,9 @@ from rankband_core.errors import Failure, Reason
 from rankband_core.model import formats, names
 from rankband_core.model.cloning import Cloning
 from rankband_core.model.costs import STEP_COST, give_way
-from rankband_core.model.formats import Action, Change, Write
 from rankband_core.model.leagues import cloned_seat
 from rankband_core.model.names import BOARD_ID_LENGTH, HEADS, board_of, is_ladder, period_of
+from rankband_core.model.writes import Action, Change, Write
 from rankband_core.peers.joining import CopyBoard
 from rankband_core.peers.messages import NO_BOARD
 from rankband_node.admin.admissions import Admissions, has_place

@@ -10,9 +10,10 @@ from functools import partial
 
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.model import formats
-from rankband_core.model.formats import FLOORS_SHELF, Action, Change, Erasure, Write
+from rankband_core.model.formats import FLOORS_SHELF, Erasure
 from rankband_core.model.keys import pack_time, player_digest
 from rankband_core.model.names import ERASING, is_ladder, period_of
+from rankband_core.model.writes import Action, Change, Write
 from rankband_core.shardmap.entries import ERASURE
 from rankband_core.shardmap.lease import Lease
 from rankband_node.admin.journal_cutter import JournalCutter

@@ -18,9 +18,9 @@ from rankband_core.cluster.context import Context
 from rankband_core.errors import Failure, Reason, Refused, Unreachable
 from rankband_core.model import formats, names
 from rankband_core.model.entrants import Entrant
-from rankband_core.model.formats import Action, Change, Effect, Write
 from rankband_core.model.keys import slot_of, unpack_time
 from rankband_core.model.names import MERGES, MERGING, UNPUBLISHED, board_of, is_ladder, period_of
+from rankband_core.model.writes import Action, Change, Effect, Write
 from rankband_core.peers.joining import DeliverParcel, ExpectParcel, Merge, Merged, Parcel, merges_in
 from rankband_node.admin.admissions import Admissions, has_place
 from rankband_node.admin.amending import Amender

@@ -14,9 +14,9 @@ from rankband_core.cluster.context import Context
 from rankband_core.cluster.final_standings import revisions
 from rankband_core.cluster.final_standings.revisions import Wanted
 from rankband_core.errors import Failure, Reason, Unreachable
-from rankband_core.model.formats import Action, Change, Write
 from rankband_core.model.keys import pack_time, slot_of
 from rankband_core.model.names import UNPUBLISHED, board_of, period_of
+from rankband_core.model.writes import Action, Change, Write
 from rankband_core.shardmap.lease import Lease
 from rankband_node.home.home import Home
 from rankband_node.home.writer import ENTRY_BYTES_MAX

@@ -7,10 +7,10 @@ from rankband_core.cluster.context import Context
 from rankband_core.cluster.league_order import awaits_earlier
 from rankband_core.errors import Refused
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Action, Change, Effect, Write
 from rankband_core.model.keys import NO_SEAT, pack_time
 from rankband_core.model.leagues import league_of, league_value
 from rankband_core.model.names import HEADS, board_of, hidden_table, league_table, period_of
+from rankband_core.model.writes import Action, Change, Effect, Write
 from rankband_core.peers.supervision import ChangeLeagues, SeatWaiting
 from rankband_core.shardmap.lease import Lease
 from rankband_node.admin.scanning import all_served

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Failure, Reason, Refused, as_failure
-from rankband_core.model.formats import Change, Write, WriteBatch
 from rankband_core.model.keys import slot_of
 from rankband_core.model.names import ERASING
+from rankband_core.model.writes import Change, Write, WriteBatch
 from rankband_core.peers import joining, messages, supervision
 from rankband_core.shardmap.lease import IncarnationEnded, Lease
 from rankband_core.store.buckets import bucket_of

@@ -9,8 +9,8 @@ from itertools import takewhile
 from rankband_core import limits
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Failure, Reason
-from rankband_core.model.formats import Action, Change, Write
 from rankband_core.model.names import HIDDEN, UNPUBLISHED, is_ladder, period_of, period_parts
+from rankband_core.model.writes import Action, Change, Write
 from rankband_core.peers.messages import Voided
 from rankband_core.store import journals
 from rankband_node.admin.amending import Amender

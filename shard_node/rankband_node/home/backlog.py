@@ -4,8 +4,8 @@ import asyncio
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 
-from rankband_core.model.formats import WriteBatch
 from rankband_core.model.names import board_of
+from rankband_core.model.writes import WriteBatch
 from rankband_core.peers.messages import Part
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.state.entries import KeyStates

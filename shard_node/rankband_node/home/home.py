@@ -12,9 +12,9 @@ from operator import itemgetter
 
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Damaged, Reason, Refused
-from rankband_core.model.formats import WriteBatch
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import DISPLAY_NAMES, is_ladder
+from rankband_core.model.writes import WriteBatch
 from rankband_core.peers.messages import Declined, Found, Outcomes, Profile
 from rankband_core.shardmap.entries import SLOTS_KEY, Assignment, Incarnation
 from rankband_core.shardmap.lease import Lease

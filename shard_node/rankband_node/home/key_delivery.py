@@ -15,7 +15,7 @@ from operator import not_
 from rankband_core.cluster.catalog import create_ladders
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.model.costs import STEP_COST, give_way
-from rankband_core.model.formats import WriteBatch
+from rankband_core.model.writes import WriteBatch
 from rankband_core.peers.band_queries import together
 from rankband_core.peers.messages import Deliver, Part
 from rankband_node.home.backlog import Backlog, LateRound

@@ -12,8 +12,8 @@ from rankband_core import limits
 from rankband_core.cluster import catalog
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Reason, Unreachable
-from rankband_core.model.formats import Effects, WriteBatch
 from rankband_core.model.names import ladder_parts
+from rankband_core.model.writes import Effects, WriteBatch
 from rankband_core.peers.messages import Declined
 from rankband_core.shardmap.entries import LADDERS
 from rankband_core.shardmap.registry import SWAP_KEYS_MAX

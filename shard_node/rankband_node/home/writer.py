@@ -12,8 +12,9 @@ from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.errors import Failure, Reason, Unreachable
 from rankband_core.model import formats
 from rankband_core.model.costs import costs_of
-from rankband_core.model.formats import Change, Changes, Entry, Erasure, WriteBatch, refusal
+from rankband_core.model.formats import Entry, Erasure
 from rankband_core.model.names import pointer
+from rankband_core.model.writes import Change, Changes, WriteBatch, refusal
 from rankband_core.peers.messages import Declined, Outcomes
 from rankband_core.shardmap.lease import Lease
 from rankband_core.store.compression import compressed

@@ -11,8 +11,8 @@ from msgspec import Struct
 from rankband.scores import format_of, format_score
 from rankband_core import limits
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Action, Effect, Evidence, Write
 from rankband_core.model.names import is_ladder
+from rankband_core.model.writes import Action, Effect, Evidence, Write
 
 _STEP_US = 300 * 10**6
 _STEPS = 12

@@ -7,8 +7,8 @@ as *unpublished*, with the rest of the change, until a revision has it.
 from collections.abc import Iterable
 
 from rankband_core.model import formats
-from rankband_core.model.formats import Change, Effect
 from rankband_core.model.names import HIDDEN, UNPUBLISHED, hidden_table, is_ladder, period_of, shown_ladder
+from rankband_core.model.writes import Change, Effect
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.state.slot import Slot
 

@@ -15,19 +15,9 @@ from typing import Any
 
 from rankband_core import limits
 from rankband_core.model.costs import STEP_COST
-from rankband_core.model.formats import (
-    ID_HASH_BYTES,
-    Action,
-    Change,
-    Changes,
-    Effect,
-    Effects,
-    Entry,
-    Write,
-    WriteBatch,
-    picker,
-)
+from rankband_core.model.formats import ID_HASH_BYTES, Entry
 from rankband_core.model.names import HEADS, HIDDEN
+from rankband_core.model.writes import Action, Change, Changes, Effect, Effects, Write, WriteBatch, picker
 from rankband_core.peers.messages import ID_REUSED, NO_BOARD, Declined, Outcome, Outcomes
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.moderation import has_only_limits, is_within_limits

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rankband_core.errors import Reason
 from rankband_core.model.boards import Board
 from rankband_core.model.entrants import Entrant, EntryLimits
-from rankband_core.model.formats import NO_TERMS, Action, Effect, Write
 from rankband_core.model.names import entrant_table, period_of
+from rankband_core.model.writes import NO_TERMS, Action, Effect, Write
 from rankband_core.peers.messages import Declined
 from rankband_node.rules.memberships import Value
 from rankband_node.rules.operators import SCORING_ACTIONS

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Collection, Container, Iterable
 
 from rankband_core.model import formats
-from rankband_core.model.formats import Effect, Hiding, Write
+from rankband_core.model.formats import Hiding
 from rankband_core.model.keys import unpack_time
 from rankband_core.model.names import HIDDEN, board_of, hidden_table, is_ladder, ladder_parts, period_of, shown_ladder
+from rankband_core.model.writes import Effect, Write
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.memberships import Value
 

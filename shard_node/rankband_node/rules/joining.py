@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from rankband_core.model import formats
 from rankband_core.model.boards import Board
 from rankband_core.model.entrants import Entrant
-from rankband_core.model.formats import Action, Change, Effect, Held, Write
+from rankband_core.model.formats import Held
 from rankband_core.model.keys import NO_SEAT
 from rankband_core.model.leagues import is_seated, league_of, stored_league
 from rankband_core.model.names import entered_period, held_table, is_ladder, ladder_parts, league_table, period_of
 from rankband_core.model.segments import dimension_of
+from rankband_core.model.writes import Action, Change, Effect, Write
 from rankband_node.rules.hiding import Tables
 from rankband_node.rules.memberships import Value, place
 

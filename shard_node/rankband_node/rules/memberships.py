@@ -9,10 +9,10 @@ from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Effect, Write
 from rankband_core.model.keys import END, pack_time
 from rankband_core.model.names import ladder_parts, membership_table, period_of
 from rankband_core.model.segments import Membership, dimension_of, is_omitted
+from rankband_core.model.writes import Effect, Write
 
 # One player's value in a table; and the open ladders with a prefix and a suffix in which they have a record.
 Value = Callable[[str], bytes]

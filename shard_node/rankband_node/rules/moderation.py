@@ -14,10 +14,11 @@ from rankband_core import limits
 from rankband_core.errors import Reason
 from rankband_core.model import formats, names
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Action, Effect, Evidence, Held, Write
+from rankband_core.model.formats import Held
 from rankband_core.model.keys import unpack_time
 from rankband_core.model.names import HIDDEN, hidden_table, is_ladder, ladder_parts, period_of, shown_ladder
 from rankband_core.model.score_rules import NO_RULES
+from rankband_core.model.writes import Action, Effect, Evidence, Write
 from rankband_core.peers.messages import ID_REUSED, Declined, Ruling
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules import anti_cheat, hiding

@@ -1,7 +1,7 @@
 """The rules of scoring: what one write makes of one record."""
 
-from rankband_core.model.formats import Action, Write, WriteKind
 from rankband_core.model.keys import Layout, pack_time, unpack_time
+from rankband_core.model.writes import Action, Write, WriteKind
 
 SCORING_ACTIONS = (Action.BEST, Action.SET, Action.ADD, Action.REPLACE)
 # Reading a member from an enum class costs as much as the rest of a rule.

@@ -10,9 +10,9 @@ from rankband_core import limits
 from rankband_core.errors import Reason
 from rankband_core.model.boards import Board
 from rankband_core.model.entrants import EntryLimits
-from rankband_core.model.formats import Action, Effect, Terms, Write, WriteKind
 from rankband_core.model.names import DISPLAY_NAMES, HIDDEN, held_table, membership_table, period_of, place_table
 from rankband_core.model.segments import is_omitted
+from rankband_core.model.writes import Action, Effect, Terms, Write, WriteKind
 from rankband_core.peers.messages import Declined, Duplicate, Ruling
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules import entry_limits

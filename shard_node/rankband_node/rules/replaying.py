@@ -8,8 +8,9 @@ from collections.abc import Collection, Container, Iterable, Mapping
 from functools import partial
 
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Action, Change, Snapshot
+from rankband_core.model.formats import Snapshot
 from rankband_core.model.names import is_ladder, membership_table, shown_ladder
+from rankband_core.model.writes import Action, Change
 from rankband_core.peers.messages import Declined
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.closed_records import periods_in

@@ -6,10 +6,11 @@ from itertools import count
 from msgspec.structs import replace
 
 from rankband_core.cluster.league_order import awaits_earlier
-from rankband_core.model.formats import Effects, Entry
+from rankband_core.model.formats import Entry
 from rankband_core.model.keys import NO_SEAT
 from rankband_core.model.leagues import Leagues, new_seat, stored_league
 from rankband_core.model.names import board_of, is_ladder, league_table, period_of, shown_ladder
+from rankband_core.model.writes import Effects
 from rankband_core.peers.messages import Duplicate, Outcome, Ruling
 from rankband_core.shardmap.view import ShardMap
 from rankband_node.state.groups import Group

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from rankband_core import limits
 from rankband_core.cluster.topics import EPOCH_POSITIONS
 from rankband_core.errors import Reason
-from rankband_core.model.formats import Action, Pass, Write, WriteBatch
+from rankband_core.model.formats import Pass
 from rankband_core.model.names import is_partition
+from rankband_core.model.writes import Action, Write, WriteBatch
 from rankband_core.peers.messages import Declined, Duplicate, Outcome
 from rankband_node.state.refusals import reason_for
 from rankband_node.state.slot import Slot

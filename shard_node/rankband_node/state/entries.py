@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import repeat
 
-from rankband_core.model.formats import Changes, Effects, Entry, Refusals, WriteBatch, picker
+from rankband_core.model.formats import Entry, Refusals
 from rankband_core.model.keys import Layout
 from rankband_core.model.names import HEADS
+from rankband_core.model.writes import Changes, Effects, WriteBatch, picker
 from rankband_node.state import erasures, refusals
 from rankband_node.state.groups import Group, group_of, served
 from rankband_node.state.seats import SeatingEntry

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from rankband_core.errors import Failure, Reason
-from rankband_core.model.formats import Erased, Erasure, Write
+from rankband_core.model.formats import Erased, Erasure
 from rankband_core.model.keys import END, player_digest
 from rankband_core.model.names import ERASING, is_partition
+from rankband_core.model.writes import Write
 from rankband_core.peers.messages import Declined
 
 Tables = Mapping[str, Mapping[bytes, bytes]]

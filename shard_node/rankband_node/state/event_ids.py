@@ -15,8 +15,9 @@ from zlib import crc32
 from msgspec import Struct
 from xxhash import xxh3_128_digest, xxh32_digest
 
-from rankband_core.model.formats import ID_HASH_BYTES, MARK_BYTES, Action, Generation, Write, WriteBatch
+from rankband_core.model.formats import ID_HASH_BYTES, MARK_BYTES, Generation
 from rankband_core.model.segments import named_segments
+from rankband_core.model.writes import Action, Write, WriteBatch
 from rankband_node.state.buckets import SPAN_BYTES, Indexes, Pool, Table, read_tag
 
 if TYPE_CHECKING:

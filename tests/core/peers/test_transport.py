@@ -8,7 +8,7 @@ import pytest
 from msgspec import msgpack
 
 from rankband_core.errors import Failure, Reason, Refused, Unreachable, as_failure
-from rankband_core.model.formats import Action, Effects, Write, WriteBatch
+from rankband_core.model.writes import Action, Effects, Write, WriteBatch
 from rankband_core.peers import messages, supervision
 from rankband_core.peers.client import DirectTransport
 from rankband_core.peers.wire import frames, transport

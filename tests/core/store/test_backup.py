@@ -21,18 +21,15 @@ from rankband_core.model.formats import (
     FLOORS_SHELF,
     LADDERS_SHELF,
     PERIODS_SHELF,
-    Action,
     BoardVersion,
-    Change,
-    Changes,
     Entry,
     Erased,
     Erasure,
     Snapshot,
-    Write,
 )
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import BOARD_ID_LENGTH, ERASING
+from rankband_core.model.writes import Action, Change, Changes, Write
 from rankband_core.shardmap.entries import Ladder, PeriodEntry, StandingsVersion
 from rankband_core.store import BLOCK_BYTES_MAX, Header
 from tests.harness.servers import uses_cassandra

@@ -5,9 +5,10 @@ import pytest
 
 from rankband_core.errors import Damaged
 from rankband_core.model import formats
-from rankband_core.model.formats import Action, Change, Changes, Entry, Erasure, Write
+from rankband_core.model.formats import Entry, Erasure
 from rankband_core.model.keys import Layout, pack_time
 from rankband_core.model.names import pointer
+from rankband_core.model.writes import Action, Change, Changes, Write
 from rankband_core.store import journals
 from rankband_core.store.compression import compressed, remains_in
 

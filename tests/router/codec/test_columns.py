@@ -10,8 +10,9 @@ from rankband.v1 import leaderboard_pb2 as api
 from rankband.v1 import types_pb2 as pb
 from rankband_core.errors import Reason
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import Action, BoardVersion, Evidence, Write
+from rankband_core.model.formats import BoardVersion
 from rankband_core.model.keys import pack_time
+from rankband_core.model.writes import Action, Evidence, Write
 from rankband_core.shardmap.memory import MemoryRegistry
 from rankband_core.shardmap.view import ShardMap
 from rankband_router.codec.columns import Columns

@@ -13,8 +13,9 @@ from rankband.v1 import types_pb2 as pb
 from rankband_core.cluster.targets import target_named
 from rankband_core.limits import SCORE_MAX, SCORE_MIN
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import Action, BoardVersion, Effects, Write, WriteBatch
+from rankband_core.model.formats import BoardVersion
 from rankband_core.model.keys import pack_time
+from rankband_core.model.writes import Action, Effects, Write, WriteBatch
 from rankband_core.peers.messages import Outcomes
 from rankband_router.backends.rank_resolver import Ranking
 from rankband_router.write.rank_changes import Standings

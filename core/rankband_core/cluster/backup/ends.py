@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from rankband_core.errors import Damaged, Misconfigured
 from rankband_core.model.entrants import PLACE_HASH_BYTES, place_hash
-from rankband_core.model.formats import Action, Changes
 from rankband_core.model.names import board_of, entered_period
+from rankband_core.model.writes import Action, Changes
 from rankband_core.peers.band_queries import in_groups
 from rankband_core.peers.joining import merge_step
 from rankband_core.store import Store

@@ -12,17 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rankband_core.model import formats
-from rankband_core.model.formats import (
-    ID_HASH_BYTES,
-    MARK_BYTES,
-    Change,
-    Changes,
-    Entry,
-    Erasure,
-    Pass,
-    Snapshot,
-    Write,
-)
+from rankband_core.model.formats import ID_HASH_BYTES, MARK_BYTES, Entry, Erasure, Pass, Snapshot
+from rankband_core.model.writes import Change, Changes, Write
 
 
 class _Run(Struct):

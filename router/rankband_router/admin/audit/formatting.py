@@ -12,7 +12,7 @@ from rankband_core.errors import Damaged
 from rankband_core.model import formats
 from rankband_core.model.boards import Board
 from rankband_core.model.entrants import Entrant
-from rankband_core.model.formats import VERSION, Action, Change, Effect, Held, Hiding
+from rankband_core.model.formats import VERSION, Held, Hiding
 from rankband_core.model.keys import unpack_time
 from rankband_core.model.leagues import stored_league
 from rankband_core.model.names import (
@@ -28,6 +28,7 @@ from rankband_core.model.names import (
     shown_ladder,
 )
 from rankband_core.model.segments import Membership
+from rankband_core.model.writes import Action, Change, Effect
 from rankband_router.backends.edits import given_event_id
 from rankband_router.write.rulings import held_score
 

@@ -15,8 +15,9 @@ from rankband_core.cluster.targets import target_named
 from rankband_core.errors import invalid
 from rankband_core.model import formats
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import BOARDS_SHELF, Action, BoardVersion, Change, Write
+from rankband_core.model.formats import BOARDS_SHELF, BoardVersion
 from rankband_core.model.names import MERGES, NAME, NAME_RULE, board_of
+from rankband_core.model.writes import Action, Change, Write
 from rankband_core.peers.band_queries import in_groups
 from rankband_core.peers.messages import Inspect, Scan
 from rankband_core.peers.positions import PositionQuery

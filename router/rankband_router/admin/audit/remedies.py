@@ -17,8 +17,9 @@ from rankband_core.cluster.final_standings.revisions import Wanted
 from rankband_core.cluster.targets import Targets
 from rankband_core.errors import Failure, Reason, invalid
 from rankband_core.model import formats
-from rankband_core.model.formats import Action, Held, Write
+from rankband_core.model.formats import Held
 from rankband_core.model.names import board_of, held_table, ladder_name, period_name, shown_ladder
+from rankband_core.model.writes import Action, Write
 from rankband_core.peers.band_queries import in_groups
 from rankband_core.peers.joining import Merge
 from rankband_core.peers.messages import Amend, Erase, Inspect, Note, Void
