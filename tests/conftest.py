@@ -1,5 +1,6 @@
 """One real service for each test process, shared by the tests that do it no harm. Others start an `Up` of their own."""
 
+import signal
 import uuid
 from functools import partial
 
@@ -11,6 +12,9 @@ from tests.harness.proxy import Proxy
 from tests.harness.up import Up, run_cli
 
 pytest_plugins = ["tests.harness.servers"]
+
+# A shell starts a background job with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "rankband", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
