@@ -241,6 +241,8 @@ class Pages:
         for (reading, builder), ask in zip(going, asks, strict=True):
             if (ranking := ask and next(rankings)) and not builder.can_use(ranking):
                 reading.failure = bands_not_ready()
+            elif exact and ranking and any(ranking.estimates):  # The live top has shrunk since the keys were read.
+                reading.failure = below_live_top()
             else:
                 builder.write(ranking, self._places.total(builder.target.name, builder.total))
                 if reading.age_s is not None:

@@ -12,15 +12,18 @@ from rankband.v1 import admin_pb2 as admin
 from rankband.v1 import leaderboard_pb2 as api
 from rankband_core import limits
 from rankband_core.errors import Damaged, Failure, Reason, Refused, as_failure
+from rankband_core.model.keys import END
 from rankband_core.peers.messages import Submit
 from rankband_core.peers.wire import frames
 from rankband_core.server.auth.caller import CALLER, Caller, Scope
 from rankband_core.server.workload import Workload
 from rankband_router.backends.homes import Homes
+from rankband_router.read.pages import Pages
 from rankband_router.scheduler import scheduler
 from rankband_router.scheduler.scheduler import Scheduler
 from tests.simulation.run import simulate
 from tests.simulation.stage import CURRENT, story
+from tests.simulation.tails import set_top
 from tests.simulation.workload import BOARD, PLAYERS
 from tests.simulation.world import DAYS, START_US
 
@@ -288,6 +291,27 @@ async def test_damaged_standings_fail_only_their_own_readers(stage, monkeypatch)
     rank, around = await asyncio.gather(*other)
     assert rank.rank.exact and around == Reason.PLAYER_NOT_RANKED
     monkeypatch.undo()
+
+
+@told
+async def test_an_exact_page_is_refused_if_the_live_top_shrinks_before_its_ties_are_ranked(stage, monkeypatch):
+    finish, call = Pages._finish, stage.callers.call
+    await call("CreateBoard", admin.CreateBoardRequest(board={"name": "tied", "ties": "TIES_SHARED"}))
+    items = [{"board": "tied", "player": f"t{n}", "score": n} for n in range(9)]
+    await call("SubmitScores", api.SubmitScoresRequest(submissions=items))
+    view = stage.cluster.contexts[CURRENT].view
+
+    async def trim_first(pages, *arguments):
+        await set_top(stage.run, "tied", 1)
+        await view.until(lambda: any(ladder.end < END for ladder in view.tiered.values()))
+        await asyncio.sleep(1)
+        await finish(pages, *arguments)
+
+    monkeypatch.setattr(Pages, "_finish", trim_first)
+    request = api.ListEntriesRequest(ladder={"board": "tied"}, from_rank=8, precision=api.PRECISION_EXACT)
+    assert await burst(stage, "ListEntries", request)[0] == Reason.NOT_POSSIBLE
+    monkeypatch.undo()
+    await set_top(stage.run, "tied", 0)
 
 
 async def test_writes_whose_batch_failed_are_never_tried_again():
