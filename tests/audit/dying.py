@@ -9,18 +9,20 @@ from rankband_core.store.sqlite.store import SqliteStore
 from rankband_node.admin.eraser import Eraser
 from rankband_node.home.writer import Writer
 
-STEPS = {
+ERASURE_STEPS = {
     "change": (Writer, "commit_apart", lambda changes=(), erasures=(): changes),
     "snapshot": (Eraser, "_snapshot", lambda *_: True),
     "standings": (SqliteStore, "swap_item", lambda *_: True),
     "entry": (SqliteStore, "swap_entry", lambda *_: True),
     "end": (Writer, "commit_apart", lambda changes=(), erasures=(): erasures and not changes),
+}
+MERGE_STEPS = {
     "merge_out": (Writer, "commit_apart", lambda changes=(): changes and changes[0].write.action is Action.MERGE_OUT),
     "merge_in": (Writer, "commit_apart", lambda changes=(): changes and changes[0].write.action is Action.MERGE_IN),
 }
 
 if __name__ == "__main__":
-    owner, name, is_fatal = STEPS[os.environ["DIE_AFTER"]]
+    owner, name, is_fatal = (ERASURE_STEPS | MERGE_STEPS)[os.environ["DIE_AFTER"]]
     original = getattr(owner, name)
 
     async def dying(self, *args, **kwargs):

@@ -138,7 +138,7 @@ def test_an_erasure_survives_a_crash_at_each_step_and_a_restore(tmp_path, monkey
             client.submit_many(submission("cup", *row) for row in ((ann, 3), ("bob", 2), ("cy", 1)))
         close(client, "cup")
         up.kill()
-        for step in dying.STEPS:
+        for step in dying.ERASURE_STEPS:
             up.variables = {"DIE_AFTER": step}
             with monkeypatch.context() as patch:
                 patch.setattr(harness, "RANKBAND", [sys.executable, dying.__file__])

@@ -83,7 +83,7 @@ def test_a_disqualified_player_stays_out(client, new_board, cli, ann):
     held = client.submit(board, ann, 50, suspect="?").held.id
     close(client, board)
     done = cli("disqualify", board, ann, "cy", "nobody", "--period", "S1", "--yes")
-    assert (done.returncode, "Disqualified 2 players" in done.stdout, "'nobody'" in done.stderr) == (1, True, True)
+    assert (done.returncode, "Disqualified 2 players" in done.stdout, "'nobody'" in done.stderr) == (3, True, True)
     assert reason_of(client.approve, board, ann, held) == "PERIOD_CLOSED"
     assert reason_of(client.correct, board, ann, 1, period="S1", reason="why not") == "PLAYER_NOT_RANKED"
     assert client.void(board, ann, "m1").closed_periods == ["S1"]
