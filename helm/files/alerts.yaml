@@ -66,7 +66,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over 1% of a method's calls take more than 250 ms."
-          description: "Look at CPU and at rankband_journal_append_seconds."
+          description: "Look at CPU and at the store's latency, in rankband_journal_append_seconds_bucket."
 
       - alert: RankbandNodeDown
         expr: sum by (job) (rankband_cluster_nodes{state=~"down|unreachable"}) > 0
