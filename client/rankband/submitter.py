@@ -6,6 +6,7 @@ A score that was taken is recorded, or handed to `on_error`, or raised in a Subm
 
 import asyncio
 import atexit
+import inspect
 import logging
 import threading
 import time
@@ -33,7 +34,7 @@ class Failures:
     """Hands each failed score to `on_error`, or else keeps it to be raised."""
 
     def __init__(self, on_error: Callable[[RankbandError], object] | None) -> None:
-        if asyncio.iscoroutinefunction(on_error):
+        if inspect.iscoroutinefunction(on_error):
             raise TypeError("on_error must be a plain function: it is not awaited")
         self._on_error = on_error
         self._kept: list[RankbandError] = []

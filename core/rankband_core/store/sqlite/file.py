@@ -252,7 +252,7 @@ def _code(error: Exception) -> int:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(path.absolute(), LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(path.absolute(), timeout=LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False)
 
 
 def _prepare(path: Path, schema: Schema) -> sqlite3.Connection:
