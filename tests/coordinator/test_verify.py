@@ -120,7 +120,7 @@ def test_it_walks_every_key_of_many_ladders_once(up):
 
 
 def test_it_finds_a_damaged_snapshot_checks_the_rest_and_repairs_it(up):
-    with contextlib.closing(sqlite3.connect(up.data / "store.db", 60, isolation_level=None)) as file:
+    with contextlib.closing(sqlite3.connect(up.data / "store.db", timeout=60, isolation_level=None)) as file:
         rows = file.execute("SELECT block, epoch, position FROM blocks WHERE slot = 7 AND number = 0").fetchall()
         put = "UPDATE blocks SET block = ? WHERE slot = 7 AND number = 0 AND epoch = ? AND position = ?"
         file.executemany(put, [(block[:-1], *name) for block, *name in rows])
