@@ -93,16 +93,12 @@ class Room:
         if self._weight * self._calls.request_bytes > limits.BYTES_IN_FLIGHT_MAX:
             raise Crowded
 
-    def begin(self, method: str, finite: bool) -> asyncio.Future[None] | None:
-        """Only once the request has come, so that a caller who never sends one takes nobody's place.
-
-        Returns what the call must wait for before it starts, if anything.
-        """
+    def begin(self, finite: bool) -> None:
+        """Only once the request has come, so that a caller who never sends one takes nobody's place."""
         self._finite = finite
         self._calls.finite += finite
         if self._weight * self._calls.finite > limits.CALLS_IN_FLIGHT_MAX:
             raise Crowded
-        return self._calls.delay(method)
 
     def leave(self) -> None:
         self._calls.finite -= self._finite

@@ -49,32 +49,21 @@ class Method:
         self._last_reply: tuple[object, bytes] = None, b""
 
     async def answer(self, call: Call) -> None:
-        """It is one coroutine, since each that a call awaits through costs it about a microsecond."""
-        outcome: bytes | Status
         began_s = time.perf_counter()
-        calls, room = self._calls, None
-        calls.arrive()
+        self._calls.arrive()
         try:
-            if calls.unsent_bytes and calls.unsent_bytes.get(call.peer, 0) > limits.CONNECTION_UNREAD_BYTES_MAX:
+            if self._calls.unsent_bytes.get(call.peer, 0) > limits.CONNECTION_UNREAD_BYTES_MAX:
                 raise Failure(Reason.OVERLOADED, "this connection has not read its earlier replies; try again")
             caller = LOCAL
             if self._identify:
                 caller = await self._identify(call.headers.get(b"authorization", b"").decode("latin-1"))
             CALLER.set(caller)
-            room, left_s = Room(calls, caller), call.time_left_s
+            room, left_s = Room(self._calls, caller), call.time_left_s
             if self._streams and (valid_s := caller.expires_s - time.time()) < left_s:
                 call.interrupt_after(valid_s, _EXPIRED)
             else:
                 call.interrupt_after(left_s)
-            data = b"" if self._takes_many else await call.read(self._bytes_max, room.hold)
-            if data is None:
-                raise invalid("request", "is missing")
-            if delay := room.begin(self.path, self._finite):
-                await delay
-            if self._streams:
-                outcome = await self._stream(call, self._requests(call) if self._takes_many else self._parse(data))
-            else:
-                outcome = self._encoded(await self._handler(self._parse(data)))
+            outcome = await self._run(call, room)
         except asyncio.CancelledError:
             if not call.interruption:
                 raise
@@ -86,35 +75,46 @@ class Method:
                 raise
             outcome = self._failed(call, error)
         finally:
-            # A caller who does not read the reply then takes no room.
-            data = None
-            if room:
-                room.leave()
             call.stop_timing()
             if not self._streams:
                 self._meters.call_s[call.protocol, self._name].observe(time.perf_counter() - began_s)
         if call.abandoned:
             # While it closes a stream, h2corn still takes a status, and then logs that it could not write it.
             await asyncio.sleep(_CANCELLED_WITHIN_S)
-        if not isinstance(outcome, bytes):
-            return await call.end(outcome)
-        unsent, peer = calls.unsent_bytes, call.peer
+        # The call has given up its room, so a caller who does not read takes none.
+        await (self._reply(call, outcome) if isinstance(outcome, bytes) else call.end(outcome))
+
+    async def _reply(self, call: Call, message: bytes) -> None:
+        unsent, peer = self._calls.unsent_bytes, call.peer
         if (earlier := unsent.get(peer, 0)) > limits.UNREAD_BYTES_MAX:
             dropped = Failure(Reason.OUTCOME_UNKNOWN, "this connection has not read its replies, so this one is lost")
             return await call.end(self._failed(call, dropped))
-        unsent[peer] = earlier + len(outcome)
+        unsent[peer] = earlier + len(message)
         try:
-            return await call.reply(outcome)
+            return await call.reply(message)
         finally:
-            if left := unsent.pop(peer, 0) - len(outcome):
+            if left := unsent.pop(peer, 0) - len(message):
                 unsent[peer] = left
 
-    def _encoded(self, reply: Any) -> bytes:
-        if type(reply) is bytes:
-            return reply
-        if reply is not self._last_reply[0]:
-            self._last_reply = reply, reply.SerializeToString()
-        return self._last_reply[1]
+    async def _run(self, call: Call, room: Room) -> bytes | Status:
+        try:
+            data = b"" if self._takes_many else await call.read(self._bytes_max, room.hold)
+            if data is None:
+                raise invalid("request", "is missing")
+            room.begin(self._finite)
+            if delay := self._calls.delay(self.path):
+                await delay
+            request = self._requests(call) if self._takes_many else self._parse(data)
+            if self._streams:
+                return await self._stream(call, request)
+            reply = await self._handler(request)
+            if isinstance(reply, bytes):
+                return reply
+            if reply is not self._last_reply[0]:
+                self._last_reply = reply, reply.SerializeToString()
+            return self._last_reply[1]
+        finally:
+            room.leave()
 
     async def _stream(self, call: Call, request: Any) -> Status:
         if not self._takes_many:

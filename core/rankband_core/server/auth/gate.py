@@ -59,10 +59,9 @@ class Gate:
 
         def admit(request: Any) -> Caller:
             caller = CALLER.get(ANONYMOUS)
-            rate, items = self._rates[caller.scope], 0
-            for name in lists:
-                items += len(getattr(request, name))
-            if not rate.take(caller.subject, 1 + items // limits.ITEMS_A_CALL, time.monotonic()):
+            cost = 1 + sum(len(getattr(request, name)) for name in lists) // limits.ITEMS_A_CALL if lists else 1
+            rate = self._rates[caller.scope]
+            if not rate.take(caller.subject, cost, time.monotonic()):
                 whose = "this token's" if caller.subject else "the public"
                 raise Failure(Reason.RATE_LIMITED, f"{whose} limit of {rate.per_s:,} calls a second is used up")
             rules.check(rule, request, caller, public)

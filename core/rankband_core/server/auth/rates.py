@@ -22,5 +22,5 @@ class Rate:
         if len(self._paid_s) >= CALLERS_MAX:
             owing = sorted(((time_s, name) for name, time_s in self._paid_s.items() if time_s > now_s), reverse=True)
             self._paid_s = {name: time_s for time_s, name in owing[: CALLERS_MAX // 2]}
-        self._paid_s[caller] = (paid_s if paid_s > now_s else now_s) + cost / self.per_s
+        self._paid_s[caller] = max(paid_s, now_s) + cost / self.per_s
         return True
