@@ -22,7 +22,15 @@ from rankband_cli.options.common import (
     connect,
     typed_scores,
 )
-from rankband_cli.options.players import PlayerFile, Players, chosen_players, in_steps, report_unknown, unknown_in
+from rankband_cli.options.players import (
+    PlayerFile,
+    Players,
+    chosen_players,
+    in_steps,
+    is_many,
+    report_unknown,
+    unknown_in,
+)
 from rankband_cli.output.text import counted, print_json, print_line, print_note, print_table
 
 app = typer.Typer()
@@ -203,7 +211,7 @@ def disqualify(
     from rankband_cli.transfer.progress import progress
 
     players = chosen_players(players, file)
-    many = file is not None or len(players) > 1
+    many = is_many(players, file)
     with connect(address) as client:
         client.get_board(board)
         who = counted(len(players), "player") if many else repr(players[0])
@@ -264,7 +272,7 @@ def erase(
 ) -> None:
     """Remove all that is held on these players, for good."""
     players = chosen_players(players, file)
-    many = file is not None or len(players) > 1
+    many = is_many(players, file)
     who = counted(len(players), "player") if many else players[0]
     confirm(f"erase {who if many else repr(who)} from every board, closed period and journal", yes)
     with connect(address) as client:

@@ -8,7 +8,15 @@ import typer
 
 from rankband_cli.failures import CommandError
 from rankband_cli.options.common import DEFAULT_ADDRESS, Address, Json, Page, Why, Yes, confirm, connect
-from rankband_cli.options.players import PlayerFile, Players, chosen_players, in_steps, report_unknown, unknown_in
+from rankband_cli.options.players import (
+    PlayerFile,
+    Players,
+    chosen_players,
+    in_steps,
+    is_many,
+    report_unknown,
+    unknown_in,
+)
 from rankband_cli.output.places import Fields, score_text
 from rankband_cli.output.text import counted, print_json, print_line, print_table
 
@@ -155,7 +163,7 @@ def _moves(players: list[str], file: str | None, replies: list[Any]) -> tuple[Fi
     """The fields for JSON; and as text who moved, in how many ladders, and who did not, with a verb."""
     changed = [player for reply in replies for player in reply.changed_players]
     ladders, rest = sum(reply.ladders for reply in replies), len(players) - len(changed)
-    if file is None and not players[1:]:
+    if not is_many(players, file):
         fields = {"player": players[0], "changed": bool(changed), "ladders": ladders}
         return fields, "".join(changed), counted(ladders, "ladder"), f"{players[0]} is" * rest
     fields = {"players": players, "changed": changed, "unknown": unknown_in(replies), "ladders": ladders}

@@ -37,6 +37,11 @@ def chosen_players(named: list[str] | None, path: str | None) -> list[str]:
     return players
 
 
+def is_many(players: list[str], path: str | None) -> bool:
+    """One id as an argument has an output and an exit status of its own."""
+    return path is not None or len(players) > 1
+
+
 def in_steps(label: str, players: list[str], size: int, call: Callable[[list[str]], R]) -> list[R]:
     """Calls for so many players at a time, with a progress bar."""
     from rankband_cli.transfer.progress import progress

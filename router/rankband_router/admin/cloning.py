@@ -18,7 +18,7 @@ from rankband_core.cluster.catalog import edit_board, shelve_items
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.final_standings import revisions
 from rankband_core.cluster.final_standings.cache import Cache
-from rankband_core.cluster.final_standings.finals import FINALS_SHELF, SHELF_ROWS, FinalsWriter
+from rankband_core.cluster.final_standings.finals import SHELF_ROWS, FinalsWriter, shelf_name
 from rankband_core.cluster.final_standings.ladder import FinalLadder
 from rankband_core.cluster.final_standings.period import ClosedPeriod
 from rankband_core.cluster.targets import Targets
@@ -187,8 +187,9 @@ class Clones:
         finally:
             with suppress(Unreachable, TimeoutError):
                 async with asyncio.timeout(_STEP_S):
-                    for number in range(edition.shelves) if edition else ():
-                        await store.drop_shelf(f"{FINALS_SHELF}{target}/{edition and edition.id}/{number}")
+                    if edition:
+                        for number in range(edition.shelves):
+                            await store.drop_shelf(shelf_name(target, edition, number))
                     if view.periods.get(period) == held:
                         await view.swap(released)
 

@@ -125,6 +125,7 @@ class BoardCopier:
 
     def _carried(self, slot: Slot, players: list[bytes]) -> dict[bytes, dict[str, bytes]]:
         """By player and new table."""
+        held = names.held_table(self._cloning.new.id)
         carried, group, wanted = defaultdict[bytes, dict[str, bytes]](dict), group_in(slot, players), set(players)
         for table, values in slot.tables.items():
             if name := self._new_table(table):
@@ -132,7 +133,7 @@ class BoardCopier:
                     rows = [(player, values[player]) for player in wanted.intersection(values)]
                 else:
                     rows = list(filter(itemgetter(1), zip(players, group.values(table), strict=True)))
-                convert = self._record if is_ladder(name) else self._held if name.endswith(":held") else bytes
+                convert = self._record if is_ladder(name) else self._held if name == held else bytes
                 for player, value in rows:
                     carried[player][name] = convert(value)
         return carried

@@ -48,10 +48,14 @@ class Manifest(Struct, array_like=True):
 EMPTY = Manifest(0, sha256().hexdigest(), 1, [b""], 0, [])
 
 
+def shelf_name(period: str, edition: StandingsVersion, number: int) -> str:
+    return f"{FINALS_SHELF}{period}/{edition.id}/{number}"
+
+
 def address(edition: StandingsVersion, ladder: str, kind: Kind, number: int = 0) -> tuple[str, str]:
     """An item's shelf and name."""
     name = f"{kind}/{number}/{ladder_parts(ladder)[2]}"
-    return f"{FINALS_SHELF}{period_of(ladder)}/{edition.id}/{crc32(name.encode()) % edition.shelves}", name
+    return shelf_name(period_of(ladder), edition, crc32(name.encode()) % edition.shelves), name
 
 
 async def manifests(store: Store, period: str, edition: StandingsVersion) -> dict[str, Manifest]:
@@ -59,7 +63,7 @@ async def manifests(store: Store, period: str, edition: StandingsVersion) -> dic
     return {
         f"{period}/{name.removeprefix(_MANIFESTS)}": formats.decode(data, Manifest)
         for number in range(edition.shelves)
-        async for name, data in store.read_shelf(f"{FINALS_SHELF}{period}/{edition.id}/{number}", _MANIFESTS)
+        async for name, data in store.read_shelf(shelf_name(period, edition, number), _MANIFESTS)
     }
 
 
