@@ -174,7 +174,7 @@ def test_a_few_long_ids_cost_other_players_nothing_and_many_get_cells():
     memory, slots = new_slots()
     short, few = [one for one in PLAYERS if len(one) == 5], [one for one in PLAYERS if len(one) > 100][:2]
     many = [one for n in range(20_000) if slot_of(one := b"%030d" % n) in NUMBERS]
-    for players, width in ((short, 8), (short + few, 8), (short + few + many, 32)):
+    for players, width in ((short, 13), (short + few, 13), (short + few + many, 37)):
         group_of(players, slots).put(HEADS, [b"h" * 13] * len(players))
         assert (memory.player_index.ids.width, set(group_of(players, slots).values(HEADS))) == (width, {b"h" * 13})
         for number in [*NUMBERS] * 20:
@@ -195,10 +195,11 @@ def test_a_packed_ladder_does_not_grow_with_other_boards_players():
 
 @pytest.mark.parametrize("size", [0, 65_535, 65_536, 200_001])
 @pytest.mark.parametrize("block_bytes", [300, 65_536, 1 << 20])
-def test_a_snapshot_in_blocks_is_the_encoded_snapshot(size, block_bytes):
+async def test_a_snapshot_in_blocks_is_the_encoded_snapshot(size, block_bytes):
     some = random.Random(size).randbytes
     generations = [formats.Generation(1, 2, some(size)), formats.Generation(3, 4, some(13))]
     columns = {"a": some(2 * size), "b": some(size)}
     snapshot = Snapshot({"a": {b"ann": some(size)}}, generations, players=some(size), columns=columns, seed=7)
     data = formats.encode(snapshot)
-    assert blocks_of(snapshot, block_bytes) == [data[at : at + block_bytes] for at in range(0, len(data), block_bytes)]
+    blocks = await blocks_of(snapshot, block_bytes)
+    assert blocks == [data[at : at + block_bytes] for at in range(0, len(data), block_bytes)]

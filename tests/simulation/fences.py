@@ -253,8 +253,8 @@ FENCES = {
         "rankband_coordinator.assignment:filled", "settled >= generation", "settled", stories.slow_refill, "exact_ranks"
     ),
     "home of a refill": Fence(
-        _CHORES + "_refill",
-        " or not self._home.serves(slot)",
+        "rankband_node.state.sorted_rows:SortedRows._slot",
+        "is self._served[number]",
         "",
         stories.slots_leave_during_a_refill,
         "exact_ranks",

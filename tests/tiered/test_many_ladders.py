@@ -56,5 +56,5 @@ async def test_a_copy_keeps_only_the_long_ids_of_its_own_ladder():
     slot.put(ladder, own, record := layout.pack(1) + b"\1" * 16)
     assert slot.members.long.keys() == {own, other}
     copy = await SortedCopy(ladder, layout, [slot, *[None] * (SLOTS - 1)]).fill()
-    assert copy.scan(b"", 2)[0] == [layout.key(record, own)]
-    assert list(copy._long.values()) == [own]
+    assert copy.scans([(b"", 2)])[0][0] == [layout.key(record, own)]
+    assert list(copy._rows._long.values()) == [own]

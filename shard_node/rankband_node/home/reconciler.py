@@ -4,6 +4,7 @@ The coordinator lets a band go live, or copies a period out, only when every slo
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
@@ -11,11 +12,14 @@ from rankband_core.cluster.context import Context
 from rankband_core.shardmap import entries
 from rankband_node.home.home import Home
 from rankband_node.ranges import within
-from rankband_node.state.groups import group_in, players_in
 from rankband_node.state.slot import Slot
+from rankband_node.state.sorted_rows import SortedRows
 
 # Writes share rounds with a refill, so this bounds how long it delays them.
 _CHUNK_KEYS = 10_000
+_SLOT_KEYS = 20  # To look into a slot takes as long as to send so many.
+# Sorting their keys takes a few hundredths of their memory.
+_SLOTS_AT_ONCE = 16
 
 
 class Reconciler:
@@ -53,10 +57,13 @@ class Reconciler:
         changed, self._changed = self._generations(self._changed), {}
         new = {slot.number for slot in slots if self._done.get(slot.number) != slot.epoch}
         every = self._generations(view.loading) if new else {}
-        for slot in slots:
-            generations = every if slot.number in new else changed
-            for ladder in sorted(generations.keys() & slot.tables.keys()):
-                await self._refill(slot, ladder, generations[ladder])
+        for at in range(0, len(slots), _SLOTS_AT_ONCE):
+            holders: defaultdict[str, list[Slot]] = defaultdict(list)
+            for slot in slots[at : at + _SLOTS_AT_ONCE]:
+                for ladder in (every if slot.number in new else changed).keys() & slot.tables.keys():
+                    holders[ladder].append(slot)
+            for ladder in sorted(holders):
+                await self._refill(holders[ladder], ladder, (every or changed)[ladder])
         if has_work:
             # A batch that was decided by an earlier map may still be on its way to the journal.
             async with home.writer.between_batches:
@@ -74,22 +81,28 @@ class Reconciler:
     def _generations(self, ladders: Iterable[str]) -> dict[str, int]:
         return {name: self._view.ladder_revision(name) for name in ladders if name in self._view.loading}
 
-    async def _refill(self, slot: Slot, name: str, generation: int) -> None:
+    async def _refill(self, slots: list[Slot], name: str, generation: int) -> None:
+        """Sends the keys in about their order, so that the band's node and Redis pass over their sets once."""
         view, key_delivery = self._view, self._home.key_delivery
-        for chunk in players_in(slot, name, _CHUNK_KEYS):
-            if self._scanned >= _CHUNK_KEYS:
-                self._scanned = 0
-                await asyncio.sleep(0)
-                await key_delivery.room(_CHUNK_KEYS)
-            layout = view.layout(name)
-            if not layout or view.ladder_revision(name) != generation or not self._home.serves(slot):
+        await self._make_room(_SLOT_KEYS * len(slots))
+        if not (layout := view.layout(name)) or view.ladder_revision(name) != generation:
+            return
+        spans = [(band.start, end) for band, end in view.ladders[name].spans() if band.loading]
+        rows = SortedRows(name, layout, self._home.slots)
+        await rows.fill(slots, spans[0][0], spans[-1][1])
+        for at in range(0, len(rows.cells), _CHUNK_KEYS):
+            await self._make_room(len(cells := rows.cells[at : at + _CHUNK_KEYS]))
+            if view.ladder_revision(name) != generation:
                 return
             # Read and queued with no await between, so no key is queued after the write that removed it.
-            keys = layout.keys(group_in(slot, chunk).values(name), chunk)
-            self._scanned += len(chunk)
-            ladder = view.ladders[name]
-            if ladder.tail is not None or not all(band.loading for band in ladder.bands):
-                keys.sort()
-                keys = [key for band, end in ladder.spans() if band.loading for key in within(keys, band.start, end)]
-            key_delivery.queue[name].update(dict.fromkeys(keys, True))
+            keys = sorted(layout.keys(*rows.records(cells)))
+            for span in spans:
+                key_delivery.queue[name].update(dict.fromkeys(within(keys, *span), True))
             key_delivery.send()
+
+    async def _make_room(self, keys: int) -> None:
+        if self._scanned >= _CHUNK_KEYS:
+            self._scanned = 0
+            await asyncio.sleep(0)
+            await self._home.key_delivery.room(_CHUNK_KEYS)
+        self._scanned += keys

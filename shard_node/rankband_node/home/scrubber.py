@@ -6,6 +6,7 @@ While a slot is served its memory is whole, so the damage costs nothing. After a
 import asyncio
 import logging
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Raw
 
@@ -13,6 +14,7 @@ from rankband_core.cluster.context import Context
 from rankband_core.errors import Damaged
 from rankband_core.model import formats
 from rankband_core.store import Header
+from rankband_node.aside import aside
 from rankband_node.home.home import Home
 from rankband_node.state.slot import Slot
 
@@ -45,7 +47,7 @@ class Scrubber:
                 and header.epoch >= slot.epoch
                 and (blocks := await self._store.read_snapshot(slot.number, header))
             ):
-                await _check(b"".join(blocks))
+                await _check(await aside(sum(map(len, blocks)), partial(b"".join, blocks)))
                 return True
         # A later snapshot may have replaced its blocks.
         return header is not None and header.epoch == slot.epoch and header.position < slot.snapshot_position

@@ -87,7 +87,7 @@ class Snapshots:
                 slot.snapshot_position, slot.snapshot_outdated = position, False
                 slot.repack()
                 snapshot = slot.snapshot(unconfirmed.get(slot.number, {}) if unconfirmed else {})
-                blocks = blocks_of(snapshot, BLOCK_BYTES_MAX)
+                blocks = await blocks_of(snapshot, BLOCK_BYTES_MAX)
                 encoded_bytes += (size := sum(map(len, blocks)))
                 self._costs[slot.number] = max(size, _COST_MIN_BYTES)
                 header = Header(slot.epoch, position, self._incarnation, len(blocks))

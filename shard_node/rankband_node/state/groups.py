@@ -35,11 +35,12 @@ def group_in(slot: Slot, players: Sequence[bytes]) -> "Group":
 def players_in(slot: Slot, name: str, count: int) -> Iterator[list[bytes]]:
     """Yields a table's players a few at a time, perhaps among others. It ends early if the slot is released."""
     members, table = slot.members, slot.held(name)
-    listed = list(table) if isinstance(table, dict) else None
-    for at in range(0, members.size if listed is None else len(listed), count):
+    listed = list(table) if isinstance(table, dict) else members.rows() if members.held else []
+    for at in range(0, len(listed), count):
         if not members.held:
             return
-        if players := members.players(members.rows()[at : at + count]) if listed is None else listed[at : at + count]:
+        some = listed[at : at + count]
+        if players := some if isinstance(some, list) else members.players(some):
             yield players
 
 
@@ -51,7 +52,10 @@ def served(players: Iterable[bytes], slots: Slots) -> list[int]:
 class Group:
     """A player may be in it twice. An owner is the index of a player."""
 
-    def __init__(self, players: Sequence[bytes], numbers: bytes, homes: list[Slot]) -> None:
+    def __init__(
+        self, players: Sequence[bytes], numbers: bytes, homes: list[Slot], rows: Indexes | None = None
+    ) -> None:
+        """`rows` saves finding them."""
         self.players = players
         self.homes = homes  # each player's slot
         self.slots = list(dict.fromkeys(homes))
@@ -61,8 +65,8 @@ class Group:
         self._which = np.frombuffer(numbers.translate(places), np.uint8)  # picks each player's from `slots`
         self.may_have_grown = False  # a write may have added players to its slots
         self._columns = homes[0].members.player_index.columns if homes else {}
-        self._rows: Indexes | None = None
-        self._additions = 0  # of the player index, when the rows were found
+        self._rows = rows
+        self._additions = homes[0].members.player_index.additions if homes else 0  # when the rows were found
 
     @property
     def rows(self) -> Indexes:

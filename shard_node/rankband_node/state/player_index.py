@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from itertools import compress
 from operator import not_
 from struct import Struct
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +61,7 @@ class PlayerIndex:
 
     def __init__(self) -> None:
         self.index = Pool(_ENTRY.size)
-        self.ids = Column("", 8, _CHUNK_ROWS)
+        self.ids = Column("", _width_for(b""), _CHUNK_ROWS)
         self.columns: dict[str, Column] = {}  # by table, while a slot uses one
         self.chunks = Blocks(reserved=1)
         self.additions = 0  # rows that were given out
@@ -86,6 +86,10 @@ class PlayerIndex:
                 for row, spelled, player, n in zip(rows.tolist(), ids, players, which.tolist(), strict=True)
             ]
         return rows
+
+    def players(self, rows: Indexes) -> list[bytes]:
+        """With b"" for one who was removed, or whose id is one of the long ones."""
+        return [cell[:-1] for cell in self.ids.texts.take(rows).tolist()]
 
     def add(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> list[int]:
         """Gives rows to different players who have none."""
@@ -251,9 +255,10 @@ class Members:
     def listing(self) -> tuple[bytes, Indexes]:
         """The players' ids as they are stored, and their rows."""
         ids = self.player_index.ids.texts.take(rows := self.rows())
+        length, cells = len(ids[0]) if self.size else 0, ids.view(np.uint8).reshape(-1, ids.itemsize)
+        if length and (cells[:, length - 1] == ord(_END)).all():
+            return as_bytes(np.ascontiguousarray(cells[:, :length])), rows
         lengths = np.strings.str_len(ids)
-        if self.size and lengths.min() == lengths.max() > 0:
-            return ids.astype(f"S{lengths[0]}").tobytes(), rows
         # The rows with no id in their cells are few: those of long ids, and of players who were removed.
         blank, listed, long = (lengths == 0).nonzero()[0], ids.tolist(), self._long_by_row()
         for n, row in zip(blank.tolist(), rows.take(blank).tolist(), strict=True):
@@ -275,8 +280,14 @@ class Members:
         return {row: player + _END for player, row in self.long.items()}
 
 
+def as_bytes(cells: NDArray[Any]) -> bytes:
+    """A view that is encoded as bytes are. To copy a large slot's would hold up the loop."""
+    return cast(bytes, cells.ravel().view(np.uint8).data)
+
+
 def _width_for(player: bytes) -> int:
-    return len(player) // 8 * 8 + 8
+    """In steps of eight, which exactly fit a UUID and the longest 64-bit number."""
+    return (len(player) + 3) // 8 * 8 + 5
 
 
 def _tags(players: Sequence[bytes]) -> Indexes:

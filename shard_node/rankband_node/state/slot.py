@@ -9,7 +9,7 @@ from rankband_node.state import erasures
 from rankband_node.state.buckets import Pool
 from rankband_node.state.event_ids import EventIds
 from rankband_node.state.packed import Packed
-from rankband_node.state.player_index import LOOSE_BYTES, Members, PlayerIndex
+from rankband_node.state.player_index import LOOSE_BYTES, Members, PlayerIndex, as_bytes
 from rankband_node.state.seats import OpenGroups
 
 Values = dict[bytes, bytes] | Packed
@@ -110,7 +110,7 @@ class Slot:
         for name, table in {**self.tables, HEADS: self.heads}.items():
             tables[name] = table if isinstance(table, dict) else table.loose
             if not isinstance(table, dict) and table.filled:
-                columns[name] = table.column.cells.take(rows).tobytes()
+                columns[name] = as_bytes(table.column.cells.take(rows))
         generations, rest = self.event_ids.stored(), (self.sources, unconfirmed, self.refusals, self.erased)
         return Snapshot(tables, generations, *rest, players, columns, self.seed)
 

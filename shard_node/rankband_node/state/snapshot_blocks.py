@@ -4,20 +4,27 @@
 """
 
 import os
+from functools import partial
 
 from msgspec import Raw, msgpack
 from msgspec.structs import replace
 from xxhash import xxh3_64
 
 from rankband_core.model.formats import VERSION, Snapshot
+from rankband_node.aside import aside
 
 # From this size, MessagePack begins bytes with one byte and then four of their length.
 _LARGE_BYTES, _LARGE_HEAD = 1 << 16, b"\xc6"
 
 
-def blocks_of(snapshot: Snapshot, block_bytes: int) -> list[bytes]:
-    """Joined, they are what `formats.encode` gives."""
-    pieces, checksum = _pieces(snapshot), xxh3_64(seed=VERSION)
+async def blocks_of(snapshot: Snapshot, block_bytes: int) -> list[bytes]:
+    """Joined, they are what `formats.encode` gives. It has done with the slot's containers before it first waits."""
+    pieces = _pieces(snapshot)
+    return await aside(sum(map(len, pieces)), partial(_blocks, pieces, block_bytes))
+
+
+def _blocks(pieces: list[bytes], block_bytes: int) -> list[bytes]:
+    checksum = xxh3_64(seed=VERSION)
     for piece in pieces:
         checksum.update(piece)
     blocks, parts, room = [], list[memoryview](), block_bytes

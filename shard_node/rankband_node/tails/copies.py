@@ -71,7 +71,7 @@ class Copies:
         if (changes := self._changes_since(query.ladder, slots)) is not None:
             copy, made_s, _ = self._kept[query.ladder]
             result.age_s, result.changes = self._clock.elapsed_s() - made_s if changes else 0, changes
-            result.places, result.scans = copy.places(query.places), [copy.scan(*scan) for scan in query.scans]
+            result.places, result.scans = copy.places(query.places), copy.scans(query.scans)
         return result
 
     def _changes_since(self, name: str, slots: list[Slot]) -> int | None:

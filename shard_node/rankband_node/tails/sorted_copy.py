@@ -1,27 +1,25 @@
 """A home's keys of one ladder, as they were at one time, in order.
 
-It takes 21 bytes a key on a board of one column: the score and tie-break, and the player's slot and row. It is only in
-memory, so an erasure has nothing to cut from it, and a player who has left the ladder is passed over at once.
+It is only in memory, so an erasure has nothing to cut from it, and a player who has left the ladder is passed over at
+once.
 """
 
-import asyncio
 from bisect import bisect_left
-from collections.abc import Callable
-from functools import partial
-from itertools import compress
-from typing import Any, Self, TypeVar
+from collections.abc import Sequence
+from itertools import chain, compress
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rankband_core.model.costs import give_way
 from rankband_core.model.keys import END, Layout
-from rankband_node.state.groups import group_in, players_in
+from rankband_core.peers.positions import Scan
+from rankband_node.aside import aside
+from rankband_node.state.buckets import Indexes
 from rankband_node.state.slot import Slot, Slots
+from rankband_node.state.sorted_rows import SortedRows
 
-R = TypeVar("R")
-_CHUNK_KEYS = 4_000
-_Column = NDArray[Any]
+_TIES_AT_ONCE = 2_000
 
 
 class SortedCopy:
@@ -30,117 +28,85 @@ class SortedCopy:
         self._layout = layout
         self._width = layout.reached_end
         self._served = served
-        self._slots: dict[int, tuple[int, int]] = {}  # by number: the epoch, and how many keys were taken
-        self._prefixes: _Column = np.empty(0, f"S{self._width}")
-        self._rows: _Column = np.empty(0, np.uint32)
-        self._numbers: _Column = np.empty(0, np.uint8)
-        self._long: dict[int, bytes] = {}  # by row: those of its ids that the player index keeps apart
+        self._rows = SortedRows(ladder, layout, served)
 
     async def fill(self) -> Self:
-        """Gives way as it goes, so each key is as of some time during the call."""
-        prefixes, rows, numbers, unpaused = [self._prefixes], [self._rows], [self._numbers], 0
-        for slot in filter(None, self._served):
-            count = 0
-            for chunk in players_in(slot, self._ladder, _CHUNK_KEYS):
-                if self._served[slot.number] is not slot:
-                    break
-                group = group_in(slot, chunk)
-                keys = np.array(self._layout.key_each(group.values(self._ladder), chunk), self._prefixes.dtype)
-                present = keys != b""
-                prefixes.append(keys[present])
-                rows.append(group.rows[present].astype(np.uint32))
-                numbers.append(np.full(len(rows[-1]), slot.number, np.uint8))
-                count += len(rows[-1])
-                if long := slot.members.long:
-                    self._long |= {long[player]: player for player in long.keys() & compress(chunk, present)}
-                if (unpaused := unpaused + len(chunk)) >= _CHUNK_KEYS:
-                    unpaused = 0
-                    await give_way()
-            self._slots[slot.number] = slot.epoch, count
-        size = sum(map(len, rows))
-        self._prefixes, self._rows, self._numbers, tied = await _aside(size, partial(_sorted, prefixes, rows, numbers))
-        await self._order_by_id(tied)
+        await self._rows.fill(list(filter(None, self._served)))
+        tied = await aside(self._rows.cells.nbytes, self._tied)
+        while len(tied):
+            [(_, stop)] = self._spans([self._rows.texts.item(tied[:_TIES_AT_ONCE][-1])])
+            some, tied = np.split(tied, [tied.searchsorted(stop)])
+            await self._order_by_id(some)
         return self
 
     def strays(self, slots: list[Slot]) -> int | None:
         """How many keys it has of other slots, or lacks of these. None if it lacks most of these slots."""
-        same = {slot.number for slot in slots if self._slots.get(slot.number, (-1,))[0] == slot.epoch}
-        if 2 * len(same) < len(slots):
+        counts = self._rows.counts
+        new = [slot for slot in slots if slot not in counts]
+        if 2 * len(new) > len(slots):
             return None
-        lacking = sum(len(slot.held(self._ladder)) for slot in slots if slot.number not in same)
-        return lacking + sum(count for number, (_, count) in self._slots.items() if number not in same)
+        lacking = sum([len(slot.held(self._ladder)) for slot in new])
+        return lacking + len(self._rows.cells) - sum(filter(None, map(counts.get, slots)))
 
-    def places(self, keys: list[bytes]) -> list[int]:
+    def places(self, keys: Sequence[bytes]) -> list[int]:
         """How many of its keys are before each."""
-        asked, width = np.array(keys, self._prefixes.dtype), self._width  # Cut short, or padded with zeros.
-        starts, stops = (self._prefixes.searchsorted(asked, side).tolist() for side in ("left", "right"))
-        everything = range(len(self._rows))
+        everything, width = range(len(self._rows.cells)), self._width
         return [
-            bisect_left(everything, key[width:], start, stop, key=self._player)
+            bisect_left(everything, key[width:], start, stop, key=self._rows.player)
             if start < stop and len(key) > width
             else start
-            for key, start, stop in zip(keys, starts, stops, strict=True)
+            for key, (start, stop) in zip(keys, self._spans(keys), strict=True)
         ]
 
-    def scan(self, key: bytes, count: int) -> tuple[list[bytes], bytes]:
-        """Up to so many keys from this one on, or if negative before it, and where to read on."""
-        [at], size = self.places([key]), len(self._rows)
-        stop = min(max(at + count, 0), size)
-        keys = [self._key(n) for n in range(min(at, stop), max(at, stop)) if self._is_ranked(n)]
-        # Among equal scores and times, the id of a player who has gone is not known, so the order there may be wrong.
-        keys = [found for found in keys if (found >= key) == (count > 0)]
-        if count > 0:
-            edge = self._key(stop) if stop < size else END
-            return keys, edge if edge > key else self._layout.cut_after(key)
-        edge = self._key(stop) if stop else b""
-        return keys, edge if edge < key else edge[: self._width]
+    def scans(self, scans: Sequence[Scan]) -> list[tuple[list[bytes], bytes]]:
+        """For each, up to so many keys from one on, or if negative before it, and where to read on."""
+        if not scans:
+            return []
+        size, starts = len(self._rows.cells), self.places([key for key, _ in scans])
+        stops = [min(max(start + count, 0), size) for start, (_, count) in zip(starts, scans, strict=True)]
+        spans = [range(min(ends), max(ends)) for ends in zip(starts, stops, strict=True)]
+        keys, records = self._read([*chain.from_iterable(spans), *[min(stop, size - 1) for stop in stops if size]])
+        edges, runs, at = iter(keys[-len(stops) :]), [], 0
+        for (key, count), stop, span in zip(scans, stops, spans, strict=True):
+            own, edge = slice(at, at := at + len(span)), next(edges, b"")
+            # Among equal scores and times, the id of a player who has gone is not known, so the order may be wrong.
+            found = [one for one in compress(keys[own], records[own]) if (one >= key) == (count > 0)]
+            if count > 0:
+                edge = edge if stop < size else END
+                runs.append((found, edge if edge > key else self._layout.cut_after(key)))
+            else:
+                edge = edge if stop else b""
+                runs.append((found, edge if edge < key else edge[: self._width]))
+        return runs
 
-    def _slot(self, n: int) -> Slot | None:
-        """A row is a player's only for as long as their slot stays here."""
-        slot = self._served[number := self._numbers.item(n)]
-        return slot if slot and slot.epoch == self._slots[number][0] else None
+    def _read(self, indexes: list[int]) -> tuple[list[bytes], list[bytes]]:
+        """The keys as they were, and the records as they are."""
+        cells = self._rows.cells.take(indexes)
+        records, players = self._rows.records(cells)
+        return list(map(bytes.__add__, cells["prefix"].view(f"V{self._width}").tolist(), players)), records
 
-    def _player(self, n: int) -> bytes:
-        return (
-            (slot.members.player(row := self._rows.item(n)) or self._long.get(row, b""))
-            if (slot := self._slot(n))
-            else b""
-        )
+    def _spans(self, keys: Sequence[bytes]) -> list[list[int]]:
+        """Where the cells start and stop that have each key's score and tie-break."""
+        texts, prefixes = self._rows.texts, [key[: self._width].ljust(self._width, b"\0") for key in keys]
+        bounds = np.array([bound for prefix in prefixes for bound in (prefix, prefix + END)], texts.dtype)
+        return texts.searchsorted(bounds).reshape(-1, 2).tolist()
 
-    def _key(self, n: int) -> bytes:
-        prefix: bytes = self._prefixes.item(n)
-        return prefix.ljust(self._width, b"\0") + self._player(n)
+    def _tied(self) -> Indexes:
+        prefixes = self._rows.cells["prefix"]
+        tied, same = np.zeros(len(prefixes), bool), prefixes[1:] == prefixes[:-1]
+        tied[1:] = same
+        tied[:-1] |= same
+        return np.flatnonzero(tied)
 
-    def _is_ranked(self, n: int) -> bool:
-        return bool((slot := self._slot(n)) and (player := self._player(n)) and slot.value(self._ladder, player))
-
-    async def _order_by_id(self, tied: _Column) -> None:
-        players: list[bytes] = []
-        for at in range(0, len(tied), _CHUNK_KEYS):
-            players += map(self._player, tied[at : at + _CHUNK_KEYS].tolist())
+    async def _order_by_id(self, tied: Indexes) -> None:
+        cells, players = self._rows.cells.take(tied), list[bytes]()
+        for at in range(0, len(tied), _TIES_AT_ONCE):
+            players += self._rows.players(cells[at : at + _TIES_AT_ONCE])
             await give_way()
 
         def reorder() -> None:
             # NumPy takes an id to be the same with zeros after it, so lengths decide last.
             lengths = np.fromiter(map(len, players), np.uint8, len(players))
-            order = tied[np.lexsort((lengths, np.array(players, "S"), self._prefixes[tied]))]
-            self._rows[tied], self._numbers[tied] = self._rows[order], self._numbers[order]
+            self._rows.cells[tied] = cells.take(np.lexsort((lengths, np.array(players, "S"), cells["prefix"])))
 
-        await _aside(len(tied), reorder)
-
-
-def _sorted(*parts: list[_Column]) -> tuple[_Column, _Column, _Column, _Column]:
-    """The columns in the order of the first, and the indexes of its values that are not unique. Empties the lists."""
-    columns, order = [], None
-    for chunks in parts:
-        column = np.concatenate(chunks)
-        chunks.clear()
-        order = column.argsort(kind="stable") if order is None else order
-        columns.append(column[order])
-    same = columns[0][1:] == columns[0][:-1]
-    return columns[0], columns[1], columns[2], np.flatnonzero(np.append(same, False) | np.append(False, same))
-
-
-async def _aside(size: int, work: Callable[[], R]) -> R:
-    """NumPy lets go of the GIL as it sorts, so in a thread a long sort holds nothing up."""
-    return await asyncio.to_thread(work) if size > _CHUNK_KEYS else work()
+        await aside(cells.nbytes, reorder)
