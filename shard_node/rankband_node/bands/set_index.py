@@ -3,6 +3,7 @@
 The sets are listed in pages, so that a split moves one page's items, and a rank adds up one page's sizes.
 """
 
+import ctypes
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from rankband_core.model.keys import END
 
 # Large, so that the keys of a batch mostly share their page.
 _PAGE_SETS_MAX = 4096
+_untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 
 
 class Page(Struct, gc=False):
@@ -22,6 +24,11 @@ class Page(Struct, gc=False):
     names: list[bytes]
     sizes: "array[int]"
     before: "memoryview | None" = None  # the page's keys before each set, once a read has needed them
+
+    def __post_init__(self) -> None:
+        # Lists of bytes make no cycles, and a collection would stop the loop to visit millions of items.
+        for items in self.firsts, self.names:
+            _untrack(items)
 
     def keys_before(self) -> memoryview:
         if self.before is None:
