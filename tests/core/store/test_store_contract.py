@@ -171,3 +171,13 @@ async def test_a_swap_for_no_entry_keeps_a_late_append_out(store):
 async def test_a_shelf_is_read_by_prefix(store):
     await store.shelve("shelf", dict.fromkeys(["a", "b/", "b/1", "b/星🦊", "b0", "c"], b"x"))
     assert [name async for name, _ in store.read_shelf("shelf", "b/")] == ["b/", "b/1", "b/星🦊"]
+
+
+async def test_snapshots_of_many_blocks_that_are_written_together_leave_only_the_latest(store):
+    headers = [Header(1, position, "a", 5) for position in (1, 3, 4, 2)]
+    blocks = {header: [b"%d %d" % (header.position, n) for n in range(5)] for header in headers}
+    await store.write_snapshot(3, headers[0], blocks[headers[0]])
+    await asyncio.gather(*(store.write_snapshot(3, header, blocks[header]) for header in headers[1:]))
+    assert await store.latest_header(3) == headers[2]
+    assert await store.read_snapshot(3, headers[2]) == blocks[headers[2]]
+    assert await store.read_snapshot(3, headers[0]) is None

@@ -32,6 +32,8 @@ SCHEMA = Schema(
     ],
 )
 _NAMES_A_QUERY = 500
+# Appends wait behind each write, so a snapshot of more blocks is written, and the last one deleted, a block at a time.
+_BLOCKS_AT_ONCE = 2
 _MARGIN_BYTES_MIN = 4 << 20
 # Adding up the snapshots reads a page for each MiB of them, so it is done for a small share of the time.
 _MEASURE_REST, _MEASURE_REST_MAX_S = 200, 10
@@ -98,7 +100,16 @@ class SqliteStore:
         # One that comes after a later one is not kept, as it may hold a player who has been erased since.
         put = """REPLACE INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6
             WHERE NOT EXISTS (SELECT 1 FROM headers WHERE slot = ?1 AND (epoch, position, journal) > (?2, ?3, ?4))"""
-        await self._file.write(*((put, (*name, *block)) for block in enumerate(blocks)), _put_header(slot, header))
+        puts = [(put, (*name, *block)) for block in enumerate(blocks)]
+        if len(puts) > _BLOCKS_AT_ONCE:
+            while puts:
+                await self._file.write(puts.pop())
+            # Unlike an insert, this leaves the earlier blocks for now.
+            advance = """UPDATE headers SET epoch = ?2, position = ?3, journal = ?4, blocks = ?5
+                WHERE slot = ?1 AND (epoch, position, journal) < (?2, ?3, ?4)"""
+            await self._file.write((advance, (slot, *header)))
+            await self._delete_each("blocks", _EARLIER.replace("new.slot", "?1"), slot)
+        await self._file.write(*puts, _put_header(slot, header))
 
     async def latest_header(self, slot: int) -> Header | None:
         rows = await self._file.read(
@@ -160,8 +171,11 @@ class SqliteStore:
             await self._file.write((f"DELETE FROM {table} WHERE {condition}", values))
         except Unreachable:
             # Deleted pages are zeroed by way of the log, and a full disk may not have room for them all at once.
-            for (row,) in await self._file.read(f"SELECT rowid FROM {table} WHERE {condition}", *values):
-                await self._file.write((f"DELETE FROM {table} WHERE rowid = ? AND {condition}", (row, *values)))
+            await self._delete_each(table, condition, *values)
+
+    async def _delete_each(self, table: str, condition: str, *values: object) -> None:
+        for (row,) in await self._file.read(f"SELECT rowid FROM {table} WHERE {condition}", *values):
+            await self._file.write((f"DELETE FROM {table} WHERE ({condition}) AND rowid = ?", (*values, row)))
 
     async def space(self) -> Space:
         if (began_s := time.monotonic()) >= self._measure_at_s:
