@@ -1,12 +1,15 @@
 """Keeps a large Python heap cheap to use."""
 
 import asyncio
+import ctypes
 import gc
 import time
 
 _EVERY_S = 10.0
 # However large the heap, collecting takes no more than this share of the time.
 _COLLECT_SHARE = 0.001
+# glibc keeps freed memory that lies between used blocks. Other C libraries have no such call.
+_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
 
 def prepare() -> None:
@@ -25,3 +28,5 @@ async def tend() -> None:
             began_s = time.thread_time()
             gc.collect()
             collect_at_s = time.monotonic() + (time.thread_time() - began_s) / _COLLECT_SHARE
+        if _trim:
+            await asyncio.to_thread(_trim, 0)
