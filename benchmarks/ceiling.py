@@ -11,31 +11,49 @@ from benchmarks.work import Work
 _P99_MAX_MS = {"write": 100, "read": 50}
 _FIRST_RATE, _GOAL = 5_000, 100_000
 _RATE_MIN = 500
-_PRECISION = 1.1
+_PRECISION, _STEP_DOWN = 1.1, 1.25
+_BATCHES = "batches of 200 and 1,000 reads a second"
 # Updates in a call, and the reads a second that go with a rate of updates.
 _MIXES = {
     "matches of 20 and a read for 5 updates": (20, lambda rate: rate // 5),
-    "batches of 200 and 1,000 reads a second": (200, lambda _: 1000),
+    _BATCHES: (200, lambda _: 1000),
 }
 
 
 def ceilings(options: Options, work: Work, system: System) -> Iterator[Figure]:
-    def attempt(size: int, reads: Callable[[int], int], rate: int) -> Run | None:
-        """Two tries, or one stall of the machine would send the search the wrong way for good."""
-        for _ in range(2):
-            run = work.paced(system, rate, reads(rate), size)
-            worst = max(run.p99_ms[label] / most for label, most in _P99_MAX_MS.items())
-            if worst < 1:
-                return run
-            if worst > 5:
-                break
-        return None
-
-    for mix, (size, reads) in _MIXES.items():
+    for mix in _MIXES:
         if options.wants(name := f"Highest rate within the latencies, {mix}"):
-            rate, run = highest(partial(attempt, size, reads))
-            note = listed({f"{label} p99 ms": run.p99_ms[label] for label in _P99_MAX_MS}) if run else "no rate held"
-            yield Figure(name, rate, "/s", "the goal", _GOAL, note=note)
+            rate, run = highest(partial(_attempt, work, system, mix))
+            yield Figure(name, rate, "/s", "the goal", _GOAL, note=latencies(run))
+
+
+def sustained(search: Work, hold: Work, system: System, during: Callable[[], object]) -> tuple[int, Run | None]:
+    """The rate of batches that the search finds, lowered until it holds for a longer time."""
+    rate, (size, reads) = int(highest(partial(_attempt, search, system, _BATCHES))[0] / _PRECISION), _MIXES[_BATCHES]
+    while rate >= _RATE_MIN:
+        if _excess(run := hold.paced(system, rate, reads(rate), size, during=during)) < 1:
+            return rate, run
+        rate = int(rate / _STEP_DOWN)
+    return 0, None
+
+
+def latencies(run: Run | None) -> str:
+    return listed({f"{label} p99 ms": run.p99_ms[label] for label in _P99_MAX_MS}) if run else "no rate held"
+
+
+def _excess(run: Run) -> float:
+    return max(run.p99_ms[label] / most for label, most in _P99_MAX_MS.items())
+
+
+def _attempt(work: Work, system: System, mix: str, rate: int) -> Run | None:
+    """Two tries, or one stall of the machine would send the search the wrong way for good."""
+    size, reads = _MIXES[mix]
+    for _ in range(2):
+        if (excess := _excess(run := work.paced(system, rate, reads(rate), size))) < 1:
+            return run
+        if excess > 5:
+            break
+    return None
 
 
 def highest(attempt: Callable[[int], Run | None]) -> tuple[int, Run | None]:

@@ -3,24 +3,24 @@
 Its own memory is about 12 bytes a player, so that a hundred million leave the machine to the service.
 """
 
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from threading import Event
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 from benchmarks.bare import BareRedis, bare_redis
 from benchmarks.calls import rebalance, rows
-from benchmarks.ceiling import ceilings
+from benchmarks.ceiling import latencies, sustained
 from benchmarks.crowd import BOARD, Crowd, player
 from benchmarks.deployed import Service
 from benchmarks.figures import Figure, Options, interleaved
@@ -38,7 +38,8 @@ _SEASON = "first"
 _LOADED_AT_ONCE = 500_000
 _CHECKED = 20_000
 _PLAYERS_FOR_ONE_LIVE = 100
-_PROBE_EVERY_S = 0.005
+_PROBE_EVERY_S, _PAUSE_MAX_MS = 0.005, 50
+_SEARCH_S, _HELD_S = 8, 300
 _TIMEOUT_S = 4 * 3600
 _BULK = "a bare bulk ZADD"
 
@@ -78,12 +79,13 @@ def _measure(options: Options, large: _Filled, small: _Filled, bare: BareRedis) 
     if options.wants("Tiered"):
         live_top = size // _PLAYERS_FOR_ONE_LIVE
         yield Figure(f"Tiered: moving the cut to {live_top:,}", _time_s(partial(_keep_top, client, live_top)), "s")
+        yield from _rates("Tiered: ", options, large, small)
         memory, note = bytes_a_player(up, size)
         yield Figure("Tiered: memory for a player", memory, "B", "a bare sorted set", usual, note=note)
-        yield from _rates("Tiered: ", options, large, small)
-        for figure in ceilings(options, Work(large.crowd, options.seconds), large.system):
-            yield Figure(f"Tiered: {figure.work}", figure.value, "/s", "bare Redis", bare.update(), note=figure.note)
+        if options.wants(name := "Tiered: five minutes within the latencies"):
+            yield from _five_minutes(name, large, bare)
         _check_sample(large, live_top // 2)
+        yield _check_tail(large, live_top)
 
     if options.wants(name := "Close the season, until it is final"):
         took_s = _time_s(partial(_close, client))
@@ -123,29 +125,30 @@ def _rates(prefix: str, options: Options, large: _Filled, small: _Filled) -> Ite
             rates = interleaved(options.rounds, measures)
             yield Figure(name, rates["many"], "/s", baseline, rates["few"], at_least=0.6)
     if options.wants(name := prefix + "The longest pause of the loop"):
-        yield Figure(name, max(_pause_ms(large, work) for _ in range(options.rounds)), "ms", "the floor", 50, at_most=1)
+        pauses_ms = [0.0]
+        probe = partial(_probe, large.client, options.rounds * options.seconds, pauses_ms)
+        Work(large.crowd, options.rounds * options.seconds).updates(large.system, 200, False, 2, during=probe)
+        yield Figure(name, pauses_ms[-1], "ms", "the floor", _PAUSE_MAX_MS, at_most=1)
 
 
-def _pause_ms(filled: _Filled, work: Work) -> float:
-    """The slowest of many calls that need nothing but the loop, while batches keep it busy and so cause snapshots.
+def _five_minutes(name: str, large: _Filled, bare: BareRedis) -> Iterator[Figure]:
+    pauses_ms, works = [0.0], (Work(large.crowd, _SEARCH_S), Work(large.crowd, _HELD_S))
+    rate, run = sustained(*works, large.system, partial(_probe, large.client, _HELD_S, pauses_ms))
+    baseline = statistics.median(bare.update() for _ in range(3))
+    yield Figure(name, rate, "/s", "bare Redis", baseline, at_least=0.6, note=latencies(run))
+    yield Figure("Tiered: the longest pause meanwhile", pauses_ms[-1], "ms", "the floor", _PAUSE_MAX_MS, at_most=1)
+
+
+def _probe(client: Client, seconds: float, slowest_ms: list[float]) -> None:
+    """Notes the slowest of many calls that need nothing but the loop.
 
     Such a call waits for a few turns of the loop, so the longest pause is no more than this.
     """
-    steps, ended = [work.update(filled.system, 200, False) for _ in range(work.calls(200))], Event()
-
-    def probe() -> float:
-        slowest_s = 0.0
-        while not ended.wait(_PROBE_EVERY_S):
-            slowest_s = max(slowest_s, _time_s(partial(filled.client.get_board, BOARD)))
-        return 1000 * slowest_s
-
-    with ThreadPoolExecutor(1) as pool:
-        slowest_ms = pool.submit(probe)
-        try:
-            work.run(filled.system, steps, 2)
-        finally:
-            ended.set()
-    return slowest_ms.result()
+    until_s = time.monotonic() + seconds
+    slowest_ms.append(0)
+    while time.monotonic() < until_s:
+        slowest_ms[-1] = max(slowest_ms[-1], 1000 * _time_s(partial(client.get_board, BOARD)))
+        time.sleep(_PROBE_EVERY_S)
 
 
 def _time_s(action: Callable[[], object]) -> float:
@@ -180,7 +183,24 @@ def _check_sample(filled: _Filled, best: int) -> None:
     numbers = np.array(filled.crowd.anyone(_CHECKED * len(scores) // best))
     numbers = numbers[scores[numbers] >= order[-best]]
     entries = filled.client.ranks(BOARD, map(player, numbers.tolist()), precision="exact", period=_SEASON)
-    no_worse, better = (len(order) - order.searchsorted(scores[numbers], side) for side in ("left", "right"))
+    better, no_worse = _ahead(order, scores[numbers])
     for number, found, ahead, last in zip(numbers.tolist(), entries, better, no_worse, strict=True):
         if (found.entry.score, found.total) != (scores[number], len(scores)) or not ahead < found.entry.rank <= last:
             raise AssertionError(f"{player(number)} differs from the updates that were sent")
+
+
+def _check_tail(filled: _Filled, live_top: int) -> Figure:
+    """The bounds of any players' ranks must hold the true ones, which ties leave within a range of their own."""
+    scores, numbers = np.asarray(filled.system.scores), filled.crowd.anyone(_CHECKED)
+    entries, widest = filled.client.ranks(BOARD, map(player, numbers), period=_SEASON), 0.0
+    for number, found, ahead, last in zip(numbers, entries, *_ahead(np.sort(scores), scores[numbers]), strict=True):
+        least, most = (found.entry.rank,) * 2 if found.exact else (found.estimate.rank_min, found.estimate.rank_max)
+        if found.entry.score != scores[number] or most <= ahead or least > last or (last <= live_top and not found.exact):
+            raise AssertionError(f"{player(number)} differs from the updates that were sent")
+        widest = max(widest, 100 * (most - least) / len(scores))
+    return Figure("Tiered: the widest bounds of a rank, just after", widest, "% of all")
+
+
+def _ahead(order: NDArray[Any], scores: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """How many of the sorted scores are better than each, and how many are no worse."""
+    return (len(order) - order.searchsorted(scores, side) for side in ("right", "left"))

@@ -1,13 +1,16 @@
 """Each kind of work, timed on any system. Every function gives items a second unless its name says otherwise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from benchmarks.crowd import Crowd, Update, player
 from benchmarks.replay import Request, Run, replay
 from benchmarks.systems import System
 from rankband import Client
+from rankband_core.limits import ITEMS_IN_FLIGHT_MAX
 
 # Enough requests are made for these rates. A faster system only finishes early.
 _CALLS_A_SECOND = 30_000
@@ -24,9 +27,11 @@ class Work:
         self._crowd = crowd
         self._seconds = seconds
 
-    def updates(self, system: System, size: int, with_rank: bool, in_flight: int, hot: bool = False) -> float:
-        steps = [self.update(system, size, with_rank, hot) for _ in range(self.calls(size))]
-        return size * self.run(system, steps, in_flight).rate
+    def updates(
+        self, system: System, size: int, with_rank: bool, in_flight: int, hot: bool = False, **options: Any
+    ) -> float:
+        steps = (self.update(system, size, with_rank, hot) for _ in range(self.calls(size)))
+        return size * self.run(system, steps, in_flight, **options).rate
 
     def idle_update_ms(self, system: System) -> float:
         return self.run(system, [self.update(system, 1, True) for _ in range(2000)], 1).p50_ms["write"]
@@ -47,23 +52,34 @@ class Work:
     def paced(self, system: System, updates_a_second: int, reads_a_second: int, size: int = 20, **options: Any) -> Run:
         """Matches and single ranks at fixed rates. Each call is timed from when it was due."""
         writes_a_second = updates_a_second / size
-        rate, steps, owed = writes_a_second + reads_a_second, [], 0.0
-        for number in self._crowd.anyone(int(rate * self._seconds)):
-            owed += writes_a_second / rate
-            steps.append(self.update(system, size, False) if owed >= 1 else (system.ranks([number]), []))
-            owed %= 1
-        return self.run(system, steps, 1024, rate, **options)
+        rate = writes_a_second + reads_a_second
+
+        def steps() -> Iterator[Step]:
+            owed = 0.0
+            for number in self._crowd.anyone(int(rate * self._seconds)):
+                owed += writes_a_second / rate
+                yield self.update(system, size, False) if owed >= 1 else (system.ranks([number]), [])
+                owed %= 1
+
+        # Any more would be refused. A call that waits for its turn is timed all the same.
+        return self.run(system, steps(), min(1024, ITEMS_IN_FLIGHT_MAX // size), rate, **options)
 
     def update(self, system: System, size: int, with_rank: bool, hot: bool = False) -> Step:
         updates = [(0 if hot else number, gain) for number, gain in self._crowd.updates(size)]
         return system.submit(updates, with_rank), updates
 
-    def run(self, system: System, steps: list[Step], in_flight: int, rate: float = 0, **options: Any) -> Run:
-        requests = (request for request, _ in steps)
-        run = replay(system.port, requests, in_flight, self._seconds, rate, system.access.authority, **options)
+    def run(self, system: System, steps: Iterable[Step], in_flight: int, rate: float = 0, **options: Any) -> Run:
+        made = []  # as arrays, since five minutes of updates would take gigabytes as tuples
+
+        def requests() -> Iterator[Request]:
+            for request, updates in steps:
+                made.append(np.array(updates))
+                yield request
+
+        run = replay(system.port, requests(), in_flight, self._seconds, rate, system.access.authority, **options)
         self.sent += run.sent
-        for _, updates in steps[: run.sent]:
-            system.count(updates)
+        for updates in made[: run.sent]:
+            system.count(updates.tolist())
         return run
 
     def calls(self, size: int) -> int:
