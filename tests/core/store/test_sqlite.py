@@ -10,6 +10,7 @@ import pytest
 
 from rankband_core.errors import Misconfigured, Unreachable
 from rankband_core.shardmap.embedded import EmbeddedRegistry
+from rankband_core.store import Header
 from rankband_core.store.sqlite import file as sqlite_file
 from rankband_core.store.sqlite.store import SqliteStore
 
@@ -110,3 +111,47 @@ async def test_a_scrub_clears_the_log_and_what_moved_rows_left_in_their_pages(tm
     assert holding() == ["store.db"]
     await store.scrub(b"secret")
     assert (holding(), [item async for item in store.read_shelf("shelf")]) == ([], kept)
+
+
+LARGE = [bytes([n]) * (1 << 16) for n in range(8)]
+
+
+async def nearly_full(path, room_snapshots):
+    """With a large snapshot of each of eight slots."""
+    store = await SqliteStore.open(path)
+    for slot in range(8):
+        await store.write_snapshot(slot, Header(1, 1, "a", len(LARGE)), LARGE)
+    [(pages,)] = await store._file.read("PRAGMA page_count")
+    await store._file.write((f"PRAGMA max_page_count={int(pages * (1 + room_snapshots / 8))}", ()))
+    return store
+
+
+async def test_large_snapshots_need_room_for_only_one_more(tmp_path):
+    store, header = await nearly_full(tmp_path / "store.db", 1.5), Header(2, 1, "b", len(LARGE))
+    await asyncio.gather(*(store.write_snapshot(slot, header, LARGE) for slot in range(8)))
+    assert await store._file.read("SELECT epoch, count(*) FROM blocks GROUP BY 1") == [(2, 8 * len(LARGE))]
+    await store.close()
+
+
+async def test_a_large_snapshot_that_does_not_fit_leaves_the_last_and_frees_its_room(tmp_path):
+    store = await nearly_full(tmp_path / "store.db", 0.5)
+    with pytest.raises(Unreachable):
+        await store.write_snapshot(0, Header(2, 1, "b", len(LARGE)), LARGE)
+    assert await store.read_snapshot(0, await store.latest_header(0)) == LARGE
+    await store.append("b", 1, LARGE[0] * 2)
+    await store.close()
+
+
+async def test_an_append_does_not_wait_for_a_large_snapshot_and_closing_does(tmp_path):
+    store, header = await SqliteStore.open(tmp_path / "store.db"), Header(1, 1, "a", len(LARGE))
+    order = []
+    store._file._writer.set_trace_callback(lambda sql: order.append(sql.split()[0]))
+    with store._file._writing:
+        writes = asyncio.gather(store.write_snapshot(0, header, LARGE), store.append("a", 1, b"entry"))
+        await asyncio.sleep(0)
+    await store.close()
+    await writes
+    assert order[: order.index("INSERT")].count("REPLACE") == 1
+    store = await SqliteStore.open(tmp_path / "store.db")
+    assert await store.read_snapshot(0, await store.latest_header(0)) == LARGE
+    await store.close()

@@ -60,6 +60,7 @@ class Space(NamedTuple):
 class _Write(NamedTuple):
     statements: Sequence[Statement]
     done: asyncio.Future[None]
+    later: Sequence[Statement] = ()  # each in a transaction of its own
 
 
 class SqliteFile:
@@ -88,13 +89,16 @@ class SqliteFile:
                 f"cannot open the {schema.name} {path}: {error}"
             ) from error
 
-    async def write(self, *statements: Statement) -> None:
-        """Runs the statements atomically and syncs them. They run in their turn even if the caller is cancelled."""
+    async def write(self, *statements: Statement, later: Sequence[Statement] = ()) -> None:
+        """Runs the statements atomically and syncs them. They run in their turn even if the caller is cancelled.
+
+        Those of `later` follow one by one, with other callers' writes in between, until one fails.
+        """
         self._check_open()
         done = self._loop.create_future()
         if not self._this_turn:
             self._loop.call_soon(self._hand_over)
-        self._this_turn.append(_Write(statements, done))
+        self._this_turn.append(_Write(statements, done, later))
         await done
 
     def _hand_over(self) -> None:
@@ -169,7 +173,8 @@ class SqliteFile:
             self._idle_readers.append(connection)
 
     def _write_until_closed(self) -> None:
-        while True:
+        closing = False
+        while not (closing and self._writes.empty()):
             queued = [self._writes.get()]
             while not self._writes.empty():
                 queued.append(self._writes.get())
@@ -178,8 +183,7 @@ class SqliteFile:
                 # A log with more new pages than the disk has room for could never be emptied, not even to delete.
                 if self._nearly_full:
                     self._checkpoint("PASSIVE")
-            if queued[-1] is None:
-                return
+            closing |= None in queued
 
     def _checkpoint(self, mode: str) -> None:
         with contextlib.suppress(sqlite3.Error):  # The next write meets the same trouble, and reports it.
@@ -203,12 +207,15 @@ class SqliteFile:
                     self._write_group([write])
                 return
             failure = Damaged(str(self._path), str(error)) if _code(error) == sqlite3.SQLITE_CORRUPT else error
+        if not failure and (rest := [_Write(later[:1], done, later[1:]) for _, done, later in group if later]):
+            self._writes.put(rest)
+            group = [write for write in group if not write.later]
         with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is waiting
             self._loop.call_soon_threadsafe(_settle, group, failure)
 
 
 def _settle(group: list[_Write], failure: Exception | None) -> None:
-    for _, done in group:
+    for _, done, _ in group:
         if done.cancelled():
             continue
         if failure:

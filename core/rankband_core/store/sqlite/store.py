@@ -1,5 +1,6 @@
 """The store in one SQLite file, which the processes of one machine may share."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
@@ -34,6 +35,12 @@ SCHEMA = Schema(
 _NAMES_A_QUERY = 500
 # Appends wait behind each write, so a snapshot of more blocks is written, and the last one deleted, a block at a time.
 _BLOCKS_AT_ONCE = 2
+# Unlike an insert, this leaves the earlier blocks for now.
+_ADVANCE = """UPDATE headers SET epoch = ?2, position = ?3, journal = ?4, blocks = ?5
+    WHERE slot = ?1 AND (epoch, position, journal) < (?2, ?3, ?4)"""
+_DROP_ONE = f"DELETE FROM blocks WHERE rowid = (SELECT rowid FROM blocks WHERE {_EARLIER.replace('new.slot', '?1')})"
+_UNFINISHED = """(slot, epoch, position, journal) = (?1, ?2, ?3, ?4)
+    AND NOT EXISTS (SELECT 1 FROM headers WHERE (slot, epoch, position, journal) = (?1, ?2, ?3, ?4))"""
 _MARGIN_BYTES_MIN = 4 << 20
 # Adding up the snapshots reads a page for each MiB of them, so it is done for a small share of the time.
 _MEASURE_REST, _MEASURE_REST_MAX_S = 200, 10
@@ -53,6 +60,7 @@ def _put_header(slot: int, header: Header) -> Statement:
 class SqliteStore:
     def __init__(self, file: SqliteFile) -> None:
         self._file = file
+        self._large_snapshot = asyncio.Lock()  # One at a time, so that each reuses the room that the last one freed.
         self._snapshot_bytes = self._measure_at_s = 0.0
 
     @classmethod
@@ -101,15 +109,15 @@ class SqliteStore:
         put = """REPLACE INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6
             WHERE NOT EXISTS (SELECT 1 FROM headers WHERE slot = ?1 AND (epoch, position, journal) > (?2, ?3, ?4))"""
         puts = [(put, (*name, *block)) for block in enumerate(blocks)]
-        if len(puts) > _BLOCKS_AT_ONCE:
-            while puts:
-                await self._file.write(puts.pop())
-            # Unlike an insert, this leaves the earlier blocks for now.
-            advance = """UPDATE headers SET epoch = ?2, position = ?3, journal = ?4, blocks = ?5
-                WHERE slot = ?1 AND (epoch, position, journal) < (?2, ?3, ?4)"""
-            await self._file.write((advance, (slot, *header)))
-            await self._delete_each("blocks", _EARLIER.replace("new.slot", "?1"), slot)
-        await self._file.write(*puts, _put_header(slot, header))
+        if len(puts) <= _BLOCKS_AT_ONCE:
+            return await self._file.write(*puts, _put_header(slot, header))
+        later = [*puts[1:], (_ADVANCE, (slot, *header)), *[(_DROP_ONE, (slot,))] * len(puts), _put_header(slot, header)]
+        async with self._large_snapshot:
+            try:
+                return await self._file.write(puts[0], later=later)
+            except Unreachable:
+                await self._delete("blocks", _UNFINISHED, *name)
+                raise
 
     async def latest_header(self, slot: int) -> Header | None:
         rows = await self._file.read(
@@ -171,11 +179,8 @@ class SqliteStore:
             await self._file.write((f"DELETE FROM {table} WHERE {condition}", values))
         except Unreachable:
             # Deleted pages are zeroed by way of the log, and a full disk may not have room for them all at once.
-            await self._delete_each(table, condition, *values)
-
-    async def _delete_each(self, table: str, condition: str, *values: object) -> None:
-        for (row,) in await self._file.read(f"SELECT rowid FROM {table} WHERE {condition}", *values):
-            await self._file.write((f"DELETE FROM {table} WHERE ({condition}) AND rowid = ?", (*values, row)))
+            for (row,) in await self._file.read(f"SELECT rowid FROM {table} WHERE {condition}", *values):
+                await self._file.write((f"DELETE FROM {table} WHERE ({condition}) AND rowid = ?", (*values, row)))
 
     async def space(self) -> Space:
         if (began_s := time.monotonic()) >= self._measure_at_s:
