@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import random
+import weakref
 from bisect import bisect_left
 
 import pytest
@@ -74,18 +75,26 @@ async def test_a_copy_answers_as_a_sorted_list_does(seed):
 async def test_a_copy_passes_over_removed_players_and_slots_whose_rows_are_reused(seed):
     home = Home(seed)
     copy = await SortedCopy(LADDER, home.layout, home.slots).fill()
-    left, home.slots[1] = home.slots[1], None
-    home.memory.release(left)
+    before, left, home.slots[1] = home.keys(), weakref.ref(home.serving.pop(1)), None
+    home.memory.release(left())
+    assert left() is None
     home.slots[3] = Slot(3, 1, Snapshot(), home.memory)
     for n in range(200):
-        home.slots[3].put(HEADS, b"other%d" % n, b"h" * 13)
+        home.slots[3].put(HEADS, b"other%d" % n * (1 + 20 * (n % 50 == 0)), b"h" * 13)
     for player in list(home.records):
         if slot_of(player) != 1 and home.chance.random() < 0.3:
             home.slots[slot_of(player)].forget(player)
         elif slot_of(player) != 1:
             continue
         del home.records[player]
-    assert copy.scans([(b"", 1000)]) == [(home.keys(), END)]
+    for count, start, end in (1, b"", END), (1000, b"", END), (-1, END, b""), (-3, END, b""):
+        found, edge = [], start
+        while edge != end:
+            [(keys, edge)] = copy.scans([(edge, count)])
+            assert len(keys) <= abs(count)
+            found = found + keys if count > 0 else keys + found
+        assert found == home.keys()
+    assert copy.places(found) == list(map(before.index, found))
     assert copy.strays([home.slots[0], home.slots[2]]) == sum(map(bool, copy._rows.cells["slot"] == 1))
 
 

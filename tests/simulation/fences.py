@@ -253,7 +253,7 @@ FENCES = {
         "rankband_coordinator.assignment:filled", "settled >= generation", "settled", stories.slow_refill, "exact_ranks"
     ),
     "home of a refill": Fence(
-        "rankband_node.state.sorted_rows:SortedRows._slot",
+        "rankband_node.state.sorted_rows:SortedRows.slot",
         "is self._served[number]",
         "",
         stories.slots_leave_during_a_refill,

@@ -48,7 +48,7 @@ def test_hundreds_of_tails_are_counted_in_one_call(client, board):
     assert totals(client, board) == {name: 5 + (n < 151) for n, name in enumerate(segments)}
 
 
-async def test_a_copy_keeps_only_the_long_ids_of_its_own_ladder():
+async def test_a_copy_gives_a_long_id_and_keeps_none():
     slot, ladder, layout = Slot(0, 1, Snapshot(), Memory(100)), "0" * 12 + "//", Layout([True])
     own, other = b"a" * 100, b"b" * 100
     for player in [*(b"%d" % n for n in range(500)), own, other]:
@@ -57,4 +57,6 @@ async def test_a_copy_keeps_only_the_long_ids_of_its_own_ladder():
     assert slot.members.long.keys() == {own, other}
     copy = await SortedCopy(ladder, layout, [slot, *[None] * (SLOTS - 1)]).fill()
     assert copy.scans([(b"", 2)])[0][0] == [layout.key(record, own)]
-    assert list(copy._rows._long.values()) == [own]
+    slot.forget(own)
+    assert copy.scans([(b"", 2)])[0][0] == []
+    assert list(slot.members.player_index.long_ids.values()) == [other]

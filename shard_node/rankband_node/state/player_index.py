@@ -65,6 +65,7 @@ class PlayerIndex:
         self.columns: dict[str, Column] = {}  # by table, while a slot uses one
         self.chunks = Blocks(reserved=1)
         self.additions = 0  # rows that were given out
+        self.long_ids: dict[int, bytes] = {}  # by row: those that did not fit a cell
         self._misfits: Counter[int] = Counter()  # ids that were too long when they came, by the width that they need
 
     def column(self, table: str, width: int) -> Column:
@@ -88,8 +89,13 @@ class PlayerIndex:
         return rows
 
     def players(self, rows: Indexes) -> list[bytes]:
-        """With b"" for one who was removed, or whose id is one of the long ones."""
-        return [cell[:-1] for cell in self.ids.texts.take(rows).tolist()]
+        """With b"" for one who was removed."""
+        players = [cell[:-1] for cell in self.ids.texts.take(rows).tolist()]
+        return list(map(self.long_ids.get, rows.tolist(), players)) if self.long_ids else players
+
+    def player(self, row: int) -> bytes:
+        player, ended, _ = self.ids.data[row * self.ids.width : (row + 1) * self.ids.width].partition(_END)
+        return player if ended else self.long_ids.get(row, b"")
 
     def add(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> list[int]:
         """Gives rows to different players who have none."""
@@ -105,7 +111,7 @@ class PlayerIndex:
         if not self.fits(players):
             short = [len(player) < self.ids.width for player in players]
             for n in compress(range(len(short)), map(not_, short)):
-                members[which[n]].long[players[n]] = rows[n]
+                members[which[n]].long[players[n]], self.long_ids[rows[n]] = rows[n], players[n]
             which, rows, players = which.compress(short), list(compress(rows, short)), list(compress(players, short))
         entries = np.empty((len(players), 2), "<u4")
         if players:
@@ -147,8 +153,8 @@ class PlayerIndex:
                 self.ids.texts[:rows] = narrow.texts[:rows]
         return longest < self.ids.width
 
-    def forget_long(self, players: Iterable[bytes]) -> None:
-        self._misfits.subtract(map(_width_for, players))
+    def forget_long(self, rows: Iterable[int]) -> None:
+        self._misfits.subtract(map(_width_for, map(self.long_ids.pop, rows)))
 
 
 class Members:
@@ -178,7 +184,7 @@ class Members:
             self.stop_using(column)
         self.index.free()
         self.player_index.free_chunks(self._chunks)
-        self.player_index.forget_long(self.long)
+        self.player_index.forget_long(self.long.values())
 
     def require_held(self) -> None:
         if not self.held:
@@ -223,7 +229,7 @@ class Members:
             self.player_index.ids.set(row, player + _END)
             self.index.add(_ENTRY.pack(hash(player) & _TAG_MASK, row))
         else:
-            self.long[player] = row
+            self.long[player], self.player_index.long_ids[row] = row, player
         self._last_player, self._last_row = player, row
         return row
 
@@ -243,7 +249,7 @@ class Members:
             self.index.remove(_ENTRY.pack(hash(player) & _TAG_MASK, row))
             self.player_index.ids.set(row, self.player_index.ids.empty)
             if self.long.pop(player, None):
-                self.player_index.forget_long([player])
+                self.player_index.forget_long([row])
             self._last_player, self._last_row = b"", 0
 
     def rows(self) -> Indexes:
@@ -260,24 +266,15 @@ class Members:
             return as_bytes(np.ascontiguousarray(cells[:, :length])), rows
         lengths = np.strings.str_len(ids)
         # The rows with no id in their cells are few: those of long ids, and of players who were removed.
-        blank, listed, long = (lengths == 0).nonzero()[0], ids.tolist(), self._long_by_row()
+        blank, listed, long = (lengths == 0).nonzero()[0], ids.tolist(), self.player_index.long_ids
         for n, row in zip(blank.tolist(), rows.take(blank).tolist(), strict=True):
-            listed[n] = long.get(row, b"")
+            listed[n] = long[row] + _END if row in long else b""
             lengths[n] = len(listed[n])
         return b"".join(listed), rows.compress(lengths > 0)
 
-    def player(self, row: int) -> bytes:
-        """Or b"" if they were removed, or their id is one of the long ones."""
-        ids = self.player_index.ids
-        player, ended, _ = ids.data[row * ids.width : (row + 1) * ids.width].partition(_END)
-        return player if ended else b""
-
     def players(self, rows: Indexes) -> list[bytes]:
-        ids, long = self.player_index.ids.texts.take(rows).tolist(), self._long_by_row()
-        return b"".join(map(long.get, rows.tolist(), ids) if long else ids).split(_END)[:-1]
-
-    def _long_by_row(self) -> dict[int, bytes]:
-        return {row: player + _END for player, row in self.long.items()}
+        """Without those who were removed."""
+        return list(filter(None, self.player_index.players(rows)))
 
 
 def as_bytes(cells: NDArray[Any]) -> bytes:

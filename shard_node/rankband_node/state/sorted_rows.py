@@ -6,8 +6,8 @@ in place, and no Python object is made for a player of a packed ladder.
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import compress
 from typing import Any
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,12 +26,11 @@ _STEP_PLAYERS, _ROWS_FOR_A_PLAYER = 1_000, 32
 class SortedRows:
     def __init__(self, ladder: str, layout: Layout, served: Slots) -> None:
         self.cells: Cells = np.empty(0, _cell(layout.reached_end))
-        self.counts: dict[Slot, int] = {}  # of the cells that each slot gave
+        self.counts: dict[int, int] = {}  # by slot: the cells that it gave
         self._ladder = ladder
         self._layout = layout
         self._served = served
-        self._slots: dict[int, Slot] = {}
-        self._long: dict[int, bytes] = {}  # by row: those of its ids that the player index keeps apart
+        self._slots: dict[int, ref[Slot]] = {}  # A slot that leaves must free its tables.
 
     @property
     def texts(self) -> Cells:
@@ -43,7 +42,7 @@ class SortedRows:
         width, size, work = self._layout.reached_end, 0, 0
         self.cells = np.empty(sum([len(slot.held(self._ladder)) for slot in slots]), self.cells.dtype)
         for slot in slots:
-            self._slots[slot.number], before = slot, size
+            self._slots[slot.number], before = ref(slot), size
             for cells, cost in self._chunks(slot):
                 if start or end < END:
                     cells = cells.compress((cells["prefix"] >= start[:width]) & (cells["prefix"] <= end[:width]))
@@ -53,10 +52,7 @@ class SortedRows:
                 if (work := work + cost) >= _STEP_PLAYERS:
                     work = 0
                     await give_way()
-            self.counts[slot] = size - before
-            if long := slot.members.long:
-                taken = np.isin(list(long.values()), self.cells["row"][before:size])
-                self._long |= compress(zip(long.values(), long, strict=True), taken.tolist())
+            self.counts[slot.number] = size - before
         self.cells.resize(size, refcheck=False)
         await aside(self.cells.nbytes, self.texts.sort)
 
@@ -72,23 +68,22 @@ class SortedRows:
     def player(self, n: int) -> bytes:
         """`players`, of one cell."""
         _, row, number = self.cells.item(n)
-        return (slot.members.player(row) or self._long.get(row, b"")) if (slot := self._slot(number)) else b""
+        return slot.members.player_index.player(row) if (slot := self.slot(number)) else b""
 
-    def _slot(self, number: int) -> Slot | None:
-        """A row is a player's only for as long as their slot stays here."""
-        return slot if (slot := self._slots[number]) is self._served[number] else None
+    def slot(self, number: int) -> Slot | None:
+        """None unless it gave cells and is still served, as its rows are its players' only for so long."""
+        slot = self._slots[number]() if number in self._slots else None
+        return slot if slot is self._served[number] else None
 
     def _group(self, cells: Cells) -> tuple[list[bytes], Group | None]:
         numbers, rows = cells["slot"].tobytes(), cells["row"].astype(np.intp)
-        homes = {number: slot for number in set(numbers) if (slot := self._slot(number))}
+        homes = {number: slot for number in set(numbers) if (slot := self.slot(number))}
         if not homes:
             return [b""] * len(cells), None
         if len(homes) < len(set(numbers)):
             rows *= np.isin(cells["slot"], list(homes))  # Row 0 is nobody's, in any slot.
             numbers = bytes([number if number in homes else min(homes) for number in numbers])
         players = homes[numbers[0]].members.player_index.players(rows)
-        if self._long:
-            players = list(map(self._long.get, rows.tolist(), players))
         return players, Group(players, numbers, list(map(homes.__getitem__, numbers)), rows)
 
     def _chunks(self, slot: Slot) -> Iterator[tuple[Cells, int]]:

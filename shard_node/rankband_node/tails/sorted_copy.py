@@ -6,6 +6,7 @@ once.
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain, compress
 from typing import Self
 
@@ -25,7 +26,6 @@ _TIES_AT_ONCE = 2_000
 class SortedCopy:
     def __init__(self, ladder: str, layout: Layout, served: Slots) -> None:
         self._ladder = ladder
-        self._layout = layout
         self._width = layout.reached_end
         self._served = served
         self._rows = SortedRows(ladder, layout, served)
@@ -41,18 +41,17 @@ class SortedCopy:
 
     def strays(self, slots: list[Slot]) -> int | None:
         """How many keys it has of other slots, or lacks of these. None if it lacks most of these slots."""
-        counts = self._rows.counts
-        new = [slot for slot in slots if slot not in counts]
-        if 2 * len(new) > len(slots):
+        same = {slot.number for slot in slots if self._rows.slot(slot.number)}
+        if 2 * len(same) < len(slots):
             return None
-        lacking = sum([len(slot.held(self._ladder)) for slot in new])
-        return lacking + len(self._rows.cells) - sum(filter(None, map(counts.get, slots)))
+        lacking = sum([len(slot.held(self._ladder)) for slot in slots if slot.number not in same])
+        return lacking + len(self._rows.cells) - sum(map(self._rows.counts.__getitem__, same))
 
     def places(self, keys: Sequence[bytes]) -> list[int]:
         """How many of its keys are before each."""
         everything, width = range(len(self._rows.cells)), self._width
         return [
-            bisect_left(everything, key[width:], start, stop, key=self._rows.player)
+            bisect_left(everything, key[width:], start, stop, key=partial(self._last_known, start))
             if start < stop and len(key) > width
             else start
             for key, (start, stop) in zip(keys, self._spans(keys), strict=True)
@@ -63,21 +62,28 @@ class SortedCopy:
         if not scans:
             return []
         size, starts = len(self._rows.cells), self.places([key for key, _ in scans])
-        stops = [min(max(start + count, 0), size) for start, (_, count) in zip(starts, scans, strict=True)]
+        stops = [self._stop(start, count) for start, (_, count) in zip(starts, scans, strict=True)]
         spans = [range(min(ends), max(ends)) for ends in zip(starts, stops, strict=True)]
-        keys, records = self._read([*chain.from_iterable(spans), *[min(stop, size - 1) for stop in stops if size]])
-        edges, runs, at = iter(keys[-len(stops) :]), [], 0
-        for (key, count), stop, span in zip(scans, stops, spans, strict=True):
-            own, edge = slice(at, at := at + len(span)), next(edges, b"")
-            # Among equal scores and times, the id of a player who has gone is not known, so the order may be wrong.
-            found = [one for one in compress(keys[own], records[own]) if (one >= key) == (count > 0)]
-            if count > 0:
-                edge = edge if stop < size else END
-                runs.append((found, edge if edge > key else self._layout.cut_after(key)))
-            else:
-                edge = edge if stop else b""
-                runs.append((found, edge if edge < key else edge[: self._width]))
+        keys, records = self._read([*chain.from_iterable(spans), *[stop for stop in stops if 0 < stop < size]])
+        edges, runs, at = iter(keys[sum(map(len, spans)) :]), [], 0
+        for (_, count), stop, span in zip(scans, stops, spans, strict=True):
+            own = slice(at, at := at + len(span))
+            edge = next(edges) if 0 < stop < size else END if count > 0 else b""
+            runs.append((list(compress(keys[own], records[own])), edge))
         return runs
+
+    def _stop(self, start: int, count: int) -> int:
+        """Where a scan stops. It goes on past players who have gone, as their ids no longer give a place."""
+        stop, size = start + count, len(self._rows.cells)
+        while 0 < stop < size and not self._rows.player(stop):
+            stop += 1 if count > 0 else -1
+        return min(max(stop, 0), size)
+
+    def _last_known(self, start: int, n: int) -> bytes:
+        """The id of a cell in a tie. A player who has gone takes that of the one before, which keeps the order."""
+        while not (player := self._rows.player(n)) and n > start:
+            n -= 1
+        return player
 
     def _read(self, indexes: list[int]) -> tuple[list[bytes], list[bytes]]:
         """The keys as they were, and the records as they are."""
@@ -99,14 +105,17 @@ class SortedCopy:
         return np.flatnonzero(tied)
 
     async def _order_by_id(self, tied: Indexes) -> None:
-        cells, players = self._rows.cells.take(tied), list[bytes]()
+        ids, lengths = [], []
         for at in range(0, len(tied), _TIES_AT_ONCE):
-            players += self._rows.players(cells[at : at + _TIES_AT_ONCE])
+            players = self._rows.players(self._rows.cells.take(tied[at : at + _TIES_AT_ONCE]))
+            ids.append(np.array(players, "S"))
+            # NumPy takes an id to be the same with zeros after it, so lengths decide last.
+            lengths.append(np.fromiter(map(len, players), np.uint8, len(players)))
             await give_way()
 
         def reorder() -> None:
-            # NumPy takes an id to be the same with zeros after it, so lengths decide last.
-            lengths = np.fromiter(map(len, players), np.uint8, len(players))
-            self._rows.cells[tied] = cells.take(np.lexsort((lengths, np.array(players, "S"), cells["prefix"])))
+            cells = self._rows.cells.take(tied)
+            order = np.lexsort((np.concatenate(lengths), np.concatenate(ids), cells["prefix"]))
+            self._rows.texts[tied] = cells.view(self._rows.texts.dtype).take(order)
 
-        await aside(cells.nbytes, reorder)
+        await aside(len(tied) * self._rows.cells.itemsize, reorder)
