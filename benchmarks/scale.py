@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -40,6 +41,7 @@ _CHECKED = 20_000
 _PLAYERS_FOR_ONE_LIVE = 100
 _PROBE_EVERY_S, _PAUSE_MAX_MS = 0.005, 50
 _SEARCH_S, _HELD_S = 8, 300
+_BOUNDS_SHARE_MAX = 0.001
 _TIMEOUT_S = 4 * 3600
 _BULK = "a bare bulk ZADD"
 
@@ -85,7 +87,9 @@ def _measure(options: Options, large: _Filled, small: _Filled, bare: BareRedis) 
         if options.wants(name := "Tiered: five minutes within the latencies"):
             yield from _five_minutes(name, large, bare)
         _check_sample(large, live_top // 2)
-        yield _check_tail(large, live_top)
+        _widest_bounds(large, live_top)
+        quiet_s = _time_s(partial(_wait_for_tight_bounds, large, live_top))
+        yield Figure("Tiered: from quiet until bounds are within 0.1%", quiet_s, "s")
 
     if options.wants(name := "Close the season, until it is final"):
         took_s = _time_s(partial(_close, client))
@@ -125,30 +129,41 @@ def _rates(prefix: str, options: Options, large: _Filled, small: _Filled) -> Ite
             rates = interleaved(options.rounds, measures)
             yield Figure(name, rates["many"], "/s", baseline, rates["few"], at_least=0.6)
     if options.wants(name := prefix + "The longest pause of the loop"):
-        pauses_ms = [0.0]
-        probe = partial(_probe, large.client, options.rounds * options.seconds, pauses_ms)
-        Work(large.crowd, options.rounds * options.seconds).updates(large.system, 200, False, 2, during=probe)
-        yield Figure(name, pauses_ms[-1], "ms", "the floor", _PAUSE_MAX_MS, at_most=1)
+        probe, seconds = _Probe(large), options.rounds * options.seconds
+        Work(large.crowd, seconds).updates(large.system, 200, False, 2, during=partial(probe.run, seconds))
+        yield Figure(name, probe.slowest_ms, "ms", "the floor", _PAUSE_MAX_MS, at_most=1)
 
 
 def _five_minutes(name: str, large: _Filled, bare: BareRedis) -> Iterator[Figure]:
-    pauses_ms, works = [0.0], (Work(large.crowd, _SEARCH_S), Work(large.crowd, _HELD_S))
-    rate, run = sustained(*works, large.system, partial(_probe, large.client, _HELD_S, pauses_ms))
+    probe, works = _Probe(large), (Work(large.crowd, _SEARCH_S), Work(large.crowd, _HELD_S))
+    rate, run = sustained(*works, large.system, partial(probe.run, _HELD_S))
     baseline = statistics.median(bare.update() for _ in range(3))
     yield Figure(name, rate, "/s", "bare Redis", baseline, at_least=0.6, note=latencies(run))
-    yield Figure("Tiered: the longest pause meanwhile", pauses_ms[-1], "ms", "the floor", _PAUSE_MAX_MS, at_most=1)
+    if run:
+        renewals = sum(later < earlier for earlier, later in pairwise(probe.ages_s))
+        note = f"the oldest sorted copy was renewed {renewals} times, and reached {max(probe.ages_s):,.0f} s"
+        name = "Tiered: the longest pause meanwhile"
+        yield Figure(name, probe.slowest_ms, "ms", "the floor", _PAUSE_MAX_MS, at_most=1, note=note)
 
 
-def _probe(client: Client, seconds: float, slowest_ms: list[float]) -> None:
-    """Notes the slowest of many calls that need nothing but the loop.
+class _Probe:
+    """Times calls that need nothing but the loop, and notes the age of the tail each second.
 
-    Such a call waits for a few turns of the loop, so the longest pause is no more than this.
+    Such a call waits for a few turns of the loop, so no pause is longer than the slowest and the time between two.
     """
-    until_s = time.monotonic() + seconds
-    slowest_ms.append(0)
-    while time.monotonic() < until_s:
-        slowest_ms[-1] = max(slowest_ms[-1], 1000 * _time_s(partial(client.get_board, BOARD)))
-        time.sleep(_PROBE_EVERY_S)
+
+    def __init__(self, filled: _Filled) -> None:
+        self._client = filled.client
+        self.slowest_ms = 0.0
+        self.ages_s: list[float] = []
+
+    def run(self, seconds: float) -> None:
+        self.slowest_ms, self.ages_s, began_s = 0.0, [], time.monotonic()
+        while (passed_s := time.monotonic() - began_s) < seconds:
+            self.slowest_ms = max(self.slowest_ms, 1000 * _time_s(partial(self._client.get_board, BOARD)))
+            if passed_s >= len(self.ages_s):
+                self.ages_s.append(self._client.rank(BOARD, player(0), period=_SEASON).estimate.age_s)
+            time.sleep(_PROBE_EVERY_S)
 
 
 def _time_s(action: Callable[[], object]) -> float:
@@ -189,16 +204,26 @@ def _check_sample(filled: _Filled, best: int) -> None:
             raise AssertionError(f"{player(number)} differs from the updates that were sent")
 
 
-def _check_tail(filled: _Filled, live_top: int) -> Figure:
-    """The bounds of any players' ranks must hold the true ones, which ties leave within a range of their own."""
+def _wait_for_tight_bounds(filled: _Filled, live_top: int) -> None:
+    while _widest_bounds(filled, live_top) > _BOUNDS_SHARE_MAX:
+        time.sleep(10)
+
+
+def _widest_bounds(filled: _Filled, live_top: int) -> float:
+    """As a share of the rank. Raises unless they hold the true ranks, which ties leave within a range of their own."""
     scores, numbers = np.asarray(filled.system.scores), filled.crowd.anyone(_CHECKED)
     entries, widest = filled.client.ranks(BOARD, map(player, numbers), period=_SEASON), 0.0
     for number, found, ahead, last in zip(numbers, entries, *_ahead(np.sort(scores), scores[numbers]), strict=True):
         least, most = (found.entry.rank,) * 2 if found.exact else (found.estimate.rank_min, found.estimate.rank_max)
-        if found.entry.score != scores[number] or most <= ahead or least > last or (last <= live_top and not found.exact):
+        if (
+            found.entry.score != scores[number]
+            or most <= ahead
+            or least > last
+            or (last <= live_top and not found.exact)
+        ):
             raise AssertionError(f"{player(number)} differs from the updates that were sent")
-        widest = max(widest, 100 * (most - least) / len(scores))
-    return Figure("Tiered: the widest bounds of a rank, just after", widest, "% of all")
+        widest = max(widest, (most - least) / most)
+    return widest
 
 
 def _ahead(order: NDArray[Any], scores: NDArray[Any]) -> Iterator[NDArray[Any]]:
