@@ -25,7 +25,7 @@ _SLOW_S = 1.0
 # store every node has connected again.
 _STEADY_LEASES = 2
 _STEADY_EXAMS = 3
-# Longer than a router takes between two reports while a node is silent.
+# Long enough for two of a router's reports in a row to be lost.
 _ROUTER_HEARD_FOR_S = 6.0
 
 

@@ -1,6 +1,7 @@
 """A fault costs its own share, and mends itself. Times are the simulation's, so they are the same in every run."""
 
 import asyncio
+import itertools
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from rankband_core import limits
 from rankband_core.cluster.context import Settings
 from rankband_core.errors import Reason
 from rankband_core.model.keys import END, slot_of
+from rankband_core.peers.messages import TellReach
 from rankband_core.peers.supervision import Checkup
 from rankband_core.shardmap.view import ShardMap
 from tests.simulation.cluster import COORDINATORS, LEASE_S, ROUTERS
@@ -80,6 +82,24 @@ def test_a_node_that_is_cut_off_one_way_is_failed_over_and_later_taken_back(lost
         lose_calls(stage, lambda *_: False)
         async with asyncio.timeout(FAILED_OVER_S):
             await stage.view.until(lambda: len(stage.view.willing_incarnations()) == 3)
+
+    play(tell)
+
+
+def test_lost_reports_of_a_router_do_not_keep_a_node_that_no_router_reaches():
+    async def tell(stage):
+        reports = itertools.count(1)
+
+        def delay(sender, address, call):
+            if isinstance(call, TellReach):
+                return 2 * FAILED_OVER_S * (sender == ROUTERS[0] and next(reports) % 2)
+            return 5 * (sender in ROUTERS and address == stage.home)
+
+        await asyncio.sleep(FAILED_OVER_S)
+        stage.cluster.network.extra_delay = delay
+        async with asyncio.timeout(FAILED_OVER_S + 4):
+            await stage.write()
+        lose_calls(stage, lambda *_: False)
 
     play(tell)
 

@@ -9,13 +9,27 @@ _TURN_S = 1.0
 
 
 async def tell_reach(context: Context) -> None:
+    """Reports do not wait for a silent node, or one that is lost would leave the coordinator too long without any."""
+    view, router = context.view, context.new_id()
+    answered: dict[str, bool] = {}
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(_call_nodes(context, answered))
+        while True:
+            await _next_turn(context)
+            if view.leader and answered:
+                await context.peers.attempt(view.leader.id, TellReach(router, dict(answered)), _TURN_S)
+
+
+async def _call_nodes(context: Context, answered: dict[str, bool]) -> None:
     """A node has as long to answer as it has for any call, so one that is only busy is not reported."""
-    view, peers, router = context.view, context.peers, context.new_id()
     while True:
-        await view.until(lambda: len(view.incarnations) > 1)
-        await asyncio.sleep(_TURN_S)
-        asked, call = list(view.incarnations), AskTime(context.clock.reading())
-        replies = await asyncio.gather(*(peers.attempt(one, call) for one in asked))
-        if view.leader:
-            answered = dict(zip(asked, map(bool, replies), strict=True))
-            await peers.attempt(view.leader.id, TellReach(router, answered), _TURN_S)
+        await _next_turn(context)
+        asked, call = list(context.view.incarnations), AskTime(context.clock.reading())
+        replies = await asyncio.gather(*(context.peers.attempt(one, call) for one in asked))
+        answered.clear()
+        answered.update(zip(asked, map(bool, replies), strict=True))
+
+
+async def _next_turn(context: Context) -> None:
+    await context.view.until(lambda: len(context.view.incarnations) > 1)
+    await asyncio.sleep(_TURN_S)
