@@ -7,7 +7,19 @@ from pathlib import Path
 from benchmarks.chart import chart
 from benchmarks.figures import Options
 
-SECTIONS = ["audit", "calls", "cluster", "features", "json_writes", "kafka", "ladders", "roles", "transfer", "trust"]
+SECTIONS = [
+    "audit",
+    "calls",
+    "cluster",
+    "features",
+    "journal",
+    "json_writes",
+    "kafka",
+    "ladders",
+    "roles",
+    "transfer",
+    "trust",
+]
 # They take long: `leagues` has five times the players, and `scale` ten times.
 NAMED_ONLY = ["leagues", "retention", "scale"]
 

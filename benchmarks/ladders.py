@@ -38,7 +38,7 @@ _HTTP = "Top 100 over HTTP"
 class Segmented(System):
     """A board on which each player keeps to one segment."""
 
-    def __init__(self, board: str, up: Service, crowd: Crowd, segments: int, metadata: str = "") -> None:
+    def __init__(self, board: str, up: Service, crowd: Crowd, segments: int, metadata: Callable[[], str] = str) -> None:
         super().__init__(board, up.port, crowd, board, up.access)
         self._segments = segments
         self._metadata = metadata
@@ -47,7 +47,7 @@ class Segmented(System):
         request = api.SubmitScoresRequest(with_rank=with_rank)
         for number, gain in updates:
             item = request.submissions.add(board=self.name, player=player(number), score=gain)
-            item.event_id, item.metadata = os.urandom(16).hex(), self._metadata
+            item.event_id, item.metadata = os.urandom(16).hex(), self._metadata()
             item.segments.append(f"track:{number % self._segments}")
         return self._call(request, "write")
 
@@ -87,7 +87,7 @@ def run(options: Options) -> Iterator[Figure]:
 
         if options.wants(_TOURNAMENT):
             client.create_board("cup", operator="add", windows=["all", "weekly", "daily"], max_gain=10**9)
-            (cup := Segmented("cup", up, crowd, REGIONS, '{"map":"dust","hero":17,"kills":9}')).fill()
+            (cup := Segmented("cup", up, crowd, REGIONS, lambda: '{"map":"dust","hero":17,"kills":9}')).fill()
             rebalance(up.address, up.access)
             with bare_redis(crowd) as bare:
                 bare.tournament(3 * crowd.size)
