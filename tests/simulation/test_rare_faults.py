@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from rankband.v1 import admin_pb2 as admin
+from rankband.v1 import audit_pb2 as audit
 from rankband.v1 import coordinator_pb2 as coordinator
 from rankband_coordinator.retention import Retention
 from rankband_core.cluster.context import Settings
@@ -176,3 +177,21 @@ async def test_a_damaged_entry_ages_out_like_any_other(stage):
     await asyncio.sleep(4)
     retention.cancel()
     assert await context.store.read_entry(journal, 1) is None
+
+
+@holds
+async def test_history_passes_through_an_entry_that_the_next_home_took_from_one_replica(stage):
+    replicas, player = stage.cluster.replicas, stage.player
+    await stage.write()
+    replicas.fate = lambda name, table: "partial" if (name, table[0]) == (stage.home, "journal") else None
+    stage.try_write()
+    await asyncio.sleep(0.3)
+    replicas.unsure_share = 1
+    await stage.replace(stage.home)
+    replicas.fate = lambda name, table: None
+    await stage.write()
+    request = audit.ListHistoryRequest(board=BOARD, player=player)
+    whole = await stage.callers.call("ListHistory", request)
+    replicas.unsure_share = 0
+    assert len(whole.changes) >= 3
+    assert await stage.callers.call("ListHistory", request) == whole

@@ -142,6 +142,9 @@ async def _replay(context: Context, journal: str, starts: list[tuple[int, Recove
     if reached + 1 < last or (last < newest and bucket_of(newest) == bucket_of(newest + 1)):
         missing = min(reached, last) + 1
         return missing, Damaged(journals.entry_name(journal, missing), "it is missing")
+    if unconfirmed and reached >= last and any(slots[slot_of(one)] for one in entry.changes.writes.players):
+        # These players' histories now pass through an entry that a later read might miss.
+        await context.store.append(journal, reached, data)
     layout_of = cache(context.view.layout)
     dirty = {recovered.slot.number: recovered.dirty for _, recovered in starts}
     for _, entry in unconfirmed:
