@@ -345,8 +345,8 @@ FENCES = {
     ),
     # A dead node's last append brings an erased id back into the store.
     "seal": Fence(
-        "rankband_node.admin.journal_cutter:JournalCutter._seal",
-        "await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED)))",
+        "rankband_core.store.seals:seal",
+        "await _seal_if_empty(store, journal, position, time_us)",
         "break",
         erasure_stories.append_arrives_after_the_erasure(first_of_its_incarnation=False),
         "erased",

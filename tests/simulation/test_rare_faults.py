@@ -11,6 +11,7 @@ from rankband_coordinator.retention import Retention
 from rankband_core.cluster.context import Settings
 from rankband_core.model.formats import BOARDS_SHELF, LADDERS_SHELF, PERIODS_SHELF
 from rankband_core.shardmap.entries import LEADER
+from rankband_core.store import seals
 from tests.simulation.cluster import ROUTERS
 from tests.simulation.run import simulate
 from tests.simulation.stage import CURRENT, LAGGING, TAKEOVER_S, story
@@ -179,19 +180,49 @@ async def test_a_damaged_entry_ages_out_like_any_other(stage):
     assert await context.store.read_entry(journal, 1) is None
 
 
-@holds
-async def test_history_passes_through_an_entry_that_the_next_home_took_from_one_replica(stage):
-    replicas, player = stage.cluster.replicas, stage.player
+async def _leave_the_last_entry_on_one_replica(stage):
+    replicas = stage.cluster.replicas
     await stage.write()
     replicas.fate = lambda name, table: "partial" if (name, table[0]) == (stage.home, "journal") else None
     stage.try_write()
     await asyncio.sleep(0.3)
     replicas.unsure_share = 1
-    await stage.replace(stage.home)
-    replicas.fate = lambda name, table: None
+
+
+async def _history_is_whole(stage):
+    stage.cluster.replicas.fate = lambda name, table: None
     await stage.write()
-    request = audit.ListHistoryRequest(board=BOARD, player=player)
-    whole = await stage.callers.call("ListHistory", request)
-    replicas.unsure_share = 0
-    assert len(whole.changes) >= 3
-    assert await stage.callers.call("ListHistory", request) == whole
+    stage.cluster.replicas.unsure_share = 0
+    history = await stage.callers.call("ListHistory", audit.ListHistoryRequest(board=BOARD, player=stage.player))
+    assert len(history.changes) >= 3 and not history.truncated
+
+
+@holds
+async def test_history_passes_through_an_entry_that_the_next_home_took_from_one_replica(stage):
+    await _leave_the_last_entry_on_one_replica(stage)
+    await stage.replace(stage.home)
+    await _history_is_whole(stage)
+
+
+@holds
+async def test_an_erasure_seals_over_the_entry_that_the_next_home_has_just_read(stage):
+    await _leave_the_last_entry_on_one_replica(stage)
+    dead, sealed = stage.view.incarnation_of[stage.home].id, []
+
+    def seal_first(store):
+        append = store.append
+
+        async def late_append(journal, position, entry):
+            if journal == dead and not sealed:
+                stage.cluster.replicas.unsure_share = 0
+                sealed.append(position)
+                await seals.seal(store, 0, dead)
+            await append(journal, position, entry)
+
+        store.append = late_append
+
+    for next_home in (stage.holder, stage.third):
+        seal_first(stage.cluster.contexts[next_home].store)
+    await stage.replace(stage.home)
+    await _history_is_whole(stage)
+    assert sealed

@@ -11,10 +11,9 @@ from xxhash import xxh3_64_hexdigest
 
 from rankband_core.cluster.context import Context
 from rankband_core.model import formats
-from rankband_core.model.formats import Entry
 from rankband_core.model.names import pointer, pointer_parts
 from rankband_core.peers.band_queries import in_groups
-from rankband_core.store import journals
+from rankband_core.store import journals, seals
 from rankband_node.admin.rewriting import rewrite
 
 # The pointers that are yet to be cut. A chain with a cut entry in it no longer leads to the earlier ones.
@@ -22,8 +21,6 @@ _PLANS_SHELF = "erasing"
 _PLAN_POINTERS = 50_000
 # How far the clocks of two homes may differ.
 _SKEW_US = 10 * 10**6
-# What a seal has for the position confirmed, which no true entry does.
-_SEALED = -1
 
 
 class JournalCutter:
@@ -43,7 +40,8 @@ class JournalCutter:
         ended = [journal for journal in kept if journal not in self._view.incarnations]
         await self._still_home()
         # An append whose outcome was never known may have counted for nothing, so that no chain leads to it.
-        found, rest = [last async for last in in_groups(self._seal, ended)], head
+        seal = partial(seals.seal, store, self._context.clock.now_us())
+        found, rest = [last async for last in in_groups(seal, ended)], head
         async for link in journals.chain(store, self._player, head):
             found.append(link.pointer)
             rest = link.previous
@@ -57,26 +55,10 @@ class JournalCutter:
                 pass
         await store.shelve(_PLANS_SHELF, dict.fromkeys(planned))
 
-    async def _seal(self, journal: str) -> bytes:
-        """Ends the journal of an ended incarnation for good, and points to its last true entry.
-
-        The incarnation's last append may be on one replica, or still on its way. A seal in its place keeps it out.
-        """
-        store, time_us = self._store, self._context.clock.now_us()
-        position = await store.last_position(journal)
-        while position and not _is_seal(entry := await store.read_entry(journal, position)):
-            if entry is None:
-                await store.swap_entry(journal, position, None, formats.encode(Entry(time_us, _SEALED)))
-            else:
-                # Written again, or a read that missed it would find a gap.
-                await store.append(journal, position, entry)
-                position, time_us = position + 1, journals.time_of(entry)
-        return pointer(journal, max(position - 1, 0))
-
     async def _stranded(self, kept: dict[str, int], broken: bytes) -> list[bytes]:
         """Where a link of the chain or its head has been dropped or sealed over, there may still be earlier ones."""
         retention, found = await journals.kept(self._store), []
-        sealed = broken and _is_seal(await self._store.read_entry(*pointer_parts(broken)))
+        sealed = broken and seals.is_seal(await self._store.read_entry(*pointer_parts(broken)))
         horizon_us = math.inf if sealed else retention.horizon_us if retention else 0
         for journal, first in kept.items() if horizon_us else ():
             async for position, entry in self._store.read_journal(journal, first):
@@ -90,7 +72,3 @@ class JournalCutter:
         where = pointer_parts(pointer)
         read, swap = partial(self._store.read_entry, *where), partial(self._store.swap_entry, *where)
         await rewrite(read, swap, lambda entry: journals.without(entry, self._player))
-
-
-def _is_seal(entry: bytes | None) -> bool:
-    return entry is not None and journals.read_entry(entry).confirmed == _SEALED

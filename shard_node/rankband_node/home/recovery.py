@@ -12,7 +12,7 @@ from rankband_core.model.formats import Entry, Snapshot
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import pointer
 from rankband_core.shardmap.lease import IncarnationEnded
-from rankband_core.store import Header, Store, journals
+from rankband_core.store import Header, Store, journals, seals
 from rankband_core.store.buckets import bucket_of
 from rankband_core.store.migration import format_1
 from rankband_node.state.entries import KeyStates, apply, note_keys
@@ -142,9 +142,10 @@ async def _replay(context: Context, journal: str, starts: list[tuple[int, Recove
     if reached + 1 < last or (last < newest and bucket_of(newest) == bucket_of(newest + 1)):
         missing = min(reached, last) + 1
         return missing, Damaged(journals.entry_name(journal, missing), "it is missing")
-    if unconfirmed and reached >= last and any(slots[slot_of(one)] for one in entry.changes.writes.players):
-        # These players' histories now pass through an entry that a later read might miss.
-        await context.store.append(journal, reached, data)
+    ended = unconfirmed and reached >= last and journal not in context.view.incarnations
+    if ended and any(slots[slot_of(player)] for player in entry.changes.writes.players):
+        # These players' histories now pass through an entry that one replica alone may have.
+        await seals.keep_last(context.store, journal, reached, data, entry.time_us)
     layout_of = cache(context.view.layout)
     dirty = {recovered.slot.number: recovered.dirty for _, recovered in starts}
     for _, entry in unconfirmed:
