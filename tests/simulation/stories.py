@@ -49,17 +49,22 @@ async def next_homes_disagree(stage):
     """An append reached one replica. The first next home sees it, but loses its lease; the second does not see it."""
     replicas = stage.cluster.replicas
     await stage.leave_one_slot()
-    replicas.unsure_share, replicas.fate = 1, lambda name, table: {stage.home: "partial", stage.third: "lost"}.get(name)
+    replicas.unsure_share, replicas.fate = 1, lambda name, table: "partial" if name == stage.home else None
+    _, rewrite = stage.hold_up(stage.third, "append")
     stage.try_write()
     await asyncio.sleep(0.3)
     stage.cluster.crash(stage.home)
     await asyncio.sleep(TAKEOVER_S)
-    replicas.unsure_share, replicas.fate = 0, lambda name, table: {stage.third: "lost"}.get(name)
+    # The second's snapshot is late, or the first would find it and give up.
+    replicas.fate = lambda name, table: "lost" if (name, table[0]) == (stage.home, "blocks") else None
+    replicas.unsure_share = 0
     stage.world.cut("registry", stage.third, 4 * TAKEOVER_S)
-    stage.world.cut("watch", stage.holder, 3 * TAKEOVER_S)
+    stage.world.cut("watch", stage.holder, 2 * TAKEOVER_S)
     await asyncio.sleep(0.1)
     stage.cluster.start(stage.home)
-    await asyncio.sleep(2 * TAKEOVER_S)
+    await asyncio.sleep(1.5 * TAKEOVER_S)
+    rewrite.set()
+    await asyncio.sleep(0.3)
     replicas.fate = lambda name, table: None
 
 
