@@ -131,9 +131,8 @@ async def test_no_slot_is_loaded_from_damaged_or_newer_data(rows):
     async with contextlib.AsyncExitStack() as held:
         store = await open_store(rows.url, {})
         held.push_async_callback(store.close)
-        context = SimpleNamespace(
-            store=store, clock=SystemClock(), settings=Settings(), view=SimpleNamespace(layout=lambda name: None)
-        )
+        view = SimpleNamespace(layout=lambda name: None, incarnations={})
+        context = SimpleNamespace(store=store, clock=SystemClock(), settings=Settings(), view=view)
 
         async def load():
             loaded, damage = await recover(context, dict.fromkeys([SLOT, SLOT + 1], 1 << 60), Memory(1))
