@@ -23,11 +23,11 @@ async def seal(store: Store, time_us: int, journal: str) -> bytes:
     return pointer(journal, max(position - 1, 0))
 
 
-async def keep_last(store: Store, journal: str, position: int, entry: bytes, time_us: int) -> None:
+async def keep_last(store: Store, journal: str, position: int, entry: bytes) -> None:
     """Makes sure that every later read finds a last entry that one read has found."""
     await store.append(journal, position, entry)
     # This swap changes nothing, but one that an erasure began earlier is decided before it.
-    await _seal_if_empty(store, journal, position, time_us)
+    await _seal_if_empty(store, journal, position, journals.time_of(entry))
     if is_seal(await store.read_entry(journal, position)):
         raise Unreachable(f"{journals.entry_name(journal, position)} was sealed while it was read")
 

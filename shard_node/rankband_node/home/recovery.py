@@ -142,10 +142,10 @@ async def _replay(context: Context, journal: str, starts: list[tuple[int, Recove
     if reached + 1 < last or (last < newest and bucket_of(newest) == bucket_of(newest + 1)):
         missing = min(reached, last) + 1
         return missing, Damaged(journals.entry_name(journal, missing), "it is missing")
-    ended = unconfirmed and reached >= last and journal not in context.view.incarnations
-    if ended and any(slots[slot_of(player)] for player in entry.changes.writes.players):
+    read_final_entry = unconfirmed and reached >= last and journal not in context.view.incarnations
+    if read_final_entry and any(slots[slot_of(player)] for player in entry.changes.writes.players):
         # These players' histories now pass through an entry that one replica alone may have.
-        await seals.keep_last(context.store, journal, reached, data, entry.time_us)
+        await seals.keep_last(context.store, journal, reached, data)
     layout_of = cache(context.view.layout)
     dirty = {recovered.slot.number: recovered.dirty for _, recovered in starts}
     for _, entry in unconfirmed:
