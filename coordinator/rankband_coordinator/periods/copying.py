@@ -7,17 +7,20 @@ asking again. Many small ladders share each round, so that thousands of periods 
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, repeat
+from operator import itemgetter
+from typing import Any
 
 from rankband_coordinator.periods.promotion import Promotion
 from rankband_core.cluster.catalog import shelve_items
 from rankband_core.cluster.context import Context
 from rankband_core.cluster.final_standings.finals import SHELF_ROWS, FinalsWriter, Item
 from rankband_core.errors import Unreachable
-from rankband_core.model.keys import END, slot_of
+from rankband_core.model.keys import END, slots_of
 from rankband_core.model.names import board_of, period_of
+from rankband_core.model.writes import picker
 from rankband_core.peers.band_queries import Gap, count_each, query_bands, together
 from rankband_core.peers.copy_queries import query_copies
 from rankband_core.peers.messages import BandQuery, BandResult, CopyQuery, CopyResult, Lookup
@@ -67,17 +70,21 @@ class Copier:
             period: StandingsVersion(self._context.new_id(), 1 + sum(rows) // SHELF_ROWS, len(rows))
             for period, rows in sizes.items()
         }
-        waiting, jobs = deque(counts), list[_Job]()
+        waiting, jobs, rows = deque(counts), list[_Job](), list[Item]()
         while waiting or jobs:
             while waiting and len(jobs) < _ROUND_LADDERS and sum(job.writer.left for job in jobs) < _ROUND_ROWS:
                 self._ladder(name := waiting.popleft())
                 board = view.boards_by_id[board_of(name)]
                 jobs.append(_Job(name, FinalsWriter(editions[period_of(name)], board, name, counts[name])))
-            await self._round(jobs)
+            # The store takes one round's rows while the next round's are read.
+            both: list[Awaitable[Any]] = [self._round(jobs), self._shelve(rows)]
+            rows, _ = await together(both)
             jobs = [job for job in jobs if period_of(job.name) not in self._spoilt]
             done, jobs = [job.writer for job in jobs if not job.writer.left], [job for job in jobs if job.writer.left]
-            await self._shelve(item for writer in done for item in writer.indexes())
-            await self._shelve(writer.manifest() for writer in done)
+            if done:
+                await self._shelve(chain(rows, (item for writer in done for item in writer.indexes())))
+                await self._shelve(writer.manifest() for writer in done)
+                rows = []
         return {period: edition for period, edition in editions.items() if period not in self._spoilt}
 
     def _ladder(self, name: str) -> Ladder:
@@ -132,44 +139,47 @@ class Copier:
             ((job, copy.scans[0]) for job, copy in copies if copy),
         )
 
-    async def _round(self, jobs: list[_Job]) -> None:
+    async def _round(self, jobs: list[_Job]) -> list[Item]:
         read = []
         for job, (keys, edge) in await self._scan(jobs):
             job.cursor = keys[-1] + b"\0" if len(keys) == job.wanted else edge
             read.append((job, list(keys)))
         if len(read) < len(jobs):
             await asyncio.sleep(_RETRY_S)
-        found = iter(
-            await self._records([(job.name, job.writer.layout.player(key)) for job, keys in read for key in keys])
-        )
-        items = []
-        for job, keys in read:
-            layout, records = job.writer.layout, list(islice(found, len(keys)))
-            expected = [layout.key(record, layout.player(key)) for key, record in zip(keys, records, strict=True)]
-            if expected != keys or job.cursor == END:
+        players = [list(map(job.writer.layout.player, keys)) for job, keys in read]
+        asks = [(job.name, player) for (job, _), own in zip(read, players, strict=True) for player in own]
+        found, items = iter(await self._records(asks)), []
+        for (job, keys), own in zip(read, players, strict=True):
+            records = list(islice(found, len(keys)))
+            if job.writer.layout.key_each(records, own) != keys or job.cursor == END:
                 log.error("%s cannot close, as its bands do not match its homes: run `verify --repair`", job.name)
                 self._spoilt.add(period_of(job.name))
             else:
                 items += job.writer.add(keys, records)
                 if promotion := self._promotions.get(job.name):
                     await promotion.move(keys, last=not job.writer.left)
-        await self._shelve(items)
+        return items
 
     async def _records(self, asks: list[tuple[str, bytes]]) -> list[bytes]:
-        records: dict[tuple[str, bytes], bytes] = {}
-        left = asks
+        records, slots = [b""] * len(asks), slots_of(map(itemgetter(1), asks))
+        left: Sequence[int] = range(len(asks))
         while left:
-            by_home = self._view.by_home(left, lambda ask: slot_of(ask[1]))
+            by_home = self._view.by_home(left, slots.__getitem__)
             replies = await together(
-                self._context.peers.attempt(incarnation, Lookup(some)) for incarnation, some in by_home.items()
+                self._context.peers.attempt(incarnation, Lookup(picker(own)(asks)))
+                for incarnation, own in by_home.items()
             )
-            for some, reply in zip(by_home.values(), replies, strict=True):
-                found = zip(some, reply.values if reply else (), strict=False)
-                records.update((ask, record) for ask, record in found if record is not None)
-            if left := [ask for ask in left if ask not in records]:
-                self._ladder(left[0][0])
+            left = []
+            for own, reply in zip(by_home.values(), replies, strict=True):
+                for n, record in zip(own, reply.values if reply else repeat(None), strict=False):
+                    if record is None:
+                        left.append(n)
+                    else:
+                        records[n] = record
+            if left:
+                self._ladder(asks[left[0]][0])
                 await asyncio.sleep(_RETRY_S)
-        return [records[ask] for ask in asks]
+        return records
 
     async def _shelve(self, items: Iterable[Item]) -> None:
         left = iter(items)

@@ -9,6 +9,8 @@ manifest     written last. A ladder with none is empty; one with a single block 
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
+from itertools import pairwise, repeat
+from operator import itemgetter
 from os.path import commonprefix
 from typing import Literal
 from zlib import crc32
@@ -102,32 +104,40 @@ class FinalsWriter:
         self._buckets = [bytearray() for _ in range(0, count if count > BLOCK_ROWS else 0, _BUCKET_PLAYERS)]
         self._checksum = sha256()
         self._last_key = b""
-        self._rank = 0
-        self._above_group = 0  # rows
+        self._last_firsts: dict[int, int] = {}  # what `_firsts` gave for that key, by length
 
     def add(self, keys: Sequence[bytes], records: Sequence[bytes]) -> list[Item]:
-        layout, board, buckets, items = self.layout, self._board, self._buckets, []
-        for key, record in zip(keys, records, strict=True):
-            block, offset = divmod(before := self._count - self.left, BLOCK_ROWS)
-            if block and not offset:
-                # No longer than it takes to tell the blocks apart, so it seldom reaches into an id.
-                self._fences.append(key[: len(commonprefix([self._last_key, key])) + 1])  # noqa: RUF071 - not paths
-            if not (board.shared_ties and self._last_key.startswith(key[: layout.score_end])):
-                self._rank = before + 1
-            if layout.seat_end and not self._last_key.startswith(key[: layout.seat_end]):
-                self._above_group = before
-            player, shown_rank = layout.player(key), self._rank - self._above_group
-            self._rows.append((self._rank, player, record))
-            self._checksum.update(checksum_line(shown_rank, layout.score(key), layout.subscores(key), player))
-            if buckets:
-                bucket, mark = player_hash(board, player, len(buckets))
-                buckets[bucket] += mark + block.to_bytes(4)
-            self._last_key = key
-            self.left -= 1
-            if len(self._rows) == BLOCK_ROWS or not self.left:
-                items.append(self._item("rows", block, self._rows))
-                self._rows = []
-        return items
+        if not keys:
+            return []
+        layout, board, buckets = self.layout, self._board, self._buckets
+        done, previous = self._count - self.left, [self._last_key, *keys]
+        players = list(map(itemgetter(slice(layout.reached_end, None)), keys))
+        ranks = self._firsts(previous, layout.score_end) if board.shared_ties else range(done + 1, done + len(keys) + 1)
+        shown = ranks
+        if layout.seat_end:
+            groups = self._firsts(previous, layout.seat_end)
+            shown = [rank - first + 1 for rank, first in zip(ranks, groups, strict=True)]
+        subscores = map(layout.subscores, keys) if len(layout.descending) > 1 else repeat(())
+        self._checksum.update(b"".join(map(checksum_line, shown, layout.scores(keys), subscores, players)))
+        for n in range(-done % BLOCK_ROWS if done else BLOCK_ROWS, len(keys), BLOCK_ROWS):
+            # No longer than it takes to tell the blocks apart, so it seldom reaches into an id.
+            self._fences.append(keys[n][: len(commonprefix(previous[n : n + 2])) + 1])  # noqa: RUF071 - not paths
+        for before, player in enumerate(players if buckets else (), done):
+            bucket, mark = player_hash(board, player, len(buckets))
+            buckets[bucket] += mark + (before // BLOCK_ROWS).to_bytes(4)
+        rows = [*self._rows, *zip(ranks, players, records, strict=True)]
+        self._last_key, self.left = keys[-1], self.left - len(keys)
+        stop = len(rows) - (len(rows) % BLOCK_ROWS if self.left else 0)
+        self._rows, starts = rows[stop:], enumerate(range(0, stop, BLOCK_ROWS), done // BLOCK_ROWS)
+        return [self._item("rows", block, rows[at : at + BLOCK_ROWS]) for block, at in starts]
+
+    def _firsts(self, keys: list[bytes], length: int) -> Sequence[int]:
+        """Takes the last key and the new ones. For each new one, the rank of the first key that begins as it does."""
+        first, firsts = self._last_firsts.get(length, 0), []
+        for rank, (last, key) in enumerate(pairwise(keys), self._count - self.left + 1):
+            firsts.append(first := first if last.startswith(key[:length]) else rank)
+        self._last_firsts[length] = first
+        return firsts
 
     def indexes(self) -> Iterator[Item]:
         """Once every record has been added."""
