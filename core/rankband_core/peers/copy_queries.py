@@ -19,15 +19,15 @@ async def query_copies(
     peers: Peers, view: ShardMap, queries: Sequence[CopyQuery], partial: bool = False
 ) -> list[CopyResult] | Gap:
     """With `partial`, a damaged slot is left out, and the results say so."""
-    homes = view.slots_by_home(range(len(view.slots)))
+    assignments, homes = view.slots, view.homes if view.slots else {}
 
     async def ask(incarnation: str, slots: list[int]) -> list[CopyResult] | Gap:
-        share = _SPARE * len(slots) / len(view.slots)
+        share = _SPARE * len(slots) / len(assignments)
         own = [CopyQuery(one.ladder, one.places, [_shortened(scan, share) for scan in one.scans]) for one in queries]
-        moving = any(view.slots[slot].next_home or view.slots[slot].handed_over for slot in slots)
         try:
             return await peers.call(incarnation, QueryCopies(slots, own, partial))
         except Refused:
+            moving = any(assignments[slot].next_home or assignments[slot].handed_over for slot in slots)
             return Gap.MOVED if moving and incarnation in view.incarnations else Gap.DOWN
         except Unreachable:
             return Gap.DOWN

@@ -11,7 +11,7 @@ from msgspec import json
 from rankband_core.errors import Failure, Reason, Unreachable
 from rankband_core.model.boards import Board
 from rankband_core.model.formats import check_version
-from rankband_core.model.keys import Layout
+from rankband_core.model.keys import SLOTS, Layout
 from rankband_core.model.names import board_of, is_ladder, ladder_parts, period_of
 from rankband_core.shardmap import entries
 from rankband_core.shardmap.entries import (
@@ -40,6 +40,7 @@ class ShardMap:
         self.cluster: Cluster | None = None
         self.leader: Incarnation | None = None
         self.slots: tuple[Assignment, ...] = ()
+        self.homes: dict[str, list[int]] = {"": list(range(SLOTS))}  # `slots_by_home`, of every slot
         self.board_entries: dict[str, BoardEntry] = {}
         self.boards: dict[str, Board] = {}  # those in effect, by name
         self.boards_by_id: dict[str, Board] = {}
@@ -247,6 +248,7 @@ class ShardMap:
                 self.leader = read(Incarnation)
             case entries.SLOTS_KEY:
                 self.slots = read(tuple[Assignment, ...]) or ()
+                self.homes = self.slots_by_home(range(SLOTS))
             case entries.NODES:
                 _put(self.nodes, name, read(NodeEntry))
             case entries.INGESTS:

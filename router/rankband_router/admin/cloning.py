@@ -148,7 +148,7 @@ class Clones:
             time = pack_time(context.clock.now_us())
             counts = await together(
                 context.peers.attempt(home, CopyBoard(slots, new.id, time, caller), _HOME_TIMEOUT_S)
-                for home, slots in self._view.slots_by_home(range(SLOTS)).items()
+                for home, slots in self._view.homes.items()
             )
             if None in counts:
                 raise home_not_ready()

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from rankband_core.cluster.context import Context
-from rankband_core.model.keys import SLOTS
 from rankband_core.peers.band_queries import together
 from rankband_core.peers.messages import Call, CountEntrants, CountHeld
 
@@ -19,6 +18,6 @@ async def count_entrants(context: Context, period: str) -> int | None:
 
 
 async def _sum(context: Context, call: Callable[[list[int]], Call[int]]) -> int | None:
-    homes = context.view.slots_by_home(range(SLOTS))
+    homes = context.view.homes
     counts = await together(context.peers.attempt(incarnation, call(own)) for incarnation, own in homes.items())
     return None if None in counts else sum(filter(None, counts))
