@@ -104,7 +104,7 @@ class Node:
 
     async def _serve(self, lease: Lease, link: Link, tasks: asyncio.TaskGroup) -> None:
         incarnation = Incarnation(self._context.new_id(), self.name, self._address)
-        sets = SortedSets(link, self.name, incarnation.id)
+        sets = SortedSets(link, self.name, incarnation.id, self._context.view.loading)
         await sets.refuse_eviction()
         if self.name in self._view.incarnation_of or not await self._view.swap(
             {INCARNATIONS + self.name: incarnation}, lease=lease.id

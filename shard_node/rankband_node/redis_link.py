@@ -36,6 +36,7 @@ class ForEach(Struct, gc=False):
     before: tuple[bytes, ...] = ()
     prefix: bytes = b""  # of the key
     after: tuple[bytes, ...] = ()
+    counts: Sequence[int] = ()  # if given, each name takes so many keys, with the words of `before` for each
 
 
 Command = tuple[bytes | int, ...] | ForEach
@@ -120,18 +121,23 @@ def _pack(command: Command) -> bytes:
     """Joining many commands takes a small part of the time that hiredis does over each."""
     if isinstance(command, tuple):
         return cast(bytes, hiredis.pack_command(command))  # type: ignore[arg-type]
-    names, keys = command.names, command.keys
-    sizes = set(map(len, keys))
-    end = b"\r\n" + _words(command.after)
-    words = 3 + len(command.before) + len(command.after) if keys else 2
-    start = b"%b*%d\r\n%b$%d\r\n" % (end, words, _words((command.verb,)), len(names[0]))
+    names, keys, counts = command.names, command.keys, command.counts
+    end, verb = b"\r\n" + _words(command.after), b"%b$%d\r\n" % (_words((command.verb,)), len(names[0]))
     if not keys:
-        return start.join([b"", *names])[len(end) :] + end
+        return (b"%b*2\r\n%b" % (end, verb)).join([b"", *names])[len(end) :] + end
     before, prefix = _words(command.before), command.prefix
-    middles = {size: b"\r\n%b$%d\r\n%b" % (before, len(prefix) + size, prefix) for size in sizes}
-    pieces = [start, b"", middles[len(keys[0])], b""] * len(keys)
-    pieces[0], pieces[1::4], pieces[3::4] = start[len(end) :], names, keys
-    if len(sizes) > 1:
+    words, each = 2 + len(command.after), 1 + len(command.before)
+    starts = {count: b"%b*%d\r\n%b" % (end, words + count * each, verb) for count in {1, *counts}}
+    middles = {size: b"\r\n%b$%d\r\n%b" % (before, len(prefix) + size, prefix) for size in set(map(len, keys))}
+    pieces = [b"" if len(names) < len(keys) else starts[1], b"", middles[len(keys[0])], b""] * len(keys)
+    if len(names) < len(keys):
+        at = 0
+        for name, count in zip(names, counts, strict=True):
+            pieces[at], pieces[at + 1], at = starts[count], name, at + 4 * count
+    else:
+        pieces[1::4] = names
+    pieces[0], pieces[3::4] = pieces[0][len(end) :], keys
+    if len(middles) > 1:
         pieces[2::4] = map(middles.__getitem__, map(len, keys))
     pieces.append(end)
     return b"".join(pieces)

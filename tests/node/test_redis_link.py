@@ -22,6 +22,9 @@ def test_keys_are_packed_as_hiredis_would(keys, times):
     for rest in (), (keys,), (keys, (b"0",), b"(", (b"%b", b"")):
         command = ForEach(b"COMMAND", names, *rest)
         assert _pack(command) == b"".join(map(hiredis.pack_command, spelled_out([command])))
+    counts = [len(some) for at in range(0, len(keys), 4) for some in (keys[at : at + 3], keys[at + 3 : at + 4]) if some]
+    command = ForEach(b"COMMAND", names[: len(counts)], keys, (b"0",), counts=counts)
+    assert _pack(command) == b"".join(map(hiredis.pack_command, spelled_out([command])))
 
 
 URLS = {

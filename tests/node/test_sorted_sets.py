@@ -101,8 +101,8 @@ async def stored(redis, link):
 async def test_it_answers_as_a_sorted_list_does(redis, link, sets):
     chance, held = random.Random(1), set(KEYS)
     for _ in range(300):
-        changed = chance.sample(KEYS, 8)
-        present, absent = sorted(changed[: chance.randrange(7)]), sorted(changed[6:])
+        changed = chance.sample(KEYS, 14)
+        present, absent = sorted(changed[: chance.randrange(10)]), sorted(changed[9 : chance.randrange(9, 15)])
         start, key, end = sorted(chance.sample(CUTS, 3))
         # None of these is waited for: commands run in the order of sending, even for a caller that has gone.
         sets.change([Part("a", b"", present, absent)]).cancel()
@@ -151,7 +151,7 @@ async def test_sets_split_as_they_grow_and_merge_as_they_shrink(redis, link, set
 
 
 async def test_a_redis_that_fills_before_a_split_or_a_merge_loses_nothing(redis, link, sets, monkeypatch):
-    send, more = link.send, [KEYS[-1] + bytes([n]) for n in range(9)]
+    send, more = link.send, [KEYS[-1] + bytes([n]) for n in range(5)]
 
     def fill_first(commands, read):
         if any(isinstance(command, tuple) and command[0].endswith(b"STORE") for command in commands):
@@ -161,7 +161,7 @@ async def test_a_redis_that_fills_before_a_split_or_a_merge_loses_nothing(redis,
     monkeypatch.setattr(link, "send", fill_first)
     assert await sets.change([Part("a", b"", more, KEYS[1:4])]) == []
     assert await keys_of(sets, "a") == KEYS[:1] + KEYS[4:] + more
-    assert list(map(len, await stored(redis, link))) == [1, 1, 3, 3, 3, 3, 12]
+    assert list(map(len, await stored(redis, link))) == [1, 1, 3, 3, 3, 3, 8]
     monkeypatch.setattr(link, "send", send)
     redis.empty()
     await sets.change([Part("a", b"", [], more[-1:])])
@@ -169,19 +169,40 @@ async def test_a_redis_that_fills_before_a_split_or_a_merge_loses_nothing(redis,
     assert max(map(len, await stored(redis, link))) == 3
 
 
-async def test_redis_packs_the_sets_of_real_keys_with_its_default_limits(server):
+async def test_a_redis_that_fills_while_a_set_is_cut_for_many_keys_loses_nothing(redis, link, sets, monkeypatch):
+    send, before, part = link.send, await stored(redis, link), Part("a", b"", [b"(%d" % n for n in range(9)], [])
+
+    def fill_after_one_copy(commands, read):
+        if not (isinstance(commands[0], tuple) and commands[0][0] == b"ZRANGESTORE"):
+            return send(commands, read)
+
+        def rest(first):
+            redis.fill()
+            send(commands[1:], lambda replies: read(first + replies))
+
+        return send(commands[:1], rest)
+
+    monkeypatch.setattr(link, "send", fill_after_one_copy)
+    assert await sets.change([part]) == [part]
+    assert (await keys_of(sets, "a"), await stored(redis, link)) == (KEYS, before)
+
+
+@pytest.mark.parametrize(("loading", "counts"), [((), [5_000, *[1_000] * 25]), ({"a"}, [3_750] * 8)])
+async def test_redis_packs_the_sets_of_real_keys_with_its_default_limits(server, loading, counts):
     path, client = server
     client.config_set("maxmemory", 0)
     client.flushall()
-    chance = random.Random(1)
+    chance, made = random.Random(1), []
     with closing(await connect(f"unix://{path}")) as link:
-        sets = SortedSets(link, "node", "life")
-        for count in 5_000, *[1_000] * 25:
+        sets = SortedSets(link, "node", "life", loading)
+        for count in counts:
             await sets.change([Part("a", b"", sorted(chance.randbytes(16 + 36) for _ in range(count)), [])])
-        await keys_of(sets, "a")
+            await keys_of(sets, "a")
+            made.append(client.dbsize())
     names = client.keys()
     assert {client.object("encoding", name) for name in names} == {b"listpack"}
     assert sum(map(client.memory_usage, names)) / 30_000 < 70
+    assert (made[0] > 0.8 * len(names)) == bool(loading)  # A refill's first pass makes nearly all of them.
 
 
 @pytest.mark.parametrize(

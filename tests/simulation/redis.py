@@ -4,7 +4,7 @@ import asyncio
 from bisect import bisect_left, bisect_right
 from collections import deque
 from fnmatch import fnmatchcase
-from itertools import zip_longest
+from itertools import islice, repeat
 
 from hiredis import ReplyError
 
@@ -69,8 +69,8 @@ class SimulatedRedis:
     def zremrangebyrank(self, name, start, stop):
         return self.zrem(name, *self.zrange(name, start, stop))
 
-    def zrangestore(self, target, name, start, stop):
-        return self._store(target, self.zrange(name, start, stop))
+    def zrangestore(self, target, name, start, stop, by_key=False):
+        return self._store(target, (self._between if by_key else self.zrange)(name, start, stop))
 
     def zunionstore(self, target, _, *names):
         return self._store(target, sorted({key for name in names for key in self._sets.get(name, ())}))
@@ -104,12 +104,10 @@ class SimulatedRedis:
 def spelled_out(commands):
     for command in commands:
         if isinstance(command, ForEach):
-            for name, key in zip_longest(command.names, command.keys):
-                yield (
-                    command.verb,
-                    name,
-                    *(() if key is None else (*command.before, command.prefix + key, *command.after)),
-                )
+            keys = iter(command.keys)
+            for name, count in zip(command.names, command.counts or repeat(1), strict=False):
+                words = [word for key in islice(keys, count) for word in (*command.before, command.prefix + key)]
+                yield command.verb, name, *words, *command.after
         else:
             yield command
 

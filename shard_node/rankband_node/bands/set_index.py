@@ -84,25 +84,34 @@ class SetIndex:
             return number, 0 if step > 0 else len(self.pages[number].names) - 1
         return None
 
-    def take(self, keys: list[bytes], step: int, names: list[bytes], least: int, most: int) -> list[bytes]:
-        """Counts sorted keys into their sets (a step of 1) or out of them (-1), and adds the sets' names to `names`.
+    def take(
+        self, keys: list[bytes], step: int, names: list[bytes], counts: list[int], least: int, most: int
+    ) -> list[bytes]:
+        """Counts sorted keys into their sets (a step of 1) or out of them (-1).
 
+        Adds those sets to `names`, and how many of the keys each takes to `counts`.
         Returns the first keys of the sets whose sizes are then outside the bounds. A lone set is never too small.
         """
         odd, start, self._before = [], 0, None
         while start < len(keys):
             number, stop = self._page_of(keys, start)
             page = self.pages[number]
-            firsts, own, sizes, page.before = page.firsts, page.names, page.sizes, None
-            if len(firsts) == len(self.pages) == 1:
+            firsts, own, sizes, last, page.before = page.firsts, page.names, page.sizes, len(page.names) - 1, None
+            if not last and len(self.pages) == 1:
                 least = -len(keys)
-            for key in keys[start:stop]:
-                names.append(own[at := bisect_right(firsts, key) - 1])
-                size = sizes[at] = sizes[at] + step
+            self._totals[number] += step * (stop - start)
+            while start < stop:
+                at, end = bisect_right(firsts, keys[start]) - 1, start + 1
+                if at == last:
+                    end = stop
+                elif end < stop and keys[end] < firsts[at + 1]:
+                    end = bisect_left(keys, firsts[at + 1], end, stop)
+                names.append(own[at])
+                counts.append(end - start)
+                size = sizes[at] = sizes[at] + step * (end - start)
                 if size < least or size > most:
                     odd.append(firsts[at])
-            self._totals[number] += step * (stop - start)
-            start = stop
+                start = end
         self.size += step * len(keys)
         return odd
 

@@ -5,18 +5,19 @@ Each of these is a generator that yields commands and is sent their replies. Onl
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Generator, Sequence
-from itertools import compress, count, islice, repeat, starmap
+from collections.abc import Container, Generator, Sequence
+from itertools import accumulate, chain, compress, count, islice, pairwise, starmap
 from operator import ne
 from typing import Any, TypeVar
 
 from hiredis import ReplyError
 from msgspec import Struct
 
-from rankband_core.model.keys import END
+from rankband_core.model.keys import END, SLOTS
 from rankband_core.peers.messages import Part
 from rankband_node.bands.set_index import Page, SetIndex, SmallSet, even_spans
 from rankband_node.bands.set_reads import expect
+from rankband_node.ranges import REFILL_SLOTS, within
 from rankband_node.redis_link import Command, ForEach, Link, checked
 
 T = TypeVar("T")
@@ -32,23 +33,25 @@ _UNLINKED_AT_ONCE = 500
 
 
 class _Step(Struct, gc=False):
-    """The removals or the additions of one delivery, with a command for each key."""
+    """The removals or the additions of one delivery, with a command for each set."""
 
     adds: bool
     unfit: list[Part]  # of the delivery
     names: list[bytes] = []
+    counts: list[int] = []  # how many of the keys each of those sets takes
     keys: list[bytes] = []
     parts: list[Part] = []  # those that have such keys
-    ends: list[int] = []  # where each part's end in `keys`
+    ends: list[int] = []  # where each part's end in `names`
 
 
 class SetWriter:
-    def __init__(self, link: Link, prefix: bytes) -> None:
+    def __init__(self, link: Link, prefix: bytes, loading: Container[str]) -> None:
         self.indexes: dict[str, SetIndex] = {}
         self.sizes: dict[str, int] = {}  # of the ladders
         # Sets that `resize` must look at, each by a key in its range. True if its size must be checked in any case.
         self.due: dict[tuple[SetIndex, bytes], bool] = {}
         self._link = link
+        self._loading = loading
         self._names = (b"%b%010x" % (prefix, number) for number in count())
         self._discarded: deque[Page] = deque()
         self._unlinking = False
@@ -58,53 +61,87 @@ class SetWriter:
         unfit: list[list[Part]] = []
         steps: list[_Step] = []
         commands: list[Command] = []
+        for part in chain.from_iterable(deliveries):
+            if len(part.present) > _PACKED_KEYS_MAX:
+                yield from self._make_room(part)
         for parts in deliveries:
             unfit.append([])
             for adds, verb, each in (False, b"ZREM", ()), (True, b"ZADD", (b"0",)):
                 self._take(parts, step := _Step(adds, unfit[-1]))
                 if step.keys:
                     steps.append(step)
-                    commands.append(ForEach(verb, step.names, step.keys, each))
+                    commands.append(ForEach(verb, step.names, step.keys, each, counts=step.counts))
         if steps:
             # One size is enough to show a flush. Asking for all would cost Redis a fifth more.
             last, at = steps[-1], 0
             replies = yield [*commands, (b"ZCARD", last.names[-1])]
             for step in steps:
-                self._correct(step, replies[at : (at := at + len(step.keys))])
+                self._correct(step, replies[at : (at := at + len(step.names))])
             for step in steps:
                 self.sizes.update([(part.ladder, self.indexes[part.ladder].size) for part in step.parts])
             index = self.indexes[last.parts[-1].ladder]
             expect(checked(replies[at:]), [index[index.spot(last.keys[-1])].size])
         return unfit
 
+    def _index(self, ladder: str) -> SetIndex:
+        return self.indexes.get(ladder) or self.indexes.setdefault(ladder, SetIndex(next(self._names)))
+
+    def _make_room(self, part: Part) -> Exchange[None]:
+        """Cuts the sets that these keys would unpack. A refill's are a sample, so it leaves room for the rest."""
+        index, keys = self._index(part.ladder), part.present
+        each = -(-_SET_KEYS_NEW * (REFILL_SLOTS if part.ladder in self._loading else SLOTS) // SLOTS)
+        for at in range(0, len(keys) - _PACKED_KEYS_MAX, _PACKED_KEYS_MAX // 2):
+            if (spot := index.spot(keys[at])) == index.spot(keys[at + _PACKED_KEYS_MAX]):
+                after = index.beside(spot, 1)
+                run = within(keys, index[spot].first, index[after].first if after else END)
+                starts = [start for start, _ in even_spans(len(run), each)[1:]]
+                if not (yield from self._cut(index, index[spot], [_between(*run[n - 1 : n + 1]) for n in starts])):
+                    return
+
+    def _cut(self, index: SetIndex, one: SmallSet, cuts: list[bytes]) -> Exchange[bool]:
+        """Begins a new set at each of these keys. Returns False, with nothing changed, if Redis is full."""
+        names = list(islice(self._names, len(cuts)))
+        sizes = yield [
+            (b"ZRANGESTORE", name, one.name, b"[" + start, b"(" + end, b"BYLEX")
+            for name, (start, end) in zip(names, pairwise([*cuts, END]), strict=True)
+        ]
+        if any(map(_is_full, sizes)):
+            checked((yield [(b"UNLINK", *names)]))
+            return False
+        left = one.size - sum(checked(sizes))
+        replies = yield [(b"ZREMRANGEBYLEX", one.name, b"[" + cuts[0], b"+"), (b"ZCARD", one.name)]
+        expect(checked(replies)[1:], [left])
+        index.split(index.spot(one.first), [SmallSet(one.first, one.name, left), *map(SmallSet, cuts, names, sizes)])
+        return True
+
     def _take(self, parts: Sequence[Part], step: _Step) -> None:
         """Counts each key as if its command will change its set."""
-        adds, sign = step.adds, 1 if step.adds else -1
+        adds, (sign, least) = step.adds, (1, 0) if step.adds else (-1, _SET_KEYS_MIN)
         for part in parts:
             if keys := part.present if adds else part.absent:
-                if not (index := self.indexes.get(part.ladder)):
-                    index = self.indexes[part.ladder] = SetIndex(next(self._names))
-                for first in index.take(keys, sign, step.names, _SET_KEYS_MIN, _SET_KEYS_MAX):
+                index = self._index(part.ladder)
+                for first in index.take(keys, sign, step.names, step.counts, least, _SET_KEYS_MAX):
                     self.due.setdefault((index, first), False)
                 step.keys += keys
                 step.parts.append(part)
-                step.ends.append(len(step.keys))
+                step.ends.append(len(step.names))
                 if adds and (keys[0] < index.start or keys[-1] >= index.end):
                     index.start, index.end = min(index.start, keys[0]), max(index.end, keys[-1] + b"\0")
 
     def _correct(self, step: _Step, replies: list[Any]) -> None:
-        """Takes back the keys whose commands changed nothing, and has their sets checked.
+        """Takes back the keys that changed nothing, and has their sets checked.
 
         A key that was not there to remove has usually been delivered twice, but its set may have been lost.
         """
-        for n in compress(count(), map(ne, replies, repeat(1))) if replies.count(1) < len(replies) else ():
-            part = step.parts[bisect_right(step.ends, n)]
-            index = self.indexes[part.ladder]
-            index.grow(spot := index.spot(step.keys[n]), -1 if step.adds else 1)
+        if replies == step.counts:
+            return
+        starts = list(accumulate(step.counts, initial=0))
+        for n in compress(count(), map(ne, replies, step.counts)):
+            part, is_full = step.parts[bisect_right(step.ends, n)], step.adds and _is_full(replies[n])
+            index, unchanged = self.indexes[part.ladder], step.counts[n] - (0 if is_full else checked([replies[n]])[0])
+            index.grow(spot := index.spot(step.keys[starts[n]]), -unchanged if step.adds else unchanged)
             self.due[index, index[spot].first] = True
-            if not (step.adds and _is_full(replies[n])):
-                checked([replies[n]])
-            elif not step.unfit or step.unfit[-1] is not part:
+            if is_full and (not step.unfit or step.unfit[-1] is not part):
                 step.unfit.append(part)
 
     def trim(self, ladder: str, ranges: Sequence[tuple[bytes, bytes]]) -> Exchange[None]:

@@ -6,7 +6,7 @@ of them, and commands are made from it. So while a write is unanswered, and the 
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -38,11 +38,12 @@ class _Trim(Struct):
 class SortedSets:
     """Work is done in the order of asking, even if nobody waits for it, except that a change may pass a read."""
 
-    def __init__(self, link: Link, node: str, incarnation: str) -> None:
+    def __init__(self, link: Link, node: str, incarnation: str, loading: Container[str] = ()) -> None:
+        """`loading` has the ladders that are being refilled."""
         self._link = link
         self._node_prefix = f"rankband:{node}:"
         self._prefix = f"{self._node_prefix}{incarnation}:"
-        self._writer = SetWriter(link, self._prefix.encode())
+        self._writer = SetWriter(link, self._prefix.encode(), loading)
         self.sizes = self._writer.sizes  # by ladder, as of the replies read so far
         self._waiting: deque[_Change | _Read | _Trim] = deque()
         self._working: Exchange[None] | None = None

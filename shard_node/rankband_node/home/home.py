@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import groupby, islice
+from itertools import groupby
 from operator import itemgetter
 
 from rankband_core.cluster.context import Context, retry_forever
@@ -22,6 +22,7 @@ from rankband_node.home.key_delivery import KeyDelivery
 from rankband_node.home.recovery import Recovered, recover
 from rankband_node.home.snapshots import Snapshots
 from rankband_node.home.writer import Writer
+from rankband_node.ranges import REFILL_SLOTS
 from rankband_node.rules.moderation import lapsed
 from rankband_node.state.groups import group_of, served
 from rankband_node.state.slot import Memory, Slot
@@ -167,9 +168,8 @@ class Home:
         for why, count in Counter([str(error) for n, error in damage.items() if n not in self.damaged]).items():
             log.error("%s cannot serve %d of its slots, because %s", self.incarnation.node, count, why)
         self.damaged |= {number: (epochs[number], str(error)) for number, error in damage.items()}
-        recovered = iter(whole)
-        while group := list(islice(recovered, _SETTLED_AT_ONCE)):
-            dropped = cache(self._context.view.dropped)
+        for at in range(0, len(whole), _SETTLED_AT_ONCE):
+            group, dropped = whole[at : at + _SETTLED_AT_ONCE], cache(self._context.view.dropped)
             for slot, _ in group:
                 slot.drop(dropped)
             # This settles what counted: an append whose outcome was unknown is now in for good, or out for good.
@@ -182,7 +182,9 @@ class Home:
                     await self.writer.commit_apart()
                 for one in group:
                     self._serve(one)
-            self.slots_changed.set()
+            # A band plans its sets by the first keys of a refill, and takes them to be those of so many slots.
+            if at + len(group) >= min(len(whole), REFILL_SLOTS):
+                self.slots_changed.set()
 
     def _serve(self, recovered: Recovered) -> None:
         slot = self.slots[recovered.slot.number] = recovered.slot

@@ -8,18 +8,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
+import numpy as np
+
 from rankband_core.cluster.context import Context
 from rankband_core.shardmap import entries
 from rankband_node.home.home import Home
-from rankband_node.ranges import within
+from rankband_node.ranges import REFILL_SLOTS, within
 from rankband_node.state.slot import Slot
 from rankband_node.state.sorted_rows import SortedRows
 
 # Writes share rounds with a refill, so this bounds how long it delays them.
 _CHUNK_KEYS = 10_000
 _SLOT_KEYS = 20  # To look into a slot takes as long as to send so many.
-# Sorting their keys takes a few hundredths of their memory.
-_SLOTS_AT_ONCE = 16
+_BANDS_AT_ONCE = 8
 
 
 class Reconciler:
@@ -57,9 +58,9 @@ class Reconciler:
         changed, self._changed = self._generations(self._changed), {}
         new = {slot.number for slot in slots if self._done.get(slot.number) != slot.epoch}
         every = self._generations(view.loading) if new else {}
-        for at in range(0, len(slots), _SLOTS_AT_ONCE):
+        for at in range(0, len(slots), REFILL_SLOTS):
             holders: defaultdict[str, list[Slot]] = defaultdict(list)
-            for slot in slots[at : at + _SLOTS_AT_ONCE]:
+            for slot in slots[at : at + REFILL_SLOTS]:
                 for ladder in (every if slot.number in new else changed).keys() & slot.tables.keys():
                     holders[ladder].append(slot)
             for ladder in sorted(holders):
@@ -90,8 +91,10 @@ class Reconciler:
         spans = [(band.start, end) for band, end in view.ladders[name].spans() if band.loading]
         rows = SortedRows(name, layout, self._home.slots)
         await rows.fill(slots, spans[0][0], spans[-1][1])
-        for at in range(0, len(rows.cells), _CHUNK_KEYS):
-            await self._make_room(len(cells := rows.cells[at : at + _CHUNK_KEYS]))
+        # Each chunk has a part for several bands, so that their Redis servers work at the same time.
+        parts = np.array_split(rows.cells, min(len(spans), _BANDS_AT_ONCE))
+        for at in range(0, len(parts[0]), step := _CHUNK_KEYS // len(parts)):
+            await self._make_room(len(cells := np.concatenate([part[at : at + step] for part in parts])))
             if view.ladder_revision(name) != generation:
                 return
             # Read and queued with no await between, so no key is queued after the write that removed it.
