@@ -5,6 +5,7 @@ in place, and no Python object is made for a player of a packed ladder.
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from functools import cache
 from typing import Any
 from weakref import ref
@@ -37,7 +38,9 @@ class SortedRows:
         """The cells as bytes, whose plain order is that of their keys, but for ties."""
         return self.cells.view(f"S{self.cells.itemsize}")
 
-    async def fill(self, slots: Sequence[Slot], start: bytes = b"", end: bytes = END) -> None:
+    async def fill(
+        self, slots: Sequence[Slot], start: bytes = b"", end: bytes = END, threads: Executor | None = None
+    ) -> None:
         """Takes at least the keys in a range. It gives way as it goes, so each is as of some time during the call."""
         width, size, work = self._layout.reached_end, 0, 0
         self.cells = np.empty(sum([len(slot.held(self._ladder)) for slot in slots]), self.cells.dtype)
@@ -54,7 +57,7 @@ class SortedRows:
                     await give_way()
             self.counts[slot.number] = size - before
         self.cells.resize(size, refcheck=False)
-        await aside(self.cells.nbytes, self.texts.sort)
+        await aside(self.cells.nbytes, self.texts.sort, threads)
 
     def players(self, cells: Cells) -> list[bytes]:
         """With b"" for one who was removed, or whose slot has left."""
