@@ -11,7 +11,7 @@ from rankband_core import limits
 from rankband_core.errors import Reason
 from rankband_core.model import names
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import BoardVersion, Snapshot
+from rankband_core.model.formats import BoardVersion
 from rankband_core.model.keys import pack_time
 from rankband_core.model.writes import Action, Evidence, Write, WriteBatch
 from rankband_core.peers.messages import Declined, Duplicate, Ruling
@@ -33,7 +33,7 @@ class Home:
         given = pb.Board(name="b", operator=f"OPERATOR_{operator.upper()}", columns=[column], **rules)
         self.board = Board(BoardVersion(BOARD, 1, 7, completed(given, 0).SerializeToString()))
         self.view = SimpleNamespace(boards_by_id={BOARD: self.board}, periods={}, ladders={}, ladders_of={})
-        self.slot = Slot(0, 1, Snapshot(), Memory(3600))
+        self.slot = Slot(0, 1, Memory(3600))
 
     def write(self, score, minute=0, *, sent=None, dated=None, event_id=b"", player=b"ann", bulk=False, **evidence):
         now_us, sent_us, time_us = (NOON_US + MINUTE_US * (minute if m is None else m) for m in (minute, sent, dated))

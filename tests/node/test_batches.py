@@ -13,7 +13,7 @@ from rankband_core import limits
 from rankband_core.errors import Reason
 from rankband_core.model import formats
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import BoardVersion, Entry, Erasure, Snapshot
+from rankband_core.model.formats import BoardVersion, Entry, Erasure
 from rankband_core.model.keys import SLOTS, pack_time, player_digest, slot_of
 from rankband_core.model.names import is_ladder
 from rankband_core.model.writes import Action, Evidence, Write, WriteBatch
@@ -83,7 +83,7 @@ class Home:
         self.view = ShardMap(registry=None)
         self.view.boards_by_id[BOARD.id] = BOARD
         memory = Memory(100)
-        self.slots = [Slot(n, 1, Snapshot(), memory) if n in NUMBERS else None for n in range(SLOTS)]
+        self.slots = [Slot(n, 1, memory) if n in NUMBERS else None for n in range(SLOTS)]
         self.keys, self.journal = defaultdict(dict), []
 
     def send(self, *writes):

@@ -1,8 +1,7 @@
 from rankband.v1 import types_pb2 as pb
 from rankband_core import limits
-from rankband_core.model import formats
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import BoardVersion, Snapshot
+from rankband_core.model.formats import BoardVersion
 from rankband_core.model.keys import SLOTS, pack_time
 from rankband_core.model.writes import Action, Write, WriteBatch
 from rankband_core.peers.messages import Duplicate
@@ -11,6 +10,7 @@ from rankband_node.rules.decide import decide
 from rankband_node.state.entries import apply
 from rankband_node.state.event_ids import id_hash
 from rankband_node.state.slot import Memory, Slot
+from tests.node.slots import reloaded
 
 WINDOW_S = 100
 
@@ -23,7 +23,7 @@ class Home:
         self.view = ShardMap(registry=None)
         self.view.boards_by_id[self.board.id] = self.board
         memory = Memory(WINDOW_S)
-        self.slots = [Slot(number, 1, Snapshot(), memory) for number in range(SLOTS)]
+        self.slots = [Slot(number, 1, memory) for number in range(SLOTS)]
 
     def submit(self, event_id, at_s):
         ladders, score = (f"{self.board.id}//",), self.board.columns.pack(1)
@@ -55,12 +55,12 @@ def test_a_full_memory_refuses_new_ids_and_still_knows_the_old(monkeypatch):
 
 def test_every_mark_is_found_as_the_buckets_split_and_after_a_snapshot():
     slot, marks = (
-        Slot(0, 1, Snapshot(), Memory(WINDOW_S)),
+        Slot(0, 1, Memory(WINDOW_S)),
         [id_hash(b"ann", b"%d" % n, 7) + b"abcd" for n in range(6_000)],
     )
     for mark in marks[:3_000]:
         slot.event_ids.room_for(1, 0).add(mark)
-    slot = Slot(0, 1, formats.decode(formats.encode(slot.snapshot({})), Snapshot), Memory(WINDOW_S))
+    slot = reloaded(slot, Memory(WINDOW_S))
     for mark in marks[3_000:5_000]:
         slot.event_ids.room_for(1, 0).add(mark)
     assert [slot.event_ids.digest(mark[:-4]) for mark in marks] == [b"abcd"] * 5_000 + [None] * 1_000

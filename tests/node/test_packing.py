@@ -1,5 +1,6 @@
 """Packed slots must hold what plain dictionaries would, through growth, erasure, snapshots and moves."""
 
+import asyncio
 import random
 from collections import defaultdict
 from types import SimpleNamespace
@@ -13,14 +14,16 @@ from rankband_core.model.formats import Entry, Snapshot
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import HEADS
 from rankband_core.model.writes import Action, Change, Changes, Write
-from rankband_node.state import blocks, buckets, groups, player_index, slot
+from rankband_node.state import blocks, buckets, groups, listing, player_index, slot
 from rankband_node.state.buckets import Pool, Table
 from rankband_node.state.entries import apply
 from rankband_node.state.event_ids import id_hash
 from rankband_node.state.groups import group_in, group_of, players_in
+from rankband_node.state.listing import Listing
 from rankband_node.state.packed import Packed
 from rankband_node.state.slot import Memory, Slot
 from rankband_node.state.snapshot_blocks import blocks_of
+from tests.node.slots import reloaded, stored
 
 LADDERS = ["0" * 12 + "//", "0" * 12 + "//eu"]
 NUMBERS = range(3)
@@ -32,6 +35,8 @@ PLAYERS = [one for one in [b"p%04d" % n for n in range(6_000)] + ODD if slot_of(
 def small(monkeypatch):
     monkeypatch.setattr(buckets, "_BUCKET_CELLS", 4)
     monkeypatch.setattr(player_index, "_CHUNK_ROWS", 3)
+    monkeypatch.setattr(player_index, "_STEP_BYTES", 260)
+    monkeypatch.setattr(listing, "_STEP_ROWS", 7)
     monkeypatch.setattr(slot, "_PACKED_MIN", 3)
 
 
@@ -41,11 +46,7 @@ def mark_of(player, event_id, seed):
 
 def new_slots():
     memory = Memory(100)
-    return memory, [Slot(n, 1, Snapshot(), memory) if n in NUMBERS else None for n in range(SLOTS)]
-
-
-def reloaded(one, memory):
-    return Slot(one.number, 2, formats.decode(formats.encode(one.snapshot({})), Snapshot), memory)
+    return memory, [Slot(n, 1, memory) if n in NUMBERS else None for n in range(SLOTS)]
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -105,7 +106,38 @@ def test_a_forgotten_player_is_in_no_snapshot_and_no_array():
     memory, slots = new_slots()
     group_of(PLAYERS, slots).put(HEADS, [b"h" * 13] * len(PLAYERS))
     (one := slots[slot_of(PLAYERS[0])]).forget(PLAYERS[0])
-    assert PLAYERS[0] not in formats.encode(one.snapshot({})) + memory.player_index.ids.data[:]
+    assert PLAYERS[0] not in stored(one) + memory.player_index.ids.data[:]
+
+
+@pytest.mark.parametrize("removes", [False, True])
+async def test_a_snapshot_is_of_its_last_instant_though_its_ids_were_listed_before(removes):
+    memory, slots = new_slots()
+    one, own = slots[0], [player for player in PLAYERS if not slot_of(player)]
+    early, late = own[::2], own[1::2]
+    group_of(early, slots).put(HEADS, [b"h" * 13] * len(early))
+    one.forget(early.pop(3))
+    preparing = asyncio.create_task((listed := Listing(one.members)).prepare())
+    while late and not preparing.done():
+        await asyncio.sleep(0)
+        one.put(HEADS, late.pop(), b"n" * 13)
+        one.put(HEADS, early[-1], b"%013d" % len(late))
+    await preparing
+    if removes:
+        one.forget(early[0])
+    assert formats.encode(one.snapshot({}, listed)) == stored(one)
+    assert (early[0] in stored(one), reloaded(one, memory).heads.copy()) == (not removes, one.heads.copy())
+
+
+def test_a_load_stops_if_its_rows_are_freed_meanwhile():
+    memory, slots = new_slots()
+    players = [one for n in range(20_000) if slot_of(one := b"%030d" % n) in NUMBERS]
+    group_of(players, slots).put(HEADS, [b"h" * 13] * len(players))
+    next(steps := (late := Slot(0, 2, memory)).load(formats.decode(stored(slots[0]), Snapshot)))
+    memory.release(late)
+    other = reloaded(slots[1], memory)
+    with pytest.raises(Refused, match="moved on"):
+        list(steps)
+    assert other.heads.copy() == slots[1].heads.copy()
 
 
 def test_a_released_slot_is_refused_and_its_room_is_used_again():

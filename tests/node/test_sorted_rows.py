@@ -8,7 +8,6 @@ from bisect import bisect_left
 
 import pytest
 
-from rankband_core.model.formats import Snapshot
 from rankband_core.model.keys import END, SLOTS, Layout, RandomLayout, pack_time, slot_of
 from rankband_core.model.names import HEADS
 from rankband_node import aside
@@ -38,7 +37,7 @@ class Home:
 
     def __init__(self, seed):
         self.chance, self.layout, self.memory, self.records = random.Random(seed), LAYOUTS[seed % 3], Memory(100), {}
-        self.slots = [Slot(n, 1, Snapshot(), self.memory) if n in NUMBERS else None for n in range(SLOTS)]
+        self.slots = [Slot(n, 1, self.memory) if n in NUMBERS else None for n in range(SLOTS)]
         self.serving = self.slots[: len(NUMBERS)]
         for player in PLAYERS:
             self.slots[slot_of(player)].put(HEADS, player, b"h" * 13)
@@ -78,7 +77,7 @@ async def test_a_copy_passes_over_removed_players_and_slots_whose_rows_are_reuse
     before, left, home.slots[1] = home.keys(), weakref.ref(home.serving.pop(1)), None
     home.memory.release(left())
     assert left() is None
-    home.slots[3] = Slot(3, 1, Snapshot(), home.memory)
+    home.slots[3] = Slot(3, 1, home.memory)
     for n in range(200):
         home.slots[3].put(HEADS, b"other%d" % n * (1 + 20 * (n % 50 == 0)), b"h" * 13)
     for player in list(home.records):
@@ -124,5 +123,5 @@ def test_the_garbage_collector_does_not_visit_an_index_of_sets():
 
 
 async def test_a_copy_of_nobody_has_no_keys():
-    copy = await SortedCopy(LADDER, LAYOUTS[0], [Slot(0, 1, Snapshot(), Memory(100))]).fill()
+    copy = await SortedCopy(LADDER, LAYOUTS[0], [Slot(0, 1, Memory(100))]).fill()
     assert (copy.places([b"", END]), copy.scans([(b"a", 5), (b"a", -5)])) == ([0, 0], [([], END), ([], b"")])

@@ -10,7 +10,7 @@ from rankband_core.cluster.topics import position_of
 from rankband_core.errors import Reason
 from rankband_core.model import formats
 from rankband_core.model.boards import Board, completed
-from rankband_core.model.formats import BoardVersion, Entry, Snapshot
+from rankband_core.model.formats import BoardVersion, Entry
 from rankband_core.model.keys import SLOTS, pack_time, slot_of
 from rankband_core.model.writes import Action, Write, WriteBatch, refusal
 from rankband_core.peers.messages import Declined, Duplicate
@@ -18,6 +18,7 @@ from rankband_core.shardmap.view import ShardMap
 from rankband_node.rules.decide import decide
 from rankband_node.state.entries import apply
 from rankband_node.state.slot import Memory, Slot
+from tests.node.slots import reloaded
 
 BOARD = Board(BoardVersion("0" * 12, 1, 7, completed(pb.Board(name="b"), 0).SerializeToString()))
 LADDER, SOURCE, ANN = f"{BOARD.id}//", ":topic:0", slot_of(b"ann")
@@ -41,14 +42,12 @@ class Home:
         self.view = ShardMap(registry=None)
         self.view.boards_by_id[BOARD.id] = BOARD
         self.slots = [None] * SLOTS
-        self.slots[ANN] = Slot(ANN, 1, Snapshot(), Memory(100))
+        self.slots[ANN] = Slot(ANN, 1, Memory(100))
 
     def send(self, *writes):
         outcomes, entry, _ = decide(WriteBatch.of(writes), self.slots, self.view)
         apply(formats.decode(formats.encode(entry), Entry), b"pointer", self.slots)
-        self.slots[ANN] = Slot(
-            ANN, 1, formats.decode(formats.encode(self.slots[ANN].snapshot({})), Snapshot), Memory(100)
-        )
+        self.slots[ANN] = reloaded(self.slots[ANN], Memory(100))
         return [_fate(outcome) for outcome in outcomes]
 
     @property

@@ -5,7 +5,6 @@ import pytest
 from rankband import submission
 from rankband.v1 import coordinator_pb2 as pb
 from rankband_core.model.costs import STEP_COST
-from rankband_core.model.formats import Snapshot
 from rankband_core.model.keys import SLOTS, Layout
 from rankband_core.model.names import HEADS
 from rankband_node.state.slot import Memory, Slot
@@ -49,7 +48,7 @@ def test_hundreds_of_tails_are_counted_in_one_call(client, board):
 
 
 async def test_a_copy_gives_a_long_id_and_keeps_none():
-    slot, ladder, layout = Slot(0, 1, Snapshot(), Memory(100)), "0" * 12 + "//", Layout([True])
+    slot, ladder, layout = Slot(0, 1, Memory(100)), "0" * 12 + "//", Layout([True])
     own, other = b"a" * 100, b"b" * 100
     for player in [*(b"%d" % n for n in range(500)), own, other]:
         slot.put(HEADS, player, b"\1" * 13)

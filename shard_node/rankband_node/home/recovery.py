@@ -3,18 +3,20 @@
 import asyncio
 from collections import defaultdict, deque
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Damaged
-from rankband_core.model.formats import Entry, Snapshot
+from rankband_core.model.costs import give_way
+from rankband_core.model.formats import Entry
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import pointer
 from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_core.store import Header, Store, journals, seals
 from rankband_core.store.buckets import bucket_of
 from rankband_core.store.migration import format_1
+from rankband_node.aside import aside
 from rankband_node.state.entries import KeyStates, apply, note_keys
 from rankband_node.state.slot import Memory, Slot
 
@@ -107,16 +109,18 @@ async def _load(
     context: Context, number: int, epoch: int, header: Header | None, memory: Memory, in_turn: asyncio.Lock
 ) -> Recovered:
     if header is None:
-        snapshot = Snapshot(seed=context.clock.random_bits(63))
-    else:
-        blocks = await context.store.read_snapshot(number, header)
-        if blocks is None:
-            raise Damaged(_snapshot_name(number), "a block is missing")
-        async with in_turn:  # A large slot takes a third of a second, so no two are decoded in one turn of the loop.
-            await asyncio.sleep(0)
-        snapshot = format_1.read_snapshot(b"".join(blocks), _snapshot_name(number))
+        return Recovered(Slot(number, epoch, memory, context.clock.random_bits(63)), defaultdict(dict))
+    blocks = await context.store.read_snapshot(number, header)
+    if blocks is None:
+        raise Damaged(_snapshot_name(number), "a block is missing")
+    async with in_turn:  # No two are decoded in one turn of the loop.
+        await asyncio.sleep(0)
+        data = await aside(sum(map(len, blocks)), partial(b"".join, blocks))
+        snapshot, slot = format_1.read_snapshot(data, _snapshot_name(number)), Slot(number, epoch, memory)
+        for _ in slot.load(snapshot):
+            await give_way()
     dirty = {ladder: dict.fromkeys(keys, True) for ladder, keys in snapshot.unconfirmed.items()}
-    return Recovered(Slot(number, epoch, snapshot, memory), defaultdict(dict, dirty))
+    return Recovered(slot, defaultdict(dict, dirty))
 
 
 async def _replay(context: Context, journal: str, starts: list[tuple[int, Recovered]]) -> tuple[int, Damaged] | None:

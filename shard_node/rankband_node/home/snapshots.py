@@ -12,6 +12,7 @@ from rankband_core.model.keys import SLOTS
 from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_core.store import BLOCK_BYTES_MAX, Header
 from rankband_node.home.key_delivery import KeyDelivery
+from rankband_node.state.listing import Listing
 from rankband_node.state.slot import Slot
 from rankband_node.state.snapshot_blocks import blocks_of
 
@@ -80,13 +81,14 @@ class Snapshots:
             if encoded_bytes > _TURN_BYTES:
                 encoded_bytes = 0
                 await asyncio.sleep(0)  # Many large slots may leave at once, and the lease must be renewed meanwhile.
+            await (listing := Listing(slot.members)).prepare()
             if self._incarnation not in self._context.view.incarnations:
                 # The map may be another cluster's by now, and the slots would have dropped the boards that it lacks.
                 raise IncarnationEnded("it is no longer in the shard map")
             if slot.members.held and slot.snapshot_position < (position := self._position()):
                 slot.snapshot_position, slot.snapshot_outdated = position, False
                 slot.repack()
-                snapshot = slot.snapshot(unconfirmed.get(slot.number, {}) if unconfirmed else {})
+                snapshot = slot.snapshot(unconfirmed.get(slot.number, {}) if unconfirmed else {}, listing)
                 blocks = await blocks_of(snapshot, BLOCK_BYTES_MAX)
                 encoded_bytes += (size := sum(map(len, blocks)))
                 self._costs[slot.number] = max(size, _COST_MIN_BYTES)

@@ -8,7 +8,6 @@ from collections.abc import Collection, Container, Iterable, Mapping
 from functools import partial
 
 from rankband_core.model.boards import Board
-from rankband_core.model.formats import Snapshot
 from rankband_core.model.names import is_ladder, membership_table, shown_ladder
 from rankband_core.model.writes import Action, Change
 from rankband_core.peers.messages import Declined
@@ -68,7 +67,9 @@ def replay(
     values = dict(now)
     for change, _ in search.changes:
         values.update((name, before) for table, before, _ in change.all_effects if (name := scored_table(table, board)))
-    slot = Slot(0, 0, Snapshot({name: {player: value} for name, value in values.items()}), Memory(0))
+    slot = Slot(0, 0, Memory(0))
+    for name, value in values.items():
+        slot.table(name)[player] = value
     for change, counts in reversed(search.changes):
         # A change that left a period alone may have come after its close.
         shut = set(closed).difference(periods_in(change.all_effects)) if closed else ()

@@ -6,11 +6,11 @@ Row 0 is nobody's, and its cells are empty.
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from operator import not_
 from struct import Struct
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +20,13 @@ from rankband_node.state.blocks import Blocks, discard, grown, zeros
 from rankband_node.state.buckets import Indexes, Pool, Table
 
 # Ends an id, which is UTF-8 and has no such byte. Zeros fill the rest of its cell.
-_END = b"\xff"
+ID_END = b"\xff"
 _ENTRY = Struct("<II")  # a tag and a row
 _TAG_MASK = (1 << 32) - 1
 # A slot takes this many rows at a time, so that its snapshot reads whole stretches of memory.
 _CHUNK_ROWS = 64
+# Some milliseconds of work, for ids of any length.
+_STEP_BYTES = 1 << 18
 # What an item of a dictionary costs beyond its own bytes.
 LOOSE_BYTES = 160
 
@@ -80,7 +82,7 @@ class PlayerIndex:
         found, rows = hits.ravel().nonzero()[0][::-1], np.zeros(len(players), np.intp)
         rows.put(found // hits.shape[1], np.frombuffer(buckets, "<u4").take(2 * found + 1))
         ids = self.ids.texts.take(rows).tolist()
-        if b"".join(ids) != _END.join(players) + _END:
+        if b"".join(ids) != ID_END.join(players) + ID_END:
             # Some have no row, or a long id, or the same tag as another player.
             rows[:] = [
                 (row if spelled[:-1] == player else members[n].row(player)) if row else members[n].long.get(player, 0)
@@ -94,7 +96,7 @@ class PlayerIndex:
         return list(map(self.long_ids.get, rows.tolist(), players)) if self.long_ids else players
 
     def player(self, row: int) -> bytes:
-        player, ended, _ = self.ids.data[row * self.ids.width : (row + 1) * self.ids.width].partition(_END)
+        player, ended, _ = self.ids.data[row * self.ids.width : (row + 1) * self.ids.width].partition(ID_END)
         return player if ended else self.long_ids.get(row, b"")
 
     def add(self, members: Sequence["Members"], which: Indexes, players: Sequence[bytes]) -> list[int]:
@@ -122,11 +124,11 @@ class PlayerIndex:
     def _spelled(self, players: Sequence[bytes]) -> NDArray[Any]:
         """As cells."""
         text, length = f"S{self.ids.width}", len(players[0]) + 1
-        joined = _END.join(players) + _END
+        joined = ID_END.join(players) + ID_END
         # Most games' ids are all of one length.
-        if len(joined) == length * len(players) and joined[length - 1 :: length] == _END * len(players):
+        if len(joined) == length * len(players) and joined[length - 1 :: length] == ID_END * len(players):
             return np.frombuffer(joined, f"S{length}").astype(text)
-        return np.array([player + _END for player in players], text)
+        return np.array([player + ID_END for player in players], text)
 
     def add_chunks(self, owned: "array[int]", least: int) -> None:
         self.chunks.add_to(owned, least)
@@ -160,22 +162,34 @@ class PlayerIndex:
 class Members:
     """One slot's players. Once it is released, whoever still holds the slot is refused its packed tables."""
 
-    def __init__(self, player_index: PlayerIndex, ids: bytes) -> None:
-        """Takes what `listing` gave."""
-        players = ids.split(_END)[:-1]
+    def __init__(self, player_index: PlayerIndex) -> None:
         self.player_index = player_index
-        self.size = len(players)  # rows, with those of players who were removed
+        self.size = 0  # rows, with those of players who were removed
+        self.removals = 0
         self.long: dict[bytes, int] = {}  # the rows of ids that did not fit a cell, and are not in the index
         self.held = True
+        self.index = Table(player_index.index)
         self._chunks = array("I")  # the last few may not be in use yet
         self._columns: list[Column] = []
         self._last_player, self._last_row = b"", 0
-        if players:
+
+    def load(self, ids: bytes) -> Iterator[None]:
+        """Takes what a `Listing` gave, if it has no players yet. It yields between steps."""
+        player_index, entries, at, done = self.player_index, [], 0, 0
+        self.size = ids.count(ID_END)
+        if self.size:
             player_index.add_chunks(self._chunks, -(-self.size // _CHUNK_ROWS))
-        for chunk in self._chunks:
-            player_index.empty_chunk(chunk)
-        _, entries = player_index.name([self], np.zeros(self.size, np.intp), self.rows().tolist(), players)
-        self.index = Table(player_index.index, entries.tobytes())
+        rows = self.rows()
+        while at < len(ids):
+            players = ids[at : (at := ids.rindex(ID_END, at, at + _STEP_BYTES) + 1)].split(ID_END)[:-1]
+            own = rows[done : (done := done + len(players))]
+            for first in own[own % _CHUNK_ROWS == 0].tolist():
+                player_index.empty_chunk(first // _CHUNK_ROWS)
+            entries.append(player_index.name([self], np.zeros(len(own), np.intp), own.tolist(), players)[1].tobytes())
+            if len(ids) > _STEP_BYTES:
+                yield
+        self.index.free()
+        self.index = Table(player_index.index, b"".join(entries))
 
     def release(self) -> None:
         """Frees its rows for other slots."""
@@ -217,7 +231,7 @@ class Members:
         while at >= 0:
             if not at % _ENTRY.size:
                 row: int = _ENTRY.unpack_from(entries, at)[1]
-                if ids.data[row * ids.width : row * ids.width + len(player) + 1] == player + _END:
+                if ids.data[row * ids.width : row * ids.width + len(player) + 1] == player + ID_END:
                     return row
             at = entries.find(spelled, at + 1)
         return self.long.get(player, 0)
@@ -226,7 +240,7 @@ class Members:
         """Of a player who has no row."""
         row = self.next_row()
         if self.player_index.fits([player]):
-            self.player_index.ids.set(row, player + _END)
+            self.player_index.ids.set(row, player + ID_END)
             self.index.add(_ENTRY.pack(hash(player) & _TAG_MASK, row))
         else:
             self.long[player], self.player_index.long_ids[row] = row, player
@@ -250,7 +264,7 @@ class Members:
             self.player_index.ids.set(row, self.player_index.ids.empty)
             if self.long.pop(player, None):
                 self.player_index.forget_long([row])
-            self._last_player, self._last_row = b"", 0
+            self.removals, self._last_player, self._last_row = self.removals + 1, b"", 0
 
     def rows(self) -> Indexes:
         """In the order that the players came, with those who were removed."""
@@ -258,28 +272,19 @@ class Members:
         firsts = np.array(self._chunks, np.intp) * _CHUNK_ROWS
         return (firsts[:, None] + np.arange(_CHUNK_ROWS)).ravel()[: self.size]
 
-    def listing(self) -> tuple[bytes, Indexes]:
-        """The players' ids as they are stored, and their rows."""
-        ids = self.player_index.ids.texts.take(rows := self.rows())
-        length, cells = len(ids[0]) if self.size else 0, ids.view(np.uint8).reshape(-1, ids.itemsize)
-        if length and (cells[:, length - 1] == ord(_END)).all():
-            return as_bytes(np.ascontiguousarray(cells[:, :length])), rows
-        lengths = np.strings.str_len(ids)
-        # The rows with no id in their cells are few: those of long ids, and of players who were removed.
-        blank, listed, long = (lengths == 0).nonzero()[0], ids.tolist(), self.player_index.long_ids
-        for n, row in zip(blank.tolist(), rows.take(blank).tolist(), strict=True):
-            listed[n] = long[row] + _END if row in long else b""
-            lengths[n] = len(listed[n])
-        return b"".join(listed), rows.compress(lengths > 0)
+    def row_at(self, n: int) -> int:
+        return self._chunks[n // _CHUNK_ROWS] * _CHUNK_ROWS + n % _CHUNK_ROWS
+
+    def cells(self, column: Column, start: int, stop: int) -> NDArray[Any]:
+        """Copies those of `rows()[start:stop]`, a chunk at a time."""
+        self.require_held()
+        chunk_bytes, chunks = _CHUNK_ROWS * column.width, self._chunks[start // _CHUNK_ROWS : -(-stop // _CHUNK_ROWS)]
+        copy = np.frombuffer(column.data, f"V{chunk_bytes}", len(column.data) // chunk_bytes).take(chunks)
+        return copy.view(column.cell)[start % _CHUNK_ROWS :][: stop - start]
 
     def players(self, rows: Indexes) -> list[bytes]:
         """Without those who were removed."""
         return list(filter(None, self.player_index.players(rows)))
-
-
-def as_bytes(cells: NDArray[Any]) -> bytes:
-    """A view that is encoded as bytes are. To copy a large slot's would hold up the loop."""
-    return cast(bytes, cells.ravel().view(np.uint8).data)
 
 
 def _width_for(player: bytes) -> int:

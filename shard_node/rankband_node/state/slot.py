@@ -1,20 +1,23 @@
 """A slot's state, as it is held in memory and as a snapshot."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
-from rankband_core.model.formats import MARK_BYTES, Snapshot
+from rankband_core.model.formats import MARK_BYTES, Erased, Refusals, Snapshot
 from rankband_core.model.names import HEADS, HIDDEN, POINTER_BYTES, is_uniform
 from rankband_node.state import erasures
 from rankband_node.state.buckets import Pool
 from rankband_node.state.event_ids import EventIds
+from rankband_node.state.listing import Listing
 from rankband_node.state.packed import Packed
-from rankband_node.state.player_index import LOOSE_BYTES, Members, PlayerIndex, as_bytes
+from rankband_node.state.player_index import LOOSE_BYTES, Members, PlayerIndex
 from rankband_node.state.seats import OpenGroups
 
 Values = dict[bytes, bytes] | Packed
 _NO_VALUES: Values = {}
 _PACKED_MIN = 32
+_LARGE_TABLE = 20_000
 
 
 class Memory:
@@ -35,31 +38,42 @@ class Memory:
 
 
 class Slot:
-    def __init__(self, number: int, epoch: int, snapshot: Snapshot, memory: Memory) -> None:
+    def __init__(self, number: int, epoch: int, memory: Memory, seed: int = 0) -> None:
         self.number = number
         self.epoch = epoch
-        self.seed = snapshot.seed
-        self.members = Members(memory.player_index, snapshot.players)
+        self.seed = seed
+        self.members = Members(memory.player_index)
         self.tables: defaultdict[str, Values] = defaultdict(dict)
         self.heads = self._packed(HEADS, POINTER_BYTES)
-        self._load(snapshot)
-        self.event_ids = EventIds(memory.marks, snapshot.generations, memory.retry_window_us)
+        self.event_ids = EventIds(memory.marks, [], memory.retry_window_us)
         memory.slots.append(self)
-        self.sources = snapshot.sources
-        self.refusals = snapshot.refusals
-        self.erased = snapshot.erased
-        self.erased_until = erasures.horizon(self.erased, self.tables)
+        self.sources: dict[str, int] = {}
+        self.refusals: dict[str, Refusals] = {}
+        self.erased = Erased()
+        self.erased_until = b""
         self.unscrubbed = False  # an erasure has ended, and the store may still have a snapshot with the id
         self.snapshot_position = -1
         self.snapshot_outdated = False  # it has tables or players that were dropped with no journal entry
-        self.repacked_size = self.members.size
+        self.repacked_size = 0
         self.traffic = 0
         self.open_groups = memory.open_groups
         self.all_seated: set[str] = set()  # league ladders in which none of its players waits for a group
 
-    def _load(self, snapshot: Snapshot) -> None:
+    def load(self, snapshot: Snapshot) -> Iterator[None]:
+        """Into a new slot. It yields between the steps of a large one, and raises `Refused` if released meanwhile."""
+        for _ in chain(self.members.load(snapshot.players), self._load_tables(snapshot)):
+            yield
+            self.members.require_held()
+        self.event_ids = EventIds(self.event_ids.pool, snapshot.generations, self.event_ids.window_us)
+        self.seed, self.sources, self.refusals = snapshot.seed, snapshot.sources, snapshot.refusals
+        self.erased, self.erased_until = snapshot.erased, erasures.horizon(snapshot.erased, self.tables)
+        self.repacked_size = self.members.size
+
+    def _load_tables(self, snapshot: Snapshot) -> Iterator[None]:
         rows = self.members.rows()
         for name, cells in snapshot.columns.items():
+            if len(rows) > _LARGE_TABLE:
+                yield
             if name == HEADS:
                 self.heads.load(rows, cells)
             else:
@@ -68,6 +82,8 @@ class Slot:
         # Decoding makes an object of every occurrence of an id, and one is enough.
         same: dict[bytes, bytes] = {}
         for name, values in snapshot.tables.items():
+            if len(values) > _LARGE_TABLE:
+                yield
             self.table(name).update(zip(map(same.setdefault, values, values), values.values(), strict=True))
 
     def held(self, name: str) -> Values:
@@ -103,14 +119,13 @@ class Slot:
         self.members.remove(player)
         self.snapshot_outdated = True
 
-    def snapshot(self, unconfirmed: dict[str, list[bytes]]) -> Snapshot:
+    def snapshot(self, unconfirmed: dict[str, list[bytes]], listing: Listing) -> Snapshot:
         """Shares this slot's containers, so encode it before anything else runs."""
-        players, rows = self.members.listing()
-        tables, columns = {}, {}
+        players, tables, columns = listing.ids(), {}, {}
         for name, table in {**self.tables, HEADS: self.heads}.items():
             tables[name] = table if isinstance(table, dict) else table.loose
             if not isinstance(table, dict) and table.filled:
-                columns[name] = as_bytes(table.column.cells.take(rows))
+                columns[name] = listing.cells(table.column)
         generations, rest = self.event_ids.stored(), (self.sources, unconfirmed, self.refusals, self.erased)
         return Snapshot(tables, generations, *rest, players, columns, self.seed)
 

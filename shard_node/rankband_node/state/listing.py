@@ -1,0 +1,58 @@
+"""A slot's ids and columns, as its snapshot stores them.
+
+A snapshot is of one instant, so the loop waits for it. But a row keeps its id, so most ids can be listed beforehand.
+"""
+
+from typing import cast
+
+import numpy as np
+
+from rankband_core.model.costs import give_way
+from rankband_node.state.player_index import ID_END, Column, Members
+
+# A few milliseconds of work.
+_STEP_ROWS = 30_000
+
+
+class Listing:
+    def __init__(self, members: Members) -> None:
+        self._members = members
+        self._begin()
+
+    async def prepare(self) -> None:
+        """Lists all but the last step's ids, and gives way as it goes."""
+        while self._members.held and self._members.size > self._size + _STEP_ROWS:
+            self._list(self._size + _STEP_ROWS)
+            await give_way()
+
+    def ids(self) -> bytes:
+        if self._removals != self._members.removals:
+            self._begin()
+        self._list(self._members.size)
+        return cast(bytes, self._ids)
+
+    def cells(self, column: Column) -> bytes:
+        """One for each of the last `ids`. It is a view that is encoded as bytes are, to spare a copy."""
+        cells = self._members.cells(column, 0, self._size)
+        return cast(bytes, (np.delete(cells, self._gaps) if self._gaps else cells).view(np.uint8).data)
+
+    def _begin(self) -> None:
+        self._ids, self._size, self._removals = bytearray(), 0, self._members.removals
+        self._gaps: list[int] = []  # where the players who were removed had their rows
+
+    def _list(self, stop: int) -> None:
+        members, start, self._size = self._members, self._size, stop
+        column = members.player_index.ids
+        ids = members.cells(column, start, stop).view(f"S{column.width}")
+        length, cells = len(ids[0]) if len(ids) else 0, ids.view(np.uint8).reshape(-1, column.width)
+        if length and (cells[:, length - 1] == ord(ID_END)).all():  # Most games' ids are all of one length.
+            self._ids += cells[:, :length].tobytes()
+            return
+        listed, long = ids.tolist(), members.player_index.long_ids
+        # The rows with no id in their cells are few: those of long ids, and of players who were removed.
+        for n in (ids == b"").nonzero()[0].tolist():
+            if player := long.get(members.row_at(start + n)):
+                listed[n] = player + ID_END
+            else:
+                self._gaps.append(start + n)
+        self._ids += b"".join(listed)
