@@ -17,6 +17,7 @@ _EVERYWHERE = {
     "STEP_COST": 12,
     "BAND_KEYS_MIN": 2,
     "CUTTABLE_KEYS": 4,
+    "REFILL_SLOTS": 2,
 }
 _SIZES = {
     "rankband_coordinator.periods.closing._POLL_S": 0.25,
@@ -36,7 +37,9 @@ _SIZES = {
     "rankband_core.shardmap.lease._RENEWALS_A_LEASE": 3,
     "rankband_core.shardmap.view.SWAP_KEYS_MAX": 2,
     "rankband_node.home.reconciler._CHUNK_KEYS": 1,
-    "rankband_node.home.reconciler._SLOTS_AT_ONCE": 2,
+    "rankband_node.state.listing._STEP_ROWS": 1,
+    "rankband_node.state.player_index._STEP_BYTES": 40,
+    "rankband_node.state.slot._LARGE_TABLE": 1,
     "rankband_node.state.sorted_rows._STEP_PLAYERS": 2,
     "rankband_node.tails.sorted_copy._TIES_AT_ONCE": 2,
     "rankband_node.home.key_delivery._RETRY_S": 0.3,

@@ -93,7 +93,7 @@ class Reconciler:
         await rows.fill(slots, spans[0][0], spans[-1][1])
         # Each chunk has a part for several bands, so that their Redis servers work at the same time.
         parts = np.array_split(rows.cells, min(len(spans), _BANDS_AT_ONCE))
-        for at in range(0, len(parts[0]), step := _CHUNK_KEYS // len(parts)):
+        for at in range(0, len(parts[0]), step := -(-_CHUNK_KEYS // len(parts))):
             await self._make_room(len(cells := np.concatenate([part[at : at + step] for part in parts])))
             if view.ladder_revision(name) != generation:
                 return
