@@ -137,7 +137,7 @@ FENCES = {
         "exact_ranks",
     ),
     "confirmation before a snapshot": Fence(
-        "rankband_node.home.snapshots:Snapshots.write",
+        "rankband_node.home.snapshots:Snapshots._write",
         "await self._key_delivery.confirmed()",
         "pass",
         stories.undelivered_and_let_go,

@@ -5,6 +5,8 @@ from itertools import count
 
 import pytest
 
+from rankband_core.model.keys import slot_of
+from rankband_node.home.home import Home
 from tests.simulation.cluster import EVERYONE
 from tests.simulation.erasure_stories import (
     append_on_one_replica,
@@ -46,3 +48,27 @@ def test_an_erasure_survives_a_crash_at_any_step(crash):
         if result.counts["crash"] == len(EVERYONE):  # only those of the last restore
             break
     assert step > 20
+
+
+def test_a_snapshot_that_another_call_is_writing_is_waited_for(monkeypatch):
+    """An erasure cuts the journal and scrubs the store as soon as its call returns."""
+    homes, run, ended = {}, Home.run, []
+    monkeypatch.setattr(Home, "run", lambda home: run(homes.setdefault(home.incarnation.node, home)))
+
+    async def tell(stage):
+        monkeypatch.undo()
+        home = homes[stage.home]
+        home.snapshots.owed_bytes = -(10**9)
+        await stage.write()
+        reached, let_go = stage.hold_up(stage.home, "write_snapshot")
+        slots, process = [home.slots[slot_of(stage.player.encode())]], stage.cluster.processes[stage.home]
+        calls = [process.spawn(home.snapshots.write(slots)) for _ in range(2)]
+        await reached.wait()
+        await asyncio.sleep(0.5)
+        ended.append([call.done() for call in calls])
+        let_go.set()
+        await asyncio.sleep(0.5)
+        ended.append([call.done() for call in calls])
+
+    assert simulate(0, story(tell)).findings == {}
+    assert ended == [[False, False], [True, True]]

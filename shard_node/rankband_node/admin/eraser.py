@@ -78,7 +78,7 @@ class Eraser:
     async def _snapshot(self, slot: Slot, *ending: Erasure) -> None:
         async with self._home.writer.between_batches:
             self._home.require(slot)
-            # A new position, so that this snapshot is not skipped for one that is still being written.
+            # A new position, or the snapshot would be skipped.
             unscrubbed = slot.unscrubbed
             await self._home.writer.commit_apart(erasures=ending)
             slot.unscrubbed = unscrubbed  # Only an end that a later home replays is left for `scrub`.

@@ -154,7 +154,7 @@ class Home:
                         await view.until(lambda seen=assignments: view.slots is not seen)  # type: ignore[misc]
 
     async def _release_unserved(self) -> None:
-        """Frees the slots that have left, or whose loading came to nothing. No load may be under way."""
+        """Frees the slots that have left, or whose loading came to nothing. A load that goes on then fails."""
         for slot in [slot for slot in self._memory.slots if not self.serves(slot)]:
             self._memory.release(slot)
             await asyncio.sleep(0)

@@ -5,7 +5,9 @@ So an update costs two sequential writes at any board size, and a journal's tail
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
+from operator import attrgetter
 
 from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.model.keys import SLOTS
@@ -75,7 +77,16 @@ class Snapshots:
     async def write(
         self, slots: Iterable[Slot], unconfirmed: Mapping[int, dict[str, list[bytes]]] | None = None
     ) -> None:
-        """Snapshots slots. Unless their unconfirmed keys are given, it first waits for those to be confirmed."""
+        """Returns once the store has a snapshot of each slot from no earlier than now, whichever call wrote it.
+
+        Unless their unconfirmed keys are given, it first waits for those to be confirmed.
+        """
+        async with AsyncExitStack() as held:
+            for slot in (slots := sorted(slots, key=attrgetter("number"))):
+                await held.enter_async_context(slot.snapshotting)
+            await self._write(slots, unconfirmed)
+
+    async def _write(self, slots: Iterable[Slot], unconfirmed: Mapping[int, dict[str, list[bytes]]] | None) -> None:
         writes, encoded_bytes = [], 0
         for slot in slots:
             if encoded_bytes > _TURN_BYTES:

@@ -1,5 +1,6 @@
 """A slot's state, as it is held in memory and as a snapshot."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
@@ -53,6 +54,7 @@ class Slot:
         self.erased_until = b""
         self.unscrubbed = False  # an erasure has ended, and the store may still have a snapshot with the id
         self.snapshot_position = -1
+        self.snapshotting = asyncio.Lock()
         self.snapshot_outdated = False  # it has tables or players that were dropped with no journal entry
         self.repacked_size = 0
         self.traffic = 0
