@@ -170,7 +170,8 @@ async def test_a_redis_that_fills_before_a_split_or_a_merge_loses_nothing(redis,
 
 
 async def test_a_redis_that_fills_while_a_set_is_cut_for_many_keys_loses_nothing(redis, link, sets, monkeypatch):
-    send, before, part = link.send, await stored(redis, link), Part("a", b"", [b"(%d" % n for n in range(9)], [])
+    send, before = link.send, await stored(redis, link)
+    part = Part("a", b"", [b"(%c" % byte for byte in b"012345bcd"], [])
 
     def fill_after_one_copy(commands, read):
         if not (isinstance(commands[0], tuple) and commands[0][0] == b"ZRANGESTORE"):

@@ -69,8 +69,8 @@ class SimulatedRedis:
     def zremrangebyrank(self, name, start, stop):
         return self.zrem(name, *self.zrange(name, start, stop))
 
-    def zrangestore(self, target, name, start, stop, by_key=False):
-        return self._store(target, (self._between if by_key else self.zrange)(name, start, stop))
+    def zrangestore(self, target, name, start, stop):
+        return self._store(target, self.zrange(name, start, stop))
 
     def zunionstore(self, target, _, *names):
         return self._store(target, sorted({key for name in names for key in self._sets.get(name, ())}))

@@ -100,18 +100,18 @@ class SetWriter:
 
     def _cut(self, index: SetIndex, one: SmallSet, cuts: list[bytes]) -> Exchange[bool]:
         """Begins a new set at each of these keys. Returns False, with nothing changed, if Redis is full."""
-        names = list(islice(self._names, len(cuts)))
-        sizes = yield [
-            (b"ZRANGESTORE", name, one.name, b"[" + start, b"(" + end, b"BYLEX")
-            for name, (start, end) in zip(names, pairwise([*cuts, END]), strict=True)
-        ]
-        if any(map(_is_full, sizes)):
-            checked((yield [(b"UNLINK", *names)]))
-            return False
-        left = one.size - sum(checked(sizes))
-        replies = yield [(b"ZREMRANGEBYLEX", one.name, b"[" + cuts[0], b"+"), (b"ZCARD", one.name)]
-        expect(checked(replies)[1:], [left])
-        index.split(index.spot(one.first), [SmallSet(one.first, one.name, left), *map(SmallSet, cuts, names, sizes)])
+        *starts, size = checked((yield [(b"ZLEXCOUNT", one.name, b"-", b"(" + cut) for cut in [*cuts, END]]))
+        expect([size], [one.size])
+        spans = {next(self._names): range(*ends) for ends in pairwise([*starts, size])}
+        # By rank, because Redis 7.2 may store a range of keys as a skip list.
+        if copies := [(b"ZRANGESTORE", name, one.name, span[0], span[-1]) for name, span in spans.items() if span]:
+            if any(map(_is_full, copied := (yield list(copies)))):
+                checked((yield [(b"UNLINK", *spans)]))
+                return False
+            removed = yield [(b"ZREMRANGEBYRANK", one.name, starts[0], -1)]
+            expect([sum(checked(copied)), *checked(removed)], [size - starts[0]] * 2)
+        sets = map(SmallSet, cuts, spans, map(len, spans.values()))
+        index.split(index.spot(one.first), [SmallSet(one.first, one.name, starts[0]), *sets])
         return True
 
     def _take(self, parts: Sequence[Part], step: _Step) -> None:
