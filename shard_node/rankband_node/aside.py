@@ -3,18 +3,38 @@
 import asyncio
 import os
 import sys
-from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
 R = TypeVar("R")
+Aside = Callable[[int, Callable[[], None]], Awaitable[None]]
 # For less, the way to a thread and back takes longer than the work.
 _BYTES_MIN = 1 << 18
-# For work that no call waits for. It gets about a tenth of a busy core. Only on Linux has a thread its own priority.
-LOW_PRIORITY = ThreadPoolExecutor(None, "low-priority", partial(os.nice, 10) if sys.platform == "linux" else None)
+# Only on Linux has a thread its own priority.
+_LOW_PRIORITY = ThreadPoolExecutor(None, "low-priority", partial(os.nice, 10) if sys.platform == "linux" else None)
 
 
-async def aside(size_bytes: int, work: Callable[[], R], threads: Executor | None = None) -> R:
+async def aside(size_bytes: int, work: Callable[[], R]) -> R:
     """The work must share nothing that the loop changes, and must let go of the GIL, as NumPy does when it sorts."""
-    return await asyncio.get_running_loop().run_in_executor(threads, work) if size_bytes >= _BYTES_MIN else work()
+    return await asyncio.to_thread(work) if size_bytes >= _BYTES_MIN else work()
+
+
+class LowPriority:
+    """Work that gives way to calls. It gets about a tenth of a busy core."""
+
+    def __init__(self) -> None:
+        self.waited_s = 0.0  # for a core
+
+    async def aside(self, size_bytes: int, work: Callable[[], R]) -> R:
+        if size_bytes < _BYTES_MIN:
+            return work()
+        return await asyncio.get_running_loop().run_in_executor(_LOW_PRIORITY, self._timed, work)
+
+    def _timed(self, work: Callable[[], R]) -> R:
+        before_s = time.monotonic() - time.thread_time()
+        result = work()
+        self.waited_s += time.monotonic() - time.thread_time() - before_s
+        return result

@@ -5,7 +5,6 @@ in place, and no Python object is made for a player of a packed ladder.
 """
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
 from functools import cache
 from typing import Any
 from weakref import ref
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from rankband_core.model.costs import give_way
 from rankband_core.model.keys import END, Layout
-from rankband_node.aside import aside
+from rankband_node.aside import Aside, aside
 from rankband_node.state.groups import Group, players_in
 from rankband_node.state.slot import Slot, Slots
 
@@ -38,9 +37,7 @@ class SortedRows:
         """The cells as bytes, whose plain order is that of their keys, but for ties."""
         return self.cells.view(f"S{self.cells.itemsize}")
 
-    async def fill(
-        self, slots: Sequence[Slot], start: bytes = b"", end: bytes = END, threads: Executor | None = None
-    ) -> None:
+    async def fill(self, slots: Sequence[Slot], start: bytes = b"", end: bytes = END, run: Aside = aside) -> None:
         """Takes at least the keys in a range. It gives way as it goes, so each is as of some time during the call."""
         width, size, work = self._layout.reached_end, 0, 0
         self.cells = np.empty(sum([len(slot.held(self._ladder)) for slot in slots]), self.cells.dtype)
@@ -57,7 +54,7 @@ class SortedRows:
                     await give_way()
             self.counts[slot.number] = size - before
         self.cells.resize(size, refcheck=False)
-        await aside(self.cells.nbytes, self.texts.sort, threads)
+        await run(self.cells.nbytes, self.texts.sort)
 
     def players(self, cells: Cells) -> list[bytes]:
         """With b"" for one who was removed, or whose slot has left."""

@@ -47,7 +47,8 @@ class Copies:
                     self._kept[name] = _Kept(copy, began_s, before)
                     # Short rests are saved up, so that many small ladders are renewed in one turn.
                     now_s = self._clock.elapsed_s()
-                    rested_s = max(rested_s, now_s - _TURN_S) + _REST_FOR_WORK * (now_s - began_s)
+                    worked_s = now_s - began_s - copy.sorting.waited_s
+                    rested_s = max(rested_s, now_s - _TURN_S) + _REST_FOR_WORK * worked_s
                     await asyncio.sleep(0)
                 elif not n % _LADDERS_A_TURN:
                     await asyncio.sleep(_TURN_S)

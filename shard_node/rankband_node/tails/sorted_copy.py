@@ -15,7 +15,7 @@ import numpy as np
 from rankband_core.model.costs import give_way
 from rankband_core.model.keys import END, Layout
 from rankband_core.peers.positions import Scan
-from rankband_node.aside import LOW_PRIORITY, aside
+from rankband_node.aside import LowPriority
 from rankband_node.state.buckets import Indexes
 from rankband_node.state.slot import Slot, Slots
 from rankband_node.state.sorted_rows import SortedRows
@@ -25,14 +25,15 @@ _TIES_AT_ONCE = 2_000
 
 class SortedCopy:
     def __init__(self, ladder: str, layout: Layout, served: Slots) -> None:
+        self.sorting = LowPriority()
         self._ladder = ladder
         self._width = layout.reached_end
         self._served = served
         self._rows = SortedRows(ladder, layout, served)
 
     async def fill(self) -> Self:
-        await self._rows.fill(list(filter(None, self._served)), threads=LOW_PRIORITY)
-        tied = await aside(self._rows.cells.nbytes, self._tied, LOW_PRIORITY)
+        await self._rows.fill(list(filter(None, self._served)), run=self.sorting.aside)
+        tied = await self.sorting.aside(self._rows.cells.nbytes, self._tied)
         while len(tied):
             [(_, stop)] = self._spans([self._rows.texts.item(tied[:_TIES_AT_ONCE][-1])])
             some, tied = np.split(tied, [tied.searchsorted(stop)])
@@ -118,4 +119,4 @@ class SortedCopy:
             order = np.lexsort((np.concatenate(lengths), np.concatenate(ids), cells["prefix"]))
             self._rows.texts[tied] = cells.view(self._rows.texts.dtype).take(order)
 
-        await aside(len(tied) * self._rows.cells.itemsize, reorder, LOW_PRIORITY)
+        await self.sorting.aside(len(tied) * self._rows.cells.itemsize, reorder)
