@@ -1,16 +1,19 @@
-"""Runs long work in a thread, so that the loop goes on."""
+"""Runs long work in a thread or in steps, so that the loop goes on."""
 
 import asyncio
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+from rankband_core.model.costs import give_way
+
 R = TypeVar("R")
-Aside = Callable[[int, Callable[[], None]], Awaitable[None]]
+# Nine times a step of two milliseconds.
+_REST_S = 0.018
 # For less, the way to a thread and back takes longer than the work.
 _BYTES_MIN = 1 << 18
 # Only on Linux has a thread its own priority.
@@ -22,11 +25,24 @@ async def aside(size_bytes: int, work: Callable[[], R]) -> R:
     return await asyncio.to_thread(work) if size_bytes >= _BYTES_MIN else work()
 
 
-class LowPriority:
-    """Work that gives way to calls. It gets about a tenth of a busy core."""
+class Priority:
+    """Work that calls are waiting for."""
 
-    def __init__(self) -> None:
-        self.waited_s = 0.0  # for a core
+    waited_s = 0.0  # for a core, or at rest
+
+    async def give_way(self) -> None:
+        await give_way()
+
+    async def aside(self, size_bytes: int, work: Callable[[], R]) -> R:
+        return await aside(size_bytes, work)
+
+
+class LowPriority(Priority):
+    """Work that gives way to calls. It gets about a tenth of the loop, and of a busy core."""
+
+    async def give_way(self) -> None:
+        self.waited_s += _REST_S
+        await asyncio.sleep(_REST_S)
 
     async def aside(self, size_bytes: int, work: Callable[[], R]) -> R:
         if size_bytes < _BYTES_MIN:

@@ -14,6 +14,7 @@ from rankband_core.model.formats import Entry, Snapshot
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import HEADS
 from rankband_core.model.writes import Action, Change, Changes, Write
+from rankband_node.aside import Priority
 from rankband_node.state import blocks, buckets, groups, listing, player_index, slot
 from rankband_node.state.buckets import Pool, Table
 from rankband_node.state.entries import apply
@@ -116,7 +117,7 @@ async def test_a_snapshot_is_of_its_last_instant_though_its_ids_were_listed_befo
     early, late = own[::2], own[1::2]
     group_of(early, slots).put(HEADS, [b"h" * 13] * len(early))
     one.forget(early.pop(3))
-    preparing = asyncio.create_task((listed := Listing(one.members)).prepare())
+    preparing = asyncio.create_task((listed := Listing(one.members)).prepare(Priority()))
     while late and not preparing.done():
         await asyncio.sleep(0)
         one.put(HEADS, late.pop(), b"n" * 13)

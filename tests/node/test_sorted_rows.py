@@ -11,6 +11,7 @@ import pytest
 from rankband_core.model.keys import END, SLOTS, Layout, RandomLayout, pack_time, slot_of
 from rankband_core.model.names import HEADS
 from rankband_node import aside
+from rankband_node.aside import Priority
 from rankband_node.bands.set_index import SetIndex
 from rankband_node.state import slot, sorted_rows
 from rankband_node.state.slot import Memory, Slot
@@ -61,7 +62,7 @@ class Home:
 @pytest.mark.parametrize("seed", range(6))
 async def test_a_copy_answers_as_a_sorted_list_does(seed):
     home = Home(seed)
-    copy, keys = await SortedCopy(LADDER, home.layout, home.slots).fill(), home.keys()
+    copy, keys = await SortedCopy(LADDER, home.layout, home.slots).fill(Priority()), home.keys()
     asked = [b"", END, *(key[:length] + more for key in keys[::9] for length in (8, 16, 200) for more in (b"", b"\0"))]
     assert copy.places(asked) == [bisect_left(keys, key) for key in asked]
     scans = [(key, count) for key in asked for count in (-7, 1, 300)]
@@ -73,7 +74,7 @@ async def test_a_copy_answers_as_a_sorted_list_does(seed):
 @pytest.mark.parametrize("seed", range(6))
 async def test_a_copy_passes_over_removed_players_and_slots_whose_rows_are_reused(seed):
     home = Home(seed)
-    copy = await SortedCopy(LADDER, home.layout, home.slots).fill()
+    copy = await SortedCopy(LADDER, home.layout, home.slots).fill(Priority())
     before, left, home.slots[1] = home.keys(), weakref.ref(home.serving.pop(1)), None
     home.memory.release(left())
     assert left() is None
@@ -102,7 +103,7 @@ async def test_every_unchanged_key_of_a_range_is_taken_once_while_records_move_a
     home = Home(seed)
     keys, rows = home.keys(), SortedRows(LADDER, home.layout, home.slots)
     start, end = (b"", END) if seed < 3 else (keys[30][:8], home.layout.cut_after(keys[-30]))
-    filling = asyncio.create_task(rows.fill(home.serving, start, end))
+    filling = asyncio.create_task(rows.fill(home.serving, Priority(), start, end))
     newcomers = (one for n in range(10**6) if slot_of(one := b"new%d" % n) in NUMBERS)
     while not filling.done():
         for player in home.chance.sample(list(home.records), 40):
@@ -123,5 +124,5 @@ def test_the_garbage_collector_does_not_visit_an_index_of_sets():
 
 
 async def test_a_copy_of_nobody_has_no_keys():
-    copy = await SortedCopy(LADDER, LAYOUTS[0], [Slot(0, 1, Memory(100))]).fill()
+    copy = await SortedCopy(LADDER, LAYOUTS[0], [Slot(0, 1, Memory(100))]).fill(Priority())
     assert (copy.places([b"", END]), copy.scans([(b"a", 5), (b"a", -5)])) == ([0, 0], [([], END), ([], b"")])

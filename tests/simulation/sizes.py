@@ -36,6 +36,7 @@ _SIZES = {
     "rankband_core.store.compression._COMPRESSED_BYTES_MIN": 250,
     "rankband_core.shardmap.lease._RENEWALS_A_LEASE": 3,
     "rankband_core.shardmap.view.SWAP_KEYS_MAX": 2,
+    "rankband_node.aside._REST_S": 0.003,
     "rankband_node.home.reconciler._CHUNK_KEYS": 1,
     "rankband_node.state.listing._STEP_ROWS": 1,
     "rankband_node.state.player_index._STEP_BYTES": 40,

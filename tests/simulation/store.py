@@ -107,7 +107,7 @@ class SimulatedStore:
         await self._ask(lambda: self._replicas.drop(("journal", journal), lambda at: bucket_of(at) < bucket_of(before)))
 
     async def write_snapshot(self, slot, header, blocks):
-        await self._put(("blocks", slot), {header: list(blocks)})
+        await self._put(("blocks", slot), {header: list(map(bytes, blocks))})
         await self.affirm_header(slot, header)
         await self._ask(lambda: self._replicas.drop_blocks(slot, header))
 

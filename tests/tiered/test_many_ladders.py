@@ -7,6 +7,7 @@ from rankband.v1 import coordinator_pb2 as pb
 from rankband_core.model.costs import STEP_COST
 from rankband_core.model.keys import SLOTS, Layout
 from rankband_core.model.names import HEADS
+from rankband_node.aside import Priority
 from rankband_node.state.slot import Memory, Slot
 from rankband_node.tails.sorted_copy import SortedCopy
 from tests.harness.up import wait_for
@@ -54,7 +55,7 @@ async def test_a_copy_gives_a_long_id_and_keeps_none():
         slot.put(HEADS, player, b"\1" * 13)
     slot.put(ladder, own, record := layout.pack(1) + b"\1" * 16)
     assert slot.members.long.keys() == {own, other}
-    copy = await SortedCopy(ladder, layout, [slot, *[None] * (SLOTS - 1)]).fill()
+    copy = await SortedCopy(ladder, layout, [slot, *[None] * (SLOTS - 1)]).fill(Priority())
     assert copy.scans([(b"", 2)])[0][0] == [layout.key(record, own)]
     slot.forget(own)
     assert copy.scans([(b"", 2)])[0][0] == []

@@ -47,7 +47,7 @@ class Store(Protocol):
     async def drop_journal(self, journal: str, before: int) -> None:
         """Drops the buckets that lie wholly before a position."""
 
-    async def write_snapshot(self, slot: int, header: Header, blocks: Sequence[bytes]) -> None:
+    async def write_snapshot(self, slot: int, header: Header, blocks: Sequence[bytes | memoryview]) -> None:
         """Writes the blocks; then the header and the deletion of earlier headers as one; then drops earlier blocks."""
 
     async def latest_header(self, slot: int) -> Header | None: ...

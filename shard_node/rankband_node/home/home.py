@@ -64,6 +64,10 @@ class Home:
         )
 
     @property
+    def is_moving_slots(self) -> bool:
+        return self._moving_since_s < math.inf
+
+    @property
     def serving(self) -> list[Slot]:
         return [slot for slot in self.slots if slot]
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from rankband_core.cluster.context import Context
 from rankband_core.shardmap import entries
+from rankband_node.aside import Priority
 from rankband_node.home.home import Home
 from rankband_node.ranges import REFILL_SLOTS, within
 from rankband_node.state.slot import Slot
@@ -90,7 +91,7 @@ class Reconciler:
             return
         spans = [(band.start, end) for band, end in view.ladders[name].spans() if band.loading]
         rows = SortedRows(name, layout, self._home.slots)
-        await rows.fill(slots, spans[0][0], spans[-1][1])
+        await rows.fill(slots, Priority(), spans[0][0], spans[-1][1])
         # Each chunk has a part for several bands, so that their Redis servers work at the same time.
         parts = np.array_split(rows.cells, min(len(spans), _BANDS_AT_ONCE))
         for at in range(0, len(parts[0]), step := -(-_CHUNK_KEYS // len(parts))):

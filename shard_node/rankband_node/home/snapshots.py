@@ -13,6 +13,7 @@ from rankband_core.cluster.context import Context, retry_forever
 from rankband_core.model.keys import SLOTS
 from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_core.store import BLOCK_BYTES_MAX, Header
+from rankband_node.aside import LowPriority, Priority
 from rankband_node.home.key_delivery import KeyDelivery
 from rankband_node.state.listing import Listing
 from rankband_node.state.slot import Slot
@@ -22,6 +23,7 @@ from rankband_node.state.snapshot_blocks import blocks_of
 _COST_MIN_BYTES = 32 << 10
 # Encoding holds up the loop, so no more than this is encoded at once, beyond one slot.
 _TURN_BYTES = 1 << 20
+_Unconfirmed = Mapping[int, dict[str, list[bytes]]]  # by slot and ladder
 
 
 class Snapshots:
@@ -56,7 +58,7 @@ class Snapshots:
             self.owed_bytes = min(self.owed_bytes, sum(self._costs[slot.number] for slot in self._slots if slot))
             due = self._due()
             if due:
-                await self.write(due)
+                await self.write(due, priority=LowPriority())
             else:
                 self._wake.clear()
 
@@ -75,7 +77,7 @@ class Snapshots:
         return due
 
     async def write(
-        self, slots: Iterable[Slot], unconfirmed: Mapping[int, dict[str, list[bytes]]] | None = None
+        self, slots: Iterable[Slot], unconfirmed: _Unconfirmed | None = None, priority: Priority | None = None
     ) -> None:
         """Returns once the store has a snapshot of each slot from no earlier than now, whichever call wrote it.
 
@@ -84,15 +86,15 @@ class Snapshots:
         async with AsyncExitStack() as held:
             for slot in (slots := sorted(slots, key=attrgetter("number"))):
                 await held.enter_async_context(slot.snapshotting)
-            await self._write(slots, unconfirmed)
+            await self._write(slots, unconfirmed, priority or Priority())
 
-    async def _write(self, slots: Iterable[Slot], unconfirmed: Mapping[int, dict[str, list[bytes]]] | None) -> None:
+    async def _write(self, slots: Iterable[Slot], unconfirmed: _Unconfirmed | None, priority: Priority) -> None:
         writes, encoded_bytes = [], 0
         for slot in slots:
             if encoded_bytes > _TURN_BYTES:
                 encoded_bytes = 0
                 await asyncio.sleep(0)  # Many large slots may leave at once, and the lease must be renewed meanwhile.
-            await (listing := Listing(slot.members)).prepare()
+            await (listing := Listing(slot.members)).prepare(priority)
             if self._incarnation not in self._context.view.incarnations:
                 # The map may be another cluster's by now, and the slots would have dropped the boards that it lacks.
                 raise IncarnationEnded("it is no longer in the shard map")

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from rankband_core.model.costs import give_way
+from rankband_node.aside import Priority
 from rankband_node.state.player_index import ID_END, Column, Members
 
 # A few milliseconds of work.
@@ -19,11 +19,11 @@ class Listing:
         self._members = members
         self._begin()
 
-    async def prepare(self) -> None:
+    async def prepare(self, priority: Priority) -> None:
         """Lists all but the last step's ids, and gives way as it goes."""
         while self._members.held and self._members.size > self._size + _STEP_ROWS:
             self._list(self._size + _STEP_ROWS)
-            await give_way()
+            await priority.give_way()
 
     def ids(self) -> bytes:
         if self._removals != self._members.removals:

@@ -17,21 +17,22 @@ from rankband_node.aside import aside
 _LARGE_BYTES, _LARGE_HEAD = 1 << 16, b"\xc6"
 
 
-async def blocks_of(snapshot: Snapshot, block_bytes: int) -> list[bytes]:
+async def blocks_of(snapshot: Snapshot, block_bytes: int) -> list[bytes | memoryview]:
     """Joined, they are what `formats.encode` gives. It has done with the slot's containers before it first waits."""
     pieces = _pieces(snapshot)
     return await aside(sum(map(len, pieces)), partial(_blocks, pieces, block_bytes))
 
 
-def _blocks(pieces: list[bytes], block_bytes: int) -> list[bytes]:
+def _blocks(pieces: list[bytes], block_bytes: int) -> list[bytes | memoryview]:
     checksum = xxh3_64(seed=VERSION)
     for piece in pieces:
         checksum.update(piece)
-    blocks, parts, room = [], list[memoryview](), block_bytes
+    blocks, parts, room = list[bytes | memoryview](), list[memoryview](), block_bytes
     for piece in bytes([VERSION]), checksum.digest(), *pieces:
         rest = memoryview(piece)
         while len(rest) > room:
-            blocks.append(b"".join([*parts, rest[:room]]))
+            # Most are views. A copy would hold the GIL while it waited for fresh pages.
+            blocks.append(b"".join([*parts, rest[:room]]) if parts else rest[:room])
             rest, parts, room = rest[room:], [], block_bytes
         parts.append(rest)
         room -= len(rest)

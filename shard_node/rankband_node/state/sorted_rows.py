@@ -12,9 +12,8 @@ from weakref import ref
 import numpy as np
 from numpy.typing import NDArray
 
-from rankband_core.model.costs import give_way
 from rankband_core.model.keys import END, Layout
-from rankband_node.aside import Aside, aside
+from rankband_node.aside import Priority
 from rankband_node.state.groups import Group, players_in
 from rankband_node.state.slot import Slot, Slots
 
@@ -37,7 +36,7 @@ class SortedRows:
         """The cells as bytes, whose plain order is that of their keys, but for ties."""
         return self.cells.view(f"S{self.cells.itemsize}")
 
-    async def fill(self, slots: Sequence[Slot], start: bytes = b"", end: bytes = END, run: Aside = aside) -> None:
+    async def fill(self, slots: Sequence[Slot], priority: Priority, start: bytes = b"", end: bytes = END) -> None:
         """Takes at least the keys in a range. It gives way as it goes, so each is as of some time during the call."""
         width, size, work = self._layout.reached_end, 0, 0
         self.cells = np.empty(sum([len(slot.held(self._ladder)) for slot in slots]), self.cells.dtype)
@@ -51,10 +50,10 @@ class SortedRows:
                 self.texts[size:stop], size = cells.view(f"S{cells.itemsize}"), stop
                 if (work := work + cost) >= _STEP_PLAYERS:
                     work = 0
-                    await give_way()
+                    await priority.give_way()
             self.counts[slot.number] = size - before
         self.cells.resize(size, refcheck=False)
-        await run(self.cells.nbytes, self.texts.sort)
+        await priority.aside(self.cells.nbytes, self.texts.sort)
 
     def players(self, cells: Cells) -> list[bytes]:
         """With b"" for one who was removed, or whose slot has left."""

@@ -8,6 +8,7 @@ from rankband_core.errors import Refused
 from rankband_core.model.costs import give_way
 from rankband_core.model.names import period_of
 from rankband_core.peers.messages import CopyQuery, CopyResult, QueryCopies
+from rankband_node.aside import LowPriority, Priority
 from rankband_node.home.home import Home
 from rankband_node.state.slot import Slot
 from rankband_node.tails.sorted_copy import SortedCopy
@@ -40,14 +41,14 @@ class Copies:
                 if name not in view.tiered or not (layout := view.layout(name)):
                     self._kept.pop(name, None)
                     self._changes.pop(name, None)
-                elif self._is_due(name, self._clock.elapsed_s() >= rested_s):
+                elif priority := self._due(name, self._clock.elapsed_s() >= rested_s):
                     began_s, before = self._clock.elapsed_s(), self._changes.setdefault(name, 0)
-                    copy = await SortedCopy(name, layout, self._home.slots).fill()
+                    copy = await SortedCopy(name, layout, self._home.slots).fill(priority)
                     self._kept.pop(name, None)
                     self._kept[name] = _Kept(copy, began_s, before)
                     # Short rests are saved up, so that many small ladders are renewed in one turn.
                     now_s = self._clock.elapsed_s()
-                    worked_s = now_s - began_s - copy.sorting.waited_s
+                    worked_s = now_s - began_s - priority.waited_s
                     rested_s = max(rested_s, now_s - _TURN_S) + _REST_FOR_WORK * worked_s
                     await asyncio.sleep(0)
                 elif not n % _LADDERS_A_TURN:
@@ -81,7 +82,13 @@ class Copies:
             return None
         return strays + self._changes[name] - kept.changes_before
 
-    def _is_due(self, name: str, rested: bool) -> bool:
-        """A closing period is copied out of these, so it does not wait."""
-        changes = self._changes_since(name, self._home.serving)
-        return changes is None or (changes > 0 and (rested or period_of(name) in self._view.periods))
+    def _due(self, name: str, rested: bool) -> Priority | None:
+        """How urgently the copy must be renewed, if at all."""
+        if self._home.is_moving_slots:  # A copy would be of the wrong slots at once.
+            return None
+        changes = self._changes_since(name, slots := self._home.serving)
+        # A closing period is copied out of these.
+        if changes is None or (changes and period_of(name) in self._view.periods):
+            return Priority()
+        # One slot that came or went widens the bounds by all its players.
+        return LowPriority() if changes and (rested or self._kept[name].copy.strays(slots)) else None

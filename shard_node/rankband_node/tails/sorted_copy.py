@@ -5,17 +5,16 @@ once.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, compress
 from typing import Self
 
 import numpy as np
 
-from rankband_core.model.costs import give_way
 from rankband_core.model.keys import END, Layout
 from rankband_core.peers.positions import Scan
-from rankband_node.aside import LowPriority
+from rankband_node.aside import Priority
 from rankband_node.state.buckets import Indexes
 from rankband_node.state.slot import Slot, Slots
 from rankband_node.state.sorted_rows import SortedRows
@@ -25,19 +24,18 @@ _TIES_AT_ONCE = 2_000
 
 class SortedCopy:
     def __init__(self, ladder: str, layout: Layout, served: Slots) -> None:
-        self.sorting = LowPriority()
         self._ladder = ladder
         self._width = layout.reached_end
         self._served = served
         self._rows = SortedRows(ladder, layout, served)
 
-    async def fill(self) -> Self:
-        await self._rows.fill(list(filter(None, self._served)), run=self.sorting.aside)
-        tied = await self.sorting.aside(self._rows.cells.nbytes, self._tied)
+    async def fill(self, priority: Priority) -> Self:
+        await self._rows.fill(list(filter(None, self._served)), priority)
+        tied = await priority.aside(self._rows.cells.nbytes, self._tied)
         while len(tied):
             [(_, stop)] = self._spans([self._rows.texts.item(tied[:_TIES_AT_ONCE][-1])])
             some, tied = np.split(tied, [tied.searchsorted(stop)])
-            await self._order_by_id(some)
+            await self._order_by_id(some, priority)
         return self
 
     def strays(self, slots: list[Slot]) -> int | None:
@@ -92,11 +90,17 @@ class SortedCopy:
         records, players = self._rows.records(cells)
         return list(map(bytes.__add__, cells["prefix"].view(f"V{self._width}").tolist(), players)), records
 
-    def _spans(self, keys: Sequence[bytes]) -> list[list[int]]:
+    def _spans(self, keys: Sequence[bytes]) -> Iterator[tuple[int, int]]:
         """Where the cells start and stop that have each key's score and tie-break."""
         texts, prefixes = self._rows.texts, [key[: self._width].ljust(self._width, b"\0") for key in keys]
-        bounds = np.array([bound for prefix in prefixes for bound in (prefix, prefix + END)], texts.dtype)
-        return texts.searchsorted(bounds).reshape(-1, 2).tolist()
+        starts = texts.searchsorted(np.array(prefixes, texts.dtype))
+        stops, ends = starts.copy(), np.array([prefix + END for prefix in prefixes], texts.dtype)
+        if len(texts):
+            # A search of millions misses the cache at every step, and most spans have one cell or none.
+            stops += (stops < len(texts)) & (texts.take(stops, mode="clip") < ends)
+            longer = texts.take(stops, mode="clip") < ends
+            stops[longer] = texts.searchsorted(ends[longer])
+        return zip(starts.tolist(), stops.tolist(), strict=True)
 
     def _tied(self) -> Indexes:
         prefixes = self._rows.cells["prefix"]
@@ -105,18 +109,18 @@ class SortedCopy:
         tied[:-1] |= same
         return np.flatnonzero(tied)
 
-    async def _order_by_id(self, tied: Indexes) -> None:
+    async def _order_by_id(self, tied: Indexes, priority: Priority) -> None:
         ids, lengths = [], []
         for at in range(0, len(tied), _TIES_AT_ONCE):
             players = self._rows.players(self._rows.cells.take(tied[at : at + _TIES_AT_ONCE]))
             ids.append(np.array(players, "S"))
             # NumPy takes an id to be the same with zeros after it, so lengths decide last.
             lengths.append(np.fromiter(map(len, players), np.uint8, len(players)))
-            await give_way()
+            await priority.give_way()
 
         def reorder() -> None:
             cells = self._rows.cells.take(tied)
             order = np.lexsort((np.concatenate(lengths), np.concatenate(ids), cells["prefix"]))
             self._rows.texts[tied] = cells.view(self._rows.texts.dtype).take(order)
 
-        await self.sorting.aside(len(tied) * self._rows.cells.itemsize, reorder)
+        await priority.aside(len(tied) * self._rows.cells.itemsize, reorder)

@@ -115,7 +115,7 @@ async def test_the_largest_values_written_at_once_outlive_their_client(connect):
     store = await connect()
     block = random.Random(1).randbytes(BLOCK_BYTES_MAX)
     header = Header(1, 1, "a", 18)
-    blocks = [block[number:] for number in range(header.blocks)]
+    blocks = [memoryview(block)[number:] for number in range(header.blocks)]
     items = {str(number): block * 4 for number in range(5)}
     await asyncio.gather(
         store.write_snapshot(0, header, blocks),

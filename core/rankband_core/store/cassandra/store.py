@@ -147,7 +147,7 @@ class CassandraStore:
                 if bucket + 1 == end or bucket % BATCH_ROWS == 0:
                     await self._run("mark_swept", bucket + 1, bucket + 1, journal)
 
-    async def write_snapshot(self, slot: int, header: Header, blocks: Sequence[bytes]) -> None:
+    async def write_snapshot(self, slot: int, header: Header, blocks: Sequence[bytes | memoryview]) -> None:
         name = (slot, header.epoch, header.position, header.journal)
         for number, block in enumerate(blocks):
             await self._run("put_block", *name, number, block)

@@ -103,7 +103,7 @@ class SqliteStore:
             kept = first_position(bucket_of(first) + 1)
             await self._delete("entries", "journal = ? AND position < ?", journal, kept)
 
-    async def write_snapshot(self, slot: int, header: Header, blocks: Sequence[bytes]) -> None:
+    async def write_snapshot(self, slot: int, header: Header, blocks: Sequence[bytes | memoryview]) -> None:
         name = (slot, header.epoch, header.position, header.journal)
         # One that comes after a later one is not kept, as it may hold a player who has been erased since.
         put = """REPLACE INTO blocks SELECT ?1, ?2, ?3, ?4, ?5, ?6
