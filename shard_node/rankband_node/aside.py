@@ -12,8 +12,9 @@ from typing import TypeVar
 from rankband_core.model.costs import give_way
 
 R = TypeVar("R")
-# Nine times a step of two milliseconds.
-_REST_S = 0.018
+REST_FOR_WORK = 9
+# A step takes about two milliseconds. One that seems longer has also waited for something.
+_REST_MIN_S, _REST_MAX_S = 0.002, 0.02
 # For less, the way to a thread and back takes longer than the work.
 _BYTES_MIN = 1 << 18
 # Only on Linux has a thread its own priority.
@@ -40,9 +41,15 @@ class Priority:
 class LowPriority(Priority):
     """Work that gives way to calls. It gets about a tenth of the loop, and of a busy core."""
 
+    def __init__(self) -> None:
+        self._now_s = asyncio.get_running_loop().time
+        self._woke_s = self._now_s()
+
     async def give_way(self) -> None:
-        self.waited_s += _REST_S
-        await asyncio.sleep(_REST_S)
+        slept_s = self._now_s()
+        await asyncio.sleep(min(max(REST_FOR_WORK * (slept_s - self._woke_s), _REST_MIN_S), _REST_MAX_S))
+        self._woke_s = self._now_s()
+        self.waited_s += self._woke_s - slept_s
 
     async def aside(self, size_bytes: int, work: Callable[[], R]) -> R:
         if size_bytes < _BYTES_MIN:

@@ -6,16 +6,15 @@ from typing import NamedTuple
 from rankband_core.cluster.context import Context
 from rankband_core.errors import Refused
 from rankband_core.model.costs import give_way
+from rankband_core.model.keys import Layout
 from rankband_core.model.names import period_of
 from rankband_core.peers.messages import CopyQuery, CopyResult, QueryCopies
-from rankband_node.aside import LowPriority, Priority
+from rankband_node.aside import REST_FOR_WORK, LowPriority, Priority
 from rankband_node.home.home import Home
 from rankband_node.state.slot import Slot
 from rankband_node.tails.sorted_copy import SortedCopy
 
 _TURN_S = 0.2
-# Renewing takes at most a tenth of the time, however large the ladders are. They grow older instead.
-_REST_FOR_WORK = 9
 _LADDERS_A_TURN = 200
 
 
@@ -25,6 +24,12 @@ class _Kept(NamedTuple):
     changes_before: int
 
 
+class _Renewal(NamedTuple):
+    ladder: str
+    epochs: list[int | None]  # of the slots that it began with
+    task: asyncio.Task[None]
+
+
 class Copies:
     def __init__(self, context: Context, home: Home) -> None:
         self._view = context.view
@@ -32,28 +37,55 @@ class Copies:
         self._home = home
         self._changes = home.writer.key_changes
         self._kept: dict[str, _Kept] = {}  # the oldest first
+        self._background: _Renewal | None = None
+        self._rested_s = 0.0
 
     async def run(self) -> None:
-        view, rested_s = self._view, 0.0
-        while True:
-            await view.until(lambda: view.tiered or self._kept)
-            for n, name in enumerate(dict.fromkeys([*self._kept, *view.tiered]), 1):
-                if name not in view.tiered or not (layout := view.layout(name)):
-                    self._kept.pop(name, None)
-                    self._changes.pop(name, None)
-                elif priority := self._due(name, self._clock.elapsed_s() >= rested_s):
-                    began_s, before = self._clock.elapsed_s(), self._changes.setdefault(name, 0)
-                    copy = await SortedCopy(name, layout, self._home.slots).fill(priority)
-                    self._kept.pop(name, None)
-                    self._kept[name] = _Kept(copy, began_s, before)
-                    # Short rests are saved up, so that many small ladders are renewed in one turn.
-                    now_s = self._clock.elapsed_s()
-                    worked_s = now_s - began_s - priority.waited_s
-                    rested_s = max(rested_s, now_s - _TURN_S) + _REST_FOR_WORK * worked_s
-                    await asyncio.sleep(0)
-                elif not n % _LADDERS_A_TURN:
-                    await asyncio.sleep(_TURN_S)
-            await asyncio.sleep(_TURN_S)
+        view = self._view
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await view.until(lambda: view.tiered or self._kept)
+                for n, name in enumerate(dict.fromkeys([*self._kept, *view.tiered]), 1):
+                    if await self._visit(name, tasks):
+                        await asyncio.sleep(0)  # A small ladder is renewed by then.
+                    elif not n % _LADDERS_A_TURN:
+                        await asyncio.sleep(_TURN_S)
+                await asyncio.sleep(_TURN_S)
+
+    async def _visit(self, name: str, tasks: asyncio.TaskGroup) -> bool:
+        """Returns whether it began a renewal. One in the background can take minutes, so no urgent one waits for it."""
+        layout = self._view.layout(name) if name in self._view.tiered else None
+        priority = self._due(name) if layout else None
+        is_urgent = priority and not isinstance(priority, LowPriority)
+        if (running := self._background) and (
+            running.task.done()
+            or (running.ladder == name and (not layout or is_urgent or running.epochs != self._epochs()))
+        ):
+            running.task.cancel()
+            self._background = None
+        if not layout:
+            self._kept.pop(name, None)
+            self._changes.pop(name, None)
+        elif priority and is_urgent:
+            await self._renew(name, layout, priority)
+            return True
+        elif priority and not self._background:
+            self._background = _Renewal(name, self._epochs(), tasks.create_task(self._renew(name, layout, priority)))
+            return True
+        return False
+
+    async def _renew(self, name: str, layout: Layout, priority: Priority) -> None:
+        began_s, before = self._clock.elapsed_s(), self._changes.setdefault(name, 0)
+        copy = await SortedCopy(name, layout, self._home.slots).fill(priority)
+        self._kept.pop(name, None)
+        self._kept[name] = _Kept(copy, began_s, before)
+        # Renewing takes a tenth of the time, however large the ladders are. They grow older instead.
+        # Short rests are saved up, so that many small ladders are renewed in one turn.
+        worked_s = self._clock.elapsed_s() - began_s - priority.waited_s
+        self._rested_s = max(self._rested_s, began_s - _TURN_S) + (1 + REST_FOR_WORK) * worked_s
+
+    def _epochs(self) -> list[int | None]:
+        return [slot.epoch if slot else None for slot in self._home.slots]
 
     async def answer(self, call: QueryCopies) -> list[CopyResult]:
         """Each ladder takes a look at every slot, so this goes a few ladders at a time."""
@@ -82,7 +114,7 @@ class Copies:
             return None
         return strays + self._changes[name] - kept.changes_before
 
-    def _due(self, name: str, rested: bool) -> Priority | None:
+    def _due(self, name: str) -> Priority | None:
         """How urgently the copy must be renewed, if at all."""
         if self._home.is_moving_slots:  # A copy would be of the wrong slots at once.
             return None
@@ -90,5 +122,6 @@ class Copies:
         # A closing period is copied out of these.
         if changes is None or (changes and period_of(name) in self._view.periods):
             return Priority()
+        rested = self._clock.elapsed_s() >= self._rested_s
         # One slot that came or went widens the bounds by all its players.
         return LowPriority() if changes and (rested or self._kept[name].copy.strays(slots)) else None
