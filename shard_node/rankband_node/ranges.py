@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-# A refill passes over a band once for each so many slots. Sorting their keys takes a few hundredths of their memory.
+# A refill passes over a band once for each so many slots. Sorting every slot's keys at once would take more memory.
 REFILL_SLOTS = 32
 
 

@@ -13,6 +13,7 @@ from redis import Redis
 from rankband_cli.local.programs import find_redis
 from rankband_core.model.keys import END
 from rankband_core.peers.messages import BandQuery, BandResult, Part
+from rankband_core.shardmap.entries import Band, Ladder
 from rankband_core.shardmap.lease import IncarnationEnded
 from rankband_node.bands import set_index, set_writes
 from rankband_node.bands.sorted_sets import SortedSets
@@ -188,14 +189,15 @@ async def test_a_redis_that_fills_while_a_set_is_cut_for_many_keys_loses_nothing
     assert (await keys_of(sets, "a"), await stored(redis, link)) == (KEYS, before)
 
 
-@pytest.mark.parametrize(("loading", "counts"), [((), [5_000, *[1_000] * 25]), ({"a"}, [3_750] * 8)])
+@pytest.mark.parametrize(("loading", "counts"), [(False, [5_000, *[1_000] * 25]), (True, [3_750] * 8)])
 async def test_redis_packs_the_sets_of_real_keys_with_its_default_limits(server, loading, counts):
     path, client = server
     client.config_set("maxmemory", 0)
     client.flushall()
     chance, made = random.Random(1), []
     with closing(await connect(f"unix://{path}")) as link:
-        sets = SortedSets(link, "node", "life", loading)
+        bands = Band(b"", "life", "node", loading=loading), Band(b"\xff" * 8, "life", "node", loading=True)
+        sets = SortedSets(link, "node", "life", {"a": Ladder(bands)})
         for count in counts:
             await sets.change([Part("a", b"", sorted(chance.randbytes(16 + 36) for _ in range(count)), [])])
             await keys_of(sets, "a")
@@ -203,7 +205,7 @@ async def test_redis_packs_the_sets_of_real_keys_with_its_default_limits(server,
     names = client.keys()
     assert {client.object("encoding", name) for name in names} == {b"listpack"}
     assert sum(map(client.memory_usage, names)) / 30_000 < 70
-    assert (made[0] > 0.8 * len(names)) == bool(loading)  # A refill's first pass makes nearly all of them.
+    assert (made[0] > 0.8 * len(names)) == loading  # A refill's first pass makes nearly all of them.
 
 
 @pytest.mark.parametrize(

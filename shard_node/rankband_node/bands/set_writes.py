@@ -5,7 +5,7 @@ Each of these is a generator that yields commands and is sent their replies. Onl
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Container, Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from itertools import accumulate, chain, compress, count, islice, pairwise, starmap
 from operator import ne
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from rankband_core.model.keys import END, SLOTS
 from rankband_core.peers.messages import Part
+from rankband_core.shardmap.entries import Ladder
 from rankband_node.bands.set_index import Page, SetIndex, SmallSet, even_spans
 from rankband_node.bands.set_reads import expect
 from rankband_node.ranges import REFILL_SLOTS, within
@@ -45,7 +46,7 @@ class _Step(Struct, gc=False):
 
 
 class SetWriter:
-    def __init__(self, link: Link, prefix: bytes, loading: Container[str]) -> None:
+    def __init__(self, link: Link, prefix: bytes, loading: Mapping[str, Ladder]) -> None:
         self.indexes: dict[str, SetIndex] = {}
         self.sizes: dict[str, int] = {}  # of the ladders
         # Sets that `resize` must look at, each by a key in its range. True if its size must be checked in any case.
@@ -89,7 +90,8 @@ class SetWriter:
     def _make_room(self, part: Part) -> Exchange[None]:
         """Cuts the sets that these keys would unpack. A refill's are a sample, so it leaves room for the rest."""
         index, keys = self._index(part.ladder), part.present
-        each = -(-_SET_KEYS_NEW * (REFILL_SLOTS if part.ladder in self._loading else SLOTS) // SLOTS)
+        is_refill = (ladder := self._loading.get(part.ladder)) and ladder.bands[ladder.index(keys[0])].loading
+        each = -(-_SET_KEYS_NEW * (REFILL_SLOTS if is_refill else SLOTS) // SLOTS)
         for at in range(0, len(keys) - _PACKED_KEYS_MAX, _PACKED_KEYS_MAX // 2):
             if (spot := index.spot(keys[at])) == index.spot(keys[at + _PACKED_KEYS_MAX]):
                 after = index.beside(spot, 1)

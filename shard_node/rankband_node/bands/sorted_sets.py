@@ -6,13 +6,14 @@ of them, and commands are made from it. So while a write is unanswered, and the 
 
 import asyncio
 from collections import deque
-from collections.abc import Container, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from rankband_core.errors import Misconfigured
 from rankband_core.peers.messages import BandQuery, BandResult, Part
+from rankband_core.shardmap.entries import Ladder
 from rankband_node.bands.set_reads import Reading
 from rankband_node.bands.set_writes import Exchange, SetWriter
 from rankband_node.redis_link import Link, checked, facts_of
@@ -38,7 +39,7 @@ class _Trim(Struct):
 class SortedSets:
     """Work is done in the order of asking, even if nobody waits for it, except that a change may pass a read."""
 
-    def __init__(self, link: Link, node: str, incarnation: str, loading: Container[str] = ()) -> None:
+    def __init__(self, link: Link, node: str, incarnation: str, loading: Mapping[str, Ladder] = {}) -> None:
         """`loading` has the ladders that are being refilled."""
         self._link = link
         self._node_prefix = f"rankband:{node}:"
