@@ -94,7 +94,9 @@ class Snapshots:
             if encoded_bytes > _TURN_BYTES:
                 encoded_bytes = 0
                 await asyncio.sleep(0)  # Many large slots may leave at once, and the lease must be renewed meanwhile.
-            await (listing := Listing(slot.members)).prepare(priority)
+            listing = Listing(slot.members)
+            if slot.snapshot_position < self._position():
+                await listing.prepare(priority)
             if self._incarnation not in self._context.view.incarnations:
                 # The map may be another cluster's by now, and the slots would have dropped the boards that it lacks.
                 raise IncarnationEnded("it is no longer in the shard map")

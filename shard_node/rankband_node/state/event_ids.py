@@ -71,14 +71,17 @@ class _Generation(Struct, gc=False):
 
 
 class EventIds:
-    def __init__(self, pool: Pool, stored: list[Generation], window_us: int) -> None:
+    def __init__(self, pool: Pool, window_us: int) -> None:
         self.pool = pool
-        self.generations = [  # newest first
-            _Generation(one.first_us, one.last_us, len(one.marks) // MARK_BYTES, Table(pool, one.marks))
-            for one in stored
-        ]
-        self.count = sum(generation.count for generation in self.generations)
+        self.generations: list[_Generation] = []  # newest first
+        self.count = 0
         self.window_us = window_us
+
+    def load(self, stored: Generation) -> None:
+        """Takes a generation that is older than those it has."""
+        count = len(stored.marks) // MARK_BYTES
+        self.generations.append(_Generation(stored.first_us, stored.last_us, count, Table(self.pool, stored.marks)))
+        self.count += count
 
     def stored(self) -> list[Generation]:
         return [Generation(one.first_us, one.last_us, one.marks.entries()) for one in self.generations]

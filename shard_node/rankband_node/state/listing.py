@@ -12,6 +12,8 @@ from rankband_node.state.player_index import ID_END, Column, Members
 
 # A few milliseconds of work.
 _STEP_ROWS = 30_000
+# A removal spoils what was listed. If they never stop, the snapshot must still be written.
+_TRIES = 3
 
 
 class Listing:
@@ -21,13 +23,14 @@ class Listing:
 
     async def prepare(self, priority: Priority) -> None:
         """Lists all but the last step's ids, and gives way as it goes."""
-        while self._members.held and self._members.size > self._size + _STEP_ROWS:
-            self._list(self._size + _STEP_ROWS)
-            await priority.give_way()
+        for _ in range(_TRIES):
+            self._begin_if_outdated()
+            while self._members.held and self._members.size > self._size + _STEP_ROWS:
+                self._list(self._size + _STEP_ROWS)
+                await priority.give_way()
 
     def ids(self) -> bytes:
-        if self._removals != self._members.removals:
-            self._begin()
+        self._begin_if_outdated()
         self._list(self._members.size)
         return cast(bytes, self._ids)
 
@@ -35,6 +38,10 @@ class Listing:
         """One for each of the last `ids`. It is a view that is encoded as bytes are, to spare a copy."""
         cells = self._members.cells(column, 0, self._size)
         return cast(bytes, (np.delete(cells, self._gaps) if self._gaps else cells).view(np.uint8).data)
+
+    def _begin_if_outdated(self) -> None:
+        if self._removals != self._members.removals:
+            self._begin()
 
     def _begin(self) -> None:
         self._ids, self._size, self._removals = bytearray(), 0, self._members.removals

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from rankband_core.model.formats import MARK_BYTES, Erased, Refusals, Snapshot
 from rankband_core.model.names import HEADS, HIDDEN, POINTER_BYTES, is_uniform
@@ -18,7 +18,7 @@ from rankband_node.state.seats import OpenGroups
 Values = dict[bytes, bytes] | Packed
 _NO_VALUES: Values = {}
 _PACKED_MIN = 32
-_LARGE_TABLE = 20_000
+_LARGE_TABLE, _STEP_VALUES = 20_000, 5_000
 
 
 class Memory:
@@ -46,7 +46,7 @@ class Slot:
         self.members = Members(memory.player_index)
         self.tables: defaultdict[str, Values] = defaultdict(dict)
         self.heads = self._packed(HEADS, POINTER_BYTES)
-        self.event_ids = EventIds(memory.marks, [], memory.retry_window_us)
+        self.event_ids = EventIds(memory.marks, memory.retry_window_us)
         memory.slots.append(self)
         self.sources: dict[str, int] = {}
         self.refusals: dict[str, Refusals] = {}
@@ -66,7 +66,6 @@ class Slot:
         for _ in chain(self.members.load(snapshot.players), self._load_tables(snapshot)):
             yield
             self.members.require_held()
-        self.event_ids = EventIds(self.event_ids.pool, snapshot.generations, self.event_ids.window_us)
         self.seed, self.sources, self.refusals = snapshot.seed, snapshot.sources, snapshot.refusals
         self.erased, self.erased_until = snapshot.erased, erasures.horizon(snapshot.erased, self.tables)
         self.repacked_size = self.members.size
@@ -79,14 +78,20 @@ class Slot:
             if name == HEADS:
                 self.heads.load(rows, cells)
             else:
-                self.tables[name] = table = self._packed(name, len(cells) // len(rows))
-                table.load(rows, cells)
+                self.tables[name] = packed = self._packed(name, len(cells) // len(rows))
+                packed.load(rows, cells)
         # Decoding makes an object of every occurrence of an id, and one is enough.
         same: dict[bytes, bytes] = {}
         for name, values in snapshot.tables.items():
-            if len(values) > _LARGE_TABLE:
+            table, pairs = self.table(name), zip(map(same.setdefault, values, values), values.values(), strict=True)
+            for _ in range(0, len(values), _STEP_VALUES):
+                if len(values) > _STEP_VALUES:
+                    yield
+                table.update(islice(pairs, _STEP_VALUES))
+        for generation in snapshot.generations:
+            if len(generation.marks) > _LARGE_TABLE * MARK_BYTES:
                 yield
-            self.table(name).update(zip(map(same.setdefault, values, values), values.values(), strict=True))
+            self.event_ids.load(generation)
 
     def held(self, name: str) -> Values:
         """To read from. The heads go by a name too."""
