@@ -156,9 +156,13 @@ def rank_fields(rank: Rank, board: Board) -> Fields:
     if board.tiers:
         fields.setdefault("tier", None)
     fields |= {"total": rank.total, "top_percent": rank.top_percent, "exact": rank.exact}
-    if rank.HasField("estimate"):
-        fields |= {"rank_min": rank.estimate.rank_min, "rank_max": rank.estimate.rank_max}
-    return fields | _period_end(rank, board)
+    return fields | estimate_fields(rank) | _period_end(rank, board)
+
+
+def estimate_fields(place: Rank | Standing) -> Fields:
+    if not place.HasField("estimate"):
+        return {}
+    return {"rank_min": place.estimate.rank_min, "rank_max": place.estimate.rank_max}
 
 
 def league_fields(page: Page, board: Board) -> Fields:

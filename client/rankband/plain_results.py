@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rankband.plain import Fields, _add_scores, _decimals, _is_timed, label_fields, ladder_fields
+from rankband.plain import Fields, _add_scores, _decimals, _is_timed, estimate_fields, label_fields, ladder_fields
 from rankband.times import format_time
 from rankband.v1.leaderboard_pb2 import Standing, SubmitResult
 from rankband.v1.types_pb2 import Board, Error
@@ -57,4 +57,4 @@ def standing_fields(standing: Standing, board: Board) -> Fields:
         fields["period_end"] = format_time(standing.period_end_us, board.timezone)
     if board.leagues and not standing.group:
         fields["waiting"] = True
-    return fields | label_fields(standing) | ladder_fields(standing.ladder)
+    return fields | estimate_fields(standing) | label_fields(standing) | ladder_fields(standing.ladder)

@@ -110,6 +110,18 @@ def test_the_top_stays_exact_and_bounds_hold_as_scores_change(client, new_board)
     assert standing.rank == 1 and not standing.exact and standing.previous_rank > TOP
 
 
+def test_a_write_and_a_list_of_friends_say_why_they_are_not_exact(client, cli, new_board):
+    board = new_board(live_top=TOP)
+    client.submit_many(submission(board, f"p{n}", PLAYERS - n) for n in range(1, PLAYERS))
+    settle(client, board)
+    assert "below the live top" in cli("friends", board, "p500", "p4").stdout
+    assert not client.friends(board, "p5", ["p4"]).HasField("age_s")
+    assert "between #500 and #500" in cli("submit", board, "p500", 1).stdout
+    newcomer = json.loads(cli("submit", board, "new", 0, "--json").stdout)
+    assert newcomer["rank_min"] <= PLAYERS == newcomer["rank_max"]
+    assert cli("submit", board, "p600", 999).stdout.endswith("the earlier rank was below the live top.\n")
+
+
 def test_it_is_turned_on_up_down_and_off_while_serving(client, cli, new_board):
     board = new_board()
     fill(client, board)

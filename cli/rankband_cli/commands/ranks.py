@@ -19,7 +19,7 @@ from rankband_cli.options.common import (
     Window,
     connect,
 )
-from rankband_cli.output.places import NOT_EXACT, ladder_title, place_text, print_page, score_text
+from rankband_cli.output.places import NOT_EXACT, estimate_text, ladder_title, place_text, print_page, score_text
 from rankband_cli.output.text import print_json, print_line
 from rankband_cli.output.watching import show_pages
 
@@ -105,7 +105,7 @@ def rank(
         if name in fields:
             print_line(f"  {name:<10}{fields[name]}")
     if found.HasField("estimate"):
-        print_line(f"NOT EXACT: an estimate, between #{fields['rank_min']:,} and #{fields['rank_max']:,}.")
+        print_line(estimate_text(fields))
     elif not found.exact:
         print_line(NOT_EXACT)
 

@@ -26,6 +26,7 @@ from rankband_cli.output.places import (
     NOT_EXACT,
     Fields,
     entry_fields,
+    estimate_text,
     ladder_title,
     place_text,
     score_fields,
@@ -110,7 +111,7 @@ def submit(
     if as_json:
         print_json(fields | details)
     else:
-        _print_result(board, fields, ladders)
+        _print_result(definition, fields, ladders)
         if result.overtaken:
             print_line(f"Overtook {', '.join(result.overtaken)}.")
 
@@ -130,8 +131,8 @@ def _details(client: "Client", player: str, standing: "Standing", board: "Board"
     return {name: value for name, value in entry_fields(found.entry, board).items() if name in ("time", "metadata")}
 
 
-def _print_result(board: str, fields: Fields, ladders: list[Fields]) -> None:
-    player = fields["player"]
+def _print_result(definition: "Board", fields: Fields, ladders: list[Fields]) -> None:
+    board, player, unexplained = definition.name, fields["player"], sum(not place["exact"] for place in ladders)
     if held := fields.get("held"):
         print_line(f"{'Still held' if fields['duplicate'] else 'Held'} in quarantine, not counted: {held['reason']}")
         print_line(f"To count it: rankband quarantine approve {held['id']}")
@@ -154,11 +155,17 @@ def _print_result(board: str, fields: Fields, ladders: list[Fields]) -> None:
             f", {'up' if previous > place['rank'] else 'down'} from #{previous:,}" if previous != place["rank"] else ""
         )
         print_line(f"{player} is {place_text(place)} in {title}, with {score_text(place)}{move}.")
+        if "rank_min" in place:
+            unexplained -= 1
+            print_line(estimate_text(place))
+        elif not place["exact"] and 0 < definition.live_top < place.get("previous_rank", 0):
+            unexplained -= 1
+            print_line("NOT EXACT: the earlier rank was below the live top.")
     if "attempts_left" in fields:
         print_line(f"{player} has {counted(fields['attempts_left'], 'attempt')} left.")
     if "missed_periods" in fields:
         print_line(f"Too late for {', '.join(fields['missed_periods'])}, which had closed.")
-    if not all(place["exact"] for place in ladders):
+    if unexplained:
         print_line(NOT_EXACT)
 
 

@@ -55,6 +55,10 @@ def place_text(fields: Fields) -> str:
     return f"{'' if fields['exact'] else 'about '}#{fields['rank']:,} of {fields['total']:,} ({about})"
 
 
+def estimate_text(fields: Fields) -> str:
+    return f"NOT EXACT: an estimate, between #{fields['rank_min']:,} and #{fields['rank_max']:,}."
+
+
 def print_page(page: "Page", board: "Board", as_json: bool, player: str | None = None) -> None:
     """`player` is pointed out in the table."""
     from rankband.plain import league_fields, page_fields
@@ -80,7 +84,7 @@ def print_page(page: "Page", board: "Board", as_json: bool, player: str | None =
         elsewhere = ", none of them here" if page.total and not entries else ""
         print_line(f"{counted(page.total, 'player')} in {title}{elsewhere}.")
     if page.HasField("age_s"):
-        print_line(f"NOT EXACT: below the live top, the order is as it was {page.age_s:,.0f} s ago.")
+        print_line(f"NOT EXACT: below the live top, ranks are as they were {page.age_s:,.0f} s ago.")
     elif not page.exact:
         print_line(NOT_EXACT)
 

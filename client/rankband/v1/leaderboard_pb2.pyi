@@ -185,6 +185,7 @@ class Standing(_message.Message):
     TIER_FIELD_NUMBER: _builtins.int
     LEAGUE_FIELD_NUMBER: _builtins.int
     GROUP_FIELD_NUMBER: _builtins.int
+    ESTIMATE_FIELD_NUMBER: _builtins.int
     score: _builtins.int
     """The first column, after the whole request, as the rank is."""
     rank: _builtins.int
@@ -213,6 +214,10 @@ class Standing(_message.Message):
     def subscores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The other columns."""
 
+    @_builtins.property
+    def estimate(self) -> Global___Estimate:
+        """Set if `rank` is estimated."""
+
     def __init__(
         self,
         *,
@@ -228,10 +233,11 @@ class Standing(_message.Message):
         tier: _builtins.str = ...,
         league: _builtins.str = ...,
         group: _builtins.str = ...,
+        estimate: Global___Estimate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us", "_previous_rank", b"_previous_rank", "_rank", b"_rank", "ladder", b"ladder", "period_end_us", b"period_end_us", "previous_rank", b"previous_rank", "rank", b"rank"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us", "_previous_rank", b"_previous_rank", "_rank", b"_rank", "estimate", b"estimate", "ladder", b"ladder", "period_end_us", b"period_end_us", "previous_rank", b"previous_rank", "rank", b"rank"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us", "_previous_rank", b"_previous_rank", "_rank", b"_rank", "exact", b"exact", "group", b"group", "ladder", b"ladder", "league", b"league", "period_end_us", b"period_end_us", "previous_rank", b"previous_rank", "rank", b"rank", "score", b"score", "subscores", b"subscores", "tier", b"tier", "top_percent", b"top_percent", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us", "_previous_rank", b"_previous_rank", "_rank", b"_rank", "estimate", b"estimate", "exact", b"exact", "group", b"group", "ladder", b"ladder", "league", b"league", "period_end_us", b"period_end_us", "previous_rank", b"previous_rank", "rank", b"rank", "score", b"score", "subscores", b"subscores", "tier", b"tier", "top_percent", b"top_percent", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__period_end_us: _TypeAlias = _typing.Literal["period_end_us"]  # noqa: Y015
     _WhichOneofArgType__period_end_us: _TypeAlias = _typing.Literal["_period_end_us", b"_period_end_us"]  # noqa: Y015
@@ -488,7 +494,7 @@ class Rank(_message.Message):
 
     @_builtins.property
     def estimate(self) -> Global___Estimate:
-        """Set if the rank came from a histogram."""
+        """Set if the rank is estimated."""
 
     @_builtins.property
     def error(self) -> _types_pb2.Error:
@@ -517,7 +523,7 @@ Global___Rank: _TypeAlias = Rank  # noqa: Y015
 
 @_typing.final
 class Estimate(_message.Message):
-    """The bounds of a rank that came from a histogram."""
+    """The bounds of a rank that came from a histogram or, below the board's `live_top`, from a sorted copy."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -525,11 +531,11 @@ class Estimate(_message.Message):
     RANK_MAX_FIELD_NUMBER: _builtins.int
     AGE_S_FIELD_NUMBER: _builtins.int
     rank_min: _builtins.int
-    """The best rank that it could have been when the histogram was sampled."""
+    """The best rank that it could have been when the histogram was sampled. From a sorted copy, the best that it can be now."""
     rank_max: _builtins.int
     """The worst."""
     age_s: _builtins.float
-    """The age of the histogram, in seconds."""
+    """The age of the histogram or the copy, in seconds."""
     def __init__(
         self,
         *,
@@ -799,7 +805,7 @@ class Page(_message.Message):
     waiting: _builtins.bool
     """From GetLeague: the player has a score, and will be seated once the last period is final."""
     age_s: _builtins.float
-    """Set if the page reaches below the board's `live_top`: the age of the sorted copy that it was read from."""
+    """Set if the page reaches below the board's `live_top`: the age of the sorted copy that its ranks are from."""
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Entry]:
         """Best first."""

@@ -10,6 +10,7 @@ from rankband_core.cluster.targets import Target
 from rankband_core.errors import STATUS, Failure, Reason, invalid
 from rankband_core.model.boards import Board
 from rankband_core.model.keys import Layout
+from rankband_core.peers.positions import Estimate
 
 
 def player_id(text: str, field: str = "player") -> bytes:
@@ -53,6 +54,12 @@ def below_live_top() -> Failure:
 
 def error_message(reason: Reason, message: str) -> pb.Error:
     return pb.Error(code=STATUS[reason].value[0], reason=reason.value, message=message)
+
+
+def write_estimate(message: api.Rank | api.Standing, estimate: Estimate, total: int) -> None:
+    bounds = message.estimate
+    bounds.rank_min, rank_max, bounds.age_s = estimate
+    bounds.rank_max = rank_max if rank_max < total else total
 
 
 def write_score(message: pb.Entry | api.Standing | api.SubmitResult, layout: Layout, data: bytes) -> None:

@@ -115,6 +115,8 @@ class Standing(Ladder, Labels):
     total: int | None
     exact: Exact
     top_percent: NotRequired[float]
+    rank_min: NotRequired[int]
+    rank_max: NotRequired[int]
     previous_rank: NotRequired[int]
     waiting: NotRequired[Waiting]
 

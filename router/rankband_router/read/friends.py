@@ -75,6 +75,8 @@ class Friends:
             if precision == api.PRECISION_EXACT and any(found.estimates):
                 raise below_live_top()
             _add_ranks(page, shown_ranks(target, found))
+            if found.exact and target.name in self._context.view.tiered and any(found.estimates):
+                page.age_s = max([estimate[2] for estimate in found.estimates if estimate])
             for entry, key in zip(page.entries, keys, strict=True) if target.board.labelled else ():
                 write_labels(entry, target.board, key, entry.rank, page.total)
             if target.board.leagues:

@@ -12,7 +12,7 @@ from rankband_core.model.keys import END
 from rankband_core.peers.positions import PositionQuery
 from rankband_router.backends.group_ranks import ask_ranks, write_labels
 from rankband_router.backends.rank_resolver import Ranking
-from rankband_router.codec.fields import error_message, write_details
+from rankband_router.codec.fields import error_message, write_details, write_estimate
 from rankband_router.scheduler.retry import bands_not_ready, home_not_ready
 
 # Where the answer goes, the ladder, a player's id, and their record if it is known.
@@ -72,9 +72,7 @@ class Questions:
                     total = rank
                 answer.top_percent = 100 * rank / total
                 if estimate:
-                    bounds = answer.estimate
-                    bounds.rank_min, rank_max, bounds.age_s = estimate
-                    bounds.rank_max = rank_max if rank_max < total else total
+                    write_estimate(answer, estimate, total)
             answer.total = total
             if exact and not estimate:
                 answer.exact = True

@@ -16,9 +16,11 @@ from rankband_core.model.boards import Board
 from rankband_core.model.costs import give_way, steps
 from rankband_core.model.leagues import seat_of
 from rankband_core.model.names import board_of
+from rankband_core.peers.positions import Estimate
 from rankband_router.backends.group_ranks import ask_ranks, shown_ranks, write_labels
 from rankband_router.backends.rank_resolver import Ranking, RankResolver
 from rankband_router.codec.encoding import double, each_message, each_signed, signed_varints, tag, varint, varints
+from rankband_router.codec.fields import write_estimate
 
 # What accepted writes did to one ladder, as columns: the player, their record before and after, and whether that was
 # earlier.
@@ -41,6 +43,7 @@ class Standings(Struct, gc=False):
     previous_ranks: list[int]
     totals: list[int]
     exact: list[bool]
+    estimates: Sequence[Estimate | None] = ()
 
     def encoded(self) -> list[bytes]:
         """Each as a field of a `SubmitResult`."""
@@ -50,6 +53,8 @@ class Standings(Struct, gc=False):
             starts = [shared + each_signed(_SUBSCORE, layout.subscores(place)) + _SCORE for place in self.places]
         if self.target.board.labelled:
             starts = list(map(add, map(self._labels, self.places, self.ranks, self.totals), starts))
+        if any(self.estimates):
+            starts = list(map(add, map(_estimate, self.estimates, self.ranks, self.totals), starts))
         totals = {total: _TOTAL + varint(total) + _TOP_PERCENT for total in set(self.totals)}
         encoded = starts, signed_varints(layout.scores(self.places)), varints(self.ranks), varints(self.previous_ranks)
         rows = zip(*encoded, self.ranks, self.totals, self.exact, strict=True)
@@ -112,7 +117,7 @@ class _Shifts:
         if any(ranking.estimates):
             guessed = set(compress(self.ask.keys, ranking.estimates))
             exact = [ranking.exact and guessed.isdisjoint(pair) for pair in zip(places, old_places, strict=True)]
-        return Standings(self._target, places, ranks, previous_ranks, totals, exact)
+        return Standings(self._target, places, ranks, previous_ranks, totals, exact, ranking.estimates[:count])
 
     def _ahead(self, keys: list[bytes]) -> Iterable[int]:
         """How many of these keys rank ahead of each old place."""
@@ -140,6 +145,13 @@ async def find_standings(
             rankings = [None] * len(asks)
         for shifts, ranking in zip(ladders, rankings, strict=True):
             yield shifts.standings(ranking)
+
+
+def _estimate(estimate: Estimate | None, rank: int, total: int) -> bytes:
+    if not (estimate and rank):
+        return b""
+    write_estimate(bounds := api.Standing(), estimate, total)
+    return bounds.SerializeToString()
 
 
 @lru_cache(maxsize=1 << 14)

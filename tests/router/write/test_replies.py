@@ -46,13 +46,15 @@ def columns_of(board, fields):
 def test_standings_are_what_protobuf_would_make(rows, orders):
     board, right = board_with(orders), api.SubmitResult()
     target = target_named(board, f"{board.id}/2020-02-29/{'é' * 64}")
-    found = Standings(target, [], [], [], [], [])
+    found = Standings(target, [], [], [], [], [], [])
     for fields, rank, previous, exact in rows:
         found.places.append(record(board, *fields))
-        for column, value in zip(astuple(found)[2:], (rank, rank and previous, 3 * rank, exact), strict=True):
+        values = rank, rank and previous, 3 * rank, exact, None if exact else (rank, 4 * rank, 1.5)
+        for column, value in zip(astuple(found)[2:], values, strict=True):
             column.append(value)
         ranks = {"rank": rank, "previous_rank": previous or None, "top_percent": 100 * rank / (3 * rank or 1)}
-        ranks = ranks | {"total": 3 * rank, "exact": exact} if rank else {}
+        estimate = None if exact else {"rank_min": rank, "rank_max": 3 * rank, "age_s": 1.5}
+        ranks = ranks | {"total": 3 * rank, "exact": exact, "estimate": estimate} if rank else {}
         shared = {"ladder": target.message, "period_end_us": target.period_end_us}
         right.standings.add(**shared, **columns_of(board, fields), **ranks)
     assert api.SubmitResult.FromString(b"".join(found.encoded())) == right
