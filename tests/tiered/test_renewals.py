@@ -36,6 +36,24 @@ def test_bounds_are_tight_again_with_no_rest_once_a_slot_has_moved(monkeypatch):
     assert bounds and all(0 < best == worst for best, worst in bounds)
 
 
+def test_a_copy_does_not_age_while_nothing_changes(monkeypatch):
+    monkeypatch.setattr(copies, "REST_FOR_WORK", 10**9)
+    ages_s = []
+
+    async def tell(stage):
+        await set_top(stage.run, BOARD, 2)
+        await asyncio.sleep(8)
+        await asyncio.gather(*map(stage.write, PLAYERS))
+        await asyncio.sleep(1)
+        ages_s.append((await stage.callers.page(BOARD, len(PLAYERS))).age_s)
+        await set_top(stage.run, BOARD, 0)
+        await stage.view.until(lambda: not stage.view.tiered)
+        await asyncio.sleep(1)
+
+    assert simulate(0, story(tell)).findings == {}
+    assert 1 <= ages_s[0] < 5
+
+
 @pytest.mark.parametrize("endless", ["cup", BOARD])
 def test_a_close_waits_for_no_renewal_in_the_background(monkeypatch, endless):
     begun, states = [], []

@@ -119,6 +119,8 @@ class Copies:
         if self._home.is_moving_slots:  # A copy would be of the wrong slots at once.
             return None
         changes = self._changes_since(name, slots := self._home.serving)
+        if changes == 0:  # Or the first change after a quiet hour would make it an hour old.
+            self._kept[name] = self._kept[name]._replace(made_s=self._clock.elapsed_s())
         # A closing period is copied out of these.
         if changes is None or (changes and period_of(name) in self._view.periods):
             return Priority()
