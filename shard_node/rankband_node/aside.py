@@ -13,8 +13,8 @@ from rankband_core.model.costs import give_way
 
 R = TypeVar("R")
 REST_FOR_WORK = 9
-# A step takes about two milliseconds. One that seems longer has also waited for something.
-_REST_MIN_S, _REST_MAX_S = 0.002, 0.02
+# A step takes a few milliseconds. One that seems much longer has also waited for something.
+_REST_MIN_S, _REST_MAX_S = 0.002, 0.1
 # For less, the way to a thread and back takes longer than the work.
 _BYTES_MIN = 1 << 18
 # Only on Linux has a thread its own priority.

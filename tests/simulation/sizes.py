@@ -45,6 +45,7 @@ _SIZES = {
     "rankband_node.tails.sorted_copy._TIES_AT_ONCE": 2,
     "rankband_node.home.key_delivery._RETRY_S": 0.3,
     "rankband_node.state.buckets._BUCKET_CELLS": 4,
+    "rankband_node.state.buckets._BUCKETS_AT_ONCE": 2,
     "rankband_node.state.player_index._CHUNK_ROWS": 2,
     "rankband_node.state.slot._PACKED_MIN": 2,
     "rankband_node.home.home._SETTLED_AT_ONCE": 2,

@@ -8,7 +8,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from struct import Struct
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from rankband_node.state.blocks import Blocks, discard, grown, zeros
 Indexes = NDArray[np.integer]
 read_tag: Callable[..., tuple[int, ...]] = Struct("<I").unpack_from
 _BUCKET_CELLS = 32
+_BUCKETS_AT_ONCE = 256
 _TAG = np.dtype("<u4")
 # Where a table's part of the directory starts, and the mask of its tags.
 _SPAN, _SPANS = Struct("=qq"), np.dtype([("start", np.int64), ("mask", np.int64)])
@@ -134,10 +135,14 @@ class Table:
         pool.set_bucket(bucket, pool.depths[bucket], kept)
 
     def entries(self) -> bytes:
-        pool, buckets = self._pool, self._owned[: self._used]
-        used = np.arange(_BUCKET_CELLS, dtype=np.uint8) < np.frombuffer(pool.counts, np.uint8).take(buckets)[:, None]
-        cells = np.frombuffer(pool.data, pool.bucket, len(pool.counts)).take(buckets).view(pool.entry)
-        return cells.compress(used.ravel()).tobytes()
+        """It copies a few buckets at a time, because fresh pages for whole copies would cost more than the work."""
+        pool, entries = self._pool, bytearray()
+        counts, data = np.frombuffer(pool.counts, np.uint8), np.frombuffer(pool.data, pool.bucket, len(pool.counts))
+        for at in range(0, self._used, _BUCKETS_AT_ONCE):
+            buckets = self._owned[at : min(at + _BUCKETS_AT_ONCE, self._used)]
+            used = np.arange(_BUCKET_CELLS, dtype=np.uint8) < counts.take(buckets)[:, None]
+            entries += data.take(buckets).view(pool.entry)[used.ravel()].tobytes()
+        return cast(bytes, entries)
 
     def _split(self, bucket: int, tag: int) -> None:
         """Moves the entries of a full bucket whose next bit is set to a new one."""

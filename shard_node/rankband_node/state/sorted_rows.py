@@ -5,7 +5,7 @@ in place, and no Python object is made for a player of a packed ladder.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from weakref import ref
 
@@ -40,10 +40,12 @@ class SortedRows:
         """Takes at least the keys in a range. It gives way as it goes, so each is as of some time during the call."""
         width, size, work = self._layout.reached_end, 0, 0
         self.cells = np.empty(sum([len(slot.held(self._ladder)) for slot in slots]), self.cells.dtype)
+        if is_whole := not start and end == END:  # The first write to a page is slow, so a thread makes it.
+            await priority.aside(self.cells.nbytes, partial(self.cells.view(np.uint8).fill, 0))
         for slot in slots:
             self._slots[slot.number], before = ref(slot), size
             for cells, cost in self._chunks(slot):
-                if start or end < END:
+                if not is_whole:
                     cells = cells.compress((cells["prefix"] >= start[:width]) & (cells["prefix"] <= end[:width]))
                 if (stop := size + len(cells)) > len(self.cells):  # Players have come meanwhile.
                     self.cells.resize(stop + _STEP_PLAYERS, refcheck=False)
