@@ -17,8 +17,8 @@ REST_FOR_WORK = 9
 _REST_MIN_S, _REST_MAX_S = 0.002, 0.1
 # For less, the way to a thread and back takes longer than the work.
 _BYTES_MIN = 1 << 18
-# Only on Linux has a thread its own priority.
-_LOW_PRIORITY = ThreadPoolExecutor(None, "low-priority", partial(os.nice, 10) if sys.platform == "linux" else None)
+# One thread, however many nodes share the process. Only on Linux has it a priority of its own.
+_LOW_PRIORITY = ThreadPoolExecutor(1, "low-priority", partial(os.nice, 10) if sys.platform == "linux" else None)
 
 
 async def aside(size_bytes: int, work: Callable[[], R]) -> R:
@@ -54,10 +54,13 @@ class LowPriority(Priority):
     async def aside(self, size_bytes: int, work: Callable[[], R]) -> R:
         if size_bytes < _BYTES_MIN:
             return work()
-        return await asyncio.get_running_loop().run_in_executor(_LOW_PRIORITY, self._timed, work)
-
-    def _timed(self, work: Callable[[], R]) -> R:
-        before_s = time.monotonic() - time.thread_time()
-        result = work()
-        self.waited_s += time.monotonic() - time.thread_time() - before_s
+        began_s = self._now_s()
+        result, worked_s = await asyncio.get_running_loop().run_in_executor(_LOW_PRIORITY, _timed, work)
+        self._woke_s = self._now_s()
+        self.waited_s += self._woke_s - began_s - worked_s
         return result
+
+
+def _timed(work: Callable[[], R]) -> tuple[R, float]:
+    began_s = time.thread_time()
+    return work(), time.thread_time() - began_s

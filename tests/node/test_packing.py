@@ -117,7 +117,7 @@ async def test_a_snapshot_is_of_its_last_instant_though_its_ids_were_listed_befo
     early, late = own[::2], own[1::2]
     group_of(early, slots).put(HEADS, [b"h" * 13] * len(early))
     one.forget(early.pop(3))
-    preparing = asyncio.create_task((listed := Listing(one.members)).prepare(Priority()))
+    preparing = asyncio.create_task((listed := Listing(one.members)).prepare(Priority(), one.packed_bytes))
     while late and not preparing.done():
         await asyncio.sleep(0)
         one.put(HEADS, late.pop(), b"n" * 13)
@@ -200,7 +200,7 @@ def test_copies_of_one_entry_do_not_split_a_table_without_end():
     table = Table(pool := Pool(9), b"same mark" * 50)
     for _ in range(50):
         table.add(b"same mark")
-    assert b"same mark" in table.entries() and len(pool.directory) <= 16
+    assert b"same mark" in b"".join(table.entries()) and len(pool.directory) <= 16
 
 
 def test_a_few_long_ids_cost_other_players_nothing_and_many_get_cells():

@@ -96,7 +96,7 @@ class Snapshots:
                 await asyncio.sleep(0)  # Many large slots may leave at once, and the lease must be renewed meanwhile.
             listing = Listing(slot.members)
             if slot.snapshot_position < self._position():
-                await listing.prepare(priority)
+                await listing.prepare(priority, slot.packed_bytes)
             if self._incarnation not in self._context.view.incarnations:
                 # The map may be another cluster's by now, and the slots would have dropped the boards that it lacks.
                 raise IncarnationEnded("it is no longer in the shard map")

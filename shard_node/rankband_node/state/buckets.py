@@ -6,9 +6,9 @@ bucket splits in two, so nothing ever waits for a table to be built again.
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from struct import Struct
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -134,15 +134,14 @@ class Table:
         kept = [one for one in np.frombuffer(self.near(tag), pool.entry).tolist() if one != entry]
         pool.set_bucket(bucket, pool.depths[bucket], kept)
 
-    def entries(self) -> bytes:
-        """It copies a few buckets at a time, because fresh pages for whole copies would cost more than the work."""
-        pool, entries = self._pool, bytearray()
+    def entries(self) -> Iterator[NDArray[Any]]:
+        """A few buckets' at a time, so that their copies need no fresh pages."""
+        pool = self._pool
         counts, data = np.frombuffer(pool.counts, np.uint8), np.frombuffer(pool.data, pool.bucket, len(pool.counts))
         for at in range(0, self._used, _BUCKETS_AT_ONCE):
             buckets = self._owned[at : min(at + _BUCKETS_AT_ONCE, self._used)]
             used = np.arange(_BUCKET_CELLS, dtype=np.uint8) < counts.take(buckets)[:, None]
-            entries += data.take(buckets).view(pool.entry)[used.ravel()].tobytes()
-        return cast(bytes, entries)
+            yield data.take(buckets).view(pool.entry)[used.ravel()]
 
     def _split(self, bucket: int, tag: int) -> None:
         """Moves the entries of a full bucket whose next bit is set to a new one."""

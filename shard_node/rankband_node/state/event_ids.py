@@ -19,6 +19,7 @@ from rankband_core.model.formats import ID_HASH_BYTES, MARK_BYTES, Generation
 from rankband_core.model.segments import named_segments
 from rankband_core.model.writes import Action, Write, WriteBatch
 from rankband_node.state.buckets import SPAN_BYTES, Indexes, Pool, Table, read_tag
+from rankband_node.state.buffer import Buffer
 
 if TYPE_CHECKING:
     from rankband_node.state.slot import Slot
@@ -83,8 +84,8 @@ class EventIds:
         self.generations.append(_Generation(stored.first_us, stored.last_us, count, Table(self.pool, stored.marks)))
         self.count += count
 
-    def stored(self) -> list[Generation]:
-        return [Generation(one.first_us, one.last_us, one.marks.entries()) for one in self.generations]
+    def stored(self, buffer: Buffer) -> list[Generation]:
+        return [Generation(one.first_us, one.last_us, buffer.take(one.marks.entries())) for one in self.generations]
 
     def digest(self, hashed: bytes) -> bytes | None:
         """That of the write which had this id, if it is remembered."""

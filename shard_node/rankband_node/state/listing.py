@@ -3,11 +3,15 @@
 A snapshot is of one instant, so the loop waits for it. But a row keeps its id, so most ids can be listed beforehand.
 """
 
-from typing import cast
+from bisect import bisect_left
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rankband_node.aside import Priority
+from rankband_node.state.buffer import Buffer
 from rankband_node.state.player_index import ID_END, Column, Members
 
 # A few milliseconds of work.
@@ -18,11 +22,13 @@ _TRIES = 3
 
 class Listing:
     def __init__(self, members: Members) -> None:
+        self.buffer = Buffer()
         self._members = members
         self._begin()
 
-    async def prepare(self, priority: Priority) -> None:
-        """Lists all but the last step's ids, and gives way as it goes."""
+    async def prepare(self, priority: Priority, size_bytes: int) -> None:
+        """Makes room for a snapshot of about this size, lists all but the last step's ids, and gives way as it goes."""
+        await self.buffer.reserve(size_bytes + size_bytes // 16)
         for _ in range(_TRIES):
             self._begin_if_outdated()
             while self._members.held and self._members.size > self._size + _STEP_ROWS:
@@ -32,19 +38,24 @@ class Listing:
     def ids(self) -> bytes:
         self._begin_if_outdated()
         self._list(self._members.size)
-        return cast(bytes, self._ids)
+        return self.buffer.take()
 
     def cells(self, column: Column) -> bytes:
-        """One for each of the last `ids`. It is a view that is encoded as bytes are, to spare a copy."""
-        cells = self._members.cells(column, 0, self._size)
-        return cast(bytes, (np.delete(cells, self._gaps) if self._gaps else cells).view(np.uint8).data)
+        """One for each of the last `ids`."""
+        return self.buffer.take(map(partial(self._cells, column), range(0, self._size, _STEP_ROWS)))
+
+    def _cells(self, column: Column, start: int) -> NDArray[Any]:
+        cells = self._members.cells(column, start, stop := min(start + _STEP_ROWS, self._size))
+        gaps = self._gaps[bisect_left(self._gaps, start) : bisect_left(self._gaps, stop)]
+        return np.delete(cells, np.subtract(gaps, start)) if gaps else cells
 
     def _begin_if_outdated(self) -> None:
         if self._removals != self._members.removals:
             self._begin()
 
     def _begin(self) -> None:
-        self._ids, self._size, self._removals = bytearray(), 0, self._members.removals
+        self.buffer.clear()
+        self._size, self._removals = 0, self._members.removals
         self._gaps: list[int] = []  # where the players who were removed had their rows
 
     def _list(self, stop: int) -> None:
@@ -53,7 +64,7 @@ class Listing:
         ids = members.cells(column, start, stop).view(f"S{column.width}")
         length, cells = len(ids[0]) if len(ids) else 0, ids.view(np.uint8).reshape(-1, column.width)
         if length and (cells[:, length - 1] == ord(ID_END)).all():  # Most games' ids are all of one length.
-            self._ids += cells[:, :length].tobytes()
+            self.buffer.add(cells[:, :length].tobytes())
             return
         listed, long = ids.tolist(), members.player_index.long_ids
         # The rows with no id in their cells are few: those of long ids, and of players who were removed.
@@ -62,4 +73,4 @@ class Listing:
                 listed[n] = player + ID_END
             else:
                 self._gaps.append(start + n)
-        self._ids += b"".join(listed)
+        self.buffer.add(b"".join(listed))

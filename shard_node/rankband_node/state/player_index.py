@@ -272,6 +272,10 @@ class Members:
         firsts = np.array(self._chunks, np.intp) * _CHUNK_ROWS
         return (firsts[:, None] + np.arange(_CHUNK_ROWS)).ravel()[: self.size]
 
+    @property
+    def row_bytes(self) -> int:
+        return sum([column.width for column in self._columns], self.player_index.ids.width)
+
     def row_at(self, n: int) -> int:
         return self._chunks[n // _CHUNK_ROWS] * _CHUNK_ROWS + n % _CHUNK_ROWS
 

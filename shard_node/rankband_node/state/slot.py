@@ -126,6 +126,11 @@ class Slot:
         self.members.remove(player)
         self.snapshot_outdated = True
 
+    @property
+    def packed_bytes(self) -> int:
+        """About the size of a snapshot's arrays."""
+        return self.members.size * self.members.row_bytes + self.event_ids.count * MARK_BYTES
+
     def snapshot(self, unconfirmed: dict[str, list[bytes]], listing: Listing) -> Snapshot:
         """Shares this slot's containers, so encode it before anything else runs."""
         players, tables, columns = listing.ids(), {}, {}
@@ -133,7 +138,10 @@ class Slot:
             tables[name] = table if isinstance(table, dict) else table.loose
             if not isinstance(table, dict) and table.filled:
                 columns[name] = listing.cells(table.column)
-        generations, rest = self.event_ids.stored(), (self.sources, unconfirmed, self.refusals, self.erased)
+        generations, rest = (
+            self.event_ids.stored(listing.buffer),
+            (self.sources, unconfirmed, self.refusals, self.erased),
+        )
         return Snapshot(tables, generations, *rest, players, columns, self.seed)
 
     def repack(self) -> None:
