@@ -54,6 +54,34 @@ def test_a_copy_does_not_age_while_nothing_changes(monkeypatch):
     assert 1 <= ages_s[0] < 5
 
 
+def test_many_ladders_are_renewed_in_one_turn():
+    ages_s, segments = [], [f"s{n}" for n in range(12)]
+
+    async def tell(stage):
+        async def call(method, request):
+            return await stage.cluster.call("router-1", method, request)
+
+        async def submit(score):
+            for n, one in enumerate(PLAYERS):
+                item = api.Submission(board="cup", player=one, score=score + n, segments=segments)
+                await call("SubmitScores", api.SubmitScoresRequest(submissions=[item]))
+
+        await call("CreateBoard", admin.CreateBoardRequest(board={"name": "cup", "live_top": 2}))
+        await submit(0)
+        await stage.view.until(lambda: sum(ladder.end < END for ladder in stage.view.ladders.values()) > len(segments))
+        await asyncio.sleep(3)
+        await submit(1)
+        await asyncio.sleep(5 * copies._TURN_S)
+        asks = [api.GetRankRequest(ladder={"board": "cup", "segment": one}, player=PLAYERS[0]) for one in segments]
+        replies = await asyncio.gather(*[call("GetRank", ask) for ask in asks])
+        ages_s.extend(reply.rank.estimate.age_s for reply in replies if reply.rank.HasField("estimate"))
+        await call("DeleteBoard", admin.DeleteBoardRequest(name="cup"))
+        await asyncio.sleep(3)
+
+    assert simulate(0, story(tell)).findings == {}
+    assert ages_s == [0] * len(segments)
+
+
 @pytest.mark.parametrize("endless", ["cup", BOARD])
 def test_a_close_waits_for_no_renewal_in_the_background(monkeypatch, endless):
     begun, states = [], []

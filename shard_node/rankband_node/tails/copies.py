@@ -46,9 +46,7 @@ class Copies:
             while True:
                 await view.until(lambda: view.tiered or self._kept)
                 for n, name in enumerate(dict.fromkeys([*self._kept, *view.tiered]), 1):
-                    if await self._visit(name, tasks):
-                        await asyncio.sleep(0)  # A small ladder is renewed by then.
-                    elif not n % _LADDERS_A_TURN:
+                    if not await self._visit(name, tasks) and not n % _LADDERS_A_TURN:
                         await asyncio.sleep(_TURN_S)
                 await asyncio.sleep(_TURN_S)
 
@@ -68,9 +66,11 @@ class Copies:
             self._changes.pop(name, None)
         elif priority and is_urgent:
             await self._renew(name, layout, priority)
+            await asyncio.sleep(0)
             return True
         elif priority and not self._background:
             self._background = _Renewal(name, self._epochs(), tasks.create_task(self._renew(name, layout, priority)))
+            await asyncio.wait([self._background.task], timeout=_TURN_S)
             return True
         return False
 
