@@ -155,7 +155,7 @@ def _print_result(definition: "Board", fields: Fields, ladders: list[Fields]) ->
             f", {'up' if previous > place['rank'] else 'down'} from #{previous:,}" if previous != place["rank"] else ""
         )
         print_line(f"{player} is {place_text(place)} in {title}, with {score_text(place)}{move}.")
-        if "rank_min" in place:
+        if definition.live_top and "rank_min" in place:
             unexplained -= 1
             print_line(estimate_text(place))
         elif not place["exact"] and 0 < definition.live_top < place.get("previous_rank", 0):

@@ -84,7 +84,7 @@ def print_page(page: "Page", board: "Board", as_json: bool, player: str | None =
         elsewhere = ", none of them here" if page.total and not entries else ""
         print_line(f"{counted(page.total, 'player')} in {title}{elsewhere}.")
     if page.HasField("age_s"):
-        print_line(f"NOT EXACT: below the live top, ranks are as they were {page.age_s:,.0f} s ago.")
+        print_line(f"NOT EXACT: below the live top, ranks are estimated from the order of {page.age_s:,.0f} s ago.")
     elif not page.exact:
         print_line(NOT_EXACT)
 
