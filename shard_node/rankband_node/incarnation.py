@@ -14,7 +14,7 @@ from rankband_core.shardmap.entries import Incarnation
 from rankband_core.shardmap.lease import IncarnationEnded, Lease
 from rankband_node.admin.auditor import Auditor
 from rankband_node.admin.pruning import Pruner
-from rankband_node.admin.scanning import count_held, dump, scan
+from rankband_node.admin.scanning import count_entrants, count_held, dump, scan
 from rankband_node.admin.tasks import AdminTask, AdminTasks
 from rankband_node.bands.bands import Bands
 from rankband_node.bands.mover import Mover
@@ -78,9 +78,11 @@ class RunningIncarnation:
             case messages.LookupProfile():
                 return self._home.profile(call.player)
             case messages.Scan() if self.lease.holds():
-                return scan(call, self._home.slots)
+                return scan(call, self._home)
             case messages.CountHeld() if self.lease.holds():
-                return await count_held(call, self._home.slots)
+                return await count_held(call, self._home)
+            case messages.CountEntrants() if self.lease.holds():
+                return count_entrants(call, self._home)
             case messages.Dump() if self.lease.holds() and not self._view.dropped(call.ladder):
                 return dump(call, self._home.slots)
             case _ if isinstance(call, AdminTask):

@@ -100,7 +100,7 @@ def _describe(node: api.NodeStatus, report: Report, usage: Usage, draining: bool
 def _changing_homes(view: ShardMap, reports: Mapping[str, Report]) -> int:
     """How many slots are not served only because they are in the middle of a planned move."""
     return sum(
-        bool(assignment.next_home or assignment.handed_over)
+        assignment.by_plan
         for slot, assignment in enumerate(view.slots)
         if (report := reports.get(assignment.incarnation))
         and assignment.epoch not in (report.serving.get(slot), report.damaged.get(slot))

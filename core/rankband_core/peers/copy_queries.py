@@ -27,7 +27,7 @@ async def query_copies(
         try:
             return await peers.call(incarnation, QueryCopies(slots, own, partial))
         except Refused:
-            moving = any(assignments[slot].next_home or assignments[slot].handed_over for slot in slots)
+            moving = any(assignments[slot].by_plan for slot in slots)
             return Gap.MOVED if moving and incarnation in view.incarnations else Gap.DOWN
         except Unreachable:
             return Gap.DOWN

@@ -141,10 +141,11 @@ class LookupProfile(Call[Profile]):
 class Scanned(Struct, array_like=True):
     rows: list[tuple[int, bytes, bytes]]  # the table's index, a player and their value, in that order
     more: bool
+    moving: list[int] = []  # the slots that are left out, as they are changing homes
 
 
 class Scan(Call[Scanned]):
-    """Lists tables of few players. Refused unless the node serves all of these slots."""
+    """Lists tables of few players. Refused if one of these slots is neither served there nor moving."""
 
     slots: list[int]
     tables: list[str]
@@ -154,16 +155,21 @@ class Scan(Call[Scanned]):
     containing: bytes = b""  # only values with these bytes in them
 
 
-class CountHeld(Call[int]):
-    """The scores in quarantine that are for a period. Refused unless the node serves all of these slots."""
+class Counted(Struct, array_like=True):
+    count: int
+    moving: list[int]  # as in `Scanned`
+
+
+class CountHeld(Call[Counted]):
+    """The scores in quarantine that are for a period. Refused as `Scan` is."""
 
     slots: list[int]
     period: str
     hidden: bool  # with the records of hidden players
 
 
-class CountEntrants(Call[int]):
-    """The players who have entered a period. Refused unless the node serves all of these slots."""
+class CountEntrants(Call[Counted]):
+    """The players who have entered a period. Refused as `Scan` is."""
 
     slots: list[int]
     period: str
@@ -178,7 +184,7 @@ class Dumped(Struct, array_like=True):
 
 
 class Dump(Call[Dumped]):
-    """The records of a ladder in some slots, as many as fit in a reply."""
+    """The records of a ladder in some slots, as many as fit in a reply and come before any that is not served."""
 
     ladder: str
     slots: list[int]

@@ -57,6 +57,11 @@ class Assignment(Struct, frozen=True, omit_defaults=True, rename=_STORED_NAMES):
     next_home: str = ""  # an incarnation that the home is asked to let go to
     handed_over: bool = False  # its last home let go, rather than failed
 
+    @property
+    def by_plan(self) -> bool:
+        """Whether a move, and not a failure, would be why the slot is not served."""
+        return bool(self.next_home or self.handed_over)
+
 
 class BoardEntry(Struct, frozen=True, omit_defaults=True):
     current: BoardVersion | None = None

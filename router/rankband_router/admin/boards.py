@@ -3,6 +3,7 @@
 from bisect import insort
 from collections.abc import Callable
 from copy import copy
+from functools import partial
 from heapq import nlargest
 
 from msgspec.structs import replace
@@ -22,15 +23,15 @@ from rankband_core.model.names import NAME, NAME_RULE, period_name
 from rankband_core.model.periods import Calendar
 from rankband_core.model.seasons import check_recut, end_season, fix_past_seasons
 from rankband_core.model.segments import dimension_of
+from rankband_core.peers.messages import CountHeld
 from rankband_core.server.auth.caller import current_caller
 from rankband_core.shardmap.entries import PERIODS
 from rankband_router.admin.cloning import Clones
 from rankband_router.admin.new_boards import add_board
-from rankband_router.backends.held import count_held
+from rankband_router.backends.all_slots import count, count_held
 from rankband_router.codec.fields import at_most, short_text
 from rankband_router.codec.page_tokens import decode_token, encode_token
 from rankband_router.read.periods import describe
-from rankband_router.scheduler.retry import home_not_ready
 
 _BOARDS_PAGE_MAX = 1_000
 _IMPORTS_LISTED_MAX = 10_000
@@ -130,11 +131,9 @@ class Admin:
         calendar = Calendar(completed(new, now_us))
         for season in filter(None, dict.fromkeys([*old.calendar.listed, old.calendar.at(pb.WINDOW_SEASON, now_us)])):
             name = period_name(old.id, season.name)
-            if not (calendar.named(season.name) or name in self._view.ladders_of or name in self._view.periods):
-                if (count := await count_held(self._context, name, hidden=True)) is None:
-                    raise home_not_ready()
-                if count:
-                    raise _unconfirmed(f"drop {season.name}, which has held or hidden scores")
+            is_known = calendar.named(season.name) or name in self._view.ladders_of or name in self._view.periods
+            if not is_known and await count(self._context, partial(CountHeld, period=name, hidden=True)):
+                raise _unconfirmed(f"drop {season.name}, which has held or hidden scores")
 
     def _check_seasons(self, old: Board, new: Calendar, now_us: int) -> list[str]:
         """Returns the map's keys for the seasons that are re-cut, which must not begin to close meanwhile."""

@@ -15,15 +15,14 @@ from rankband_core.model.formats import Held, Hiding
 from rankband_core.model.keys import SLOTS, slot_of
 from rankband_core.model.names import HIDDEN, held_table, is_ladder
 from rankband_core.model.writes import Action, Effect, Evidence, Write, WriteBatch
-from rankband_core.peers.band_queries import together
 from rankband_core.peers.messages import Amend, Amended, Duplicate, Ruling, Scan, Scanned, Unhide
 from rankband_core.server.auth.caller import current_caller
 from rankband_router.admin.players import ask_homes, named_players, unknown_players
+from rankband_router.backends.all_slots import ask_slots
 from rankband_router.backends.edits import accepted, edit, revisions_of
 from rankband_router.backends.homes import Homes, ask_home
 from rankband_router.codec.fields import at_most, player_id, short_text
 from rankband_router.codec.page_tokens import decode_token, encode_token
-from rankband_router.scheduler.retry import home_not_ready, retrying
 from rankband_router.write.rulings import held_score, write_ruling
 
 _PAGE_DEFAULT = 100
@@ -148,18 +147,8 @@ class Moderation:
     async def _scan(
         self, slots: Sequence[int], tables: list[str], start: bytes, count: int, player: bytes = b"", text: bytes = b""
     ) -> Scanned:
-        """The first rows over all of these slots, or an error: a list with a node missing would pass for whole."""
-
-        async def attempt(_: float) -> list[Scanned]:
-            replies = await together(
-                self._context.peers.attempt(incarnation, Scan(own, tables, start, count, player, text))
-                for incarnation, own in self._view.slots_by_home(slots).items()
-            )
-            if None in replies:
-                raise home_not_ready()
-            return list(filter(None, replies))
-
-        parts = await retrying(self._context, attempt)
+        """The first rows over all of these slots."""
+        parts = await ask_slots(self._context, lambda own: Scan(own, tables, start, count, player, text), slots)
         rows = sorted(row for part in parts for row in part.rows)
         # Past the end of a part that was cut short, rows may be missing.
         ends = [part.rows[-1] for part in parts if part.more]

@@ -14,9 +14,9 @@ from rankband_core.model.entrants import Entrant
 from rankband_core.model.names import entrant_table, ladder_name, period_name
 from rankband_core.model.periods import Period
 from rankband_core.model.writes import Action, Terms
-from rankband_core.peers.messages import Duplicate
+from rankband_core.peers.messages import CountEntrants, Duplicate
+from rankband_router.backends.all_slots import count
 from rankband_router.backends.edits import edit
-from rankband_router.backends.held import count_entrants
 from rankband_router.backends.homes import Homes
 from rankband_router.codec.fields import player_id, short_text
 from rankband_router.read.periods import describe
@@ -72,8 +72,7 @@ class Tournaments:
                     self._context, partial(self._value, entrant_table(name), player_id(request.player))
                 )
                 reply.entrant.CopyFrom(_message(board, period, Entrant.unpack(value)))
-            if (entrants := await count_entrants(self._context, name)) is not None:
-                reply.entrants = entrants
+            reply.entrants = await count(self._context, partial(CountEntrants, period=name))
         return reply
 
     async def _value(self, table: str, player: bytes, left_s: float) -> bytes:

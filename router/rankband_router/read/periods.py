@@ -15,9 +15,9 @@ from rankband_core.model.names import period_name, period_of, period_parts
 from rankband_core.model.periods import WINDOW_NAMES, Period
 from rankband_core.shardmap.entries import PERIODS
 from rankband_core.shardmap.view import ShardMap
+from rankband_router.backends.all_slots import count_held
 from rankband_router.backends.closed import Finals
 from rankband_router.backends.group_ranks import write_labels
-from rankband_router.backends.held import count_held
 from rankband_router.backends.homes import Homes
 from rankband_router.codec.fields import at_most, write_details, write_score
 from rankband_router.codec.page_tokens import decode_token, encode_token

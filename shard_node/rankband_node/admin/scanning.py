@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 from heapq import nsmallest
-from itertools import compress
+from itertools import compress, takewhile
 
 from rankband_core.errors import Refused
 from rankband_core.model.names import DISPLAY_NAMES, board_of, entrant_table, held_table, shown_ladder
-from rankband_core.peers.messages import CountEntrants, CountHeld, Dump, Dumped, Scan, Scanned
+from rankband_core.peers.messages import Counted, CountEntrants, CountHeld, Dump, Dumped, Scan, Scanned
+from rankband_node.home.home import Home
 from rankband_node.rules.moderation import held_list
 from rankband_node.state.groups import group_in
 from rankband_node.state.slot import Slot
@@ -17,9 +18,9 @@ _REPLY_BYTES = 1 << 20
 _DUMP_ROWS = 5_000
 
 
-def scan(call: Scan, served: Sequence[Slot | None]) -> Scanned:
+def scan(call: Scan, home: Home) -> Scanned:
     """In the order of table and player, for tables that hold few."""
-    slots = all_served(call.slots, served)
+    slots, moving = home.served_and_moving(call.slots)
     rows: list[tuple[int, bytes, bytes]] = []
     size = 0
     for index, name in enumerate(call.tables):
@@ -33,33 +34,35 @@ def scan(call: Scan, served: Sequence[Slot | None]) -> Scanned:
         )
         for player, value in nsmallest(call.count + 1 - len(rows), found):
             if len(rows) == call.count or size > _REPLY_BYTES:
-                return Scanned(rows, more=True)
+                return Scanned(rows, more=True, moving=moving)
             rows.append((index, player, value))
             size += len(value)
-    return Scanned(rows, more=False)
+    return Scanned(rows, more=False, moving=moving)
 
 
-async def count_held(call: CountHeld, served: Sequence[Slot | None]) -> int:
+async def count_held(call: CountHeld, home: Home) -> Counted:
     table, prefix, count = held_table(board_of(call.period)), call.period + "/", 0
-    for slot in all_served(call.slots, served):
+    slots, moving = home.served_and_moving(call.slots)
+    for slot in slots:
         if call.hidden:
             count += sum(len(values) for name, values in slot.tables.items() if shown_ladder(name).startswith(prefix))
         if values := slot.tables.get(table):
             scores = [held for value in values.values() for held in held_list(value)]
             count += sum(any(ladder.startswith(prefix) for ladder in held.write.ladders) for held in scores)
             await asyncio.sleep(0)
-    return count
+    return Counted(count, moving)
 
 
-def count_entrants(call: CountEntrants, served: Sequence[Slot | None]) -> int:
-    table = entrant_table(call.period)
-    return sum(len(slot.held(table)) for slot in all_served(call.slots, served))
+def count_entrants(call: CountEntrants, home: Home) -> Counted:
+    table, (slots, moving) = entrant_table(call.period), home.served_and_moving(call.slots)
+    return Counted(sum(len(slot.held(table)) for slot in slots), moving)
 
 
 def dump(call: Dump, served: Sequence[Slot | None]) -> Dumped:
     """A large slot is read by rows, which a player keeps for as long as the slot stays here, whatever their score."""
     reply, (epoch, start), looked_at = Dumped([], [], [], 0, (0, 0)), call.resume, 0
-    for slot in all_served(call.slots, served):
+    leading = list(takewhile(served.__getitem__, call.slots))
+    for slot in all_served(leading or call.slots, served):
         if start and slot.epoch != epoch:
             raise Refused("the slot has been loaded again")
         table, end = slot.held(call.ladder), start + _DUMP_ROWS

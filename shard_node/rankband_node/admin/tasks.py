@@ -20,7 +20,6 @@ from rankband_node.admin.board_copier import BoardCopier
 from rankband_node.admin.eraser import Eraser
 from rankband_node.admin.merging import Merger
 from rankband_node.admin.publisher import Publisher
-from rankband_node.admin.scanning import count_entrants
 from rankband_node.admin.seater import Seater
 from rankband_node.admin.voiding import Voider
 from rankband_node.home.home import Home
@@ -30,7 +29,7 @@ from rankband_node.state.slot import Slot
 R = TypeVar("R")
 _Remedy = messages.Inspect | messages.Amend | messages.Void | messages.Note | messages.Erase
 _Upkeep = supervision.Resnapshot | supervision.EndBucket | supervision.SeatWaiting | supervision.ChangeLeagues
-AdminTask = _Remedy | _Upkeep | messages.CountEntrants
+AdminTask = _Remedy | _Upkeep
 _ADMIN_TASKS_MAX = 64
 _ERASE_WAIT_S = 2.0
 _TURN_S = 1.0
@@ -90,8 +89,6 @@ class AdminTasks:
                 await _outcome(self._start(partial(self._resnapshot, position)))
             case supervision.EndBucket(position):
                 await _outcome(self._start(partial(self._end_bucket, position)))
-            case messages.CountEntrants():
-                return count_entrants(call, self._home.slots)
             case supervision.SeatWaiting():
                 return await _outcome(self._start(partial(self._seater.seat_waiting, call)))
             case supervision.ChangeLeagues():

@@ -79,6 +79,13 @@ class Home:
         if not self.serves(slot):
             raise Refused("the player's slot has moved on")
 
+    def served_and_moving(self, numbers: list[int]) -> tuple[list[Slot], list[int]]:
+        """The slots that are served here, and the numbers of those that are changing homes. Refuses any other."""
+        absent, assignments = [number for number in numbers if not self.slots[number]], self._context.view.slots
+        if any(number in self.damaged or not (assignments and assignments[number].by_plan) for number in absent):
+            raise Refused("a slot is not served here")
+        return [slot for number in numbers if (slot := self.slots[number])], absent
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for work in (
