@@ -75,6 +75,9 @@ class RunningIncarnation:
                 return None
             case messages.QueryCopies() if self.lease.holds():
                 return await self._copies.answer(call)
+            case messages.ExpectSlot():
+                self._home.transit.expect(call)
+                return None
             case messages.LookupProfile():
                 return self._home.profile(call.player)
             case messages.Scan() if self.lease.holds():

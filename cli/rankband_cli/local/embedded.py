@@ -57,8 +57,10 @@ async def embedded(
         for work in (gate.follow_keys, headroom.run, *(node.run for node in nodes), coordinator.run, router.run):
             await stack.enter_async_context(background(work()))
 
+        starting = True
+
         async def is_serving() -> bool:
-            return router.ready and await is_whole(context, plan.nodes)
+            return router.ready and await is_whole(context, plan.nodes, starting)
 
         sources: list[Source] = [
             partial(of_router, context, router.histograms),
@@ -74,4 +76,5 @@ async def embedded(
         await stack.enter_async_context(listener.serving(router.services, is_serving, gate=gate, meters=context.meters))
         await stack.enter_async_context(http.serving(router.services, gate, context.meters))
         await until(is_serving, every_s=0.02)
+        starting = False
         yield context, listener.address, http.url

@@ -1,4 +1,4 @@
-"""Whether a cluster is whole: every node is up, every slot is served or damaged, and no band is loading."""
+"""Whether a cluster is whole: every node is up, every slot is served, moving or damaged, and no band is loading."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,13 +14,18 @@ _HEALTH_TIMEOUT_S = 2.0
 _OPTIONS = (("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1))
 
 
-async def is_whole(context: Context, nodes: Sequence[str]) -> bool:
+async def is_whole(context: Context, nodes: Sequence[str], starting: bool = True) -> bool:
+    """Once it has started, the refill of a live top is routine."""
     view = context.view
+
+    def is_loading() -> bool:
+        return any(starting or ladder.live.loading for ladder in view.loading.values())
+
     incarnations = list(view.incarnations)
     if (
         not view.founded
         or view.leader is None
-        or view.loading
+        or is_loading()
         or any(node not in view.incarnation_of for node in nodes)
     ):
         return False
@@ -33,10 +38,11 @@ async def is_whole(context: Context, nodes: Sequence[str]) -> bool:
     return (
         len(serving) == len(incarnations)
         and all(
-            serving.get(assignment.incarnation, {}).get(slot) == assignment.epoch
+            assignment.incarnation in serving
+            and (assignment.by_plan or serving[assignment.incarnation].get(slot) == assignment.epoch)
             for slot, assignment in enumerate(view.slots)
         )
-        and not view.loading
+        and not is_loading()
         and not any(ladder.outlives(view.incarnations) for ladder in view.ladders.values())
     )
 

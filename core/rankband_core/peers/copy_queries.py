@@ -18,7 +18,7 @@ _SPARE = 1.25
 async def query_copies(
     peers: Peers, view: ShardMap, queries: Sequence[CopyQuery], partial: bool = False
 ) -> list[CopyResult] | Gap:
-    """With `partial`, a damaged slot is left out, and the results say so."""
+    """With `partial`, a damaged slot is left out, and the results say so. A moving one only widens the bounds."""
     assignments, homes = view.slots, view.homes if view.slots else {}
 
     async def ask(incarnation: str, slots: list[int]) -> list[CopyResult] | Gap:

@@ -339,11 +339,19 @@ class CopyResult(Struct, array_like=True, gc=False):
 
 
 class QueryCopies(Call[list[CopyResult]]):
-    """Refused unless the node serves all of these slots."""
+    """Refused unless the node serves all of these slots, or may do without."""
 
     slots: list[int]
     queries: list[CopyQuery]
-    partial: bool = False  # damaged slots may be left out
+    partial: bool = False  # damaged slots may be left out, and moving ones need only be counted
+
+
+class ExpectSlot(Call[None]):
+    """From a home to the next, just before it lets go."""
+
+    slot: int
+    epoch: int  # that the next home will have
+    sizes: dict[str, int]  # by table
 
 
 # Any process to a node or the leader.

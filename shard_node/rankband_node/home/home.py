@@ -21,6 +21,7 @@ from rankband_core.shardmap.lease import Lease
 from rankband_node.home.key_delivery import KeyDelivery
 from rankband_node.home.recovery import Recovered, recover
 from rankband_node.home.snapshots import Snapshots
+from rankband_node.home.transit import Transit
 from rankband_node.home.writer import Writer
 from rankband_node.ranges import REFILL_SLOTS
 from rankband_node.rules.moderation import lapsed
@@ -42,6 +43,7 @@ class Home:
         self.slots_changed = asyncio.Event()
         self.damaged: dict[int, tuple[int, str]] = {}  # those that cannot be loaded, each with its epoch and why
         self.key_delivery = KeyDelivery(context, incarnation.id)
+        self.transit = Transit(context, incarnation)
         self.snapshots: Snapshots = Snapshots(
             context, incarnation.id, self.slots, self.key_delivery, lambda: self.writer.position
         )
@@ -200,6 +202,7 @@ class Home:
     def _serve(self, recovered: Recovered) -> None:
         slot = self.slots[recovered.slot.number] = recovered.slot
         self.damaged.pop(slot.number, None)
+        self.transit.arrived(slot.number)
         for ladder, keys in recovered.dirty.items():
             if layout := self._context.view.layout(ladder):
                 for key in keys:
@@ -214,8 +217,9 @@ class Home:
             for slot in paused:
                 self.slots[slot.number] = None
         self.slots_changed.set()
-        # This drains their deliveries, and leaves the next home no tail to replay.
-        await self.snapshots.write(paused)
+        async with self.transit.leaving(paused):
+            # This drains their deliveries, and leaves the next home no tail to replay.
+            await self.snapshots.write(paused)
         while not await retry_forever(lambda: self._bequeath(epochs), "hand slots over"):
             pass
 

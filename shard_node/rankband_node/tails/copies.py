@@ -89,28 +89,41 @@ class Copies:
 
     async def answer(self, call: QueryCopies) -> list[CopyResult]:
         """Each ladder takes a look at every slot, so this goes a few ladders at a time."""
+        home = self._home
         results: list[CopyResult] = []
         for at in range(0, len(call.queries), _LADDERS_A_TURN):
             if at:
                 await give_way()
-            slots = list(filter(None, map(self._home.slots.__getitem__, call.slots)))
-            unserved = [number for number in call.slots if not self._home.slots[number]]
-            if unserved and not (call.partial and self._home.damaged.keys() >= set(unserved)):
+            slots = list(filter(None, map(home.slots.__getitem__, call.slots)))
+            unserved = [number for number in call.slots if not home.slots[number]]
+            moving = [home.transit.sizes(number) for number in unserved if number not in home.damaged]
+            if unserved and (not call.partial or None in moving):
                 raise Refused("a slot is not served here")
-            results += [self._answer(query, slots, bool(unserved)) for query in call.queries[at : at + _LADDERS_A_TURN]]
+            for query in call.queries[at : at + _LADDERS_A_TURN]:
+                in_transit = sum([sizes.get(query.ladder, 0) for sizes in moving if sizes])
+                results.append(result := self._answer(query, slots, in_transit, call.partial))
+                result.partial = len(moving) < len(unserved)
         return results
 
-    def _answer(self, query: CopyQuery, slots: list[Slot], partial: bool) -> CopyResult:
-        result = CopyResult(sum([len(slot.held(query.ladder)) for slot in slots]), partial=partial)
-        if (changes := self._changes_since(query.ladder, slots)) is not None:
+    def _answer(self, query: CopyQuery, slots: list[Slot], in_transit: int, lenient: bool) -> CopyResult:
+        result = CopyResult(in_transit + sum([len(slot.held(query.ladder)) for slot in slots]))
+        if (changes := self._changes_since(query.ladder, slots, lenient)) is not None:
             copy, made_s, _ = self._kept[query.ladder]
-            result.age_s, result.changes = self._clock.elapsed_s() - made_s if changes else 0, changes
+            result.changes = changes + in_transit
+            result.age_s = self._clock.elapsed_s() - made_s if result.changes else 0
             result.places, result.scans = copy.places(query.places), copy.scans(query.scans)
         return result
 
-    def _changes_since(self, name: str, slots: list[Slot]) -> int | None:
-        """None if the ladder has no copy that is of use."""
-        if not (kept := self._kept.get(name)) or (strays := kept.copy.strays(slots)) is None:
+    def _changes_since(self, name: str, slots: list[Slot], lenient: bool = False) -> int | None:
+        """None if the ladder has no copy that is of use.
+
+        If `lenient`, it may lack any slots that were handed over, since their old homes' copies still have them.
+        """
+
+        def excused(slot: Slot) -> bool:
+            return lenient and bool(self._view.slots) and self._view.slots[slot.number].handed_over
+
+        if not (kept := self._kept.get(name)) or (strays := kept.copy.strays(slots, excused)) is None:
             return None
         return strays + self._changes[name] - kept.changes_before
 

@@ -5,7 +5,7 @@ once.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, compress
 from typing import Self
@@ -38,10 +38,10 @@ class SortedCopy:
             await self._order_by_id(some, priority)
         return self
 
-    def strays(self, slots: list[Slot]) -> int | None:
-        """How many keys it has of other slots, or lacks of these. None if it lacks most of these slots."""
+    def strays(self, slots: list[Slot], excused: Callable[[Slot], bool] = lambda _: False) -> int | None:
+        """How many keys it has of other slots, or lacks of these. None if it lacks most of these with no excuse."""
         same = {slot.number for slot in slots if self._rows.slot(slot.number)}
-        if 2 * len(same) < len(slots):
+        if len(same) < sum(not (slot.number in same or excused(slot)) for slot in slots):
             return None
         lacking = sum([len(slot.held(self._ladder)) for slot in slots if slot.number not in same])
         return lacking + len(self._rows.cells) - sum(map(self._rows.counts.__getitem__, same))
