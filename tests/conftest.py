@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rankband import Client, submission
+from rankband.v1.coordinator_pb2 import PauseRequest, PauseResponse
 from tests.harness.proxy import Proxy
 from tests.harness.up import Up, run_cli
 
@@ -25,6 +26,9 @@ settings.load_profile("rankband")
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
     with Up(tmp_path_factory.mktemp("service")) as up:
+        # Or one test's load would have the balancer move slots and bands under a later test.
+        with Client(up.address, token="") as client:
+            client.call(PauseRequest(), PauseResponse)
         yield up
 
 
