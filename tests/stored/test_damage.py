@@ -262,7 +262,7 @@ def test_damaged_standings_or_history_fail_only_the_calls_that_need_them(sqlite,
 def test_a_damaged_slot_costs_only_itself_through_a_restart_and_returns_once_it_is_mended(tmp_path):
     players = [name for number in range(600) if slot_of((name := f"p{number}").encode()) != SLOT]
     with Up(tmp_path) as up, Client(up.address, token="") as client, contextlib.ExitStack() as held:
-        client.create_board("wins", operator="add")
+        client.create_board("wins", operator="add", max_attempts=9)
         client.submit_many(submission("wins", player, 1) for player in [*players, "cy", "cy", "cy"])
         up.stop()
         file = held.enter_context(contextlib.closing(sqlite3.connect(up.data / "store.db", 60, isolation_level=None)))
@@ -275,6 +275,8 @@ def test_a_damaged_slot_costs_only_itself_through_a_restart_and_returns_once_it_
             client.submit_many(submission("wins", player, 1) for player in players)
             top = client.top("wins")
             assert (top.exact, top.total, top.entries[0].score) == (False, len(players), 2)
+            tournament = client.tournament("wins", players[0])
+            assert (tournament.entrant.attempts_left, tournament.HasField("entrants")) == (7, False)
             with pytest.raises(RankbandError):
                 client.top("wins", precision="exact", timeout_s=0.5)
             with pytest.raises(RankbandError, match="DATA_DAMAGED"):

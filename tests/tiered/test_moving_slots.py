@@ -40,7 +40,7 @@ def _check_during(move):
     for rank in found:
         best, worst = (rank.entry.rank,) * 2 if rank.exact else (rank.estimate.rank_min, rank.estimate.rank_max)
         true_rank, total = true[rank.entry.player]
-        assert best <= true_rank <= worst and rank.total == total
+        assert best <= true_rank <= worst <= rank.total == total >= rank.entry.rank
 
 
 @pytest.mark.parametrize(("waiter", "verb"), [("home", "write_snapshot"), ("third", "read_snapshot")])

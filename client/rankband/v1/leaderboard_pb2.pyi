@@ -1978,7 +1978,9 @@ class GetTournamentResponse(_message.Message):
     ENTRANTS_FIELD_NUMBER: _builtins.int
     ENTRANT_FIELD_NUMBER: _builtins.int
     entrants: _builtins.int
-    """How many players have entered it. Absent once it has closed, or on a board with no limits on entry."""
+    """How many players have entered it. Absent once it has closed, on a board with no limits on entry, or if a node
+    could not be asked.
+    """
     @_builtins.property
     def period(self) -> _types_pb2.Period:
         """The period."""

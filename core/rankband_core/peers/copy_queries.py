@@ -52,14 +52,19 @@ async def copy_key_at(
         if isinstance(results, Gap) or results[0].age_s is None:
             return None
         above, size, *places = results[0].places
-        if above + offset >= size:
+        if (wanted := above + scaled(offset, results[0].right_size, size)) >= size:
             return END
-        if not (fitting := [n for n, place in enumerate(places) if place <= above + offset]):
+        if not (fitting := [n for n, place in enumerate(places) if place <= wanted]):
             break
         key = longer[fitting[-1]]
-        if places[fitting[-1]] == above + offset:
+        if places[fitting[-1]] == wanted:
             break
     return max(key, start)
+
+
+def scaled(keys: int, size: int, new_size: int) -> int:
+    """After slots have moved, the copies have some twice or not at all. Any slots are a fair sample of a ladder."""
+    return keys * new_size // size if size else keys
 
 
 def _shortened(scan: tuple[bytes, int], share: float) -> tuple[bytes, int]:
@@ -74,6 +79,7 @@ def _joined(query: CopyQuery, parts: Sequence[CopyResult]) -> CopyResult:
     if None in ages_s:
         return joined
     joined.age_s, joined.changes = max(age_s or 0 for age_s in ages_s), sum(part.changes for part in parts)
+    joined.size, joined.right_size = sum(part.size for part in parts), sum(part.right_size for part in parts)
     joined.places = list(map(sum, zip(*[part.places for part in parts], strict=True)))
     for (_, count), *runs in zip(query.scans, *[part.scans for part in parts], strict=True):
         # Past the place where any home stopped, keys may be missing.

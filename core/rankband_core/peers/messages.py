@@ -336,6 +336,8 @@ class CopyResult(Struct, array_like=True, gc=False):
     places: list[int] = []
     scans: list[tuple[list[bytes], bytes]] = []  # the keys, and where to read on
     partial: bool = False  # it lacks a damaged slot's players
+    size: int = 0  # of the copy
+    right_size: int = 0  # that it would have with the keys of the right slots
 
 
 class QueryCopies(Call[list[CopyResult]]):

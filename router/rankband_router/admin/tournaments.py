@@ -15,7 +15,7 @@ from rankband_core.model.names import entrant_table, ladder_name, period_name
 from rankband_core.model.periods import Period
 from rankband_core.model.writes import Action, Terms
 from rankband_core.peers.messages import CountEntrants, Duplicate
-from rankband_router.backends.all_slots import count
+from rankband_router.backends.all_slots import count_if_known
 from rankband_router.backends.edits import edit
 from rankband_router.backends.homes import Homes
 from rankband_router.codec.fields import player_id, short_text
@@ -72,7 +72,8 @@ class Tournaments:
                     self._context, partial(self._value, entrant_table(name), player_id(request.player))
                 )
                 reply.entrant.CopyFrom(_message(board, period, Entrant.unpack(value)))
-            reply.entrants = await count(self._context, partial(CountEntrants, period=name))
+            if (entrants := await count_if_known(self._context, partial(CountEntrants, period=name))) is not None:
+                reply.entrants = entrants
         return reply
 
     async def _value(self, table: str, player: bytes, left_s: float) -> bytes:

@@ -42,9 +42,13 @@ async def count(context: Context, call: Callable[[list[int]], Call[Counted]], th
     return sum(part.count for part in await ask_slots(context, call, range(SLOTS), through_failover))
 
 
-async def count_held(context: Context, period: str) -> int | None:
-    """None if a home is down: final standings need only the store, and must not wait for a failover."""
+async def count_if_known(context: Context, call: Callable[[list[int]], Call[Counted]]) -> int | None:
+    """None if a home is down or a slot damaged, for a reply whose other parts must not wait for that."""
     try:
-        return await count(context, partial(CountHeld, period=period, hidden=False), through_failover=False)
+        return await count(context, call, through_failover=False)
     except Failure:
         return None
+
+
+async def count_held(context: Context, period: str) -> int | None:
+    return await count_if_known(context, partial(CountHeld, period=period, hidden=False))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from rankband_core.peers.band_queries import Gap
+from rankband_core.peers.copy_queries import scaled
 from rankband_core.peers.messages import CopyQuery, CopyResult
 from rankband_core.peers.positions import Estimate, PositionQuery, Positions, Run, Scan, unanswered
 
@@ -46,11 +47,12 @@ class TailPlan:
         total = live.total if isinstance(result, Gap) else max(result.count, live.total)
         if isinstance(result, CopyResult) and (age_s := result.age_s) is not None:
             # The bands' count is fresh, so the copies need only tell how far below them a key is.
-            least, shift = (live.total, live.total - self._places[self._start]) if live.whole else (0, 0)
+            least, above = (live.total, self._places[self._start]) if live.whole else (0, 0)
             for n, key in enumerate(ask.keys):
                 if key >= self._start:
-                    before[n] = count = min(self._places[key] + shift, total)
+                    count = min(least + scaled(self._places[key] - above, result.size, result.right_size), total)
                     best, worst = max(count - result.changes, least), min(count + result.changes, total)
+                    before[n] = max(min(count, total - 1), best)  # A player is not guessed to be past the last rank.
                     # Nothing bounds the number of players in a damaged slot.
                     estimates[n] = None if partial else (best + 1, worst + 1, age_s)
             for n, scan in enumerate(ask.scans):

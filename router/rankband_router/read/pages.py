@@ -244,6 +244,8 @@ class Pages:
             elif exact and ranking and any(ranking.estimates):  # The live top has shrunk since the keys were read.
                 reading.failure = below_live_top()
             else:
+                if reading.age_s is not None:  # A guessed position must not take the page past the last rank.
+                    builder.before = min(builder.before, builder.total - len(builder.keys))
                 builder.write(ranking, self._places.total(builder.target.name, builder.total))
                 if reading.age_s is not None:
                     builder.write_age(reading.age_s, ended=reading.walks[-1].cursor == END)

@@ -106,37 +106,31 @@ class Copies:
         return results
 
     def _answer(self, query: CopyQuery, slots: list[Slot], in_transit: int, lenient: bool) -> CopyResult:
+        """If `lenient`, the copy may lack any slots that were handed over, as they only widen the bounds."""
         result = CopyResult(in_transit + sum([len(slot.held(query.ladder)) for slot in slots]))
-        if (changes := self._changes_since(query.ladder, slots, lenient)) is not None:
-            copy, made_s, _ = self._kept[query.ladder]
-            result.changes = changes + in_transit
-            result.age_s = self._clock.elapsed_s() - made_s if result.changes else 0
+        if not (kept := self._kept.get(query.ladder)):
+            return result
+        copy, assignments = kept.copy, self._view.slots if lenient else ()
+        spare, lacking = copy.strays(slots)
+        if not lacking or copy.covers(slots, lambda slot: bool(assignments) and assignments[slot.number].handed_over):
+            result.changes = spare + lacking + in_transit + self._changes[query.ladder] - kept.changes_before
+            result.age_s = self._clock.elapsed_s() - kept.made_s if result.changes else 0
+            result.size, result.right_size = len(copy), len(copy) - spare + lacking + in_transit
             result.places, result.scans = copy.places(query.places), copy.scans(query.scans)
         return result
-
-    def _changes_since(self, name: str, slots: list[Slot], lenient: bool = False) -> int | None:
-        """None if the ladder has no copy that is of use.
-
-        If `lenient`, it may lack any slots that were handed over, since their old homes' copies still have them.
-        """
-
-        def excused(slot: Slot) -> bool:
-            return lenient and bool(self._view.slots) and self._view.slots[slot.number].handed_over
-
-        if not (kept := self._kept.get(name)) or (strays := kept.copy.strays(slots, excused)) is None:
-            return None
-        return strays + self._changes[name] - kept.changes_before
 
     def _due(self, name: str) -> Priority | None:
         """How urgently the copy must be renewed, if at all."""
         if self._home.is_moving_slots:  # A copy would be of the wrong slots at once.
             return None
-        changes = self._changes_since(name, slots := self._home.serving)
-        if changes == 0:  # Or the first change after a quiet hour would make it an hour old.
-            self._kept[name] = self._kept[name]._replace(made_s=self._clock.elapsed_s())
-        # A closing period is copied out of these.
-        if changes is None or (changes and period_of(name) in self._view.periods):
+        if not ((kept := self._kept.get(name)) and kept.copy.covers(slots := self._home.serving)):
             return Priority()
-        rested = self._clock.elapsed_s() >= self._rested_s
+        strays = sum(kept.copy.strays(slots))
+        if not strays and self._changes[name] == kept.changes_before:
+            # Or the first change after a quiet hour would make it an hour old.
+            self._kept[name] = kept._replace(made_s=self._clock.elapsed_s())
+            return None
+        if period_of(name) in self._view.periods:  # A closing period is copied out of these.
+            return Priority()
         # One slot that came or went widens the bounds by all its players.
-        return LowPriority() if changes and (rested or self._kept[name].copy.strays(slots)) else None
+        return LowPriority() if strays or self._clock.elapsed_s() >= self._rested_s else None

@@ -38,13 +38,19 @@ class SortedCopy:
             await self._order_by_id(some, priority)
         return self
 
-    def strays(self, slots: list[Slot], excused: Callable[[Slot], bool] = lambda _: False) -> int | None:
-        """How many keys it has of other slots, or lacks of these. None if it lacks most of these with no excuse."""
+    def __len__(self) -> int:
+        return len(self._rows.cells)
+
+    def covers(self, slots: list[Slot], excused: Callable[[Slot], bool] = lambda _: False) -> bool:
+        """Whether it has at least as many of these slots as it lacks with no excuse."""
+        lacking = [slot for slot in slots if not self._rows.slot(slot.number)]
+        return len(slots) - len(lacking) >= sum(not excused(slot) for slot in lacking)
+
+    def strays(self, slots: list[Slot]) -> tuple[int, int]:
+        """How many keys it has of other slots, and how many it lacks of these."""
         same = {slot.number for slot in slots if self._rows.slot(slot.number)}
-        if len(same) < sum(not (slot.number in same or excused(slot)) for slot in slots):
-            return None
         lacking = sum([len(slot.held(self._ladder)) for slot in slots if slot.number not in same])
-        return lacking + len(self._rows.cells) - sum(map(self._rows.counts.__getitem__, same))
+        return len(self) - sum(map(self._rows.counts.__getitem__, same)), lacking
 
     def places(self, keys: Sequence[bytes]) -> list[int]:
         """How many of its keys are before each."""
