@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from rankband import Client
+from rankband.v1.coordinator_pb2 import ResumeRequest, ResumeResponse
 from tests.deploy.browser import DESKTOP
 from tests.harness.tokens import SECRET, token
 from tests.harness.up import Up
@@ -23,6 +24,14 @@ QUIET = [
 def pytest_collection_modifyitems(items):
     """The browser's tests go last, as Playwright keeps the thread's event loop for as long as it runs."""
     items.sort(key=lambda item: "browser" in item.fixturenames)
+
+
+@pytest.fixture(scope="session")
+def service(service):
+    """With its balancer running, as the console has a notice while that is paused."""
+    with Client(service.address, token="") as client:
+        client.call(ResumeRequest(), ResumeResponse)
+    return service
 
 
 @pytest.fixture(scope="session")
