@@ -95,7 +95,7 @@ async def test_a_copy_passes_over_removed_players_and_slots_whose_rows_are_reuse
             found = found + keys if count > 0 else keys + found
         assert found == home.keys()
     assert copy.places(found) == list(map(before.index, found))
-    assert copy.strays([home.slots[0], home.slots[2]]) == (sum(map(bool, copy._rows.cells["slot"] == 1)), 0)
+    assert copy.strays([home.slots[0], home.slots[2]]) == (sum(map(bool, copy._rows.cells["slot"] == 1)), [])
 
 
 @pytest.mark.parametrize("seed", range(6))

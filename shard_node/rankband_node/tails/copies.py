@@ -111,8 +111,10 @@ class Copies:
         if not (kept := self._kept.get(query.ladder)):
             return result
         copy, assignments = kept.copy, self._view.slots if lenient else ()
-        spare, lacking = copy.strays(slots)
-        if not lacking or copy.covers(slots, lambda slot: bool(assignments) and assignments[slot.number].handed_over):
+        spare, missing = copy.strays(slots)
+        lacking = sum([len(slot.held(query.ladder)) for slot in missing])
+        unexcused = [slot for slot in missing if not (assignments and assignments[slot.number].handed_over)]
+        if not lacking or len(unexcused) <= len(slots) - len(missing):
             result.changes = spare + lacking + in_transit + self._changes[query.ladder] - kept.changes_before
             result.age_s = self._clock.elapsed_s() - kept.made_s if result.changes else 0
             result.size, result.right_size = len(copy), len(copy) - spare + lacking + in_transit
@@ -123,9 +125,12 @@ class Copies:
         """How urgently the copy must be renewed, if at all."""
         if self._home.is_moving_slots:  # A copy would be of the wrong slots at once.
             return None
-        if not ((kept := self._kept.get(name)) and kept.copy.covers(slots := self._home.serving)):
+        if not (kept := self._kept.get(name)):
             return Priority()
-        strays = sum(kept.copy.strays(slots))
+        spare, missing = kept.copy.strays(slots := self._home.serving)
+        if 2 * len(missing) > len(slots):
+            return Priority()
+        strays = spare + sum([len(slot.held(name)) for slot in missing])
         if not strays and self._changes[name] == kept.changes_before:
             # Or the first change after a quiet hour would make it an hour old.
             self._kept[name] = kept._replace(made_s=self._clock.elapsed_s())

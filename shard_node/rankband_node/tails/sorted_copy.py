@@ -5,7 +5,7 @@ once.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, compress
 from typing import Self
@@ -24,7 +24,6 @@ _TIES_AT_ONCE = 2_000
 
 class SortedCopy:
     def __init__(self, ladder: str, layout: Layout, served: Slots) -> None:
-        self._ladder = ladder
         self._width = layout.reached_end
         self._served = served
         self._rows = SortedRows(ladder, layout, served)
@@ -41,16 +40,11 @@ class SortedCopy:
     def __len__(self) -> int:
         return len(self._rows.cells)
 
-    def covers(self, slots: list[Slot], excused: Callable[[Slot], bool] = lambda _: False) -> bool:
-        """Whether it has at least as many of these slots as it lacks with no excuse."""
-        lacking = [slot for slot in slots if not self._rows.slot(slot.number)]
-        return len(slots) - len(lacking) >= sum(not excused(slot) for slot in lacking)
-
-    def strays(self, slots: list[Slot]) -> tuple[int, int]:
-        """How many keys it has of other slots, and how many it lacks of these."""
+    def strays(self, slots: list[Slot]) -> tuple[int, list[Slot]]:
+        """How many keys it has of other slots, and which of these it lacks."""
         same = {slot.number for slot in slots if self._rows.slot(slot.number)}
-        lacking = sum([len(slot.held(self._ladder)) for slot in slots if slot.number not in same])
-        return len(self) - sum(map(self._rows.counts.__getitem__, same)), lacking
+        missing = [slot for slot in slots if slot.number not in same]
+        return len(self) - sum(map(self._rows.counts.__getitem__, same)), missing
 
     def places(self, keys: Sequence[bytes]) -> list[int]:
         """How many of its keys are before each."""
